@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run test test-model lint
+
+run: .venv/.run
+	@$(BIN)/treadle chat $(ARGS)
+
+test: .venv/.dev
+	$(BIN)/pytest -q -n auto $(ARGS)
+
+test-model: .venv/.dev
+	$(BIN)/pytest -q -m real_model
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Treadle needs Python 3.11 or later. Name one with: make PYTHON=python3.12")'
+	@$(PYTHON) -m venv .venv
+
+# Set-up reads nothing, so that input piped to `make run` reaches the chat.
+.venv/.run: pyproject.toml | $(BIN)/pip
+	@echo "Installing Treadle into .venv" >&2
+	@$(BIN)/pip install -q -e . </dev/null >&2
+	@touch $@
+
+.venv/.dev: pyproject.toml | $(BIN)/pip
+	@echo "Installing Treadle and its development tools into .venv" >&2
+	@$(BIN)/pip install -q -e '.[dev]' </dev/null >&2
+	@touch $@ .venv/.run

@@ -1,0 +1,57 @@
+"""Run a LangGraph tool-calling agent for real users, on PostgreSQL alone."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from langgraph.prebuilt import ToolRuntime
+
+    from treadle.agent import Agent
+    from treadle.errors import TreadleError
+    from treadle.settings import Limits
+    from treadle.state.context import Context
+    from treadle.state.schema import AgentState
+    from treadle.state.turn import Edit, Reject, Turn
+    from treadle.thread import Thread
+    from treadle.tools.policy import tool
+    from treadle.tools.runtime import idempotency_key, transaction
+
+__all__ = [
+    "Agent",
+    "AgentState",
+    "Context",
+    "Edit",
+    "Limits",
+    "Reject",
+    "Thread",
+    "ToolRuntime",
+    "TreadleError",
+    "Turn",
+    "idempotency_key",
+    "tool",
+    "transaction",
+]
+
+# Loaded on first use: importing LangChain takes a second, which `treadle --help` should not pay.
+_HOMES = {
+    "Agent": "treadle.agent",
+    "AgentState": "treadle.state.schema",
+    "Context": "treadle.state.context",
+    "Edit": "treadle.state.turn",
+    "Limits": "treadle.settings",
+    "Reject": "treadle.state.turn",
+    "Thread": "treadle.thread",
+    "ToolRuntime": "langgraph.prebuilt",
+    "TreadleError": "treadle.errors",
+    "Turn": "treadle.state.turn",
+    "idempotency_key": "treadle.tools.runtime",
+    "tool": "treadle.tools.policy",
+    "transaction": "treadle.tools.runtime",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'treadle' has no attribute {name!r}")
+        return getattr(import_module(_HOMES[name]), name)

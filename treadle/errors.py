@@ -1,0 +1,89 @@
+"""Every error that Treadle raises on purpose. Each message names the cause and the remedy."""
+
+
+class TreadleError(Exception):
+    """The root of Treadle's errors."""
+
+
+class DefinitionError(TreadleError, ValueError):
+    """A tool, a schema or a middleware is defined in a way that cannot work."""
+
+
+class ConfigurationError(TreadleError):
+    """A setting is missing or wrong."""
+
+
+class InvalidInputError(TreadleError, ValueError):
+    """The caller's input was refused, and nothing was stored."""
+
+
+class InvalidAnswerError(InvalidInputError):
+    """An answer to a pending call was refused. Whatever was pending still is."""
+
+
+class PermissionDeniedError(TreadleError):
+    """The user lacks a permission."""
+
+
+class NotFoundError(TreadleError, LookupError):
+    """No such thing exists, or it is another user's."""
+
+
+class ThreadNotFoundError(NotFoundError):
+    def __init__(self, thread_id: str) -> None:
+        super().__init__(thread_id)
+        self.thread_id = thread_id
+
+    def __str__(self) -> str:
+        return f"Thread {self.thread_id!r} was not found."
+
+
+class ThreadBusyError(TreadleError):
+    """Other runs held the thread for too long. The message was not accepted: send it again."""
+
+
+class LeaseLostError(TreadleError):
+    """Another run took the thread over, or it was deleted, so this run may write no more."""
+
+
+class DatabaseError(TreadleError):
+    """PostgreSQL cannot be reached, started or used."""
+
+
+class ModelError(TreadleError):
+    """The model gave no usable answer. The user's message stays in the thread."""
+
+    retryable = False
+    """Whether the same request may pass later."""
+
+
+class ModelKeyError(ModelError):
+    """The API key is missing or was refused."""
+
+
+class ModelBalanceError(ModelError):
+    """The account has no credit left."""
+
+
+class ModelRateError(ModelError):
+    """The provider is limiting the rate of requests."""
+
+    retryable = True
+
+
+class ModelModerationError(ModelError):
+    """The provider refused the content. It is withheld from later requests."""
+
+
+class ModelContextError(ModelError):
+    """The turn does not fit the model's context, even with earlier turns summarised."""
+
+
+class ModelDeadlineError(ModelError):
+    """The model did not finish in time."""
+
+
+class ModelUnavailableError(ModelError):
+    """The provider could not be reached, failed, or broke off its reply."""
+
+    retryable = True

@@ -1,0 +1,1 @@
+"""The compiled graph, and the checks round its model and its tools."""

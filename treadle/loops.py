@@ -1,0 +1,172 @@
+"""Where Treadle's work runs, and how callers on any thread or event loop reach it.
+
+A connection pool and a model's HTTP client each belong to one event loop. So every run happens on
+one loop in a background thread, which all agents of a process share since they may share a model.
+"""
+
+import asyncio
+import concurrent.futures
+import contextlib
+import contextvars
+import os
+import queue
+import threading
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
+from typing import Any, Generic, TypeVar
+
+from treadle.errors import TreadleError
+
+T = TypeVar("T")
+Producer = Callable[[Callable[[T], None]], Coroutine[Any, Any, object]]
+
+_END: Any = object()
+_started: dict[tuple[int, str], asyncio.AbstractEventLoop] = {}
+_starting = threading.Lock()
+
+
+def _loop(name: str) -> asyncio.AbstractEventLoop:
+    key = (os.getpid(), name)  # a forked child inherits the loop but not its thread
+    with _starting:
+        if key not in _started:
+            _started[key] = asyncio.new_event_loop()
+            threading.Thread(target=_serve, args=[_started[key]], name=name, daemon=True).start()
+        return _started[key]
+
+
+def _serve(loop: asyncio.AbstractEventLoop) -> None:
+    while True:
+        with contextlib.suppress(SystemExit, KeyboardInterrupt):  # one task's exit must not end the rest
+            loop.run_forever()
+
+
+def main_loop() -> asyncio.AbstractEventLoop:
+    """The loop of the graph, the pool and the model."""
+    return _loop("treadle")
+
+
+def tool_loop() -> asyncio.AbstractEventLoop:
+    """The loop for async tools whose caller has none, apart so that one which blocks stalls no run."""
+    return _loop("treadle-tools")
+
+
+def on_main_loop() -> bool:
+    return threading.current_thread().name == "treadle"
+
+
+class _Job(Generic[T]):
+    """A task on the main loop. Unlike a plain future, it is done only once a cancel has unwound it."""
+
+    def __init__(self, work: Coroutine[Any, Any, T]) -> None:
+        self.outcome: concurrent.futures.Future[T] = concurrent.futures.Future()
+        self.outcome.set_running_or_notify_cancel()
+        self._loop = main_loop()
+        self._loop.call_soon_threadsafe(self._start, work)
+
+    def _start(self, work: Coroutine[Any, Any, T]) -> None:
+        self._task = self._loop.create_task(work)
+        self._task.add_done_callback(self._finish)
+
+    def _finish(self, task: asyncio.Task[T]) -> None:
+        if task.cancelled():
+            self.outcome.set_exception(TreadleError("The run was cancelled."))
+        elif (error := task.exception()) is not None:
+            self.outcome.set_exception(error)
+        else:
+            self.outcome.set_result(task.result())
+
+    def cancel(self) -> None:
+        if not self.outcome.done():
+            self._loop.call_soon_threadsafe(lambda: self._task.cancel())
+
+    async def acancel(self) -> None:
+        if not self.outcome.done():
+            self.cancel()
+            with contextlib.suppress(Exception):
+                await asyncio.wrap_future(self.outcome)
+
+
+def _refuse_to_deadlock() -> None:
+    if on_main_loop():
+        raise TreadleError("Async middleware must use the async twin of this method, such as `arun`.")
+
+
+def call(work: Coroutine[Any, Any, T]) -> T:
+    """Run `work` on the main loop, and block until it ends. Ctrl-C cancels it."""
+    if on_main_loop():
+        work.close()
+        _refuse_to_deadlock()
+    job = _Job(work)
+    try:
+        return job.outcome.result()
+    finally:
+        job.cancel()
+        job.outcome.exception()
+
+
+async def acall(work: Coroutine[Any, Any, T]) -> T:
+    """Run `work` on the main loop, from any loop."""
+    if on_main_loop():
+        return await work
+    job = _Job(work)
+    try:
+        return await asyncio.wrap_future(job.outcome)
+    finally:
+        await job.acancel()
+
+
+def stream(produce: Producer[T]) -> Generator[T, None, None]:
+    """Yield what `produce` emits. It never waits for its reader, and closing the stream cancels it."""
+    _refuse_to_deadlock()
+    items: queue.SimpleQueue[T] = queue.SimpleQueue()
+    job = _Job(produce(items.put))
+    job.outcome.add_done_callback(lambda _: items.put(_END))
+    try:
+        while (item := items.get()) is not _END:
+            yield item
+        job.outcome.result()
+    finally:
+        job.cancel()
+        # The collector may close a stream on the main loop, or after that loop's thread has stopped.
+        if not on_main_loop() and threading.main_thread().is_alive():
+            job.outcome.exception()
+
+
+async def astream(produce: Producer[T]) -> AsyncGenerator[T, None]:
+    """`stream`, for a reader on any loop."""
+    reader = asyncio.get_running_loop()
+    items: asyncio.Queue[T] = asyncio.Queue()
+
+    def emit(item: T) -> None:
+        with contextlib.suppress(RuntimeError):  # the reader's loop has closed
+            reader.call_soon_threadsafe(items.put_nowait, item)
+
+    job = _Job(produce(emit))
+    job.outcome.add_done_callback(lambda _: emit(_END))
+    try:
+        while (item := await items.get()) is not _END:
+            yield item
+        job.outcome.result()
+    finally:
+        await job.acancel()
+
+
+def in_thread(work: Callable[[], T]) -> concurrent.futures.Future[T]:
+    """Run a user's blocking code in a thread of its own.
+
+    In a pool, a few slow tools would starve every other turn, and a hung one would block the
+    process's exit.
+    """
+    outcome: concurrent.futures.Future[T] = concurrent.futures.Future()
+    outcome.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            if isinstance(error, StopIteration) or not isinstance(error, Exception):
+                cause, error = error, RuntimeError(f"raised {error!r}")  # asyncio cannot carry these
+                error.__cause__ = cause
+            outcome.set_exception(error)
+
+    threading.Thread(target=contextvars.copy_context().run, args=[run], daemon=True).start()
+    return outcome

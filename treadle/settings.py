@@ -1,0 +1,82 @@
+"""Settings and budgets, from arguments, the environment or `.env`, in that order."""
+
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from treadle.errors import ConfigurationError
+
+
+class _Environment(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="TREADLE_",
+        env_file=".env",
+        env_file_encoding="utf-8-sig",
+        env_ignore_empty=True,
+        extra="ignore",
+        frozen=True,
+        allow_inf_nan=False,
+    )
+
+    def __init__(self, **values: Any) -> None:
+        fields = type(self).model_fields
+        if unknown := sorted(values.keys() - fields.keys() - {"_env_file"}):
+            raise ConfigurationError(f"There is no setting {unknown[0]!r}. There are: {', '.join(fields)}.")
+        try:
+            super().__init__(**values)
+        except ValidationError as error:
+            # The value is left out, since it may be a secret.
+            problems = (f"TREADLE_{str(e['loc'][0]).upper()}: {e['msg']}." for e in error.errors())
+            raise ConfigurationError(" ".join(problems)) from None
+        except UnicodeDecodeError:
+            raise ConfigurationError(".env is not UTF-8 text. Save it as UTF-8.") from None
+
+
+class Settings(_Environment):
+    """Which model and which database to use."""
+
+    model: str = "deepseek:deepseek-flash"
+    database_url: SecretStr | None = None
+    home: Path = Field(default_factory=lambda: platformdirs.user_data_path("treadle"))
+    pool_size: PositiveInt = 10
+
+    # LangChain reads these from the environment only; naming them here lets `.env` hold them too.
+    deepseek_api_key: SecretStr | None = Field(None, validation_alias="DEEPSEEK_API_KEY")
+    deepseek_api_base: str | None = Field(None, validation_alias="DEEPSEEK_API_BASE")
+    openai_api_key: SecretStr | None = Field(None, validation_alias="OPENAI_API_KEY")
+    openai_base_url: str | None = Field(None, validation_alias="OPENAI_BASE_URL")
+
+    @field_validator("home")
+    @classmethod
+    def _absolute(cls, home: Path) -> Path:
+        return home.expanduser().absolute()
+
+
+class Limits(_Environment):
+    """An agent's budgets. Each is also a setting: `model_steps` is `TREADLE_MODEL_STEPS`."""
+
+    model_steps: PositiveInt = 20
+    """Model replies in one turn."""
+    tool_calls: PositiveInt = 100
+    """Tool calls in one turn."""
+    tool_seconds: PositiveFloat = 60
+    """Time for a tool that has no `timeout=` of its own."""
+    model_seconds: PositiveFloat = 180
+    """Time for one model call, with the client's own retries and any wait in the provider's queue."""
+    message_chars: PositiveInt = 200_000
+    """Size of a user's message."""
+    result_chars: PositiveInt = 20_000
+    """How much of a tool's result the model is shown."""
+    context_tokens: PositiveInt | None = None
+    """The model's context. By default, what its profile or its provider's refusal says."""
+    daily_tokens: PositiveInt | None = None
+    """Tokens that one user may spend in a UTC day."""
+    approval_seconds: PositiveFloat = 24 * 60 * 60
+    """How long a call stays pending."""
+    wait_seconds: PositiveFloat = 300
+    """How long a run waits for its turn on a busy thread."""
+    lease_seconds: PositiveFloat = 10
+    """How long a process that died keeps its threads."""

@@ -1,0 +1,47 @@
+"""Make values safe to store. PostgreSQL refuses U+0000, and UTF-8 has no lone surrogates."""
+
+import math
+import re
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from treadle.errors import InvalidInputError
+
+MAX_ID_CHARS = 256
+MAX_DEPTH = 64
+
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+def check_id(kind: str, value: object) -> str:
+    """Refuse a bad id rather than clean it, since cleaning could turn two ids into one."""
+    if not isinstance(value, str) or not value.strip():
+        raise InvalidInputError(f"A {kind} must be a string that is not blank, not {value!r}.")
+    if len(value) > MAX_ID_CHARS:
+        raise InvalidInputError(f"A {kind} may have {MAX_ID_CHARS} characters; this one has {len(value):,}.")
+    if _UNSTORABLE.search(value):
+        raise InvalidInputError(f"A {kind} cannot contain U+0000 or a lone surrogate: {value!r}.")
+    return value
+
+
+def clean(value: Any, _depth: int = 0) -> Any:
+    """`value` with what cannot be stored replaced, in any dict or list. Other objects are left as they are."""
+    if _depth > MAX_DEPTH:
+        raise InvalidInputError(f"The value is nested more than {MAX_DEPTH} levels deep.")
+    if isinstance(value, str):
+        return _UNSTORABLE.sub("\ufffd", value) if _UNSTORABLE.search(value) else value
+    if type(value) is dict:
+        return {clean(key): clean(item, _depth + 1) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(clean(item, _depth + 1) for item in value)
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    if isinstance(value, int) and not -(2**63) <= value < 2**64:
+        return str(value)
+    return value
+
+
+def to_json(value: Any) -> Any:
+    """`value` as plain JSON data, which reads back from storage exactly as it went in."""
+    return clean(to_jsonable_python(clean(value), fallback=str, bytes_mode="base64"))

@@ -1,0 +1,1 @@
+"""Everything that Treadle keeps in PostgreSQL."""
