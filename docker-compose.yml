@@ -1,0 +1,31 @@
+# PostgreSQL for Treadle, reachable from this machine only. Put both lines in .env, with a password
+# of your own (`openssl rand -hex 16` makes one), then run `docker compose up --wait`:
+#
+#   POSTGRES_PASSWORD=<password>
+#   TREADLE_DATABASE_URL=postgresql://treadle:<password>@127.0.0.1:5432/treadle
+
+services:
+  postgres:
+    image: postgres:18
+    restart: unless-stopped
+    environment:
+      POSTGRES_USER: treadle
+      POSTGRES_DB: treadle
+      # No default: every user of this machine can reach a loopback port.
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set it in .env, as the top of docker-compose.yml shows}
+    ports:
+      - "127.0.0.1:${POSTGRES_PORT:-5432}:5432"
+    volumes:
+      # From 18 on, the image keeps its data in /var/lib/postgresql/<major>/docker, not in .../data.
+      - postgres:/var/lib/postgresql
+    shm_size: 256mb
+    healthcheck:
+      # Over TCP, since the temporary server of the first start answers on the socket.
+      test: ["CMD", "pg_isready", "--host=127.0.0.1", "--username=treadle", "--dbname=treadle"]
+      interval: 2s
+      timeout: 5s
+      retries: 15
+      start_period: 30s
+
+volumes:
+  postgres:
