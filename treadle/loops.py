@@ -49,17 +49,25 @@ def tool_loop() -> asyncio.AbstractEventLoop:
     return _loop("treadle-tools")
 
 
+def callers_loop() -> asyncio.AbstractEventLoop:
+    """The loop for an async caller's async tools: its own, where their connections live."""
+    with contextlib.suppress(RuntimeError):  # a stream may be made before its loop runs
+        if not on_main_loop():
+            return asyncio.get_running_loop()
+    return tool_loop()
+
+
 def on_main_loop() -> bool:
     return threading.current_thread().name == "treadle"
 
 
-class _Job(Generic[T]):
-    """A task on the main loop. Unlike a plain future, it is done only once a cancel has unwound it."""
+class Job(Generic[T]):
+    """A task on another loop. Unlike a plain future, it is done only once a cancel has unwound it."""
 
-    def __init__(self, work: Coroutine[Any, Any, T]) -> None:
+    def __init__(self, work: Coroutine[Any, Any, T], loop: asyncio.AbstractEventLoop | None = None) -> None:
         self.outcome: concurrent.futures.Future[T] = concurrent.futures.Future()
         self.outcome.set_running_or_notify_cancel()
-        self._loop = main_loop()
+        self._loop = loop or main_loop()
         self._loop.call_soon_threadsafe(self._start, work)
 
     def _start(self, work: Coroutine[Any, Any, T]) -> None:
@@ -75,7 +83,7 @@ class _Job(Generic[T]):
             self.outcome.set_result(task.result())
 
     def cancel(self) -> None:
-        if not self.outcome.done():
+        if not self.outcome.done() and not self._loop.is_closed():
             self._loop.call_soon_threadsafe(lambda: self._task.cancel())
 
     async def acancel(self) -> None:
@@ -95,7 +103,7 @@ def call(work: Coroutine[Any, Any, T]) -> T:
     if on_main_loop():
         work.close()
         _refuse_to_deadlock()
-    job = _Job(work)
+    job = Job(work)
     try:
         return job.outcome.result()
     finally:
@@ -107,7 +115,7 @@ async def acall(work: Coroutine[Any, Any, T]) -> T:
     """Run `work` on the main loop, from any loop."""
     if on_main_loop():
         return await work
-    job = _Job(work)
+    job = Job(work)
     try:
         return await asyncio.wrap_future(job.outcome)
     finally:
@@ -118,7 +126,7 @@ def stream(produce: Producer[T]) -> Generator[T, None, None]:
     """Yield what `produce` emits. It never waits for its reader, and closing the stream cancels it."""
     _refuse_to_deadlock()
     items: queue.SimpleQueue[T] = queue.SimpleQueue()
-    job = _Job(produce(items.put))
+    job = Job(produce(items.put))
     job.outcome.add_done_callback(lambda _: items.put(_END))
     try:
         while (item := items.get()) is not _END:
@@ -140,7 +148,7 @@ async def astream(produce: Producer[T]) -> AsyncGenerator[T, None]:
         with contextlib.suppress(RuntimeError):  # the reader's loop has closed
             reader.call_soon_threadsafe(items.put_nowait, item)
 
-    job = _Job(produce(emit))
+    job = Job(produce(emit))
     job.outcome.add_done_callback(lambda _: emit(_END))
     try:
         while (item := await items.get()) is not _END:

@@ -44,10 +44,10 @@ class Settings(_Environment):
     pool_size: PositiveInt = 10
 
     # LangChain reads these from the environment only; naming them here lets `.env` hold them too.
-    deepseek_api_key: SecretStr | None = Field(None, validation_alias="DEEPSEEK_API_KEY")
-    deepseek_api_base: str | None = Field(None, validation_alias="DEEPSEEK_API_BASE")
-    openai_api_key: SecretStr | None = Field(None, validation_alias="OPENAI_API_KEY")
-    openai_base_url: str | None = Field(None, validation_alias="OPENAI_BASE_URL")
+    deepseek_api_key: SecretStr | None = Field(default=None, validation_alias="DEEPSEEK_API_KEY")
+    deepseek_api_base: str | None = Field(default=None, validation_alias="DEEPSEEK_API_BASE")
+    openai_api_key: SecretStr | None = Field(default=None, validation_alias="OPENAI_API_KEY")
+    openai_base_url: str | None = Field(default=None, validation_alias="OPENAI_BASE_URL")
 
     @field_validator("home")
     @classmethod

@@ -42,6 +42,17 @@ def clean(value: Any, _depth: int = 0) -> Any:
     return value
 
 
+def check_json(value: Any, _depth: int = 0) -> None:
+    """Refuse arguments that `clean` would change in meaning: a tool must not act on another number."""
+    if _depth > MAX_DEPTH // 2:
+        raise InvalidInputError(f"arguments may be nested {MAX_DEPTH // 2} levels deep")
+    if isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            check_json(item, _depth + 1)
+    elif isinstance(value, int | float) and clean(value) is not value:
+        raise InvalidInputError("a number must be finite and fit 64 bits; send a longer one as a string")
+
+
 def to_json(value: Any) -> Any:
     """`value` as plain JSON data, which reads back from storage exactly as it went in."""
     return clean(to_jsonable_python(clean(value), fallback=str, bytes_mode="base64"))

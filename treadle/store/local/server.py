@@ -84,9 +84,7 @@ class LocalPostgres:
         """Report on the server, without starting or creating anything."""
         with self._address() as address:
             version = self._cluster.version()
-            running = version is not None and (
-                bool(Processes(self._folder).postmasters()) or address.accepts()
-            )
+            running = version is not None and (bool(Processes(self._folder).postmasters()) or address.accepts())
             return LocalStatus(running, address.url, self._cluster.data, version)
 
     @contextmanager

@@ -1,0 +1,67 @@
+"""Reading a thread's messages, and the few that Treadle writes itself."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+from uuid import uuid4
+
+from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, HumanMessage, ToolCall, ToolMessage
+
+from treadle.state.values import clean
+
+# The key in `response_metadata` that tells Treadle's own messages from the model's.
+ORIGIN = "treadle"
+
+
+def new_id() -> str:
+    return str(uuid4())
+
+
+def origin(message: BaseMessage) -> Literal["notice", "call"] | None:
+    return message.response_metadata.get(ORIGIN)
+
+
+def notice(text: str) -> AIMessage:
+    """Treadle's own word to the user, such as that a budget has run out."""
+    return AIMessage(text, id=new_id(), response_metadata={ORIGIN: "notice"})
+
+
+def direct_call(name: str, args: dict[str, Any]) -> AIMessage:
+    """A call that the application makes in place of the model."""
+    call = ToolCall(name=name, args=args, id=f"call_{uuid4().hex[:24]}", type="tool_call")
+    return AIMessage("", id=new_id(), tool_calls=[call], response_metadata={ORIGIN: "call"})
+
+
+def error_result(call: ToolCall, text: str) -> ToolMessage:
+    return ToolMessage(clean(text), id=new_id(), name=call["name"], tool_call_id=call["id"], status="error")
+
+
+def begins_turn(message: BaseMessage) -> bool:
+    return isinstance(message, HumanMessage) or origin(message) == "call"
+
+
+def current_turn(messages: Sequence[AnyMessage]) -> list[AnyMessage]:
+    """The last user message or direct call, and all that follows it."""
+    start = next((i for i in reversed(range(len(messages))) if begins_turn(messages[i])), 0)
+    return list(messages[start:])
+
+
+def last_reply(messages: Sequence[AnyMessage]) -> tuple[AIMessage | None, list[ToolMessage]]:
+    """The last assistant message, and the results that follow it."""
+    results: list[ToolMessage] = []
+    for message in reversed(messages):
+        if isinstance(message, AIMessage):
+            return message, results[::-1]
+        if isinstance(message, ToolMessage):
+            results.append(message)
+    return None, []
+
+
+def unanswered_calls(messages: Sequence[AnyMessage]) -> list[ToolCall]:
+    reply, results = last_reply(messages)
+    answered = {result.tool_call_id for result in results}
+    return [call for call in reply.tool_calls if call["id"] not in answered] if reply else []
+
+
+def cleaned(message: AnyMessage) -> AnyMessage:
+    """A copy that is safe to store, and has an id."""
+    return message.model_copy(update=clean(dict(message)) | {"id": clean(message.id) or new_id()})

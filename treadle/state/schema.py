@@ -1,0 +1,27 @@
+"""The state that the model node and the tools share."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, NotRequired, Required
+
+from langchain_core.messages import AnyMessage
+from langgraph.channels import DeltaChannel, LastValue
+from langgraph.graph.message import _messages_delta_reducer
+from typing_extensions import TypedDict
+
+# A step stores only its new messages. Each snapshot stores them all again, so snapshots are as rare
+# as LangGraph allows. It gives messages stable ids only with this exact reducer, unwrapped.
+_MESSAGES: Any = DeltaChannel(_messages_delta_reducer, snapshot_frequency=5000)  # type: ignore[arg-type]
+
+
+class AgentState(TypedDict):
+    """A thread's state. Subclass it to add fields, and pass the class as `state_schema`."""
+
+    messages: Required[Annotated[list[AnyMessage], _MESSAGES]]
+    preferred_language: NotRequired[str]
+
+
+class LastWrite(LastValue[Any]):
+    """A plain field. When parallel calls both set it, the later call wins and the run goes on."""
+
+    def update(self, values: Sequence[Any]) -> bool:
+        return super().update(values[-1:])

@@ -1,0 +1,93 @@
+"""What a turn gives back, and the answers that a pending call takes."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from datetime import datetime
+from typing import Any
+
+from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
+
+from treadle.state.values import to_json
+
+
+@dataclass(frozen=True)
+class Pending:
+    """A call that waits for a person. Answer it by `id`, in `Thread.resume`."""
+
+    id: str
+    name: str
+    args: dict[str, Any]
+    description: str = ""
+    call_id: str | None = None
+    expires_at: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Reject:
+    """Do not run the call, and tell the model why."""
+
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Edit:
+    """Run the call with these arguments in place of the model's."""
+
+    args: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Tokens spent. `cached_tokens` are the input tokens that the provider's cache served."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+
+    @property
+    def total_tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def plus(self, reply: AIMessage) -> "Usage":
+        if not (spent := reply.usage_metadata):
+            return self
+        return Usage(
+            self.input_tokens + spent["input_tokens"],
+            self.output_tokens + spent["output_tokens"],
+            self.cached_tokens + (spent.get("input_token_details", {}).get("cache_read") or 0),
+        )
+
+
+@dataclass(frozen=True)
+class Turn:
+    """A turn as it stands when `run`, `resume` or `call` returns."""
+
+    thread_id: str
+    messages: list[AnyMessage]
+    """From the user's message, or the direct call, to the last."""
+    pending: list[Pending]
+    usage: Usage
+    """What this one `run` or `resume` spent."""
+
+    @property
+    def text(self) -> str:
+        """The answer: the last reply, or the result of a tool that ended the turn. Empty while paused."""
+        if self.pending or not self.messages:
+            return ""
+        kind = ToolMessage if isinstance(self.messages[-1], ToolMessage) else AIMessage
+        parts: list[str] = []
+        for message in reversed(self.messages):
+            if not isinstance(message, kind):
+                break
+            parts.append(str(message.text))
+        return "\n\n".join(filter(None, reversed(parts)))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The turn as plain JSON data."""
+        return {
+            "thread_id": self.thread_id,
+            "text": self.text,
+            "messages": to_json(self.messages),
+            "pending": to_json(self.pending),
+            "usage": asdict(self.usage),
+        }

@@ -1,0 +1,56 @@
+"""One connection to PostgreSQL, and errors about it that never show a password."""
+
+import re
+from typing import Any
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+from psycopg.rows import DictRow, dict_row
+
+from treadle.errors import ConfigurationError, DatabaseError
+
+Connection = psycopg.AsyncConnection[DictRow]
+
+OPTIONS: dict[str, Any] = {"autocommit": True, "row_factory": dict_row}
+
+# Without these, a server that vanishes from the network hangs its clients for many minutes.
+_DEFAULTS = {
+    "connect_timeout": "5",
+    "keepalives_idle": "10",
+    "keepalives_interval": "5",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "25000",
+    "fallback_application_name": "treadle",
+    "client_encoding": "UTF8",
+}
+
+
+def conninfo(url: str) -> str:
+    """`url`, checked, with Treadle's defaults. SQLAlchemy's `postgresql+driver://` is accepted too."""
+    try:
+        parts = conninfo_to_dict(re.sub(r"^(postgres(?:ql)?)\+\w+://", r"\1://", url.strip()))
+    except psycopg.Error:
+        parts = {}
+    # An unescaped @ or / in a password spills it into the host or port, which errors would print.
+    if not parts or "@" in str(parts.get("host", ""))[1:] or re.search(r"[^\d,]", str(parts.get("port", ""))):
+        raise ConfigurationError(
+            "The database URL is not valid. Write TREADLE_DATABASE_URL as "
+            "postgresql://USER:PASSWORD@HOST:PORT/DATABASE, and percent-encode any @ / : % in the password."
+        )
+    return make_conninfo("", **(_DEFAULTS | parts))
+
+
+async def use_schema(connection: psycopg.AsyncConnection[Any]) -> None:
+    """LangGraph's SQL names no schema, so this is what keeps its tables apart from the application's."""
+    await connection.execute("SET search_path = treadle")
+
+
+async def connect(info: str) -> Connection:
+    """A connection outside the pool, with the role's own search path."""
+    try:
+        return await psycopg.AsyncConnection.connect(info, **OPTIONS)
+    except psycopg.Error as error:
+        cause = str(error).splitlines()[0].removeprefix("connection failed: ")
+        raise DatabaseError(
+            f"Cannot connect to PostgreSQL: {cause}. Check that it is running, and check TREADLE_DATABASE_URL."
+        ) from None

@@ -1,0 +1,161 @@
+"""One run at a time on a thread. A lease is a row with an expiry, so holding one holds no connection."""
+
+import asyncio
+import contextlib
+import contextvars
+import random
+import secrets
+from collections.abc import AsyncIterator, Coroutine
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+from weakref import WeakValueDictionary
+
+from treadle.errors import DatabaseError, ThreadBusyError, ThreadNotFoundError
+from treadle.settings import Limits
+from treadle.store.database import Database, lease_lost
+
+T = TypeVar("T")
+
+_TAKE = """
+UPDATE threads SET
+    lease = %(token)s, lease_until = now() + make_interval(secs => %(seconds)s), updated_at = now(),
+    user_id = coalesce(user_id, %(user)s), title = coalesce(nullif(title, ''), %(title)s, '')
+WHERE id = (
+    SELECT id FROM threads
+    WHERE id = %(thread)s AND coalesce(user_id = %(user)s, true)
+        AND (lease IS NULL OR lease = %(token)s OR lease_until < now())
+    FOR UPDATE SKIP LOCKED
+) RETURNING id
+"""
+_BEGIN = """
+INSERT INTO threads (id, user_id, title, lease, lease_until)
+SELECT %(thread)s, %(user)s, %(title)s, %(token)s, now() + make_interval(secs => %(seconds)s)
+WHERE NOT EXISTS (SELECT FROM threads WHERE id = %(thread)s)
+ON CONFLICT DO NOTHING RETURNING id
+"""
+_RENEW = """
+UPDATE threads SET lease_until = now() + make_interval(secs => %s) WHERE lease = ANY(%s) RETURNING lease
+"""
+_EVICT = """
+SELECT pg_terminate_backend(pid) FROM pg_locks
+WHERE locktype = 'advisory' AND objsubid = 1 AND (classid::bigint << 32 | objid::bigint) = ANY(%s)
+"""
+
+
+@dataclass
+class Lease:
+    """The right to write to one thread. Each write shows `token` to `hold_lease()` in its transaction."""
+
+    thread_id: str
+    token: int = field(default_factory=lambda: secrets.randbits(63))
+    _writes: set[asyncio.Task[Any]] = field(default_factory=set)
+
+    async def finish(self, write: Coroutine[Any, Any, T]) -> T:
+        """Await a write that a cancel must not cut in half. The lease is kept until it has ended."""
+        task = asyncio.create_task(write)
+        self._writes.add(task)
+        task.add_done_callback(self._writes.discard)
+        return await asyncio.shield(task)
+
+
+class Leases:
+    """The leases that one agent holds or waits for. Used on the main loop only."""
+
+    def __init__(self, database: Database, limits: Limits) -> None:
+        self._database = database
+        self._limits = limits
+        self._queues: WeakValueDictionary[tuple[str, str | None], asyncio.Lock] = WeakValueDictionary()
+        self._held: dict[int, asyncio.Timeout] = {}
+        self._heartbeat: asyncio.Task[None] | None = None
+
+    @contextlib.asynccontextmanager
+    async def hold(self, thread_id: str, user_id: str | None, *, title: str | None) -> AsyncIterator[Lease]:
+        """Wait for the thread, and hold it. The block is cancelled if the lease is lost.
+
+        With no `user_id` the caller is the operator. With no `title` the thread must exist already.
+        """
+        lease = Lease(thread_id)
+        # Runs in this process queue here, in order. A stranger has a queue apart, and so is refused at once.
+        queue = self._queues.setdefault((thread_id, user_id), asyncio.Lock())
+        async with contextlib.AsyncExitStack() as stack:
+            try:
+                async with asyncio.timeout(self._limits.wait_seconds):
+                    await stack.enter_async_context(queue)
+                    stack.push_async_callback(lambda: asyncio.shield(self._release(lease)))
+                    while not await self._take(lease, user_id, title):
+                        await asyncio.sleep(random.uniform(0.02, 0.15))
+            except TimeoutError:
+                raise ThreadBusyError(
+                    f"Thread {thread_id!r} was busy with other runs for {self._limits.wait_seconds:g} s, "
+                    "so this one was not accepted. Send it again."
+                ) from None
+            try:
+                async with asyncio.timeout(None) as stop, self._renewed(lease, stop):
+                    yield lease
+            except TimeoutError:
+                if stop.expired():
+                    raise lease_lost() from None
+                raise
+
+    async def _take(self, lease: Lease, user_id: str | None, title: str | None) -> bool:
+        params = {
+            "thread": lease.thread_id,
+            "user": user_id,
+            "title": title,
+            "token": lease.token,
+            "seconds": self._limits.lease_seconds,
+        }
+        if await lease.finish(self._database.fetch(_TAKE, params)):
+            return True
+        begun = [] if title is None else await lease.finish(self._database.fetch(_BEGIN, params))
+        if begun:
+            return True
+        rows = await self._database.fetch(
+            "SELECT user_id, lease, lease_until < now() AS expired FROM threads WHERE id = %s",
+            [lease.thread_id],
+        )
+        if not rows and title is not None:
+            return False  # deleted just now: begin it on the next try
+        if not rows or (user_id is not None and rows[0]["user_id"] not in (user_id, None)):
+            raise ThreadNotFoundError(lease.thread_id)
+        if rows[0]["expired"]:
+            await evict(self._database, [rows[0]["lease"]])
+        return False
+
+    async def _release(self, lease: Lease) -> None:
+        await asyncio.gather(*lease._writes, return_exceptions=True)
+        with contextlib.suppress(DatabaseError):  # it will expire
+            await self._database.fetch(
+                "UPDATE threads SET lease = NULL, lease_until = NULL WHERE lease = %s",
+                [lease.token],
+                patience=1,
+            )
+
+    @contextlib.asynccontextmanager
+    async def _renewed(self, lease: Lease, stop: asyncio.Timeout) -> AsyncIterator[None]:
+        self._held[lease.token] = stop
+        if self._heartbeat is None:
+            self._heartbeat = asyncio.create_task(self._beat(), context=contextvars.Context())
+        try:
+            yield
+        finally:
+            self._held.pop(lease.token, None)
+            if not self._held and self._heartbeat:
+                self._heartbeat.cancel()
+                self._heartbeat = None
+
+    async def _beat(self) -> None:
+        seconds = self._limits.lease_seconds
+        while True:
+            await asyncio.sleep(seconds / 5)
+            tokens = list(self._held)
+            with contextlib.suppress(DatabaseError):
+                renewed = {row["lease"] for row in await self._database.fetch(_RENEW, [seconds, tokens])}
+                for token in set(tokens) - renewed:
+                    if stop := self._held.pop(token, None):
+                        stop.reschedule(0)
+
+
+async def evict(database: Database, tokens: list[int]) -> None:
+    """End the open transactions of these leases. One left by a paused process would block a takeover for ever."""
+    await database.fetch(_EVICT, [tokens])

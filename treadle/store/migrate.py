@@ -1,0 +1,78 @@
+"""Bring the `treadle` schema up to date, safely when several processes start together."""
+
+import asyncio
+from importlib.resources import files
+
+import psycopg
+from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
+
+from treadle.errors import DatabaseError
+from treadle.store.connection import Connection, use_schema
+from treadle.store.stock import StockStore
+
+_LOCK = int.from_bytes(b"treadle")
+_OLDEST_SERVER = 15
+
+
+async def migrate(connection: Connection) -> list[str]:
+    """Apply what is missing, and return the names applied. The caller closes `connection` to unlock."""
+    _check_server(connection)
+    await use_schema(connection)
+    scripts = {
+        script.name.removesuffix(".sql"): script.read_text("utf-8")
+        for script in (files("treadle.store") / "migrations").iterdir()
+        if script.name.endswith(".sql")
+    }
+    try:
+        # The common start takes no lock, and needs no right to create anything.
+        if not await _missing(connection, set(scripts)):
+            return []
+        # Polled, since a session that blocks on the lock deadlocks with CREATE INDEX CONCURRENTLY.
+        while not await _ask(connection, f"pg_try_advisory_lock({_LOCK})"):
+            await asyncio.sleep(0.05)
+        missing = await _missing(connection, set(scripts))
+        if not await _ask(connection, "to_regnamespace('treadle')"):
+            await connection.execute("CREATE SCHEMA treadle")
+        # A release that raises LangGraph's pins must add a script, even an empty one, to get here.
+        await AsyncPostgresSaver(connection).setup()
+        await StockStore(connection).setup()
+        await connection.execute(
+            "CREATE TABLE IF NOT EXISTS migrations"
+            " (name text PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now())"
+        )
+        for name in missing:
+            async with connection.transaction():
+                await connection.execute(scripts[name].encode())
+                await connection.execute("INSERT INTO migrations (name) VALUES (%s)", [name])
+    except psycopg.errors.InsufficientPrivilege as error:
+        raise DatabaseError(
+            f"Treadle cannot set up its tables: {error.diag.message_primary}. "
+            f'As the database\'s owner, run: CREATE SCHEMA treadle AUTHORIZATION "{connection.info.user}"'
+        ) from None
+    except psycopg.Error as error:
+        raise DatabaseError(f"Treadle cannot set up its tables: {error}") from error
+    return missing
+
+
+def _check_server(connection: Connection) -> None:
+    if (major := connection.info.server_version // 10_000) < _OLDEST_SERVER:
+        raise DatabaseError(f"Treadle needs PostgreSQL {_OLDEST_SERVER} or later; this server is {major}.")
+    if (encoding := connection.info.parameter_status("server_encoding")) != "UTF8":
+        raise DatabaseError(
+            f"The database's encoding is {encoding}. Use one made with: "
+            "CREATE DATABASE name ENCODING 'UTF8' TEMPLATE template0"
+        )
+
+
+async def _missing(connection: Connection, known: set[str]) -> list[str]:
+    applied: set[str] = set()
+    if await _ask(connection, "to_regclass('treadle.migrations')"):
+        applied = {row["name"] async for row in await connection.execute("SELECT name FROM migrations")}
+    if newer := sorted(applied - known):
+        raise DatabaseError(f"A newer Treadle has migrated this database ({newer[-1]}). Upgrade Treadle.")
+    return sorted(known - applied)
+
+
+async def _ask(connection: Connection, expression: str) -> bool:
+    row = await (await connection.execute(f"SELECT {expression} AS answer")).fetchone()
+    return bool(row and row["answer"])

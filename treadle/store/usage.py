@@ -1,0 +1,30 @@
+"""Tokens spent, by user and UTC day."""
+
+from dataclasses import asdict
+
+from treadle.state.turn import Usage
+from treadle.store.database import Database
+
+_TODAY = "(now() AT TIME ZONE 'UTC')::date"
+
+
+async def add(database: Database, user_id: str, spent: Usage) -> None:
+    await database.fetch(
+        f"""
+        INSERT INTO usage VALUES (%(user)s, {_TODAY}, %(input_tokens)s, %(output_tokens)s, %(cached_tokens)s)
+        ON CONFLICT (user_id, day) DO UPDATE SET
+            input_tokens = usage.input_tokens + excluded.input_tokens,
+            output_tokens = usage.output_tokens + excluded.output_tokens,
+            cached_tokens = usage.cached_tokens + excluded.cached_tokens
+        """,
+        {"user": user_id, **asdict(spent)},
+        patience=1,
+    )
+
+
+async def today(database: Database, user_id: str) -> Usage:
+    rows = await database.fetch(
+        f"SELECT input_tokens, output_tokens, cached_tokens FROM usage WHERE user_id = %s AND day = {_TODAY}",
+        [user_id],
+    )
+    return Usage(**rows[0]) if rows else Usage()

@@ -1,0 +1,80 @@
+"""Everything that is stored of a user: list, export, erase."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from treadle.errors import NotFoundError
+from treadle.state.values import check_id, to_json
+from treadle.store import audit, items, threads
+from treadle.store.connection import Connection
+from treadle.store.database import Database
+from treadle.store.export import export_thread
+
+# Tables with a `user_id` column, apart from `threads`. A test fails when one is missing here.
+TABLES = ("ledger", "usage")
+
+
+@dataclass(frozen=True)
+class UserInfo:
+    id: str
+    threads: int = 0
+    tokens: int = 0
+    last_seen: datetime | None = None
+
+
+async def everyone(database: Database) -> list[UserInfo]:
+    known = " UNION ".join(f"SELECT user_id FROM {table}" for table in ("threads", *TABLES))
+    rows = await database.fetch(f"""
+        SELECT user_id AS id, coalesce(threads, 0) AS threads, coalesce(tokens, 0) AS tokens, last_seen
+        FROM ({known}) AS known
+        LEFT JOIN (
+            SELECT user_id, count(*) AS threads, max(updated_at) AS last_seen FROM threads GROUP BY 1
+        ) AS t USING (user_id)
+        LEFT JOIN (
+            SELECT user_id, sum(input_tokens + output_tokens)::bigint AS tokens FROM usage GROUP BY 1
+        ) AS u USING (user_id)
+        WHERE user_id IS NOT NULL
+    """)
+    scopes = await database.fetch(
+        "SELECT DISTINCT split_part(prefix, '.', 1) AS scope FROM store WHERE prefix ^@ %s", [items.scope("")]
+    )
+    users = {user_id: UserInfo(user_id) for user_id in (items.owner(row["scope"]) for row in scopes)}
+    users |= {row["id"]: UserInfo(**row) for row in rows}
+    return [users[user_id] for user_id in sorted(users)]
+
+
+async def export(database: Database, user_id: str) -> dict[str, Any]:
+    await _check_known(database, user_id)
+    stored = await items.UserStore(database, user_id).asearch((), limit=2**31, refresh_ttl=False)
+    return {
+        "user_id": user_id,
+        "threads": [await export_thread(database, t) for t in await threads.of_user(database, user_id, None)],
+        "store": [to_json(item.dict()) for item in stored],
+        "audit": [entry.to_dict() for entry in await audit.search(database, user_id=user_id)],
+        "usage": to_json(await database.fetch("SELECT * FROM usage WHERE user_id = %s ORDER BY day", [user_id])),
+    }
+
+
+async def erase(database: Database, user_id: str) -> None:
+    """Remove it all, the audit too. What the user wrote under "@shared" is everyone's, and stays."""
+    await _check_known(database, user_id)
+    await threads.delete(database, [t.id for t in await threads.of_user(database, user_id, None)], user_id)
+
+    async def work(connection: Connection) -> None:
+        async with connection.transaction():
+            await connection.execute("DELETE FROM store WHERE prefix ^@ %s", [items.scope(user_id) + "."])
+            for table in TABLES:
+                await connection.execute(f"DELETE FROM {table} WHERE user_id = %s", [user_id])
+
+    await database.run(work)
+
+
+async def _check_known(database: Database, user_id: str) -> None:
+    check_id("user id", user_id)
+    found = " OR ".join(f"EXISTS (SELECT FROM {t} WHERE user_id = %(user)s)" for t in ("threads", *TABLES))
+    if not await database.fetch(
+        f"SELECT 1 WHERE {found} OR EXISTS (SELECT FROM store WHERE prefix ^@ %(scope)s)",
+        {"user": user_id, "scope": items.scope(user_id) + "."},
+    ):
+        raise NotFoundError(f"Nothing is stored of user {user_id!r}. `treadle users` lists them all.")
