@@ -169,9 +169,7 @@ class Arithmetic:
         context = decimal.Context(prec=self._digits)
         results = [function(context, bound) for bound in sorted(set(self._decimals(x)))]
         if context.flags[decimal.Inexact]:
-            results = [
-                step(r) if r else r for r in results for step in (context.next_minus, context.next_plus)
-            ]
+            results = [step(r) if r else r for r in results for step in (context.next_minus, context.next_plus)]
         return self.number(*map(Fraction, results))
 
 

@@ -13,9 +13,7 @@ _MAX_LENGTH = 1000
 _MAX_DEPTH = 50
 
 # Not NFKC, which would turn 2² into 22, and 1½ into 11/2.
-_PLAIN = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | str.maketrans(
-    "×✕✖⋅∗÷∕−–[]【】", "*****//--()()"
-)
+_PLAIN = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | str.maketrans("×✕✖⋅∗÷∕−–[]【】", "*****//--()()")
 _SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
 _GROUPED = r"[1-9][0-9]{0,2}(?:,[0-9]{3})+(?![0-9])"
 _TOKEN = re.compile(
@@ -104,9 +102,7 @@ class _Reader:
             start = self._position
             term = self._product()
             if self._is_percentage(start) and not clear:
-                raise CalculationError(
-                    "Adding a percentage is ambiguous. Write 200 * (1 + 10%) or 200 + 0.1."
-                )
+                raise CalculationError("Adding a percentage is ambiguous. Write 200 * (1 + 10%) or 200 + 0.1.")
             clear = clear and self._is_percentage(start)
             value = self._math.add(value, term if sign == "+" else -term)
         return value
@@ -195,9 +191,7 @@ class _Reader:
         if kind == "end":
             return CalculationError("The expression is incomplete. Check for a missing number or bracket.")
         if kind == "unclear":
-            return CalculationError(
-                "% is ambiguous here. Write (50%) for a percentage, 7 % (-3) for a remainder."
-            )
+            return CalculationError("% is ambiguous here. Write (50%) for a percentage, 7 % (-3) for a remainder.")
         if text == ",":
             return CalculationError("A comma is ambiguous here. Write decimals with a point, as in 1.5.")
         if kind == "number" or text in ("(", "√", *self._constants, *self._unary, *self._listed):

@@ -1,0 +1,134 @@
+"""An agent's tools, checked when it is built, so that a mistake never waits for a user to find it."""
+
+import inspect
+import re
+from collections.abc import Collection, Iterable, Iterator
+
+from jsonschema import SchemaError
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import BaseTool, Tool
+from langgraph.prebuilt import ToolRuntime
+
+from treadle.errors import DefinitionError
+from treadle.state.context import Context
+from treadle.tools import injection
+from treadle.tools.policy import tool
+from treadle.tools.signature import Signature, json_validator
+
+MAX_TOOLS = 128
+
+_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
+_RESERVED = {
+    "config": "or annotate it as RunnableConfig to get the run's config",
+    "runtime": "or annotate it as ToolRuntime to get the runtime",
+    "run_manager": "since LangChain keeps that name for itself",
+    "callbacks": "since LangChain keeps that name for itself",
+}
+
+
+def as_tool(given: object) -> BaseTool:
+    if isinstance(given, BaseTool):
+        return given
+    if isinstance(given, type) and issubclass(given, BaseTool):
+        raise DefinitionError(f"{given.__name__} is a class. Pass an instance: {given.__name__}().")
+    if not callable(given):
+        raise DefinitionError(f"{given!r} is not a tool. Pass a function, or a LangChain BaseTool.")
+    return tool(given)
+
+
+class Toolbox:
+    def __init__(self, tools: Iterable[BaseTool], state_fields: Collection[str]) -> None:
+        self._state_fields = state_fields
+        self._signatures: dict[str, Signature] = {}
+        for each in tools:
+            if each.name in self._signatures:
+                raise DefinitionError(f'Two tools are named {each.name!r}. Rename one: tool("other_name", the_tool).')
+            self._signatures[each.name] = self.signature(each)
+        if len(self._signatures) > MAX_TOOLS:
+            raise DefinitionError(
+                f"A model takes at most {MAX_TOOLS} tools, and this agent has {len(self._signatures)}. "
+                "Merge some, or share them among several agents."
+            )
+
+    def get(self, name: str) -> Signature | None:
+        return self._signatures.get(name)
+
+    def permitted(self, context: Context) -> list[BaseTool]:
+        return [known.tool for known in self._signatures.values() if known.policy.permits(context)]
+
+    def signature(self, of: BaseTool) -> Signature:
+        """Also for a tool that middleware brings in while the agent runs."""
+        if (known := self._signatures.get(of.name)) and known.tool is of:
+            return known
+        try:
+            signature = Signature(of)
+            mistake = next(self._mistakes(signature), None)
+        except SchemaError as error:
+            mistake = f"its args_schema is not valid JSON Schema: {error.message}"
+        except Exception as error:
+            mistake = (
+                f"its arguments cannot be described to a model ({str(error).splitlines()[0]}). "
+                "Give them JSON types or pydantic models, and pass other objects in `runtime.context`"
+            )
+        if mistake:
+            raise DefinitionError(f"Tool {of.name!r}: {mistake}.")
+        return signature
+
+    def _mistakes(self, signature: Signature) -> Iterator[str]:
+        if not _NAME.fullmatch(signature.tool.name):
+            yield (
+                "a model accepts only names of 1 to 64 ASCII letters, digits, _ and -. "
+                'Rename it, as in @tool("find_order"); the description may be in any language'
+            )
+        if not (signature.sync or signature.coroutine):
+            yield "it implements neither _run nor _arun"
+        if isinstance(schema := signature.tool.args_schema, dict):
+            json_validator(schema).check_schema(schema)
+            if schema.get("type", "object") != "object":
+                yield 'its args_schema must have "type": "object", with a property for each argument'
+        if signature.policy.effect == "transaction" and not any(
+            injection.marker(hint, ToolRuntime) for hint in signature.hints.values()
+        ):
+            yield 'effect="transaction" needs a `runtime: ToolRuntime` parameter, for `transaction(runtime)`'
+        for name, hint in (signature.hints | signature.fields).items():
+            if (field := injection.state_field(hint)) and field not in self._state_fields:
+                yield f"{name} asks for the state field {field!r}. Add it to the agent's state_schema"
+        yield from _mismatches(signature)
+
+
+def _mismatches(signature: Signature) -> Iterator[str]:
+    """Ways in which what the model is offered does not fit the function."""
+    offered = set(signature.definition.get("function", {}).get("parameters", {}).get("properties", ()))
+    if isinstance(signature.tool, Tool):
+        if len([p for p in signature.parameters.values() if _required(p) and not _supplied(p, signature)]) > 1:
+            yield "with infer_schema=False it gets one string. Remove that option, or give an args_schema"
+        return
+    if signature.fields:
+        offered = set(signature.fields) - signature.injected.keys()  # by name, where the model sees an alias
+
+    for name in offered & _RESERVED.keys():
+        yield f"an argument cannot be named {name!r}. Rename it, {_RESERVED[name]}"
+    if offered & {"v__args", "v__kwargs"}:
+        yield "a plain argument cannot be named 'args' or 'kwargs'. Rename it"
+    for name, parameter in signature.parameters.items():
+        if parameter.kind is parameter.POSITIONAL_ONLY:
+            yield f"{name} is positional-only, and arguments come by name. Remove the /"
+        if _required(parameter) and name not in offered and not _supplied(parameter, signature):
+            yield f"the function needs {name!r}, which its schema lacks. Add it there, or give it a default"
+    if not any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values()):
+        for name in sorted(offered - signature.parameters.keys()):
+            yield f"its schema has {name!r}, which the function does not take. Make their names agree"
+
+
+def _required(parameter: inspect.Parameter) -> bool:
+    return parameter.default is parameter.empty and parameter.kind not in (
+        parameter.VAR_POSITIONAL,
+        parameter.VAR_KEYWORD,
+    )
+
+
+def _supplied(parameter: inspect.Parameter, signature: Signature) -> bool:
+    return (
+        parameter.name in (*signature.injected, "run_manager", "callbacks")
+        or signature.hints.get(parameter.name) is RunnableConfig
+    )
