@@ -169,9 +169,7 @@ def test_agrees_with_fractions(case, precision):
 
 
 @seeded
-@given(
-    st.lists(st.sampled_from([*"0129.,e+-*/^%()!²√ ", "pi", "ln(", "exp(", "max(", "round("]), max_size=12)
-)
+@given(st.lists(st.sampled_from([*"0129.,e+-*/^%()!²√ ", "pi", "ln(", "exp(", "max(", "round("]), max_size=12))
 def test_any_input_gets_a_number_or_a_tool_error(pieces):
     try:
         result = calculate.func("".join(pieces))

@@ -1,0 +1,72 @@
+"""Real parts throughout: only the model is a stand-in, served over HTTP to the real DeepSeek client."""
+
+import os
+
+import psycopg
+import pytest
+from psycopg.rows import dict_row
+
+from tests.standin import serving
+from treadle import Agent, Limits
+from treadle.testing import temporary_database
+
+
+@pytest.fixture(autouse=True)
+def _own_settings(request, monkeypatch, tmp_path):
+    """Keep the developer's settings, keys and data out of reach."""
+    if request.node.get_closest_marker("real_model"):
+        return
+    for name in os.environ:
+        if name.startswith(("TREADLE_", "DEEPSEEK_", "OPENAI_", "LANGSMITH_", "LANGCHAIN_")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("TREADLE_HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def server():
+    with temporary_database() as url:
+        yield url
+
+
+@pytest.fixture
+def database(server, monkeypatch, _own_settings):
+    """The URL of an empty database, which is also TREADLE_DATABASE_URL."""
+    with temporary_database(server) as url:
+        monkeypatch.setenv("TREADLE_DATABASE_URL", url)
+        yield url
+
+
+@pytest.fixture
+def sql(database):
+    """Run a statement as the application would, and return its rows."""
+    with psycopg.connect(database, autocommit=True, row_factory=dict_row) as connection:
+
+        def run(query, *params):
+            cursor = connection.execute(query, params or None)
+            return cursor.fetchall() if cursor.description else []
+
+        yield run
+
+
+@pytest.fixture
+def standin(monkeypatch, _own_settings):
+    """The default model, played by the stand-in."""
+    with serving() as served:
+        monkeypatch.setenv("DEEPSEEK_API_BASE", served.url)
+        monkeypatch.setenv("DEEPSEEK_API_KEY", "sk-test-secret")
+        yield served
+
+
+@pytest.fixture
+def make_agent(database, standin):
+    """`make_agent(*tools, limits={...}, **options)`. With no tools, it has the built-in ones."""
+    agents = []
+
+    def make(*tools, limits=None, **options):
+        agents.append(Agent(list(tools) or None, limits=Limits(**limits or {}), **options))
+        return agents[-1]
+
+    yield make
+    for agent in agents:
+        agent.close()

@@ -1,0 +1,67 @@
+"""Matching a resume to what is pending. A bad one is refused here, before the graph could store it."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from langgraph.prebuilt import ToolRuntime
+from langgraph.store.base import BaseStore
+from langgraph.types import StateSnapshot
+
+from treadle.errors import InvalidAnswerError, InvalidInputError
+from treadle.graph.calls import approvals
+from treadle.graph.run import Run
+from treadle.state.values import check_json
+from treadle.tools.signature import InvalidArgumentsError
+
+_INTERRUPT_ID = re.compile("[0-9a-f]{32}")
+
+
+@dataclass(frozen=True)
+class Shorthand:
+    """Answers by id, in the words of `Thread.resume`."""
+
+    answers: Mapping[str, Any]
+
+
+def names_its_calls(resume: Any) -> bool:
+    if isinstance(resume, Shorthand):
+        return True
+    return isinstance(resume, dict) and any(isinstance(k, str) and _INTERRUPT_ID.fullmatch(k) for k in resume)
+
+
+def bind(resume: Any, snapshot: StateSnapshot) -> dict[str, Any]:
+    """Tie a bare answer to the one call that is pending now, so that it can never reach a later one."""
+    if len(snapshot.interrupts) != 1:
+        raise InvalidAnswerError(f"An answer with no id needs exactly one pending call. {_listing(snapshot)}")
+    return {snapshot.interrupts[0].id: resume}
+
+
+def accept(run: Run, resume: Any, snapshot: StateSnapshot, store: BaseStore | None) -> dict[str, Any]:
+    """The answers by interrupt id, every one valid. Those to approvals are noted in `run`."""
+
+    def check_args(name: str, args: dict[str, Any]) -> None:
+        if signature := run.toolbox.get(name):
+            runtime = ToolRuntime(snapshot.values, run.context, snapshot.config, lambda _: None, "edit", store)
+            try:
+                check_json(args)
+                signature.parse(signature.without_injected(args), runtime)
+            except (InvalidArgumentsError, InvalidInputError) as error:
+                raise InvalidAnswerError(f"The edit was refused, and the call is still pending. {error}") from None
+
+    interrupts = {interrupt.id: interrupt for interrupt in snapshot.interrupts}
+    accepted = {}
+    for key, answer in (resume.answers if isinstance(resume, Shorthand) else resume).items():
+        if key not in interrupts:
+            raise InvalidAnswerError(f"No call {key!r} is pending; it may be answered already. {_listing(snapshot)}")
+        if isinstance(resume, Shorthand):
+            answer = approvals.spell_out(answer, interrupts[key])
+        accepted[key] = approvals.check(answer, interrupts[key], check_args)
+    run.decisions = {key: answer["decisions"][0] for key, answer in accepted.items() if key in run.asked}
+    return accepted
+
+
+def _listing(snapshot: StateSnapshot) -> str:
+    calls = ", ".join(f"{call.id} ({call.name})" for call in map(approvals.pending, snapshot.interrupts))
+    return f"Pending: {calls}." if calls else "Nothing is pending."

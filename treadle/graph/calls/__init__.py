@@ -1,0 +1,1 @@
+"""The tools node: what stands between a call and its effect."""

@@ -1,0 +1,135 @@
+"""Whether a call may run: permitted, valid, and approved. A call that would be refused is never put to a person."""
+
+import asyncio
+import inspect
+import json
+import logging
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.messages import AnyMessage, ToolCall, ToolMessage
+from langchain_core.tools import BaseTool
+from langgraph.errors import GraphInterrupt
+from langgraph.prebuilt.tool_node import ToolCallRequest
+
+from treadle import loops
+from treadle.graph.calls import approvals, results
+from treadle.graph.run import Run
+from treadle.state.messages import current_turn, error_result
+from treadle.store import audit
+from treadle.store.audit import Entry, Outcome
+from treadle.tools.signature import Signature
+
+log = logging.getLogger("treadle.tools")
+
+
+@dataclass
+class Passage:
+    """What is known of one call on its way from the gate, through the user's middleware, to the tool."""
+
+    message_id: str | None
+    key: str
+    cleared: BaseTool | None = None
+    approver: str | None = None
+    edited: dict[str, Any] | None = None
+    unknown: bool = False
+    """An attempt may have taken effect, and no later one has succeeded."""
+
+
+current_passage: ContextVar[Passage] = ContextVar("treadle_passage")
+
+
+async def clear(run: Run, request: ToolCallRequest, tool: BaseTool) -> ToolCallRequest | ToolMessage:
+    """The request as it may run, or the result that takes its place. Pauses the graph to ask."""
+    passage = current_passage.get()
+    signature = run.toolbox.signature(tool)
+    policy = signature.policy
+    call = _with_args(request.tool_call, signature.without_injected(request.tool_call["args"]))
+    earlier: list[Entry] = []
+    if policy.effect or policy.approval:
+        scope = {"user_id": run.context.user_id, "thread_id": run.lease.thread_id, "tool": call["name"]}
+        earlier = await audit.search(run.database, **scope)  # type: ignore[arg-type]
+    entry = next((e for e in earlier if str(e.key) == passage.key), None)
+
+    if not policy.permits(run.context):
+        if entry and (entry := await audit.find(run.database, passage.key)):
+            return results.recorded(call, entry).message
+        return error_result(call, f"Not run: the user does not have the permission to use {call['name']}.")
+
+    if entry:  # decided before a crash or a cancel; the ledger now says whether it runs again
+        passage.approver = entry.approver
+        passage.unknown = entry.outcome in ("running", "unknown")
+        passage.edited = entry.args if entry.approver and entry.args != call["args"] else None
+    else:
+        arguments = signature.parse(call["args"], request.runtime)
+        warning = _warning(earlier, call, request.state["messages"]) if policy.effect else ""
+        task_id = request.runtime.execution_info.task_id  # type: ignore[union-attr]
+        # A call that was asked about stays asked, whatever its predicate would say now.
+        asked = run.asked.get(approvals.interrupt_id(task_id))
+        shown = signature.without_injected(arguments.named) or call["args"]
+        if asked or warning or await _needs_approval(run, signature, shown):
+            question = asked or approvals.request(task_id, call, signature, warning, run.limits.approval_seconds)
+            if refusal := await _decide(run, call, question, signature):
+                return refusal
+    passage.cleared = tool
+    return request.override(tool_call=call if passage.edited is None else _with_args(call, passage.edited))
+
+
+def _with_args(call: ToolCall, args: dict[str, Any]) -> ToolCall:
+    return {**call, "args": args}
+
+
+async def _needs_approval(run: Run, signature: Signature, args: dict[str, Any]) -> bool:
+    rule = signature.policy.approval
+    if isinstance(rule, bool):
+        return rule
+    try:
+        async with asyncio.timeout(run.limits.tool_seconds):
+            verdict = await asyncio.wrap_future(loops.in_thread(lambda: rule(args, run.context)))
+            if inspect.iscoroutine(verdict):
+                verdict = await asyncio.wrap_future(loops.Job(verdict, run.tool_loop).outcome)
+    except Exception:
+        log.exception("The approval rule of %s failed, so a person is asked", signature.tool.name)
+        return True
+    return bool(verdict)
+
+
+async def _decide(run: Run, call: ToolCall, question: Any, signature: Signature) -> ToolMessage | None:
+    # Not `interrupt()`: after a cancel it hands back the stored answer, though a newer one rejects.
+    passage = current_passage.get()
+    decision = run.decisions.get(question.id)
+    outcome: Outcome
+    if question.id in run.asked and approvals.expired(question):
+        outcome, reason = "expired", ""
+    elif decision is None:
+        run.pauses.append(question)
+        raise GraphInterrupt((question,))
+    elif decision["type"] == "reject":
+        outcome, reason = "rejected", decision.get("message") or ""
+    else:
+        passage.approver = run.context.user_id
+        if decision["type"] == "edit":
+            passage.edited = signature.without_injected(decision["edited_action"]["args"])
+        return None
+    await run.claim(passage.message_id, call).refuse(run.database, outcome, reason)
+    return results.not_run(call, outcome, reason)
+
+
+def _warning(earlier: list[Entry], call: ToolCall, messages: list[AnyMessage]) -> str:
+    """What a person should know before this effect runs under a new key, though it may be a repeat."""
+    happened = [e for e in earlier if e.message_id and e.outcome in ("succeeded", "unknown", "running")]
+    this_turn = {message.id for message in current_turn(messages)}
+    earlier_turns = {message.id for message in messages} - this_turn
+    repeats = []
+    for entry in happened:  # newest first
+        if entry.message_id in earlier_turns:
+            break  # that call was warned of whatever came before it
+        left_behind = entry.message_id not in this_turn  # by an edit or a regenerate
+        if left_behind or (entry.outcome == "unknown" and entry.args == call["args"]):
+            repeats.append(entry)
+    return "\n".join(
+        f"{'Already done' if e.outcome == 'succeeded' else 'Already started, outcome unknown'}: "
+        f"{e.tool} {json.dumps(e.args, ensure_ascii=False)}, at {e.started_at:%Y-%m-%d %H:%M %Z}."
+        for e in repeats
+    )

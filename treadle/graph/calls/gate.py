@@ -1,0 +1,79 @@
+"""The outermost wrapper of a tool call. Whatever happens inside, the call gets exactly one result."""
+
+import logging
+import secrets
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from typing import Any
+
+from langchain.agents.middleware import AgentMiddleware
+from langchain_core.messages import ToolMessage
+from langchain_core.tools import ToolException
+from langgraph.errors import GraphInterrupt
+from langgraph.prebuilt.tool_node import ToolCallRequest
+
+from treadle.errors import InvalidInputError, LeaseLostError, PermissionDeniedError
+from treadle.events import Call, Progress, Result
+from treadle.graph import private
+from treadle.graph.calls import results
+from treadle.graph.calls.clearance import Passage, clear, current_passage
+from treadle.graph.calls.results import Output
+from treadle.graph.run import Run, current_run
+from treadle.state.messages import error_result, last_reply
+from treadle.tools.runtime import KEY
+
+log = logging.getLogger("treadle.tools")
+
+Handler = Callable[[ToolCallRequest], Awaitable[Any]]
+
+
+class ToolGate(AgentMiddleware[Any, Any]):
+    def __init__(self) -> None:
+        self.channels: dict[str, Any] = {}
+
+    async def awrap_tool_call(self, request: ToolCallRequest, handler: Handler) -> Any:
+        run = current_run.get()
+        call, history = request.tool_call, request.state["messages"]
+        reply, _ = last_reply(history)
+        message_id = reply.id if reply else None
+        passage = Passage(message_id, run.key(message_id, call["id"]))
+        current_passage.set(passage)
+        run.tell(Call(str(call["id"]), call["name"], call["args"]))
+
+        try:
+            request = _equipped(run, request, passage.key)
+            # An unknown name goes on to the middleware, which may supply a tool for it.
+            cleared = await clear(run, request, request.tool) if request.tool else request
+            returned = cleared if isinstance(cleared, ToolMessage) else await handler(cleared)
+            output = results.normalise(returned, call, history)
+            output.try_updates(self.channels, request.state)
+        except (GraphInterrupt, LeaseLostError):
+            raise
+        except (ToolException, InvalidInputError, PermissionDeniedError) as error:
+            output = Output(error_result(call, str(error) or f"{call['name']} failed."))
+        except Exception:
+            # The exception's own text may hold a password, so only the log gets it.
+            reference = passage.key if passage.unknown else secrets.token_hex(4)
+            log.exception("Tool %s raised an exception (reference %s)", call["name"], reference)
+            output = Output(error_result(call, f"{call['name']} hit an internal error (reference {reference})."))
+
+        if passage.unknown:  # whatever a middleware made of the exception, "failed" would invite a repeat
+            output = Output(results.unknown(call, passage.key))
+        if passage.edited is not None:
+            output.message.response_metadata["edited_args"] = passage.edited
+        run.tell(Result(str(call["id"]), call["name"], output.message))
+        return output.for_graph()
+
+
+def _equipped(run: Run, request: ToolCallRequest, key: str) -> ToolCallRequest:
+    """The request, with its idempotency key, and a stream writer that knows which call is writing."""
+    call, runtime = request.tool_call, request.runtime
+    to_stream = private.context_bound(runtime.stream_writer)
+
+    def write(data: Any) -> None:
+        to_stream(data)
+        run.tell(Progress(str(call["id"]), call["name"], data))
+
+    config = private.with_stream_writer(runtime.config, write)
+    config["configurable"][KEY] = key
+    return replace(request, runtime=replace(runtime, config=config, stream_writer=write))

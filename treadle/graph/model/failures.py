@@ -1,0 +1,65 @@
+"""A provider's exception, as one of Treadle's errors that names the remedy."""
+
+import json
+import re
+
+from langchain_core import exceptions as langchain
+
+from treadle import errors
+
+_MODERATION = re.compile(r"content exists risk|content[_ ](policy|filter|management)|data_inspection", re.I)
+_CONTEXT = re.compile(r"context[_ ](length|window|size)|prompt is too long", re.I)
+_BALANCE = re.compile(r"insufficient[_ ](balance|quota)|credit balance", re.I)
+_WINDOW = re.compile(r"(?:maximum context length is|available context size \() ?([\d,]+) tokens")
+_KEY = re.compile(r"\b(sk|key)-[\w*.-]+")
+
+
+def moderation() -> errors.ModelModerationError:
+    return errors.ModelModerationError(
+        "The model's provider refused this content. It is withheld from later turns, so you can rephrase it and go on."
+    )
+
+
+def stated_window(error: BaseException) -> int | None:
+    """The size of the context, if a refusal states it."""
+    found = _WINDOW.search(str(error))
+    return int(found[1].replace(",", "")) if found else None
+
+
+def classify(error: Exception) -> errors.ModelError:
+    if isinstance(error, errors.ModelError):
+        return error
+    status = getattr(error, "status_code", None) or 0
+    body = getattr(error, "body", None)
+    said = _KEY.sub("***", str(body.get("message") if isinstance(body, dict) else None or error))[:300].rstrip(".")
+    refused = status < 429 or status in (430, 451)
+
+    if status == 401 or isinstance(error, langchain.ModelAuthenticationError):
+        return errors.ModelKeyError(
+            "The model's provider refused the API key. Check DEEPSEEK_API_KEY, or the key of the provider in use."
+        )
+    if status == 402 or _BALANCE.search(str(error)):
+        return errors.ModelBalanceError("The model account's balance has run out. Top it up, then try again.")
+    if isinstance(error, langchain.ModelRefusalError) or (refused and _MODERATION.search(str(error))):
+        return moderation()
+    if isinstance(error, langchain.ContextOverflowError) or (refused and _CONTEXT.search(str(error))):
+        return errors.ModelContextError(
+            "This turn does not fit the model's context. Send a shorter message, or use a model with a larger one."
+        )
+    if status == 429 or isinstance(error, langchain.ModelRateLimitError):
+        return errors.ModelRateError("The model's provider is limiting the request rate. Wait, then try again.")
+    if isinstance(error, TimeoutError | langchain.ModelTimeoutError):
+        return errors.ModelDeadlineError("The model sent nothing before its client's deadline. Try again.")
+    if isinstance(error, langchain.ModelConnectionError):
+        return errors.ModelUnavailableError(
+            "The model's provider cannot be reached. Check the network and its base URL, then try again."
+        )
+    if (
+        status >= 500
+        or getattr(error, "is_retryable", False)
+        or isinstance(error, json.JSONDecodeError)
+        or type(error).__module__.startswith(("httpx", "httpcore"))  # the stream broke
+    ):
+        cause = f"HTTP {status}: {said}" if status else "its reply broke off"
+        return errors.ModelUnavailableError(f"The model's provider failed ({cause}). Try again shortly.")
+    return errors.ModelError(f"The model call failed: {said}. Check TREADLE_MODEL and the model's options.")

@@ -1,0 +1,157 @@
+"""One run, from start to end: take the thread, prepare the input, run the graph, give the thread back."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.checkpoint.base import CheckpointTuple
+from langgraph.graph import END
+from langgraph.graph.state import CompiledStateGraph
+from langgraph.types import Command
+
+from treadle.errors import DatabaseError, NotFoundError
+from treadle.events import Event
+from treadle.graph import admission, answers, private, repair
+from treadle.graph.build import Graph
+from treadle.graph.calls import approvals
+from treadle.graph.chunks import Chunks
+from treadle.graph.run import Run, current_run
+from treadle.settings import Limits
+from treadle.state.context import Context
+from treadle.state.turn import Usage
+from treadle.store import threads, usage
+from treadle.store.database import Database
+from treadle.store.items import UserStore
+from treadle.store.leases import Lease, Leases
+from treadle.store.saver import Saver
+from treadle.tools.toolbox import Toolbox
+
+
+@dataclass(frozen=True)
+class Request:
+    """A run that has passed admission."""
+
+    input: dict[str, Any] | Command[Any] | None
+    config: RunnableConfig
+    context: Context
+    tool_loop: asyncio.AbstractEventLoop
+    options: dict[str, Any] = field(default_factory=dict)
+    """The other arguments of LangGraph's `astream`."""
+    listener: Callable[[Event], None] | None = None
+
+
+class Runner:
+    def __init__(self, database: Database, toolbox: Toolbox, limits: Limits) -> None:
+        self.database = database
+        self.toolbox = toolbox
+        self.limits = limits
+        self._leases = Leases(database, limits)
+        self._running: set[asyncio.Task[Usage]] = set()
+
+    async def run(self, graph: Graph, request: Request, emit: Callable[[Any], None]) -> Usage:
+        """Run on the main loop, and pass each stream chunk to `emit`."""
+        task = asyncio.create_task(self._run(graph, request, emit))
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
+        return await task
+
+    async def update(self, graph: Graph, config: RunnableConfig, supersteps: Any) -> RunnableConfig:
+        """The operator's `update_state`. It waits its turn like a run."""
+        async with self._leases.hold(config["configurable"]["thread_id"], None, title="") as lease:
+            return await self._stock(graph, lease).abulk_update_state(config, supersteps)
+
+    async def close(self) -> None:
+        for task in self._running:
+            task.cancel()
+        await asyncio.gather(*self._running, return_exceptions=True)
+        await self.database.close()
+
+    def _stock(self, graph: Graph, lease: Lease | None, context: Context | None = None) -> Graph:
+        """The graph as plain LangGraph, on this run's saver and this user's store."""
+        stock: Graph = object.__new__(CompiledStateGraph)
+        vars(stock).update(vars(graph), config=None)  # admission has merged that into the run's
+        stock.checkpointer = Saver(self.database, lease)
+        stock.store = UserStore(self.database, context.user_id, context.permissions) if context else None
+        return stock
+
+    async def _run(self, graph: Graph, request: Request, emit: Callable[[Any], None]) -> Usage:
+        var_child_runnable_config.set(None)  # admission has merged it in already
+        given, context = request.input, request.context
+        thread_id = request.config["configurable"]["thread_id"]
+        if isinstance(given, Command) and given.resume is not None and not answers.names_its_calls(given.resume):
+            await threads.get(self.database, thread_id, context.user_id)
+            snapshot = await self._stock(graph, None).aget_state({"configurable": {"thread_id": thread_id}})
+            given = replace(given, resume=answers.bind(given.resume, snapshot))
+
+        chunks = Chunks(request.options, graph.stream_mode, thread_id, emit)
+        title = admission.title(given) if isinstance(given, dict) else None
+        async with self._leases.hold(thread_id, context.user_id, title=title) as lease:
+            run = Run(self.database, self.toolbox, self.limits, context, lease, request.tool_loop, request.listener)
+            current_run.set(run)
+            stock = self._stock(graph, lease, context)
+            try:
+                given, config = await _prepare(run, stock, given, request.config)
+                # Anything less than "sync" can repeat an effect, or lose the turn, after a crash.
+                options: Any = chunks.options | {"context": context, "durability": "sync"}
+                stream: Any = stock.astream(given, config, **options)
+                async with contextlib.aclosing(stream):
+                    async for chunk in stream:
+                        chunks.pass_on(chunk)
+            finally:
+                if run.usage.total_tokens:
+                    with contextlib.suppress(DatabaseError):
+                        await lease.finish(usage.add(self.database, context.user_id, run.usage))
+        if run.refusal:
+            raise run.refusal
+        # Only now, when the pause is stored and the thread is free, may a listener act on it.
+        for pause in run.pauses:
+            chunks.add_custom(approvals.announcement(pause))
+        return run.usage
+
+
+async def _prepare(run: Run, graph: Graph, given: Any, config: RunnableConfig) -> tuple[Any, RunnableConfig]:
+    saved, config = await _starting_point(graph, config)
+    unfinished = saved if saved and private.is_unfinished(saved, graph.trigger_to_nodes) else None
+
+    if isinstance(given, dict):
+        if unfinished:
+            closing = await repair.closing(run, graph, config, unfinished)
+            given = closing | given | {"messages": [*closing["messages"], *given["messages"]]}
+        return given, private.as_new_turn(config)
+
+    if saved is None:
+        raise NotFoundError(f"Thread {run.lease.thread_id!r} has no turn to go on with.")
+    if given and given.goto:
+        if unfinished:
+            closing = await repair.closing(run, graph, config, unfinished)
+            config = {**config, **await graph.aupdate_state(config, closing, as_node="tools")}
+            await graph.aupdate_state(config, None, as_node=END)
+        return None, _latest(config)
+    snapshot = await graph.aget_state(config)
+    run.asked = approvals.asked(snapshot)
+    if given and given.resume is not None:
+        given = replace(given, resume=answers.accept(run, given.resume, snapshot, graph.store))
+    return given, config
+
+
+async def _starting_point(graph: Graph, config: RunnableConfig) -> tuple[CheckpointTuple | None, RunnableConfig]:
+    saver: Any = graph.checkpointer
+    latest = await saver.aget_tuple(_latest(config))
+    named = config["configurable"].get("checkpoint_id")
+    if not named or (latest and latest.checkpoint["id"] == named):
+        return latest, _latest(config)  # naming it would make LangGraph store every message again
+    if saved := await saver.aget_tuple(config):
+        return saved, config
+    # LangGraph would begin from nothing, and the thread's history would be out of reach.
+    raise NotFoundError(f"The thread has no checkpoint {named!r}.")
+
+
+def _latest(config: RunnableConfig) -> RunnableConfig:
+    return {
+        **config,
+        "configurable": {k: v for k, v in config["configurable"].items() if k != "checkpoint_id"},
+    }

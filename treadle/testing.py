@@ -1,0 +1,133 @@
+"""For testing your own agent: a model that follows a script, and a database to throw away."""
+
+import contextlib
+import json
+import re
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import urlsplit
+from uuid import uuid4
+
+import psycopg
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, ToolCall
+from langchain_core.messages.tool import tool_call_chunk
+from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
+from pydantic import PrivateAttr
+
+from treadle.errors import ModelError
+from treadle.settings import Settings
+from treadle.store.local import LocalPostgres
+
+__all__ = ["ScriptError", "ScriptedModel", "call", "temporary_database"]
+
+Reply = str | ToolCall | Sequence[ToolCall] | AIMessage | Exception
+Step = Reply | Callable[[list[BaseMessage]], Reply]
+
+
+class ScriptError(ModelError, AssertionError):
+    """The agent asked for more replies than the script has, or for fewer."""
+
+
+def call(name: str, /, **args: Any) -> ToolCall:
+    """A step in which the model calls a tool. A list of them is one reply with parallel calls."""
+    return ToolCall(name=name, args=args, id=f"call_{uuid4().hex[:24]}", type="tool_call")
+
+
+class ScriptedModel(BaseChatModel):
+    """Gives one step for each request: text, calls, an exception to raise, or a function of the messages.
+
+    As a context manager, it fails if any step is left unused.
+    """
+
+    pace: float = 0
+    """Seconds between the words of a streamed reply."""
+
+    _steps: list[Step] = PrivateAttr()
+    _requests: list[list[BaseMessage]] = PrivateAttr(default_factory=list)
+
+    def __init__(self, steps: Iterable[Step] = (), **options: Any) -> None:
+        super().__init__(**options)
+        self._steps = list(steps)
+
+    @property
+    def requests(self) -> list[list[BaseMessage]]:
+        """The messages of each request so far."""
+        return self._requests
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failed: object, *_: object) -> None:
+        if self._steps and not failed:
+            raise ScriptError(f"The script has unused steps: {self._steps!r}")
+
+    @property
+    def _llm_type(self) -> str:
+        return "scripted"
+
+    def bind_tools(self, tools: Any, **options: Any) -> Self:
+        return self
+
+    def _next(self, messages: list[BaseMessage]) -> AIMessage:
+        self._requests.append(messages)
+        if not self._steps:
+            raise ScriptError(f"The script has no step left for request {len(self._requests)}.")
+        step = self._steps.pop(0)
+        reply = step(messages) if callable(step) else step
+        if isinstance(reply, Exception):
+            raise reply
+        if isinstance(reply, str):
+            reply = AIMessage(reply)
+        elif not isinstance(reply, AIMessage):
+            reply = AIMessage("", tool_calls=[reply] if isinstance(reply, dict) else list(reply))
+        return reply.model_copy(update={"response_metadata": {"model_name": "scripted", **reply.response_metadata}})
+
+    def _generate(self, messages: list[BaseMessage], *args: Any, **options: Any) -> ChatResult:
+        return ChatResult(generations=[ChatGeneration(message=self._next(messages))])
+
+    def _stream(self, messages: list[BaseMessage], *args: Any, **options: Any) -> Iterator[ChatGenerationChunk]:
+        reply = self._next(messages)
+        yield ChatGenerationChunk(message=AIMessageChunk(content="", additional_kwargs=reply.additional_kwargs))
+        for word in re.findall(r"\s*\S+|\s+", reply.text):
+            time.sleep(self.pace)
+            yield ChatGenerationChunk(message=AIMessageChunk(content=word))
+        calls = [
+            tool_call_chunk(name=each["name"], args=json.dumps(each["args"]), id=each["id"], index=index)
+            for index, each in enumerate(reply.tool_calls)
+        ]
+        last = AIMessageChunk(
+            content="",
+            tool_call_chunks=calls,
+            response_metadata=reply.response_metadata,
+            usage_metadata=reply.usage_metadata,
+        )
+        yield ChatGenerationChunk(message=last)
+
+
+@contextlib.contextmanager
+def temporary_database(server: str | None = None) -> Iterator[str]:
+    """The URL of an empty database, which is gone afterwards.
+
+    It is made on the PostgreSQL at the URL `server`, or else on a private one that is started for it.
+    """
+    if server is None:
+        with tempfile.TemporaryDirectory(prefix="treadle-") as home:
+            private = LocalPostgres(Path(home), programs=Settings().home / "programs")
+            try:
+                yield private.start()
+            finally:
+                private.stop()
+        return
+    name = f"treadle_test_{uuid4().hex}"
+    with psycopg.connect(server, autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name} ENCODING 'UTF8' TEMPLATE template0".encode())
+    try:
+        parts = urlsplit(server)
+        yield f"{parts.scheme}://{parts.netloc}/{name}" + (f"?{parts.query}" if parts.query else "")
+    finally:
+        with psycopg.connect(server, autocommit=True) as connection:
+            connection.execute(f"DROP DATABASE {name} WITH (FORCE)".encode())
