@@ -2,14 +2,15 @@
 # of your own (`openssl rand -hex 16` makes one), then run `docker compose up --wait`:
 #
 #   POSTGRES_PASSWORD=<password>
-#   TREADLE_DATABASE_URL=postgresql://treadle:<password>@127.0.0.1:5432/treadle
+#   TREADLE_DATABASE_URL=postgresql://app:<password>@127.0.0.1:5432/treadle
 
 services:
   postgres:
     image: postgres:18
     restart: unless-stopped
     environment:
-      POSTGRES_USER: treadle
+      # Not "treadle": a role finds the schema of its own name first, and your tables would land in it.
+      POSTGRES_USER: app
       POSTGRES_DB: treadle
       # No default: every user of this machine can reach a loopback port.
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set it in .env, as the top of docker-compose.yml shows}
@@ -21,7 +22,7 @@ services:
     shm_size: 256mb
     healthcheck:
       # Over TCP, since the temporary server of the first start answers on the socket.
-      test: ["CMD", "pg_isready", "--host=127.0.0.1", "--username=treadle", "--dbname=treadle"]
+      test: ["CMD", "pg_isready", "--host=127.0.0.1", "--username=app", "--dbname=treadle"]
       interval: 2s
       timeout: 5s
       retries: 15

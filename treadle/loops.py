@@ -78,7 +78,7 @@ class Job(Generic[T]):
         if task.cancelled():
             self.outcome.set_exception(TreadleError("The run was cancelled."))
         elif (error := task.exception()) is not None:
-            self.outcome.set_exception(error)
+            self.outcome.set_exception(_ordinary(error))
         else:
             self.outcome.set_result(task.result())
 
@@ -91,6 +91,15 @@ class Job(Generic[T]):
             self.cancel()
             with contextlib.suppress(Exception):
                 await asyncio.wrap_future(self.outcome)
+
+
+def _ordinary(error: BaseException) -> Exception:
+    """A tool's `sys.exit()` must not end its caller, and an asyncio future cannot carry StopIteration."""
+    if isinstance(error, Exception) and not isinstance(error, StopIteration):
+        return error
+    stand_in = RuntimeError(f"raised {type(error).__name__}")
+    stand_in.__cause__ = error
+    return stand_in
 
 
 def _refuse_to_deadlock() -> None:
@@ -171,10 +180,7 @@ def in_thread(work: Callable[[], T]) -> concurrent.futures.Future[T]:
         try:
             outcome.set_result(work())
         except BaseException as error:
-            if isinstance(error, StopIteration) or not isinstance(error, Exception):
-                cause, error = error, RuntimeError(f"raised {error!r}")  # asyncio cannot carry these
-                error.__cause__ = cause
-            outcome.set_exception(error)
+            outcome.set_exception(_ordinary(error))
 
     threading.Thread(target=contextvars.copy_context().run, args=[run], daemon=True).start()
     return outcome

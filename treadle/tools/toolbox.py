@@ -106,7 +106,8 @@ def _mismatches(signature: Signature) -> Iterator[str]:
     if signature.fields:
         offered = set(signature.fields) - signature.injected.keys()  # by name, where the model sees an alias
 
-    for name in offered & _RESERVED.keys():
+    plain = {name for name, hint in signature.hints.items() if hint in (str, int, float, bool, list[str], dict)}
+    for name in (offered | plain) & _RESERVED.keys():
         yield f"an argument cannot be named {name!r}. Rename it, {_RESERVED[name]}"
     if offered & {"v__args", "v__kwargs"}:
         yield "a plain argument cannot be named 'args' or 'kwargs'. Rename it"

@@ -110,7 +110,7 @@ class ModelStep(AgentMiddleware[Any, Any]):
                 if not isinstance(failure, ModelContextError):
                     raise failure from (None if failure is error else error)
                 self._stated_window = failures.stated_window(error) or self._stated_window
-                room = min(self._window(run, request.model) - fixed, size(messages) * 2 // 3)
+                room = min(self._window(run, request.model) - fixed, min(room, size(messages)) // 2)
                 refused = messages, failure
         assert refused
         raise refused[1]

@@ -21,6 +21,7 @@ unix_socket_directories = '..'  # Relative to the data, so that no path is too l
 unix_socket_permissions = 0700
 dynamic_shared_memory_type = mmap  # In the data folder, out of reach of the account's other processes.
 log_checkpoints = off
+search_path = public  # By default the role's own name comes first, and that is Treadle's schema.
 """
 
 # Without a UTF-8 character type, lower() and text search know ASCII only.
