@@ -44,7 +44,7 @@ def sql(database):
 
         def run(query, *params):
             cursor = connection.execute(query, params or None)
-            return cursor.fetchall() if cursor.description else []
+            return cursor.fetchall() if cursor.rownumber is not None else []
 
         yield run
 

@@ -1,0 +1,74 @@
+"""A process that runs one turn, and sends itself a signal at a chosen moment.
+
+    python -m tests.crashing KIND MOMENT SIGNAL
+
+Its tool's attempts go to the file `effects.log`, so that a record outside the database counts them.
+"""
+
+import signal
+import sys
+from pathlib import Path
+
+from tests.standin import calls, script
+from treadle import Agent, Limits, ToolRuntime, TreadleError, idempotency_key, tool, transaction
+from treadle.store.ledger import Claim
+from treadle.store.saver import Saver
+
+KINDS = {
+    "plain": {},
+    "effect": {"effect": True},
+    "idempotent": {"effect": True, "idempotent": True},
+    "transaction": {"effect": "transaction"},
+}
+MESSAGE = script(calls(("act", {})), "finished")
+
+
+def act(kind, reach=lambda moment: None):
+    @tool(**KINDS[kind])
+    def act(runtime: ToolRuntime) -> str:
+        """Do it."""
+        with Path("effects.log").open("a") as log:
+            log.write(idempotency_key(runtime) + "\n")
+        if kind == "transaction":
+            transaction(runtime).execute("INSERT INTO credits VALUES (1)")
+        reach("during")
+        return "acted"
+
+    return act
+
+
+def main(kind, chosen, signal_name):
+    reached = set()
+
+    def reach(moment):
+        if moment == chosen and moment not in reached:
+            reached.add(moment)
+            signal.raise_signal(signal.Signals[signal_name])  # to this thread, so that it goes no further
+
+    write, put, put_writes = Claim.write, Saver.aput, Saver.aput_writes
+
+    async def claiming(*args, **options):
+        reach("before")
+        return await write(*args, **options)
+
+    async def checkpointing(self, config, checkpoint, *args):
+        stored = await put(self, config, checkpoint, *args)
+        if kind == "plain" and checkpoint["channel_values"].get("__pregel_tasks"):
+            reach("before")
+        return stored
+
+    async def writing(self, config, writes, *args):
+        if "acted" in repr(writes):
+            reach("after")
+        await put_writes(self, config, writes, *args)
+
+    Claim.write, Saver.aput, Saver.aput_writes = claiming, checkpointing, writing
+    with Agent([act(kind, reach)], limits=Limits(lease_seconds=0.5)) as agent:
+        try:
+            print(agent.thread("t", user="ana").run(MESSAGE).text)
+        except TreadleError as error:
+            print(type(error).__name__)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
