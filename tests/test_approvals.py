@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
+from langchain_core.tools import ToolException
 from langgraph.graph import END
 from langgraph.types import Command, interrupt
 
@@ -245,6 +246,18 @@ def test_a_rejection_holds_after_an_approved_run_was_cancelled(shop):
 def test_a_call_that_would_be_refused_is_never_put_to_a_person(shop):
     assert shop.thread().run(refunds("zzz")).pending == []
     assert shop.thread(tool(shop.refund, permission="refunds")).run(refunds(5)).pending == []
+
+
+def test_a_preview_says_what_will_happen_or_refuses_unasked(shop):
+    def preview(args, context):
+        if args["amount"] > 100:
+            raise ToolException("The order cost only 100.")
+        return f"Refund {args['amount']} to {context.user_id}."
+
+    turn = shop.thread(tool(shop.refund, preview=preview)).run(refunds(5, 500))
+
+    assert [call.description for call in turn.pending] == ["Refund 5 to ana."]
+    assert results(turn.messages)[0].content == "The order cost only 100."
 
 
 def test_permission_is_checked_when_offered_called_and_resumed(shop, standin):

@@ -109,6 +109,10 @@ class Agent:
         """The tools that this caller may use."""
         return self._runner.toolbox.permitted(context)
 
+    def database_url(self) -> str:
+        """Where this agent's PostgreSQL is, for your own tables beside Treadle's. This starts the private one."""
+        return loops.call(self._runner.database.url())
+
     def model(self) -> BaseChatModel:
         """The chat model. Raises the error that a turn would if it cannot be set up, as with no key."""
         return loops.call(self._model.get())

@@ -80,7 +80,7 @@ class Database:
                     return await work(connection)
             except PoolTimeout:
                 if pool.down and isinstance(self._server, LocalPostgres):
-                    await self._locate()
+                    await self.url()
                 elif not pool.down and time.monotonic() - started < _BUSY_SECONDS:
                     continue
             except psycopg.errors.DeadlockDetected:
@@ -128,7 +128,8 @@ class Database:
             self._finalizer.detach()
             await loops.acall(pool.close())
 
-    async def _locate(self) -> str:
+    async def url(self) -> str:
+        """The server's address. This starts the private one."""
         if isinstance(self._server, str):
             return self._server
         return await asyncio.wrap_future(loops.in_thread(self._server.start))
@@ -136,7 +137,7 @@ class Database:
     async def _open(self) -> _Pool:
         async with self._opening:
             if self._pool is None:
-                self._info = conninfo(await self._locate())
+                self._info = conninfo(await self.url())
                 async with await connect(self._info) as connection:
                     self.migrated = await migrate(connection)
                 pool = _Pool(self._info, self._size)

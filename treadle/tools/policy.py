@@ -13,6 +13,7 @@ from treadle.errors import DefinitionError
 from treadle.state.context import Context
 
 Predicate = Callable[[dict[str, Any], Any], bool | Awaitable[bool]]
+Preview = Callable[[dict[str, Any], Any], str | Awaitable[str]]
 Source = Callable[..., Any] | Runnable[Any, Any]
 
 _KEY = "treadle_policy"
@@ -23,6 +24,7 @@ _HANDLERS = ("handle_tool_error", "handle_validation_error")
 class Policy:
     permission: str | None = None
     approval: bool | Predicate = False
+    preview: Preview | None = None
     effect: bool | Literal["transaction"] = False
     idempotent: bool = False
     timeout: float | None = None
@@ -35,6 +37,8 @@ class Policy:
             return 'permission= takes one name, such as "refunds"'
         if not isinstance(self.approval, bool) and not _takes_two(self.approval):
             return "approval= takes True, or a function of (args, context)"
+        if self.preview is not None and not _takes_two(self.preview):
+            return "preview= takes a function of (args, context)"
         if self.effect not in (True, False, "transaction"):
             return 'effect= takes True or "transaction"'
         if self.idempotent and self.effect is not True:
@@ -59,6 +63,7 @@ def policy_of(tool: object) -> Policy:
 class _Options(TypedDict, total=False):
     permission: str | None
     approval: bool | Predicate
+    preview: Preview | None
     effect: bool | Literal["transaction"]
     idempotent: bool
     timeout: float | None
@@ -88,6 +93,8 @@ def tool(
     Args:
         permission: Only users who hold it are offered the tool, or can call it.
         approval: A person decides first: always, or when `approval(args, context)` is true.
+        preview: `preview(args, context)` tells that person what will happen. If it raises ToolException,
+            the call is refused and no one is asked.
         effect: The tool changes something, so a call never runs twice. With "transaction", it writes to
             Treadle's own PostgreSQL through `transaction(runtime)`, and commits exactly once.
         idempotent: The effect may be sent again, since the other side drops a repeated `idempotency_key`.

@@ -1,13 +1,15 @@
-"""What an effect asks of its `ToolRuntime`."""
+"""What a tool asks of its `ToolRuntime`."""
 
 from typing import Any
 
 from langgraph.prebuilt import ToolRuntime
 
 from treadle.errors import DefinitionError
+from treadle.store.database import Database
 
 # Keys in a call's config. The leading underscores keep them out of checkpoints and traces.
 KEY = "__treadle_key"
+DATABASE = "__treadle_database"
 TRANSACTION = "__treadle_transaction"
 
 
@@ -28,3 +30,9 @@ def transaction(runtime: ToolRuntime[Any, Any]) -> Any:
     if connection is None:
         raise DefinitionError('transaction() works only in a tool marked @tool(effect="transaction").')
     return connection
+
+
+def database(runtime: ToolRuntime[Any, Any]) -> Database:
+    """The agent's pool, for built-in tools that keep tables of their own. It is not confined to the user."""
+    found: Database = runtime.config["configurable"][DATABASE]
+    return found

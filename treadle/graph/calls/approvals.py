@@ -23,12 +23,9 @@ def interrupt_id(task_id: str) -> str:
     return task_id.replace("-", "")
 
 
-def request(task_id: str, call: ToolCall, signature: Signature, warning: str, seconds: float) -> Interrupt:
-    summary = signature.tool.description.strip().split("\n\n")[0]
+def request(task_id: str, call: ToolCall, signature: Signature, description: str, seconds: float) -> Interrupt:
     value = {
-        "action_requests": [
-            {"name": call["name"], "args": call["args"], "description": f"{summary}\n\n{warning}".strip()}
-        ],
+        "action_requests": [{"name": call["name"], "args": call["args"], "description": description}],
         "review_configs": [
             {
                 "action_name": call["name"],

@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import json
 import logging
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
@@ -12,11 +13,13 @@ from langchain_core.messages import AnyMessage, ToolCall, ToolMessage
 from langchain_core.tools import BaseTool
 from langgraph.errors import GraphInterrupt
 from langgraph.prebuilt.tool_node import ToolCallRequest
+from langgraph.types import Interrupt
 
 from treadle import loops
 from treadle.graph.calls import approvals, results
 from treadle.graph.run import Run
 from treadle.state.messages import current_turn, error_result
+from treadle.state.values import clean
 from treadle.store import audit
 from treadle.store.audit import Entry, Outcome
 from treadle.tools.signature import Signature
@@ -66,12 +69,13 @@ async def clear(run: Run, request: ToolCallRequest, tool: BaseTool) -> ToolCallR
         warning = _warning(earlier, call, request.state["messages"]) if policy.effect else ""
         task_id = request.runtime.execution_info.task_id  # type: ignore[union-attr]
         # A call that was asked about stays asked, whatever its predicate would say now.
-        asked = run.asked.get(approvals.interrupt_id(task_id))
-        shown = signature.without_injected(arguments.named) or call["args"]
-        if asked or warning or await _needs_approval(run, signature, shown):
-            question = asked or approvals.request(task_id, call, signature, warning, run.limits.approval_seconds)
-            if refusal := await _decide(run, call, question, signature):
-                return refusal
+        question = run.asked.get(approvals.interrupt_id(task_id))
+        checked = signature.without_injected(arguments.named) or call["args"]
+        if not question and (warning or await _needs_approval(run, signature, checked)):
+            description = f"{await _preview(run, signature, checked)}\n\n{warning}".strip()
+            question = approvals.request(task_id, call, signature, description, run.limits.approval_seconds)
+        if question and (refusal := await _decide(run, call, question, signature)):
+            return refusal
     passage.cleared = tool
     return request.override(tool_call=call if passage.edited is None else _with_args(call, passage.edited))
 
@@ -80,22 +84,31 @@ def _with_args(call: ToolCall, args: dict[str, Any]) -> ToolCall:
     return {**call, "args": args}
 
 
+async def _consult(run: Run, function: Callable[..., Any], args: dict[str, Any]) -> Any:
+    """Call one of a policy's functions, sync or async, off the main loop."""
+    async with asyncio.timeout(run.limits.tool_seconds):
+        answer = await asyncio.wrap_future(loops.in_thread(lambda: function(args, run.context)))
+        if inspect.iscoroutine(answer):
+            return await asyncio.wrap_future(loops.Job(answer, run.tool_loop).outcome)
+        return answer
+
+
 async def _needs_approval(run: Run, signature: Signature, args: dict[str, Any]) -> bool:
     rule = signature.policy.approval
-    if isinstance(rule, bool):
-        return rule
     try:
-        async with asyncio.timeout(run.limits.tool_seconds):
-            verdict = await asyncio.wrap_future(loops.in_thread(lambda: rule(args, run.context)))
-            if inspect.iscoroutine(verdict):
-                verdict = await asyncio.wrap_future(loops.Job(verdict, run.tool_loop).outcome)
+        return rule if isinstance(rule, bool) else bool(await _consult(run, rule, args))
     except Exception:
         log.exception("The approval rule of %s failed, so a person is asked", signature.tool.name)
         return True
-    return bool(verdict)
 
 
-async def _decide(run: Run, call: ToolCall, question: Any, signature: Signature) -> ToolMessage | None:
+async def _preview(run: Run, signature: Signature, args: dict[str, Any]) -> str:
+    if signature.policy.preview:
+        return str(clean(await _consult(run, signature.policy.preview, args)))
+    return signature.tool.description.strip().split("\n\n")[0]
+
+
+async def _decide(run: Run, call: ToolCall, question: Interrupt, signature: Signature) -> ToolMessage | None:
     # Not `interrupt()`: after a cancel it hands back the stored answer, though a newer one rejects.
     passage = current_passage.get()
     decision = run.decisions.get(question.id)

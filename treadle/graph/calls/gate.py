@@ -20,7 +20,7 @@ from treadle.graph.calls.clearance import Passage, clear, current_passage
 from treadle.graph.calls.results import Output
 from treadle.graph.run import Run, current_run
 from treadle.state.messages import error_result, last_reply
-from treadle.tools.runtime import KEY
+from treadle.tools.runtime import DATABASE, KEY
 
 log = logging.getLogger("treadle.tools")
 
@@ -75,5 +75,5 @@ def _equipped(run: Run, request: ToolCallRequest, key: str) -> ToolCallRequest:
         run.tell(Progress(str(call["id"]), call["name"], data))
 
     config = private.with_stream_writer(runtime.config, write)
-    config["configurable"][KEY] = key
+    config["configurable"] |= {KEY: key, DATABASE: run.database}
     return replace(request, runtime=replace(runtime, config=config, stream_writer=write))
