@@ -1,0 +1,55 @@
+"""The table of commands, and what happens round every one of them."""
+
+import io
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+from dotenv import load_dotenv
+
+from treadle.cli import output
+from treadle.cli.commands import ask, audit, chat, db, demo, doctor, threads, users
+from treadle.errors import TreadleError
+
+
+def build() -> typer.Typer:
+    app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+    app.callback(context_settings={"help_option_names": ["-h", "--help"]})(_root)
+    for command in (chat.chat, ask.ask, demo.demo, doctor.doctor):
+        app.command()(command)
+    for group in (threads.app, users.app, audit.app, db.app):
+        app.add_typer(group)
+    return app
+
+
+def main(args: Sequence[str] | None = None) -> None:
+    """Run a command, and exit. Typer itself keeps Ctrl-C and a closed pipe quiet."""
+    for stream, encoding in ((sys.stdin, "utf-8-sig"), (sys.stdout, "utf-8"), (sys.stderr, "utf-8")):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=encoding, errors="replace")
+    # Other providers read their keys from the environment alone. A bad file is reported when the
+    # settings read it, so that it stops neither --help nor the doctor.
+    with suppress(ValueError, OSError):
+        load_dotenv(".env", encoding="utf-8-sig")
+    try:
+        build()(args, prog_name="treadle")
+    except (TreadleError, OSError) as error:
+        output.complain(error)
+        sys.exit(1)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        output.write(f"treadle {version('treadle')}")
+        raise typer.Exit
+
+
+def _root(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Run a tool-calling agent on PostgreSQL. Begin with `treadle chat`, or `treadle demo` if you have no key."""

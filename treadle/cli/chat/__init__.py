@@ -1,0 +1,1 @@
+"""The conversation behind `treadle chat` and `treadle demo`."""

@@ -1,0 +1,1 @@
+"""One module a command. `--help` loads them all, so each imports the library inside its functions."""

@@ -1,0 +1,1 @@
+"""Showing turns and transcripts, on a terminal and in a pipe."""
