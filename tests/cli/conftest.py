@@ -1,0 +1,77 @@
+import io
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from unittest.mock import patch
+
+import pexpect
+import pytest
+
+from treadle.cli import main
+
+COMMAND = [sys.executable, "-m", "treadle"]
+
+
+@pytest.fixture(autouse=True)
+def _own_process_state(_own_settings, monkeypatch):
+    """A command loads .env and imports the agent, which must not reach the next test."""
+    monkeypatch.setenv("LOGNAME", "ana")
+    monkeypatch.setenv("TZ", "Asia/Shanghai")
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    with patch.dict(os.environ):
+        yield
+    for name in ("shop", "sibling", "mine"):
+        sys.modules.pop(name, None)
+
+
+@pytest.fixture
+def treadle(capsys, monkeypatch):
+    """Run a command in this process, with piped input and output."""
+
+    def run(*args, stdin="", code=0):
+        monkeypatch.setattr(sys, "stdin", io.StringIO(stdin))
+        with pytest.raises(SystemExit) as ended:
+            main(args)
+        printed = capsys.readouterr()
+        assert ended.value.code == code, printed
+        return printed
+
+    return run
+
+
+@pytest.fixture
+def process():
+    """Run a command as a process of its own."""
+
+    def run(*args, stdin=b"", code=0):
+        done = subprocess.run([*COMMAND, *args], input=stdin, capture_output=True)
+        assert done.returncode == code, done
+        return done.stdout.decode(), done.stderr.decode()
+
+    return run
+
+
+@pytest.fixture
+def terminal():
+    """Start a command on a terminal of 80 by 24."""
+    with ExitStack() as children:
+
+        def spawn(*args):
+            env = os.environ | {"TERM": "xterm-256color", "PROMPT_TOOLKIT_NO_CPR": "1"}
+            child = pexpect.spawn(COMMAND[0], [*COMMAND[1:], *args], env=env, encoding="utf-8", timeout=60)
+            child.logfile_read = io.StringIO()
+            return children.enter_context(child)
+
+        yield spawn
+
+
+@pytest.fixture
+def shop(database, standin, tmp_path):
+    """Put shop.py in the working folder. The result lists the effects so far."""
+    shutil.copy(Path(__file__).with_name("shop.py"), tmp_path)
+    effects = tmp_path / "effects.txt"
+    effects.touch()
+    return lambda: effects.read_text("utf-8").splitlines()
