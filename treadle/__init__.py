@@ -8,6 +8,7 @@ if TYPE_CHECKING:
 
     from treadle.agent import Agent
     from treadle.errors import TreadleError
+    from treadle.server import create_app
     from treadle.settings import Limits
     from treadle.state.context import Context
     from treadle.state.schema import AgentState
@@ -27,6 +28,7 @@ __all__ = [
     "ToolRuntime",
     "TreadleError",
     "Turn",
+    "create_app",
     "idempotency_key",
     "tool",
     "transaction",
@@ -44,6 +46,7 @@ _HOMES = {
     "ToolRuntime": "langgraph.prebuilt",
     "TreadleError": "treadle.errors",
     "Turn": "treadle.state.turn",
+    "create_app": "treadle.server",
     "idempotency_key": "treadle.tools.runtime",
     "tool": "treadle.tools.policy",
     "transaction": "treadle.tools.runtime",

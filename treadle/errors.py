@@ -42,6 +42,14 @@ class ThreadBusyError(TreadleError):
     """Other runs held the thread for too long. The message was not accepted: send it again."""
 
 
+class ConflictError(TreadleError):
+    """The request does not fit what is stored, such as an id that is taken."""
+
+
+class LimitError(TreadleError):
+    """The caller has asked for too much, too quickly. It may pass later."""
+
+
 class LeaseLostError(TreadleError):
     """Another run took the thread over, or it was deleted, so this run may write no more."""
 

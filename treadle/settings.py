@@ -55,6 +55,33 @@ class Settings(_Environment):
         return home.expanduser().absolute()
 
 
+class ServiceSettings(_Environment):
+    """How `treadle serve`, `treadle worker` and `create_app` behave."""
+
+    concurrency: PositiveInt = 500
+    """Runs that one worker works on at once."""
+    drain_seconds: PositiveFloat = 15
+    """How long a stopping worker may keep its runs before it hands them over."""
+    event_seconds: PositiveFloat = 60 * 60
+    """How long a finished run's stream can be read again."""
+    thread_ttl_days: PositiveFloat | None = None
+    """Threads that are idle for this long are deleted."""
+
+    open_runs: PositiveInt = 1000
+    """Queued and running runs, for one user."""
+    requests_per_second: PositiveFloat = 500
+    """For one user on one process, with bursts of twice as many."""
+    body_bytes: PositiveInt = 4_000_000
+    heartbeat_seconds: PositiveFloat = 5
+    cors_origins: str = ""
+    """Separated by commas."""
+
+    jwt_secret: SecretStr | None = Field(default=None, min_length=32)
+    jwt_jwks_url: str | None = None
+    jwt_issuer: str | None = None
+    jwt_audience: str | None = None
+
+
 class Limits(_Environment):
     """An agent's budgets. Each is also a setting: `model_steps` is `TREADLE_MODEL_STEPS`."""
 

@@ -11,16 +11,16 @@ import typer
 from dotenv import load_dotenv
 
 from treadle.cli import output
-from treadle.cli.commands import ask, audit, chat, db, demo, doctor, threads, users
+from treadle.cli.commands import ask, audit, chat, db, demo, doctor, keys, knowledge, serve, threads, users
 from treadle.errors import TreadleError
 
 
 def build() -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
     app.callback(context_settings={"help_option_names": ["-h", "--help"]})(_root)
-    for command in (chat.chat, ask.ask, demo.demo, doctor.doctor):
+    for command in (chat.chat, ask.ask, demo.demo, serve.serve, serve.worker, doctor.doctor):
         app.command()(command)
-    for group in (threads.app, users.app, audit.app, db.app):
+    for group in (threads.app, users.app, audit.app, keys.app, knowledge.app, db.app):
         app.add_typer(group)
     return app
 

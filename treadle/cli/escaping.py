@@ -5,16 +5,12 @@ sequence that is split over the pieces of a stream cannot get through.
 """
 
 import json
-import os
 import re
 
 # Controls but tab and newline, the marks that reorder text, line separators, and lone surrogates.
 _ACTIVE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _UNCOMMON = re.compile(r"[^\n -~\u3000-\u9fff]|\u3164")
 _BLANK_LETTERS = "\u115f\u1160\u3164\uffa0"
-_SECRET_NAME = re.compile("(KEY|TOKEN|SECRET|PASSWORD)$")
-_URL_PASSWORD = re.compile(r"(://[^\s:/@]*:)\S+@")
-_PLACEHOLDER = "://USER:PASSWORD@"  # in the message that shows how to write a URL
 
 
 def safe(text: str) -> str:
@@ -34,14 +30,6 @@ def one_line(text: str) -> str:
 def as_json(value: object, *, indent: int | None = None) -> str:
     """JSON that reads back as `value`, with Chinese left legible."""
     return exact(json.dumps(value, ensure_ascii=False, indent=indent))
-
-
-def without_secrets(text: str) -> str:
-    """For an error's message, which other people's code may have worded."""
-    for name, value in os.environ.items():
-        if _SECRET_NAME.search(name) and len(secret := value.strip()) >= 8:
-            text = re.sub(rf"{re.escape(secret)}(?![a-zA-Z])", "***", text)
-    return _URL_PASSWORD.sub(lambda found: found[0] if found[0] == _PLACEHOLDER else f"{found[1]}***@", text)
 
 
 def _visible(character: str) -> bool:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from treadle.agent import Agent
 from treadle.cli import logs
@@ -40,6 +41,14 @@ def load_agent(reference: str | None) -> Agent:
     return found
 
 
+def load_function(reference: str) -> Any:
+    source, _, name = reference.rpartition(":")
+    found = getattr(_import(source), name, None) if source else None
+    if not callable(found):
+        raise ConfigurationError(f"{reference!r} is not a function. Write it as file.py:name or module:name.")
+    return found
+
+
 def _import(source: str) -> ModuleType:
     file = Path(source).expanduser().resolve() if source.endswith(".py") else None
     if file and not file.is_file():
@@ -55,6 +64,8 @@ def _import(source: str) -> ModuleType:
 
 
 def _run_file(file: Path) -> ModuleType:
+    if getattr(sys.modules.get(file.stem), "__file__", None) == str(file):
+        return sys.modules[file.stem]
     # Under its own name where that is free: its siblings may import it, and stored state names its classes.
     name = file.stem if file.stem not in sys.modules and file.stem.isidentifier() else "_treadle_agent"
     spec = importlib.util.spec_from_file_location(name, file)

@@ -10,7 +10,8 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from treadle.cli.escaping import as_json, one_line, safe, without_secrets
+from treadle.cli.escaping import as_json, one_line, safe
+from treadle.masking import without_secrets
 
 _GAP = 2
 _NARROWEST_TEXT = 20

@@ -11,9 +11,10 @@ from langgraph.types import StateSnapshot
 
 from treadle.errors import InvalidAnswerError, InvalidInputError
 from treadle.graph.calls import approvals
-from treadle.graph.run import Run
+from treadle.state.context import Context
 from treadle.state.values import check_json
 from treadle.tools.signature import InvalidArgumentsError
+from treadle.tools.toolbox import Toolbox
 
 _INTERRUPT_ID = re.compile("[0-9a-f]{32}")
 
@@ -38,12 +39,14 @@ def bind(resume: Any, snapshot: StateSnapshot) -> dict[str, Any]:
     return {snapshot.interrupts[0].id: resume}
 
 
-def accept(run: Run, resume: Any, snapshot: StateSnapshot, store: BaseStore | None) -> dict[str, Any]:
-    """The answers by interrupt id, every one valid. Those to approvals are noted in `run`."""
+def accept(
+    resume: Any, snapshot: StateSnapshot, toolbox: Toolbox, context: Context, store: BaseStore | None
+) -> dict[str, Any]:
+    """The answers by interrupt id, every one valid."""
 
     def check_args(name: str, args: dict[str, Any]) -> None:
-        if signature := run.toolbox.get(name):
-            runtime = ToolRuntime(snapshot.values, run.context, snapshot.config, lambda _: None, "edit", store)
+        if signature := toolbox.get(name):
+            runtime = ToolRuntime(snapshot.values, context, snapshot.config, lambda _: None, "edit", store)
             try:
                 check_json(args)
                 signature.parse(signature.without_injected(args), runtime)
@@ -58,7 +61,6 @@ def accept(run: Run, resume: Any, snapshot: StateSnapshot, store: BaseStore | No
         if isinstance(resume, Shorthand):
             answer = approvals.spell_out(answer, interrupts[key])
         accepted[key] = approvals.check(answer, interrupts[key], check_args)
-    run.decisions = {key: answer["decisions"][0] for key, answer in accepted.items() if key in run.asked}
     return accepted
 
 

@@ -18,6 +18,10 @@ class Chunks:
         self.options = options | {"stream_mode": self._modes}
         """For `astream`: with a list of modes, every chunk says which it is."""
 
+    def is_pause(self, chunk: Any) -> bool:
+        data = chunk["data"] if self._parts else chunk[-1]
+        return isinstance(data, dict) and "__interrupt__" in data
+
     def pass_on(self, chunk: Any) -> None:
         mode, data = (chunk["type"], chunk["data"]) if self._parts else chunk[-2:]
         if mode == "messages" and self._is_aside(data[1]):

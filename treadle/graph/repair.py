@@ -34,11 +34,17 @@ async def closing(run: Run, graph: Graph, config: RunnableConfig, saved: Checkpo
         applied = {message.id for message in messages}
         update["messages"] = [message for message in accepted["messages"] if message.id not in applied]
         messages = [*messages, *update["messages"]]
+    return await with_results(run, update, snapshot, messages)
 
+
+async def with_results(
+    run: Run, update: dict[str, Any], snapshot: StateSnapshot, messages: list[AnyMessage], *, record: bool = True
+) -> dict[str, Any]:
+    """`update`, with a result for each open call. Unless `record`, the ledger is only read."""
     reply, _ = last_reply(messages)
     waiting = {question.value["call_id"]: question for question in approvals.asked(snapshot).values()}
     for call in unanswered_calls(messages):
-        output = await _result(run, reply.id if reply else None, call, waiting.get(call["id"]))
+        output = await _result(run, reply.id if reply else None, call, waiting.get(call["id"]), record)
         for changes in output.updates:
             update |= {key: value for key, value in changes.items() if key != "messages"}
         update["messages"].append(output.message)
@@ -58,7 +64,7 @@ async def _keeping_finished(graph: Graph, config: RunnableConfig, saved: Checkpo
     return snapshot
 
 
-async def _result(run: Run, message_id: str | None, call: ToolCall, question: Any) -> Output:
+async def _result(run: Run, message_id: str | None, call: ToolCall, question: Any, record: bool) -> Output:
     claim = run.claim(message_id, call)
     if entry := await audit.find(run.database, claim.key):
         output = results.recorded(call, entry)
@@ -67,7 +73,8 @@ async def _result(run: Run, message_id: str | None, call: ToolCall, question: An
         return output
     if question:
         outcome: audit.Outcome = "expired" if approvals.expired(question) else "declined"
-        await claim.refuse(run.database, outcome)
+        if record:
+            await claim.refuse(run.database, outcome)
         return Output(results.not_run(call, outcome))
     if (signature := run.toolbox.get(call["name"])) and signature.policy.effect:
         return Output(error_result(call, "Not run: the turn was interrupted first. It took no effect."))

@@ -9,6 +9,7 @@ from uuid import NAMESPACE_URL, uuid5
 
 from langgraph.types import Interrupt
 
+from treadle import loops
 from treadle.errors import ModelError
 from treadle.events import Event
 from treadle.settings import Limits
@@ -27,8 +28,8 @@ class Run:
     limits: Limits
     context: Context
     lease: Lease
-    tool_loop: asyncio.AbstractEventLoop
-    listener: Callable[[Event], None] | None
+    tool_loop: asyncio.AbstractEventLoop = field(default_factory=loops.tool_loop)
+    listener: Callable[[Event], None] | None = None
 
     asked: dict[str, Interrupt] = field(default_factory=dict)
     """What was pending when the run began, by interrupt id."""

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -42,6 +42,10 @@ class Request:
     options: dict[str, Any] = field(default_factory=dict)
     """The other arguments of LangGraph's `astream`."""
     listener: Callable[[Event], None] | None = None
+    may_begin: bool = True
+    """Whether a message begins its thread, if there is none."""
+    revise: Callable[[Run, Graph, Any, RunnableConfig], Awaitable[tuple[Any, RunnableConfig]]] | None = None
+    """A last word on the input and the config, once the thread is held."""
 
 
 class Runner:
@@ -61,8 +65,17 @@ class Runner:
 
     async def update(self, graph: Graph, config: RunnableConfig, supersteps: Any) -> RunnableConfig:
         """The operator's `update_state`. It waits its turn like a run."""
-        async with self._leases.hold(config["configurable"]["thread_id"], None, title="") as lease:
+        async with self._leases.hold(config["configurable"]["thread_id"], None, title="", begin=True) as lease:
             return await self._stock(graph, lease).abulk_update_state(config, supersteps)
+
+    @contextlib.asynccontextmanager
+    async def holding(
+        self, graph: Graph, thread_id: str, context: Context, *, title: str = "", begin: bool = False
+    ) -> AsyncIterator[tuple[Run, Graph]]:
+        """Hold a user's thread, with the graph as plain LangGraph that may write to it. Main loop only."""
+        async with self._leases.hold(thread_id, context.user_id, title=title, begin=begin) as lease:
+            run = Run(self.database, self.toolbox, self.limits, context, lease)
+            yield run, self._stock(graph, lease, context)
 
     async def close(self) -> None:
         for task in self._running:
@@ -88,33 +101,47 @@ class Runner:
             given = replace(given, resume=answers.bind(given.resume, snapshot))
 
         chunks = Chunks(request.options, graph.stream_mode, thread_id, emit)
-        title = admission.title(given) if isinstance(given, dict) else None
-        async with self._leases.hold(thread_id, context.user_id, title=title) as lease:
-            run = Run(self.database, self.toolbox, self.limits, context, lease, request.tool_loop, request.listener)
+        title = admission.title(given) if isinstance(given, dict) else ""
+        begin = isinstance(given, dict) and request.may_begin
+        async with self.holding(graph, thread_id, context, title=title, begin=begin) as (run, stock):
+            run.tool_loop, run.listener = request.tool_loop, request.listener
             current_run.set(run)
-            stock = self._stock(graph, lease, context)
-            try:
-                given, config = await _prepare(run, stock, given, request.config)
-                # Anything less than "sync" can repeat an effect, or lose the turn, after a crash.
-                options: Any = chunks.options | {"context": context, "durability": "sync"}
-                stream: Any = stock.astream(given, config, **options)
-                async with contextlib.aclosing(stream):
-                    async for chunk in stream:
-                        chunks.pass_on(chunk)
-            finally:
-                if run.usage.total_tokens:
-                    with contextlib.suppress(DatabaseError):
-                        await lease.finish(usage.add(self.database, context.user_id, run.usage))
-        if run.refusal:
-            raise run.refusal
+            config = request.config
+            if request.revise:
+                given, config = await request.revise(run, stock, given, config)
+            await _play(run, stock, *await _prepare(run, stock, given, config), chunks)
         # Only now, when the pause is stored and the thread is free, may a listener act on it.
         for pause in run.pauses:
             chunks.add_custom(approvals.announcement(pause))
         return run.usage
 
 
+async def _play(run: Run, graph: Graph, given: Any, config: RunnableConfig, chunks: Chunks) -> None:
+    # Anything less than "sync" can repeat an effect, or lose the turn, after a crash.
+    options: Any = chunks.options | {"context": run.context, "durability": "sync"}
+    run.lease.status = "idle"
+    try:
+        stream: Any = graph.astream(given, config, **options)
+        async with contextlib.aclosing(stream):
+            async for chunk in stream:
+                if chunks.is_pause(chunk):  # its reader may answer at once, so it must be stored first
+                    await asyncio.sleep(0)
+                    await run.lease.settled()
+                chunks.pass_on(chunk)
+        if run.refusal:
+            raise run.refusal
+    except Exception:
+        run.lease.status = "error"
+        raise
+    finally:
+        if run.usage.total_tokens:
+            with contextlib.suppress(DatabaseError):
+                await run.lease.finish(usage.add(run.database, run.context.user_id, run.usage))
+
+
 async def _prepare(run: Run, graph: Graph, given: Any, config: RunnableConfig) -> tuple[Any, RunnableConfig]:
-    saved, config = await _starting_point(graph, config)
+    saved, config = await starting_point(graph, config)
+    run.lease.checkpoint_id = saved.checkpoint["id"] if saved else None
     unfinished = saved if saved and private.is_unfinished(saved, graph.trigger_to_nodes) else None
 
     if isinstance(given, dict):
@@ -130,27 +157,28 @@ async def _prepare(run: Run, graph: Graph, given: Any, config: RunnableConfig) -
             closing = await repair.closing(run, graph, config, unfinished)
             config = {**config, **await graph.aupdate_state(config, closing, as_node="tools")}
             await graph.aupdate_state(config, None, as_node=END)
-        return None, _latest(config)
+        return None, latest_of(config)
     snapshot = await graph.aget_state(config)
     run.asked = approvals.asked(snapshot)
     if given and given.resume is not None:
-        given = replace(given, resume=answers.accept(run, given.resume, snapshot, graph.store))
+        given = replace(given, resume=answers.accept(given.resume, snapshot, run.toolbox, run.context, graph.store))
+        run.decisions = {key: answer["decisions"][0] for key, answer in given.resume.items() if key in run.asked}
     return given, config
 
 
-async def _starting_point(graph: Graph, config: RunnableConfig) -> tuple[CheckpointTuple | None, RunnableConfig]:
+async def starting_point(graph: Graph, config: RunnableConfig) -> tuple[CheckpointTuple | None, RunnableConfig]:
     saver: Any = graph.checkpointer
-    latest = await saver.aget_tuple(_latest(config))
+    latest = await saver.aget_tuple(latest_of(config))
     named = config["configurable"].get("checkpoint_id")
     if not named or (latest and latest.checkpoint["id"] == named):
-        return latest, _latest(config)  # naming it would make LangGraph store every message again
+        return latest, latest_of(config)  # naming it would make LangGraph store every message again
     if saved := await saver.aget_tuple(config):
         return saved, config
     # LangGraph would begin from nothing, and the thread's history would be out of reach.
     raise NotFoundError(f"The thread has no checkpoint {named!r}.")
 
 
-def _latest(config: RunnableConfig) -> RunnableConfig:
+def latest_of(config: RunnableConfig) -> RunnableConfig:
     return {
         **config,
         "configurable": {k: v for k, v in config["configurable"].items() if k != "checkpoint_id"},

@@ -4,6 +4,7 @@ import asyncio
 import time
 import weakref
 from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import psycopg
@@ -21,7 +22,9 @@ from treadle.store.migrate import migrate
 T = TypeVar("T")
 Work = Callable[[Connection], Awaitable[T]]
 
-OUTAGE_SECONDS = 15.0
+PATIENCE = ContextVar("treadle_patience", default=15.0)
+"""Seconds to wait out an outage. A request waits less than this, and a durable run for ever."""
+
 _BUSY_SECONDS = 60.0
 _LEASE_LOST = "TR001"
 
@@ -45,6 +48,8 @@ class _Pool(AsyncConnectionPool[Connection]):
 
     async def _connected(self, connection: Connection) -> None:
         await use_schema(connection)
+        # So that a process which is paused in mid-transaction does not keep its locks.
+        await connection.execute("SET idle_in_transaction_session_timeout = '5s'")
         self.down = False
 
     async def reconnect_failed(self) -> None:
@@ -67,11 +72,12 @@ class Database:
         self.migrated: list[str] = []
         """The migrations that opening this database applied."""
 
-    async def run(self, work: Work[T], *, patience: float = OUTAGE_SECONDS) -> T:
+    async def run(self, work: Work[T], *, patience: float | None = None) -> T:
         """Do `work` on a pooled connection. It is done again if the connection breaks, so it must allow that."""
         if not loops.on_main_loop():
             return await loops.acall(self.run(work, patience=patience))
         started = time.monotonic()
+        patience = PATIENCE.get() if patience is None else patience
         while True:
             pool = self._pool or await self._open()
             connection = None
@@ -105,9 +111,7 @@ class Database:
 
         return loops.in_thread(lambda: asyncio.run(apart())).result()
 
-    async def fetch(
-        self, query: str, params: Params | None = None, *, patience: float = OUTAGE_SECONDS
-    ) -> list[DictRow]:
+    async def fetch(self, query: str, params: Params | None = None, *, patience: float | None = None) -> list[DictRow]:
         """Run one statement, and return its rows if it has any."""
 
         async def work(connection: Connection) -> list[DictRow]:

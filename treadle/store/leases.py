@@ -19,7 +19,7 @@ T = TypeVar("T")
 _TAKE = """
 UPDATE threads SET
     lease = %(token)s, lease_until = now() + make_interval(secs => %(seconds)s), updated_at = now(),
-    user_id = coalesce(user_id, %(user)s), title = coalesce(nullif(title, ''), %(title)s, '')
+    user_id = coalesce(user_id, %(user)s), title = coalesce(nullif(title, ''), %(title)s)
 WHERE id = (
     SELECT id FROM threads
     WHERE id = %(thread)s AND coalesce(user_id = %(user)s, true)
@@ -48,6 +48,10 @@ class Lease:
 
     thread_id: str
     token: int = field(default_factory=lambda: secrets.randbits(63))
+    status: str | None = None
+    """How the holder leaves the thread: idle, interrupted or error."""
+    checkpoint_id: str | None = None
+    """The last one that the holder wrote, or began from."""
     _writes: set[asyncio.Task[Any]] = field(default_factory=set)
 
     async def finish(self, write: Coroutine[Any, Any, T]) -> T:
@@ -55,7 +59,13 @@ class Lease:
         task = asyncio.create_task(write)
         self._writes.add(task)
         task.add_done_callback(self._writes.discard)
+        task.add_done_callback(lambda done: done.cancelled() or done.exception())  # unread after a cancel
         return await asyncio.shield(task)
+
+    async def settled(self) -> None:
+        """Wait for the writes in flight."""
+        if self._writes:
+            await asyncio.wait(self._writes)
 
 
 class Leases:
@@ -69,10 +79,10 @@ class Leases:
         self._heartbeat: asyncio.Task[None] | None = None
 
     @contextlib.asynccontextmanager
-    async def hold(self, thread_id: str, user_id: str | None, *, title: str | None) -> AsyncIterator[Lease]:
+    async def hold(self, thread_id: str, user_id: str | None, *, title: str, begin: bool) -> AsyncIterator[Lease]:
         """Wait for the thread, and hold it. The block is cancelled if the lease is lost.
 
-        With no `user_id` the caller is the operator. With no `title` the thread must exist already.
+        With no `user_id` the caller is the operator. Unless `begin`, the thread must exist already.
         """
         lease = Lease(thread_id)
         # Runs in this process queue here, in order. A stranger has a queue apart, and so is refused at once.
@@ -82,7 +92,7 @@ class Leases:
                 async with asyncio.timeout(self._limits.wait_seconds):
                     await stack.enter_async_context(queue)
                     stack.push_async_callback(lambda: asyncio.shield(self._release(lease)))
-                    while not await self._take(lease, user_id, title):
+                    while not await self._take(lease, user_id, title, begin):
                         await asyncio.sleep(random.uniform(0.02, 0.15))
             except TimeoutError:
                 raise ThreadBusyError(
@@ -97,7 +107,7 @@ class Leases:
                     raise lease_lost() from None
                 raise
 
-    async def _take(self, lease: Lease, user_id: str | None, title: str | None) -> bool:
+    async def _take(self, lease: Lease, user_id: str | None, title: str, begin: bool) -> bool:
         params = {
             "thread": lease.thread_id,
             "user": user_id,
@@ -107,14 +117,14 @@ class Leases:
         }
         if await lease.finish(self._database.fetch(_TAKE, params)):
             return True
-        begun = [] if title is None else await lease.finish(self._database.fetch(_BEGIN, params))
+        begun = await lease.finish(self._database.fetch(_BEGIN, params)) if begin else []
         if begun:
             return True
         rows = await self._database.fetch(
             "SELECT user_id, lease, lease_until < now() AS expired FROM threads WHERE id = %s",
             [lease.thread_id],
         )
-        if not rows and title is not None:
+        if not rows and begin:
             return False  # deleted just now: begin it on the next try
         if not rows or (user_id is not None and rows[0]["user_id"] not in (user_id, None)):
             raise ThreadNotFoundError(lease.thread_id)
@@ -123,11 +133,11 @@ class Leases:
         return False
 
     async def _release(self, lease: Lease) -> None:
-        await asyncio.gather(*lease._writes, return_exceptions=True)
+        await lease.settled()
         with contextlib.suppress(DatabaseError):  # it will expire
             await self._database.fetch(
-                "UPDATE threads SET lease = NULL, lease_until = NULL WHERE lease = %s",
-                [lease.token],
+                "UPDATE threads SET lease = NULL, lease_until = NULL, status = coalesce(%s, status) WHERE lease = %s",
+                [lease.status, lease.token],
                 patience=1,
             )
 

@@ -1,6 +1,7 @@
 """Bring the `treadle` schema up to date, safely when several processes start together."""
 
 import asyncio
+from importlib.metadata import distribution
 from importlib.resources import files
 
 import psycopg
@@ -23,6 +24,9 @@ async def migrate(connection: Connection) -> list[str]:
         for script in (files("treadle.store") / "migrations").iterdir()
         if script.name.endswith(".sql")
     }
+    # Its whole schema, as pinned. A release that raises the pin must copy this one, and add its migrations.
+    queue = distribution("procrastinate").locate_file("procrastinate/sql/schema.sql")
+    scripts["0002_procrastinate"] = queue.read_bytes().decode()
     try:
         # The common start takes no lock, and needs no right to create anything.
         if not await _missing(connection, set(scripts)):

@@ -56,11 +56,16 @@ class Saver(BasePostgresSaver):
         return await self._database.run(lambda c: self._on(c).aget_delta_channel_history(**options))
 
     async def aput(self, *args: Any, **options: Any) -> RunnableConfig:
-        return await self._write(lambda connection: self._on(connection).aput(*args, **options))
+        stored = await self._write(lambda connection: self._on(connection).aput(*args, **options))
+        if self._lease and not stored["configurable"]["checkpoint_ns"]:
+            self._lease.checkpoint_id = stored["configurable"]["checkpoint_id"]
+        return stored
 
     async def aput_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
+        if self._lease and any(channel == "__interrupt__" for channel, _ in writes):
+            self._lease.status = "interrupted"
         await self._write(lambda c: self._on(c).aput_writes(config, writes, task_id, task_path))
 
     async def adelete_thread(self, thread_id: str) -> None:

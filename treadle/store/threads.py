@@ -36,17 +36,20 @@ async def get(database: Database, thread_id: str, user_id: str) -> ThreadInfo:
 
 
 async def of_user(database: Database, user_id: str, limit: int | None, offset: int = 0) -> list[ThreadInfo]:
-    """The user's threads, the most recently used first."""
+    """The user's threads, the most recently used first. With no limit, the temporary ones too."""
     rows = await database.fetch(
-        f"{_SELECT} WHERE user_id = %s ORDER BY updated_at DESC, id LIMIT %s OFFSET %s",
-        [user_id, limit, offset],
+        f"{_SELECT} WHERE user_id = %s AND (%s OR NOT temporary) ORDER BY updated_at DESC, id LIMIT %s OFFSET %s",
+        [user_id, limit is None, limit, offset],
     )
     return [ThreadInfo(**row) for row in rows]
 
 
-async def delete(database: Database, thread_ids: list[str], user_id: str | None = None) -> None:
-    """Remove the threads, all but their audit, and stop their runs. With `user_id`, only that user's."""
-    mine = "id = ANY(%s) AND coalesce(user_id = %s, true)"
+async def delete(database: Database, thread_ids: list[str], user_id: str | None = None, *, where: str = "true") -> None:
+    """Remove the threads, all but their audit, and stop their runs. With `user_id`, only that user's.
+
+    `where` is SQL of our own, which a thread must still match at the moment that it is deleted.
+    """
+    mine = f"id = ANY(%s) AND coalesce(user_id = %s, true) AND {where}"
     held = await database.fetch(f"SELECT lease FROM threads WHERE {mine} AND lease IS NOT NULL", [thread_ids, user_id])
     if held:
         await evict(database, [row["lease"] for row in held])

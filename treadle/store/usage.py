@@ -1,6 +1,7 @@
 """Tokens spent, by user and UTC day."""
 
 from dataclasses import asdict
+from typing import Any
 
 from treadle.state.turn import Usage
 from treadle.store.database import Database
@@ -28,3 +29,12 @@ async def today(database: Database, user_id: str) -> Usage:
         [user_id],
     )
     return Usage(**rows[0]) if rows else Usage()
+
+
+async def by_day(database: Database, user_id: str, days: int) -> list[dict[str, Any]]:
+    """The last `days` days on which the user spent anything, the oldest first."""
+    return await database.fetch(
+        "SELECT day, input_tokens, output_tokens, cached_tokens FROM usage"
+        f" WHERE user_id = %s AND day > {_TODAY} - %s::integer ORDER BY day",
+        [user_id, days],
+    )

@@ -6,8 +6,9 @@ import typer
 from rich.text import Text
 
 from treadle.cli import output
-from treadle.cli.escaping import safe, without_secrets
+from treadle.cli.escaping import safe
 from treadle.errors import TreadleError
+from treadle.masking import without_secrets
 
 _STYLES = {"ok": "green", "FAIL": "bold red", "skip": "dim"}
 

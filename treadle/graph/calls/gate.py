@@ -72,6 +72,7 @@ def _equipped(run: Run, request: ToolCallRequest, key: str) -> ToolCallRequest:
 
     def write(data: Any) -> None:
         to_stream(data)
+        runtime.emit_output_delta(data)  # in the "tools" mode, it carries the call's id
         run.tell(Progress(str(call["id"]), call["name"], data))
 
     config = private.with_stream_writer(runtime.config, write)

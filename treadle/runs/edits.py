@@ -1,0 +1,63 @@
+"""What a user may do to their own thread without a run: set its state, or copy it. Main loop only."""
+
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.graph import END, START
+
+from treadle.errors import ConflictError
+from treadle.graph import private, repair
+from treadle.graph.compiled import AgentGraph
+from treadle.graph.model.step import VIEW
+from treadle.graph.run import Run
+from treadle.graph.runner import starting_point
+from treadle.runs import resumption
+from treadle.state.context import Context
+from treadle.state.messages import new_id
+from treadle.store import directory
+from treadle.store.directory import Listing
+from treadle.store.leases import Lease
+
+
+async def update_state(agent: AgentGraph, config: RunnableConfig, caller: Context, values: dict[str, Any]) -> Any:
+    """Apply `values`, and return the new checkpoint's config. With messages, a run with no input answers them."""
+    thread_id = config["configurable"]["thread_id"]
+    if (await directory.get(agent.runner.database, thread_id, caller.user_id)).status == "busy":
+        raise ConflictError(f"Thread {thread_id!r} has a run open. Wait for it, or cancel it, first.")
+    async with agent.runner.holding(agent, thread_id, caller) as (run, graph):
+        saved, config = await starting_point(graph, config)
+        update: dict[str, Any] = {"messages": []}
+        if saved and private.is_unfinished(saved, graph.trigger_to_nodes):
+            is_branch = "checkpoint_id" in config["configurable"]
+            if not (values.get("messages") or is_branch) and (await graph.aget_state(config)).interrupts:
+                raise ConflictError("A call is pending, and an update would decline it. Answer it first.")
+            update = await repair.closing(run, graph, config, saved)
+        added = await resumption.harmless(graph, config, values.get("messages", []))
+        update = update | values | {"messages": [*update["messages"], *added]}
+        run.lease.status = "idle"
+        return await graph.aupdate_state(config, update, as_node=START if added else "model")
+
+
+async def copy(agent: AgentGraph, source: Listing, caller: Context) -> Listing:
+    """A new thread with the source's state as it stands, and its pending calls declined.
+
+    Earlier checkpoints are not copied: from those, an effect could run again under the new thread's keys.
+    """
+    runner = agent.runner
+    config: RunnableConfig = {"configurable": {"thread_id": source.id}}
+    snapshot = await agent.aget_state(config)
+    saved, _ = await starting_point(agent, snapshot.config)
+    await directory.get(runner.database, source.id, caller.user_id)  # it is still the caller's
+    made = await directory.create(runner.database, new_id(), caller.user_id, source.metadata, None, source.title)
+    assert made, "a new id is never taken"
+    if saved:
+        reading = Run(runner.database, runner.toolbox, runner.limits, caller, Lease(source.id))
+        messages = snapshot.values.get("messages", [])
+        closing = await repair.with_results(reading, {"messages": []}, snapshot, messages, record=False)
+        view = {key: value for key, value in saved.checkpoint["channel_values"].items() if key == VIEW}
+        values = snapshot.values | view | {"messages": [*messages, *closing["messages"]]}
+        async with runner.holding(agent, made.id, caller) as (_, graph):
+            config = {"configurable": {"thread_id": made.id}}
+            await graph.aupdate_state(config, values, as_node="model")
+            await graph.aupdate_state(config, None, as_node=END)
+    return made

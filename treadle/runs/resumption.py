@@ -1,0 +1,101 @@
+"""What a run has already done to its thread: going on from there, or undoing it."""
+
+from dataclasses import replace
+from typing import Any
+
+from langchain_core.messages import AnyMessage, HumanMessage
+from langchain_core.runnables import RunnableConfig
+from langgraph.types import Command
+
+from treadle.graph.build import Graph
+from treadle.graph.run import Run
+from treadle.graph.runner import latest_of
+from treadle.runs.records import Record
+from treadle.state.messages import new_id
+from treadle.store import audit
+from treadle.store.connection import Connection
+
+NAMED_BY_CLIENT = "named_by_client"
+"""Marks a message whose id must be checked against the thread."""
+
+# A repair that closes the turn before carries the run's id too, and is no part of the run.
+_ITS_OWN = "metadata->>'run_id' = %(run)s AND metadata->>'source' <> 'update'"
+
+
+class SupersededError(Exception):
+    """Between two attempts, a caller outside the queue went on with the thread."""
+
+
+async def progress(run: Run, record: Record) -> tuple[bool, bool]:
+    """Whether the run has stored a checkpoint, and whether the thread's last one is its."""
+    [row] = await run.database.fetch(
+        f"""
+        SELECT max(checkpoint_id) FILTER (WHERE {_ITS_OWN}) AS its, max(checkpoint_id) AS last
+        FROM checkpoints WHERE thread_id = %(thread)s AND checkpoint_ns = ''
+        """,
+        {"thread": record.thread_id, "run": str(record.id)},
+    )
+    return row["its"] is not None, row["its"] is not None and row["its"] == row["last"]
+
+
+async def remainder(run: Run, graph: Graph, record: Record, given: Any, config: RunnableConfig) -> Any:
+    """The input and config that finish what an earlier attempt began."""
+    begun, is_last = await progress(run, record)
+    if begun and not is_last:
+        raise SupersededError
+    if begun:
+        return None, latest_of(config)
+    if isinstance(given, Command) and given.resume:
+        # A call may have finished with no checkpoint after it yet, and then its answer is spent.
+        pending = {interrupt.id for interrupt in (await graph.aget_state(config)).interrupts}
+        unspent = {key: answer for key, answer in given.resume.items() if key in pending}
+        return (replace(given, resume=unspent), config) if unspent else (None, latest_of(config))
+    return given, config
+
+
+async def harmless(graph: Graph, config: RunnableConfig, messages: list[AnyMessage]) -> list[AnyMessage]:
+    """A message replaces the one of its id, and a client may do that to its own messages only."""
+    if not any(message.response_metadata.get(NAMED_BY_CLIENT) for message in messages):
+        return messages
+    history = (await graph.aget_state(config)).values.get("messages", ())
+    taken = {message.id for message in history if not isinstance(message, HumanMessage)}
+    return [
+        message.model_copy(update={"id": new_id() if message.id in taken else message.id, "response_metadata": {}})
+        for message in messages
+    ]
+
+
+async def roll_back(run: Run, record: Record) -> bool:
+    """Remove the run's checkpoints. False, and nothing is removed, if that would hide an effect."""
+    begun, is_last = await progress(run, record)
+    entries = await audit.search(run.database, user_id=record.user_id, thread_id=record.thread_id)
+    since = [entry for entry in entries if record.started_at and entry.started_at >= record.started_at]
+    if (begun and not is_last) or any(entry.outcome in ("succeeded", "unknown", "running") for entry in since):
+        return False
+
+    async def work(connection: Connection) -> None:
+        params = {"thread": record.thread_id, "run": str(record.id), "lease": run.lease.token}
+        async with connection.transaction():
+            await connection.execute("SELECT hold_lease(%(lease)s)", params)
+            await connection.execute(
+                f"""
+                WITH gone AS (
+                    DELETE FROM checkpoints WHERE thread_id = %(thread)s AND {_ITS_OWN} RETURNING checkpoint_id
+                )
+                DELETE FROM checkpoint_writes WHERE thread_id = %(thread)s AND checkpoint_id IN (TABLE gone)
+                """,
+                params,
+            )
+            await connection.execute(
+                """
+                DELETE FROM checkpoint_blobs WHERE thread_id = %(thread)s AND (channel, version) NOT IN (
+                    SELECT key, value FROM checkpoints, jsonb_each_text(checkpoint->'channel_versions')
+                    WHERE thread_id = %(thread)s
+                )
+                """,
+                params,
+            )
+
+    if begun:
+        await run.lease.finish(run.database.run(work))
+    return True

@@ -1,0 +1,32 @@
+"""Logs as JSON lines on stderr."""
+
+import json
+import logging
+from datetime import UTC, datetime
+
+from treadle.masking import without_secrets
+from treadle.runs.attempt import current_record
+
+
+class _JsonLines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": without_secrets(record.getMessage()),
+        }
+        if run := current_record.get():
+            line |= {"run_id": str(run.id), "thread_id": run.thread_id, "user_id": run.user_id}
+        if record.exc_info:
+            line["exception"] = without_secrets(self.formatException(record.exc_info))
+        return json.dumps(line | getattr(record, "fields", {}), default=str)
+
+
+def configure() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_JsonLines())
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.captureWarnings(True)
+    logging.getLogger("treadle").setLevel(logging.INFO)
+    logging.getLogger("psycopg").setLevel(logging.ERROR)  # in an outage it repeats itself many times a second
