@@ -1,0 +1,100 @@
+"""One request to a JSON service, bounded in time and size, with failures that the model can act on."""
+
+import asyncio
+from collections.abc import Coroutine, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import httpx2
+from langchain_core.tools import ToolException
+from pydantic import AliasChoices, AliasPath, BaseModel, Field, ValidationError
+
+from treadle import loops
+
+T = TypeVar("T")
+Reply = TypeVar("Reply", bound=BaseModel)
+
+SECONDS = 20.0
+MAX_BYTES = 2_000_000
+
+_LATER = "This is an outage, not an empty answer. Try once more, or tell the user."
+
+
+class _Refusal(BaseModel):
+    reason: str = Field(validation_alias=AliasChoices("reason", AliasPath("error", "message"), "error"))
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """Its errors name the service, and never its address or a header, which may hold a secret."""
+
+    service: str
+    url: str = field(repr=False)
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    remedies: Mapping[int, str] = field(default_factory=dict)
+    """What the operator has to do about an HTTP status."""
+
+    async def get(self, reply: type[Reply], **params: str | float) -> Reply:
+        return await self._ask(reply, "GET", params=params)
+
+    async def post(self, reply: type[Reply], **body: object) -> Reply:
+        return await self._ask(reply, "POST", json=body)
+
+    async def _ask(self, reply: type[Reply], method: str, **request: Any) -> Reply:
+        try:
+            # One deadline for it all: the client's own starts again with every byte.
+            async with asyncio.timeout(SECONDS):
+                status, body = await self._exchange(method, request)
+        except TimeoutError:
+            raise ToolException(f"{self.service} did not answer within {SECONDS:g} s. {_LATER}") from None
+        except (httpx2.InvalidURL, httpx2.UnsupportedProtocol, httpx2.LocalProtocolError, UnicodeError):
+            raise ToolException(f"{self.service}'s address or key is malformed. The operator has to mend it.") from None
+        except httpx2.HTTPError as error:
+            raise ToolException(f"{self.service} could not be reached ({type(error).__name__}). {_LATER}") from None
+        if status != 200:
+            raise ToolException(f"{self.service} answered HTTP {status}. {self._advice(status, body)}")
+        try:
+            return reply.model_validate_json(body)
+        except ValidationError:
+            raise ToolException(f"{self.service} sent a reply that cannot be read. {_LATER}") from None
+
+    async def _exchange(self, method: str, request: dict[str, Any]) -> tuple[int, bytes]:
+        url = httpx2.URL(self.url)
+        # The client logs each address, so a password is moved out of it.
+        auth = (url.username, url.password) if url.userinfo else None
+        body = bytearray()
+        # A client for each request, since one belongs to an event loop and callers bring their own.
+        async with (
+            httpx2.AsyncClient(auth=auth, headers=self.headers, timeout=None) as client,
+            client.stream(method, url.copy_with(userinfo=b""), **request) as response,
+        ):
+            async for piece in response.aiter_bytes():
+                body += piece
+                if len(body) > MAX_BYTES:
+                    raise ToolException(f"{self.service} sent more than {MAX_BYTES:,} bytes. {_LATER}")
+        return response.status_code, bytes(body)
+
+    def _advice(self, status: int, body: bytes) -> str:
+        if status in self.remedies:
+            return f"Trying again will not help: the operator has to {self.remedies[status]}."
+        if status == 429:
+            return "It is limiting requests. Do not try again now: tell the user."
+        if status >= 500:
+            return _LATER
+        if status in (400, 422):
+            return f"It refused the request: {self._reason(body)}"
+        return "Trying again will not help: the operator has to check its address and key."
+
+    def _reason(self, body: bytes) -> str:
+        try:
+            reason = _Refusal.model_validate_json(body).reason
+        except ValidationError:
+            return "it gave no reason."
+        for value in self.headers.values():
+            reason = reason.replace(value.removeprefix("Bearer "), "***")
+        return reason[:300]
+
+
+def wait_for(work: Coroutine[Any, Any, T]) -> T:
+    """Run requests for a sync caller, in a thread of their own since the caller's may be running a loop."""
+    return loops.in_thread(lambda: asyncio.run(work)).result()

@@ -1,0 +1,1 @@
+"""`send_email`, over SMTP."""

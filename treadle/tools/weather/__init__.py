@@ -1,0 +1,1 @@
+"""`get_weather`, on Open-Meteo."""

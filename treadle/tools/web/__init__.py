@@ -1,0 +1,1 @@
+"""`search_web`, on SearXNG or DeepSeek."""
