@@ -11,6 +11,7 @@ from treadle.cli.storage import open_database, public_url
 from treadle.graph.model import failures
 from treadle.graph.model.providers import ModelSource
 from treadle.settings import Limits, Settings
+from treadle.tools.services import tools_off
 
 MODEL_SECONDS = 15.0
 
@@ -18,7 +19,8 @@ MODEL_SECONDS = 15.0
 def _settings() -> str:
     settings = Settings()
     Limits()
-    return f"Valid. TREADLE_HOME is {settings.home}"
+    off = "".join(f". {name} is off: {remedy}" for name, remedy in tools_off().items())
+    return f"Valid. TREADLE_HOME is {settings.home}{off}"
 
 
 def _key() -> str:
