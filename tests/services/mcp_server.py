@@ -1,0 +1,52 @@
+"""A real MCP server, on the official SDK: over stdio when run as a script, or as an HTTP application."""
+
+import asyncio
+import os
+import signal
+from pathlib import Path
+
+from mcp.server.mcpserver import Image, MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import ToolAnnotations
+
+READ_ONLY = ToolAnnotations(read_only_hint=True)
+
+
+def build():
+    server = MCPServer("notes", log_level="CRITICAL")
+
+    @server.tool(annotations=READ_ONLY)
+    def calculate(a: int, b: int) -> int:
+        """Add two numbers."""
+        return a + b
+
+    @server.tool(annotations=READ_ONLY)
+    def process() -> dict[str, object]:
+        """Describe this process."""
+        return {"pid": os.getpid(), "environment": sorted(os.environ)}
+
+    @server.tool("查询.笔记", annotations=READ_ONLY)
+    def find(config: str) -> list[str | Image]:
+        return [f"找到 {config}", Image(data=b"picture", format="png")]
+
+    @server.tool(annotations=READ_ONLY)
+    async def hang() -> str:
+        """Never answer."""
+        return await asyncio.Future()
+
+    @server.tool()
+    def write(file: str, text: str, die: bool = False) -> str:
+        """Add to a note."""
+        if not text:
+            raise ToolError("A note cannot be empty.")
+        with Path(file).open("a", encoding="utf-8") as note:
+            note.write(text)
+        if die:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return "Written."
+
+    return server
+
+
+if __name__ == "__main__":
+    build().run()
