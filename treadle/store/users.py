@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from treadle.errors import NotFoundError
+from treadle.state.context import SHARED
 from treadle.state.values import check_id, to_json
 from treadle.store import audit, items, threads
 from treadle.store.connection import Connection
@@ -12,7 +13,18 @@ from treadle.store.database import Database
 from treadle.store.export import export_thread
 
 # Tables with a `user_id` column, apart from `threads`. A test fails when one is missing here.
-TABLES = ("ledger", "usage")
+TABLES = ("ledger", "usage", "runs", "api_keys", "knowledge_documents", "knowledge_segments", "memories")
+
+_RUNS = "SELECT id, thread_id, status, metadata, error, created_at FROM runs WHERE user_id = %s ORDER BY created_at"
+_KEYS = "SELECT id, permissions, timezone, created_at, revoked_at FROM api_keys WHERE user_id = %s ORDER BY created_at"
+_MEMORIES = "SELECT id, text, updated_at FROM memories WHERE user_id = %s ORDER BY updated_at"
+_DOCUMENTS = """
+    SELECT source, size, added_at, (
+        SELECT json_agg(json_build_object('text', text, 'page', page, 'heading', heading) ORDER BY position)
+        FROM knowledge_passages WHERE document_id = id
+    ) AS passages
+    FROM knowledge_documents WHERE user_id = %s ORDER BY source
+"""
 
 
 @dataclass(frozen=True)
@@ -34,7 +46,7 @@ async def everyone(database: Database) -> list[UserInfo]:
         LEFT JOIN (
             SELECT user_id, sum(input_tokens + output_tokens)::bigint AS tokens FROM usage GROUP BY 1
         ) AS u USING (user_id)
-        WHERE user_id IS NOT NULL
+        WHERE user_id <> '{SHARED}'
     """)
     scopes = await database.fetch(
         "SELECT DISTINCT split_part(prefix, '.', 1) AS scope FROM store WHERE prefix ^@ %s", [items.scope("")]
@@ -53,6 +65,10 @@ async def export(database: Database, user_id: str) -> dict[str, Any]:
         "store": [to_json(item.dict()) for item in stored],
         "audit": [entry.to_dict() for entry in await audit.search(database, user_id=user_id)],
         "usage": to_json(await database.fetch("SELECT * FROM usage WHERE user_id = %s ORDER BY day", [user_id])),
+        "runs": to_json(await database.fetch(_RUNS, [user_id])),
+        "keys": to_json(await database.fetch(_KEYS, [user_id])),
+        "documents": to_json(await database.fetch(_DOCUMENTS, [user_id])),
+        "memories": to_json(await database.fetch(_MEMORIES, [user_id])),
     }
 
 
@@ -63,6 +79,7 @@ async def erase(database: Database, user_id: str) -> None:
 
     async def work(connection: Connection) -> None:
         async with connection.transaction():
+            await connection.execute("SELECT hold_knowledge(%s)", [user_id])
             await connection.execute("DELETE FROM store WHERE prefix ^@ %s", [items.scope(user_id) + "."])
             for table in TABLES:
                 await connection.execute(f"DELETE FROM {table} WHERE user_id = %s", [user_id])
@@ -73,7 +90,7 @@ async def erase(database: Database, user_id: str) -> None:
 async def _check_known(database: Database, user_id: str) -> None:
     check_id("user id", user_id)
     found = " OR ".join(f"EXISTS (SELECT FROM {t} WHERE user_id = %(user)s)" for t in ("threads", *TABLES))
-    if not await database.fetch(
+    if user_id == SHARED or not await database.fetch(
         f"SELECT 1 WHERE {found} OR EXISTS (SELECT FROM store WHERE prefix ^@ %(scope)s)",
         {"user": user_id, "scope": items.scope(user_id) + "."},
     ):

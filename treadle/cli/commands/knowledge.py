@@ -1,0 +1,131 @@
+"""`treadle knowledge`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from treadle.cli import output
+from treadle.cli.escaping import one_line
+from treadle.cli.options import JsonOption, pass_down
+from treadle.errors import ConfigurationError, InvalidInputError, NotFoundError
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+app = typer.Typer(name="knowledge")
+
+OwnerOption = Annotated[
+    str | None, typer.Option("--user", metavar="USER", help="Whose documents. By default, those shared with all users.")
+]
+
+_SKIPPED_NAMED = 5
+
+
+@app.callback(invoke_without_command=True)
+def _knowledge(context: typer.Context, user: OwnerOption = None, as_json: JsonOption = False) -> None:
+    """Add, list and remove the documents that the agent can search."""
+    pass_down(context, user=user, as_json=as_json)
+    if context.invoked_subcommand is None:
+        list_documents(user, as_json)
+
+
+@app.command()
+def add(
+    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Files and folders.")], user: OwnerOption = None
+) -> None:
+    """Add text, Markdown, HTML, PDF and Word files. Adding one again replaces it."""
+    from treadle import loops
+    from treadle.cli.storage import open_database
+    from treadle.knowledge import documents
+    from treadle.knowledge.reading import folders
+    from treadle.state.context import Context
+
+    if not all(paths):  # an unset shell variable must not share the working folder
+        raise InvalidInputError("A path is empty.")
+    owner = None if user is None else Context(user).user_id
+    found = folders.find(map(Path, paths))
+    _note_skipped(found.skipped)
+    for unreadable in found.unreadable:
+        _note_failure(unreadable.filename, unreadable)
+    if not found.files:
+        raise NotFoundError("There is no text, Markdown, HTML, PDF or Word file to add.")
+
+    added = []
+    with open_database() as database:
+        loops.call(database.fetch("SELECT 1"))  # a fault here is no one file's
+        with _progress() as progress:
+            for path in progress.track(found.files):
+                try:
+                    added.append(loops.call(documents.add(database, str(path), folders.load(path), owner=owner)))
+                except (InvalidInputError, ConfigurationError, OSError) as error:
+                    _note_failure(path, error)
+    passages = _count(sum(document.passages for document in added), "passage")
+    output.say(f"Added {_count(len(added), 'file')} ({passages}) for {owner or 'all users'}.")
+    if failed := len(found.files) - len(added) + len(found.unreadable):
+        raise InvalidInputError(f"{_count(failed, 'path')} could not be added.")
+
+
+@app.command("list")
+def list_documents(user: OwnerOption = None, as_json: JsonOption = False) -> None:
+    """List the shared documents, or one user's."""
+    from treadle import loops
+    from treadle.cli.storage import open_database
+    from treadle.knowledge import documents
+    from treadle.state.values import to_json
+
+    with open_database() as database:
+        found = loops.call(documents.of_owner(database, user))
+    if as_json:
+        output.write_json(to_json(found))
+    else:
+        rows = [(output.local_time(document.added_at), document.passages, document.source) for document in found]
+        output.table(["ADDED", "PASSAGES", "SOURCE"], rows, empty=f"There are no {_whose(user)}.")
+
+
+@app.command()
+def remove(
+    names: Annotated[list[str], typer.Argument(metavar="PATH...", help="Files, folders, or sources as listed.")],
+    user: OwnerOption = None,
+) -> None:
+    """Remove documents from the search. The files themselves are left alone, and need not exist."""
+    from treadle import loops
+    from treadle.cli.storage import open_database
+    from treadle.knowledge import documents
+    from treadle.knowledge.reading.folders import sources_at
+
+    with open_database() as database:
+        sources = [document.source for document in loops.call(documents.of_owner(database, user))]
+        matched = {name: sources_at(name, sources) for name in names}
+        doomed = sorted({source for found in matched.values() for source in found})
+        for source in doomed:
+            loops.call(documents.remove(database, source, owner=user))
+    output.say(f"Removed {_count(len(doomed), 'document')}.")
+    if unknown := [repr(name) for name, found in matched.items() if not found]:
+        raise NotFoundError(f"Not among the {_whose(user)}: {', '.join(unknown)}. See `treadle knowledge list`.")
+
+
+def _progress() -> "Progress":
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+    return Progress(BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), console=output.console(sys.stderr))
+
+
+def _note_skipped(paths: list[Path]) -> None:
+    if paths:
+        names = ", ".join(one_line(path.name) for path in paths[:_SKIPPED_NAMED])
+        more = f" and {len(paths) - _SKIPPED_NAMED:,} more" if len(paths) > _SKIPPED_NAMED else ""
+        output.note(f"Skipped, as links or files of other types: {names}{more}.")
+
+
+def _note_failure(path: Path | str, error: Exception) -> None:
+    output.note(one_line(f"{path}: {f'{error.strerror}.' if isinstance(error, OSError) else error}"), "red")
+
+
+def _whose(user: str | None) -> str:
+    return "shared documents" if user is None else f"documents of {user}"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,1 @@
+"""Documents and memories, and the search that finds them. Use `documents` and `memories`."""

@@ -1,0 +1,68 @@
+"""HTML: the text that a reader would see, divided at its headings."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from selectolax.lexbor import LexborHTMLParser, LexborNode
+
+from treadle.errors import InvalidInputError
+from treadle.knowledge.reading.passages import Heading, Passage, under_headings
+
+_UNSEEN = "script, style, template, noscript, svg, iframe, nav, [role=navigation], [hidden], .headerlink"
+_HEADING = re.compile("h[1-6]")
+_LINE = re.compile("br|tr|li|dt|dd|option")
+_BLOCK = re.compile("p|pre|hr|table|caption|[uod]l|blockquote|section|article|aside|header|footer|summary|figcaption")
+
+
+def sections(data: bytes) -> Iterator[Passage]:
+    page = LexborHTMLParser(data, encoding=True)
+    try:
+        readable = "\x00" not in page.raw_html.decode()
+    except UnicodeDecodeError:
+        readable = False
+    if not readable:
+        raise InvalidInputError("It is not UTF-8, and declares no other encoding. Save it as UTF-8.")
+    return of_page(page)
+
+
+def of_page(page: LexborHTMLParser) -> Iterator[Passage]:
+    # Innermost first, since removing a node frees those inside it.
+    for node in reversed(page.css(f":is({_UNSEEN})")):
+        node.decompose()
+    title = page.css_first("title")
+    top = [Heading(1, title.text())] if title and not page.css_first("h1") else []
+    for section in under_headings([*top, *_parts(page.body)]):
+        yield replace(section, text=re.sub(r"\n\s*\n", "\n\n", section.text))
+
+
+def _parts(body: LexborNode | None) -> Iterator[Heading | str]:
+    # A stack, as pages with unclosed tags nest deeper than Python may recurse.
+    stack: list[LexborNode | str] = [body] if body else []
+    while stack:
+        node = stack.pop()
+        if isinstance(node, str):
+            yield node
+        elif (tag := node.tag or "") == "-text":
+            yield re.sub(r"\s+", " ", node.text_content or "")
+        elif _HEADING.fullmatch(tag):
+            yield Heading(int(tag[1]), node.text())
+        elif tag == "pre":
+            yield f"\n\n{node.text()}\n\n"
+        else:
+            before, after = _round(node)
+            stack += [after, *reversed(list(node.iter(include_text=True))), before]
+
+
+def _round(node: LexborNode) -> tuple[str, str]:
+    """What sets an element apart from its neighbours. A table's row stays on one line."""
+    tag = node.tag or ""
+    if tag in ("td", "th"):
+        return "", " | "
+    if tag == "p" and node.parent and node.parent.tag in ("td", "th"):
+        return " " if node.prev else "", ""
+    if tag == "div":
+        return "\n", "\n"
+    if _LINE.fullmatch(tag):
+        return "\n", ""
+    return ("\n\n", "\n\n") if _BLOCK.fullmatch(tag) else ("", "")

@@ -1,0 +1,28 @@
+"""PDF, a page at a time."""
+
+from collections.abc import Iterator
+
+import pypdfium2 as pdfium  # type: ignore[import-untyped]
+
+from treadle.errors import InvalidInputError
+from treadle.knowledge.reading.passages import Passage
+
+_HYPHEN_AT_LINE_END = "\x02"
+
+
+def sections(data: bytes) -> Iterator[Passage]:
+    try:
+        document = pdfium.PdfDocument(data)
+    except pdfium.PdfiumError as error:
+        if error.err_code == pdfium.raw.FPDF_ERR_PASSWORD:
+            raise InvalidInputError("It has a password. Save a copy without one.") from None
+        raise InvalidInputError("It is damaged, or is not a PDF.") from None
+    has_text = False
+    with document:
+        for number, page in enumerate(document, 1):
+            text = page.get_textpage().get_text_bounded().replace(_HYPHEN_AT_LINE_END, "")
+            page.close()
+            has_text = has_text or bool(text.strip())
+            yield Passage(text, page=number)
+    if not has_text:
+        raise InvalidInputError("This PDF has no text. If it is a scan, run OCR on it first.")

@@ -1,0 +1,20 @@
+"""Plain text."""
+
+from collections.abc import Iterator
+
+from treadle.errors import InvalidInputError
+from treadle.knowledge.reading.passages import Passage
+
+
+def sections(data: bytes) -> Iterator[Passage]:
+    yield Passage(decode(data))
+
+
+def decode(data: bytes) -> str:
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InvalidInputError("It is not UTF-8 text. Save it with the encoding UTF-8.") from None
+    if "\x00" in text:
+        raise InvalidInputError("It has NUL bytes, so it is binary or UTF-16. Save it as UTF-8 text, without them.")
+    return text
