@@ -5,8 +5,10 @@ from langchain_core.tools import BaseTool
 from treadle.tools.calculate import calculate
 from treadle.tools.clock import get_current_time
 from treadle.tools.conversation import count_messages, get_current_user, set_language
+from treadle.tools.knowledge import search_knowledge
 from treadle.tools.mail.tool import send_email
 from treadle.tools.mcp import amcp_tools, mcp_tools
+from treadle.tools.memory import forget, recall, remember
 from treadle.tools.preferences import forget_preference, get_preference, set_preference
 from treadle.tools.services import tools_off
 from treadle.tools.weather.tool import get_weather
@@ -17,12 +19,16 @@ __all__ = [
     "builtin_tools",
     "calculate",
     "count_messages",
+    "forget",
     "forget_preference",
     "get_current_time",
     "get_current_user",
     "get_preference",
     "get_weather",
     "mcp_tools",
+    "recall",
+    "remember",
+    "search_knowledge",
     "search_web",
     "send_email",
     "set_language",
@@ -37,7 +43,11 @@ def builtin_tools() -> list[BaseTool]:
         calculate,
         get_weather,
         search_web,
+        search_knowledge,
         send_email,
+        remember,
+        recall,
+        forget,
         set_preference,
         get_preference,
         forget_preference,
