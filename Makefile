@@ -1,10 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test test-model lint
+.PHONY: run shop test test-model lint
 
 run: .venv/.run
 	@$(BIN)/treadle chat $(ARGS)
+
+shop: .venv/.run
+	@$(BIN)/python -m examples.shop sample $(if $(CUSTOMER),--user '$(CUSTOMER)') </dev/null
+	@$(BIN)/treadle chat examples.shop:agent $(if $(CUSTOMER),--user '$(CUSTOMER)') $(ARGS)
 
 test: .venv/.dev
 	$(BIN)/pytest -q -n auto $(ARGS)

@@ -1,0 +1,1 @@
+"""Programs written on Treadle's public API. docs/examples.md is their manual."""
