@@ -15,7 +15,21 @@ from treadle.server.auth import Authenticate, Authenticator
 from treadle.server.dependencies import caller
 from treadle.server.envelope import Envelope
 from treadle.server.rates import Rates
-from treadle.server.routes import assistants, runs, state, store, streams, system, threads
+from treadle.server.routes import (
+    account,
+    assistants,
+    documents,
+    memories,
+    runs,
+    sessions,
+    state,
+    store,
+    streams,
+    system,
+    threads,
+    tools,
+)
+from treadle.server.web import pages
 from treadle.settings import ServiceSettings
 
 
@@ -26,7 +40,7 @@ def create_app(
     worker: bool = True,
     settings: ServiceSettings | None = None,
 ) -> FastAPI:
-    """The LangGraph-compatible API of an agent, to run with any ASGI server or to mount in your own app.
+    """An agent's LangGraph-compatible API and web chat, to run with any ASGI server or to mount in your own app.
 
     Args:
         auth: Your own function from a request to its `Context`. If it gives None, keys and JWTs are tried.
@@ -43,14 +57,20 @@ def create_app(
         finally:
             await loops.acall(service.stop())
 
-    app = FastAPI(title="Treadle", version=version("treadle"), lifespan=lifespan, redoc_url=None)
+    app = FastAPI(title="Treadle", version=version("treadle"), lifespan=lifespan, docs_url=None, redoc_url=None)
+    app.state.agent = agent
     app.state.service = service
     app.state.authenticator = Authenticator(service, auth)
     app.state.rates = Rates(settings.requests_per_second)
+    app.state.sign_ins = sessions.Attempts()
+    app.state.uploads = documents.Uploads()
     problems.install(app)
+    pages.install(app)
 
     app.include_router(system.public)
-    for module in (assistants, threads, state, runs, streams, store, system):
+    app.include_router(sessions.public, responses=problems.DOCUMENTED)
+    langgraph = (assistants, threads, state, runs, streams, store, system)
+    for module in (*langgraph, sessions, account, tools, documents, memories):
         app.include_router(module.router, dependencies=[Depends(caller)], responses=problems.DOCUMENTED)
 
     app.add_middleware(Envelope, service=service)

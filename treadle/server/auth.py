@@ -1,4 +1,4 @@
-"""Who is calling: the application's own function, an API key, or a JWT. Nothing else in a request can say."""
+"""Who is calling: the application's own function, an API key, a session or a JWT. Nothing else can say."""
 
 import asyncio
 import inspect
@@ -13,7 +13,7 @@ from treadle.errors import ConfigurationError, InvalidInputError
 from treadle.graph import admission
 from treadle.runs.service import Service
 from treadle.state.context import Context
-from treadle.store import keys
+from treadle.store import keys, sessions
 
 Authenticate = Callable[[Request], Context | Awaitable[Context | None] | None]
 
@@ -56,6 +56,10 @@ class Authenticator:
     async def _check(self, credential: str | None) -> Context:
         if not credential:
             raise unauthorized("Credentials are needed. Send a key from `treadle keys create` in x-api-key.")
+        if credential.startswith(sessions.PREFIX):
+            if found := await sessions.identify(self._service.database, credential):
+                return found
+            raise unauthorized("The session has ended. Sign in again.")
         if not credential.startswith(keys.PREFIX) and (self._jwks or self._settings.jwt_secret):
             return await self._check_jwt(credential)
         if found := await keys.identify(self._service.database, credential):

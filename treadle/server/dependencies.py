@@ -19,13 +19,19 @@ _KEY = APIKeyHeader(name="x-api-key", auto_error=False)
 _BEARER = HTTPBearer(auto_error=False)
 
 
-async def caller(
-    request: Request,
+async def _credential(
     key: Annotated[str | None, Depends(_KEY)],
     bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(_BEARER)],
-) -> Context:
+) -> str | None:
     # The bearer first: the SDK fills x-api-key from the environment, whatever else it is given.
-    found: Context = await request.app.state.authenticator.identify(request, bearer.credentials if bearer else key)
+    return bearer.credentials if bearer else key
+
+
+Credential = Annotated[str | None, Depends(_credential)]
+
+
+async def caller(request: Request, credential: Credential) -> Context:
+    found: Context = await request.app.state.authenticator.identify(request, credential)
     request.state.user_id = found.user_id
     request.app.state.rates.spend(found.user_id)
     return found

@@ -1,5 +1,6 @@
 """Threads as the API shows them: with metadata, a status and a time to live."""
 
+import re
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, Literal
@@ -33,6 +34,8 @@ class Filter:
     metadata: dict[str, Any]
     ids: list[str] | None = None
     status: Status | None = None
+    title: str = ""
+    """Words that the title must all contain, in any case."""
 
     def sql(self) -> tuple[str, list[Any]]:
         given = {
@@ -40,6 +43,7 @@ class Filter:
             "metadata @> %s": Jsonb(self.metadata) if self.metadata else None,
             "id = ANY(%s)": self.ids,
             f"{_STATUS} = %s": self.status,
+            "title ILIKE ALL(%s)": ["%" + re.sub(r"[%_\\]", r"\\\g<0>", w) + "%" for w in self.title.split()] or None,
         }
         used = {clause: value for clause, value in given.items() if value is not None}
         return " AND ".join(used), list(used.values())
@@ -65,13 +69,15 @@ async def get(database: Database, thread_id: str, user_id: str) -> Listing:
 
 
 async def update(
-    database: Database, thread_id: str, user_id: str, metadata: dict[str, Any], ttl: timedelta | None
+    database: Database, thread_id: str, user_id: str, metadata: dict[str, Any], ttl: timedelta | None, title: str = ""
 ) -> Listing:
-    """Merge `metadata` in, key by key."""
+    """Merge `metadata` in, key by key. A new title alone does not count as use, so the thread keeps its place."""
+    only_renamed = bool(title) and not (metadata or ttl)
     rows = await database.fetch(
-        "UPDATE threads SET metadata = metadata || %s, ttl = coalesce(%s, ttl), updated_at = now()"
+        "UPDATE threads SET metadata = metadata || %s, ttl = coalesce(%s, ttl),"
+        " title = coalesce(nullif(%s, ''), title), updated_at = CASE WHEN %s THEN updated_at ELSE now() END"
         f" WHERE id = %s AND user_id = %s RETURNING {_COLUMNS}",
-        [Jsonb(metadata), ttl, thread_id, user_id],
+        [Jsonb(metadata), ttl, title, only_renamed, thread_id, user_id],
     )
     if not rows:
         raise ThreadNotFoundError(thread_id)

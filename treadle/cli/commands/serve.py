@@ -1,11 +1,17 @@
 """`treadle serve` and `treadle worker`."""
 
-from typing import Annotated
+import ipaddress
+import sys
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from treadle.cli import output
-from treadle.cli.options import AgentArgument
+from treadle.cli.options import AgentArgument, timezone_or_default, user_or_default
+from treadle.errors import ConfigurationError, InvalidInputError
+
+if TYPE_CHECKING:
+    from treadle.store.database import Database
 
 HostOption = Annotated[str, typer.Option(help="The address to listen on.")]
 
@@ -18,8 +24,13 @@ def serve(
         str | None, typer.Option(metavar="FUNCTION", help="Your own authentication, as file.py:name or module:name.")
     ] = None,
     worker: Annotated[bool, typer.Option(help="Work on runs too, or leave them to `treadle worker`.")] = True,
+    link: Annotated[bool, typer.Option(help="Print a one-time link that signs the OS user in to the chat.")] = True,
+    permission: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A permission for that user, beside tools:call. Repeatable."),
+    ] = None,
 ) -> None:
-    """Serve the agent over HTTP, and work on its runs."""
+    """Serve the agent's API and web chat, and work on its runs."""
     from treadle import loops
     from treadle.cli.loading import load_agent, load_function
     from treadle.server import create_app, logs, process
@@ -28,8 +39,36 @@ def serve(
     with load_agent(agent) as loaded, process.listen(host, port) as listener:
         app = create_app(loaded, auth=load_function(auth) if auth else None, worker=worker)
         loops.call(app.state.service.database.fetch("SELECT"))  # a wrong URL should stop it here
-        output.write(f"Serving on http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
+        bound, port = listener.getsockname()[:2]
+        lines = [f"Serving on {_url(host, port)}"]
+        # Anywhere else, stdout is likely a container's log, which more people read than should sign in.
+        if link and (ipaddress.ip_address(bound).is_loopback or sys.stdout.isatty()):
+            reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(bound, host)
+            lines.append(_invitation(app.state.service.database, _url(reachable, port), permission or []))
+        output.write("\n".join(lines))
         process.run(app.state.service, app, listener)
+
+
+def _url(host: str, port: int) -> str:
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def _invitation(database: "Database", url: str, permissions: list[str]) -> str:
+    from treadle import loops
+    from treadle.server.routes.tools import DIRECT_CALLS
+    from treadle.state.context import Context
+    from treadle.store import sessions
+
+    try:
+        user = Context(
+            user_or_default(None), permissions={DIRECT_CALLS, *permissions}, timezone=timezone_or_default(None)
+        )
+    except (ConfigurationError, InvalidInputError) as error:  # the API serves well enough without one
+        return f"There is no sign-in link. {error}"
+    secret = loops.call(sessions.create_link(database, user))
+    minutes = sessions.LINK_LIFETIME.seconds // 60
+    # In the fragment, which a browser sends to no server and so to no log.
+    return f"Sign in as {user.user_id}, once, within {minutes} minutes: {url}/#link={secret}"
 
 
 def worker(

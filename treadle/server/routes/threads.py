@@ -4,7 +4,7 @@ from datetime import timedelta
 from typing import Annotated, Any, Literal
 
 from fastapi import Header, Response
-from pydantic import Field
+from pydantic import Field, StringConstraints
 
 from treadle import loops
 from treadle.errors import ConflictError, InvalidInputError
@@ -19,6 +19,7 @@ from treadle.store import directory, threads
 router = routes("threads")
 
 Selectable = Literal["thread_id", "created_at", "updated_at", "metadata", "status", "title", "values", "interrupts"]
+Title = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
 
 
 class Ttl(Body):
@@ -29,6 +30,7 @@ class Ttl(Body):
 class ThreadPatch(Body):
     metadata: dict[str, Any] = {}
     ttl: Ttl | None = None
+    title: Title | None = Field(None, description="By default, the start of the first message.")
 
     @property
     def lifetime(self) -> timedelta | None:
@@ -44,11 +46,12 @@ class ThreadFilter(Body):
     metadata: dict[str, Any] = {}
     status: directory.Status | None = None
     ids: Annotated[list[Id], Field(max_length=1000)] | None = None
+    title: str = Field("", max_length=200, description="Words that the title must all contain, in any case.")
 
     def of(self, user_id: str) -> directory.Filter:
         # Every thread is the agent's, whether or not its creator said so.
         metadata = {k: v for k, v in self.metadata.items() if views.ABOUT_THE_AGENT.get(k, ...) != v}
-        return directory.Filter(user_id, metadata, self.ids, self.status)
+        return directory.Filter(user_id, metadata, self.ids, self.status, self.title)
 
 
 class ThreadSearch(ThreadFilter):
@@ -65,7 +68,8 @@ async def create_thread(user: Caller, service: Backend, body: NewThread | None =
     thread_id = check_id("thread id", body.thread_id or new_id())
     if "/" in thread_id or not thread_id.strip("."):
         raise InvalidInputError("A thread id is a part of a path, so it cannot contain / or be only dots.")
-    if made := await directory.create(service.database, thread_id, user.user_id, body.metadata, body.lifetime):
+    title = body.title or ""
+    if made := await directory.create(service.database, thread_id, user.user_id, body.metadata, body.lifetime, title):
         return Json(await views.thread(service.graph, made, with_state=False))
     existing = await directory.get(service.database, thread_id, user.user_id)
     if body.if_exists == "raise" and body.thread_id:
@@ -100,7 +104,8 @@ async def get_thread(thread: OwnThread, service: Backend, include: str | None = 
 async def update_thread(
     thread_id: ThreadId, body: ThreadPatch, user: Caller, service: Backend, prefer: Annotated[str, Header()] = ""
 ) -> Response:
-    listing = await directory.update(service.database, thread_id, user.user_id, body.metadata, body.lifetime)
+    title = body.title or ""
+    listing = await directory.update(service.database, thread_id, user.user_id, body.metadata, body.lifetime, title)
     return Response(status_code=204) if "return=minimal" in prefer else Json(await views.thread(service.graph, listing))
 
 

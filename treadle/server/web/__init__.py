@@ -1,0 +1,1 @@
+"""The web chat. `static/` is the page itself, served as it is written."""

@@ -1,0 +1,90 @@
+// Requests. Every path is relative to the page, so the app may be mounted under any prefix.
+
+import { parse } from "../base/json.js";
+import { inBrowser } from "../base/saved.js";
+
+/** Fires "unauthorized" when the server refuses the saved token. */
+export const credentials = new EventTarget();
+
+export class ApiError extends Error {
+  /** `status` is 0 when no answer came. */
+  constructor(status, body = "") {
+    super(detail(body) ?? (status ? `HTTP ${status}` : ""));
+    this.status = status;
+    this.name = status ? "ApiError" : "NetworkError";
+  }
+
+  get mayPass() {
+    return [0, 429, 502, 503, 504].includes(this.status);
+  }
+}
+
+function detail(body) {
+  try {
+    return JSON.parse(body).detail;
+  } catch {
+    return undefined; // a proxy's own page
+  }
+}
+
+export function authorization() {
+  const token = inBrowser.get("token");
+  return token ? { Authorization: `Bearer ${token}` } : {};
+}
+
+/** A path whose parts are escaped: path`threads/${id}`. */
+export const path = (fixed, ...parts) => String.raw({ raw: fixed }, ...parts.map(encodeURIComponent));
+
+/** `crypto.randomUUID` is missing from a page that is served over plain HTTP. */
+export function newId() {
+  const digit = () => (crypto.getRandomValues(new Uint8Array(1))[0] % 16).toString(16);
+  return "xxxxxxxx-xxxx-4xxx-8xxx-xxxxxxxxxxxx".replace(/x/g, digit);
+}
+
+export const sleep = (milliseconds) => new Promise((wake) => setTimeout(wake, milliseconds));
+
+export const unreachable = () => Promise.reject(new ApiError(0));
+
+export async function request(method, url, { body, headers, signal } = {}) {
+  const sent = authorization();
+  const response = await fetch(url, {
+    method,
+    signal,
+    cache: "no-store",
+    headers: { ...sent, ...(body && { "Content-Type": "application/json" }), ...headers },
+    body: body && JSON.stringify(body),
+  }).catch(unreachable);
+  if (response.ok) return response;
+  const error = new ApiError(response.status, await response.text().catch(unreachable));
+  if (error.status === 401 && url !== "session" && sent.Authorization === authorization().Authorization) {
+    credentials.dispatchEvent(new Event("unauthorized"));
+  }
+  throw error;
+}
+
+const verb = (method) => async (url, body, headers) => {
+  const text = await (await request(method, url, { body, headers })).text().catch(unreachable);
+  return text ? parse(text) : null;
+};
+
+export const api = {
+  get: verb("GET"),
+  post: verb("POST"),
+  put: verb("PUT"),
+  patch: verb("PATCH"),
+  delete: verb("DELETE"),
+};
+
+/** Repeats `attempt` while its failure may pass. It must be safe to repeat. */
+export async function retrying(attempt, { tries = Infinity, signal, onWait } = {}) {
+  for (let tried = 1; ; tried++) {
+    signal?.throwIfAborted();
+    try {
+      return await attempt();
+    } catch (error) {
+      if (!error.mayPass || tried >= tries) throw error;
+      onWait?.();
+      await sleep(Math.min(200 * 2 ** tried, 4000) * (0.5 + Math.random() / 2));
+    }
+  }
+}

@@ -1,0 +1,103 @@
+// Asking the user: about a call, or whatever a tool's own `interrupt()` wants to know.
+
+import { moment } from "../base/format.js";
+import { inWords, isRecord, visible } from "../base/json.js";
+import { t } from "../base/look.js";
+import { useAction } from "../base/requests.js";
+import { html, singleClick, submitted, useLayoutEffect, useRef, useState } from "../base/view.js";
+import { Fields } from "../widgets/fields.js";
+import { Icon } from "../widgets/icon.js";
+import { Outcome } from "../widgets/outcome.js";
+import { Problem } from "../widgets/problem.js";
+import { SchemaFields } from "../widgets/schema-form.js";
+import { TextBox } from "../widgets/text-box.js";
+
+/** `request` is LangChain's HITLRequest. It is hidden and not removed, so that a refused edit is still there. */
+export function Approval({ request, hidden, onAnswer }) {
+  const { action_requests: actions, review_configs: [config] = [], expires_at: expires } = request;
+  const allowed = config?.allowed_decisions ?? ["approve", "edit", "reject"];
+  const [mode, setMode] = useState("approve");
+  const [args, setArgs] = useState(actions[0].args);
+  const [reason, setReason] = useState("");
+  const { run, error } = useAction();
+
+  const form = useRef();
+  const left = useRef(null);
+  function go(next) {
+    left.current = mode;
+    setArgs(actions[0].args);
+    setMode(next);
+  }
+  useLayoutEffect(() => {
+    const wanted = mode === "approve" ? `[name=${left.current}]` : "input, select, textarea, button";
+    if (left.current) form.current.querySelector(wanted)?.focus();
+  }, [mode]);
+
+  const decision = {
+    approve: { type: "approve" },
+    edit: { type: "edit", edited_action: { name: actions[0].name, args } },
+    reject: { type: "reject", message: reason.trim() },
+  }[mode];
+  const decide = () => run(() => onAnswer({ decisions: actions.map(() => decision) }));
+  const offer = (next) =>
+    allowed.includes(next) &&
+    html`<button type="button" class="button" name=${next} onClick=${singleClick(() => go(next))}>${t(next)}</button>`;
+
+  return html`
+    <form ref=${form} class="call-body approval" hidden=${hidden} onSubmit=${submitted(decide)}>
+      ${actions.map(
+        (action) => html`
+          <p class="approval-words ${mode === "edit" ? "muted" : ""}">${visible(inWords(action.description) || action.name)}</p>
+          ${mode !== "edit" && html`<${Fields} values=${action.args} />`}
+        `,
+      )}
+      ${mode === "edit" &&
+      html`
+        <${SchemaFields} schema=${config?.args_schema ?? {}} values=${args} onChange=${setArgs} />
+        <p class="hint">${t("editHint")}</p>
+      `}
+      ${mode === "reject" &&
+      html`<${TextBox} aria-label=${t("reason")} placeholder=${t("reason")} maxlength="10000" value=${reason}
+        onText=${setReason} onEnter=${decide} onEscape=${() => go("approve")} />`}
+      <${Problem} error=${error} />
+      <div class="buttons">
+        ${allowed.includes(mode) &&
+        html`
+          <button class="button ${mode === "reject" ? "destructive" : "primary"}" onClick=${singleClick()}>
+            <${Icon} name=${mode === "reject" ? "ban" : "check"} />${t(mode === "edit" ? "approveEdited" : mode)}
+          </button>
+        `}
+        ${mode === "approve"
+          ? [actions.length === 1 && offer("edit"), offer("reject")]
+          : html`<button type="button" class="button" onClick=${singleClick(() => go("approve"))}>${t("cancel")}</button>`}
+        ${expires && html`<span class="hint expiry">${t("expires", { when: moment(expires) })}</span>`}
+      </div>
+    </form>
+  `;
+}
+
+/** A pause that belongs to no one call's card. */
+export function Question({ value, hidden, onAnswer }) {
+  return html`
+    <div class="call pending" role="group" aria-label=${t("question")} hidden=${hidden}>
+      <div class="call-head"><strong class="clipped">${t("question")}</strong><${Outcome} outcome="pending" /></div>
+      ${value?.action_requests?.length
+        ? html`<${Approval} request=${value} onAnswer=${onAnswer} />`
+        : html`<${OpenQuestion} value=${value} onAnswer=${onAnswer} />`}
+    </div>
+  `;
+}
+
+function OpenQuestion({ value, onAnswer }) {
+  const [text, setText] = useState("");
+  const { run, error } = useAction();
+  const answer = () => text.trim() && run(() => onAnswer(text.trim()));
+  return html`
+    <form class="call-body approval" onSubmit=${submitted(answer)}>
+      ${isRecord(value) ? html`<${Fields} values=${value} />` : html`<p class="approval-words">${inWords(value)}</p>`}
+      <${TextBox} aria-label=${t("yourAnswer")} required value=${text} onText=${setText} onEnter=${answer} />
+      <${Problem} error=${error} />
+      <div class="buttons"><button class="button primary">${t("answer")}</button></div>
+    </form>
+  `;
+}

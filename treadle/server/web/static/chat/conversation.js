@@ -1,0 +1,161 @@
+// What a user can do in a thread. Each act is a run, with a key that makes it safe to send again.
+
+import { api, newId, retrying } from "../api/client.js";
+import { inTab } from "../base/saved.js";
+import { checkpointOf } from "./branches.js";
+import { STREAM_MODES } from "./events.js";
+import { LiveThread } from "./live-thread.js";
+import { textOf, turnsOf } from "./messages.js";
+
+export class Conversation extends LiveThread {
+  #me;
+  #unsent = null;
+  #posting = Promise.resolve();
+
+  /** With no id, it is a new one, which the server hears of with its first run. */
+  constructor(me, id) {
+    super(id ?? newId(), !id);
+    this.#me = me;
+    this.set({ draft: inTab.get(this.#draftName) ?? "", sending: false });
+  }
+
+  get busy() {
+    return this.state.sending || this.state.running;
+  }
+
+  get #draftName() {
+    return `draft:${this.#me.user_id}:${this.state.phase === "new" ? "" : this.id}`;
+  }
+
+  type(draft) {
+    inTab.set(this.#draftName, draft);
+    this.set({ draft });
+  }
+
+  async send() {
+    const { draft, messages } = this.state;
+    if (this.busy || !draft.trim()) return;
+    const saved = this.#draftName; // it keeps the text until the server has it
+    this.set({ draft: "" });
+    try {
+      await this.#say(draft.trim(), messages);
+      inTab.set(saved, null);
+      this.type(this.state.draft);
+    } catch (error) {
+      this.#giveBack(draft, error);
+    }
+  }
+
+  /** Begins a branch on which `content` stands in place of `message`. */
+  replace(message, content) {
+    if (this.busy) throw { name: "ThreadBusyError" };
+    const { messages } = this.state;
+    const earlier = messages.slice(0, messages.findIndex(({ id }) => id === message.id));
+    const find = async () => (await checkpointOf(this.id, message.id)) ?? Promise.reject({ name: "NoCheckpoint" });
+    this.#say(content, earlier, find).catch((error) => {
+      const edited = textOf({ content });
+      if (edited !== textOf(message) && !this.state.draft) this.type(edited);
+      this.#fail(error, () => {
+        if (this.state.draft === edited) this.type("");
+        this.replace(message, content);
+      });
+    });
+  }
+
+  regenerate() {
+    const [first] = turnsOf(this.state.messages).at(-1) ?? [];
+    if (!this.busy && first?.type === "human") this.replace(first, first.content);
+  }
+
+  /** Goes on with a turn that failed or was stopped. */
+  retry() {
+    if (this.busy) return;
+    if (!this.state.unfinished) return this.regenerate();
+    this.#start("runs", () => ({})).catch((error) => this.#fail(error, () => this.retry()));
+  }
+
+  /** Throws if the answer is refused, and the call is then still pending. */
+  async answer(id, answer) {
+    if (this.state.answered.includes(id)) return;
+    this.set({ answered: [...this.state.answered, id] });
+    try {
+      await this.#start("runs", () => ({ command: { resume: { [id]: answer } }, metadata: { answers: id } }));
+    } catch (error) {
+      this.set({ answered: this.state.answered.filter((other) => other !== id) });
+      if (error.status === 422 && !this.busy) await this.load(); // another tab may have answered it
+      throw error;
+    }
+  }
+
+  async call(name, args) {
+    const body = async () => {
+      if (this.state.phase === "new") await api.post("threads", { thread_id: this.id, title: name, if_exists: "do_nothing" });
+      return { name, args };
+    };
+    await this.#start("calls", body, { stale: true });
+  }
+
+  async stop() {
+    await this.#posting.catch(() => {});
+    await api.post("runs/cancel", { thread_id: this.id }).catch((error) => {
+      if (error.status !== 404) this.#fail(error, () => this.stop()); // 404: it had just ended
+    });
+  }
+
+  async #say(content, earlier, findCheckpoint) {
+    const { messages, interrupts, unfinished } = this.state;
+    // The same words keep their id, in case the last try was accepted and only its answer was lost.
+    const again = this.#unsent?.message.content === content && this.#unsent.place === earlier.length;
+    const message = again ? this.#unsent.message : { id: newId(), type: "human", content };
+    this.#unsent = { message, place: earlier.length };
+    this.set({ messages: [...earlier, message], interrupts: [], reply: null });
+
+    const body = async () => ({
+      input: { messages: [message] },
+      metadata: { message_id: message.id },
+      checkpoint: await findCheckpoint?.(),
+      if_not_exists: this.state.phase === "new" ? "create" : "reject",
+    });
+    const onEnd = () => {
+      const { messages, failure } = this.state;
+      if (messages.some(({ id }) => id === message.id)) return;
+      if (failure) this.#giveBack(textOf(message), failure.error);
+      else this.set({ messages: [...earlier, message] }); // stopped in the queue, and stored a little later
+    };
+    try {
+      await this.#start("runs", body, { key: message.id, stale: unfinished || interrupts.length > 0, onEnd });
+      this.#unsent = null;
+    } catch (error) {
+      this.set({ messages, interrupts });
+      throw error;
+    }
+  }
+
+  async #start(route, makeBody, { key = newId(), ...following } = {}) {
+    const post = async () => {
+      const body = { ...(await makeBody()), stream_mode: STREAM_MODES, context: { timezone: timezone(this.#me) } };
+      return api.post(`${this.url}/${route}`, body, { "Idempotency-Key": key });
+    };
+    this.set({ sending: true, failure: null, ...(!this.state.running && { reply: null }) });
+    try {
+      this.follow(await (this.#posting = retrying(post, { tries: 3 })), following);
+    } finally {
+      this.set({ sending: false });
+    }
+  }
+
+  #giveBack(text, error) {
+    this.type([text, this.state.draft].filter(Boolean).join("\n\n"));
+    this.set({ failure: { error, unsent: true, retry: () => this.send() } });
+  }
+
+  #fail(error, retry) {
+    this.set({ failure: { error, retry } });
+  }
+}
+
+/** The browser's zone, unless the credentials name one. */
+function timezone(me) {
+  const { timeZone } = Intl.DateTimeFormat().resolvedOptions();
+  return /^(Etc\/)?UTC$/.test(me.timezone) && /^(?!Etc\/Unknown)\w+\//.test(timeZone) ? timeZone : null;
+}

@@ -1,0 +1,115 @@
+// A thread as it stands on the server, kept up to date by following its runs.
+
+import { api, path, retrying } from "../api/client.js";
+import { followRun } from "../api/stream.js";
+import { Store } from "../base/store.js";
+import { afterEvent } from "./events.js";
+import { reconciled } from "./messages.js";
+
+export class LiveThread extends Store {
+  #closing = new AbortController();
+  #runs = [];
+
+  constructor(id, isNew) {
+    super({
+      phase: isNew ? "new" : "loading", // then "ready", or "missing"
+      title: "",
+      messages: [],
+      reply: null, // the one that is streaming, or was cut off
+      interrupts: [],
+      answered: [], // ids of the interrupts whose answers are on their way
+      progress: {},
+      running: false,
+      unfinished: false, // the last turn stopped short, and can go on
+      offline: false,
+      failure: null,
+      revision: 0, // counts the runs that have begun or ended, after which other views may be out of date
+    });
+    this.id = id;
+    this.url = path`threads/${id}`;
+  }
+
+  close() {
+    this.#closing.abort();
+  }
+
+  async load() {
+    try {
+      // The runs first: one that ends meanwhile is only replayed, where the other order would miss its end.
+      const runs = await this.#persistently(() => api.get(`${this.url}/runs?limit=50`));
+      const [{ next, metadata }] = await Promise.all([this.sync(), this.#readTitle()]);
+      const open = runs.filter(({ status }) => status === "pending" || status === "running").reverse();
+      const failed = runs[0]?.error && (next.length || metadata.run_id === runs[0].run_id);
+      this.set({
+        phase: "ready",
+        failure: failed ? failureOf(runs[0].error) : null,
+        answered: open.map((run) => run.metadata.answers).filter(Boolean),
+      });
+      for (const run of open) this.follow(run, { stale: true });
+    } catch (error) {
+      if (error.status === 404) this.set({ phase: "missing" });
+      else this.set({ phase: "ready", failure: { error, retry: () => this.load() } });
+    }
+  }
+
+  /** Reads the stored state, which has the last word. */
+  async sync() {
+    const select = ["values", "next", "interrupts", "metadata"].map((name) => `select=${name}`).join("&");
+    const stored = await this.#persistently(() => api.get(`${this.url}/state?${select}`));
+    this.set({
+      messages: reconciled(this.state.messages, stored.values.messages ?? []),
+      interrupts: stored.interrupts,
+      unfinished: stored.next.length > stored.interrupts.length,
+    });
+    return stored;
+  }
+
+  /**
+   * Follows a run, after those before it. Events do not carry a run's input, so `stale` says that the state
+   * must be read again once the run has begun. `onEnd` is called when the state is the one that the run left.
+   */
+  async follow(run, { stale = false, onEnd } = {}) {
+    this.set({ phase: "ready", running: true, revision: this.state.revision + 1 });
+    if (this.#runs.push({ run, stale, onEnd }) > 1) return;
+    while (this.#runs.length && !this.#closing.signal.aborted) {
+      const [next] = this.#runs;
+      const failure = await this.#watch(next).catch((error) => ({ error, retry: () => this.load() }));
+      this.#runs.shift();
+      this.set({
+        failure,
+        running: this.#runs.length > 0,
+        answered: this.state.answered.filter((id) => id !== next.run.metadata.answers),
+        revision: this.state.revision + 1,
+      });
+      next.onEnd?.();
+    }
+  }
+
+  async #watch({ run, stale }) {
+    const error = await followRun(`${this.url}/runs/${run.run_id}/stream`, {
+      signal: this.#closing.signal,
+      onConnection: (up) => this.set({ offline: !up }),
+      onEvents: async (events) => {
+        if (stale && events.some(({ event }) => event !== "metadata")) {
+          stale = false;
+          await this.sync();
+        }
+        this.set(events.reduce(afterEvent, this.state));
+      },
+    }).catch((refusal) => (refusal.status === 410 ? null : Promise.reject(refusal))); // 410: it ended long ago
+    await Promise.all([this.sync(), this.state.title || this.#readTitle()]);
+    return error && failureOf(error);
+  }
+
+  async #readTitle() {
+    const [found] = await this.#persistently(() => api.post("threads/search", { ids: [this.id], select: ["title"] }));
+    this.set({ title: found?.title ?? "" });
+  }
+
+  #persistently(read) {
+    const options = { signal: this.#closing.signal, onWait: () => this.set({ offline: true }) };
+    return retrying(read, options).finally(() => this.set({ offline: false }));
+  }
+}
+
+const failureOf = ({ error, message }) => ({ error: { name: error, message } });

@@ -1,0 +1,55 @@
+// Reading a thread's messages, as the API gives them.
+
+const blocks = ({ content }) => (Array.isArray(content) ? content : [content ?? ""]);
+
+export const textOf = (message) =>
+  blocks(message)
+    .map((block) => (typeof block === "string" ? block : block.type === "text" ? block.text : ""))
+    .join("");
+
+export const reasoningOf = (message) =>
+  message.additional_kwargs?.reasoning_content ||
+  blocks(message)
+    .map((block) => block.reasoning ?? block.thinking ?? "")
+    .join("");
+
+/** Images, files and the like, which another client or a tool may have put in. */
+export const attachmentsOf = (message) => blocks(message).filter(({ type }) => /image|file|audio/.test(type));
+
+/** "notice" or "call" for a message that Treadle wrote itself. */
+export const originOf = (message) => message.response_metadata?.treadle;
+
+/** Lists of messages, each of which begins with the user's message or a direct call. */
+export function turnsOf(messages) {
+  const turns = [];
+  for (const message of messages) {
+    if (!turns.length || message.type === "human" || originOf(message) === "call") turns.push([]);
+    turns.at(-1).push(message);
+  }
+  return turns;
+}
+
+/** A turn's replies, each with its results by call id. Some providers use one id again in a later reply. */
+export function stepsOf(turn) {
+  const steps = [];
+  for (const message of turn) {
+    if (message.type === "ai") steps.push({ reply: message, results: new Map() });
+    if (message.type === "tool") steps.at(-1)?.results.set(message.tool_call_id, message);
+  }
+  return steps;
+}
+
+export function outcomeOf(result) {
+  const outcome = result.response_metadata?.outcome;
+  if (["unknown", "rejected", "declined", "expired"].includes(outcome)) return outcome;
+  return result.status === "error" ? "failed" : "succeeded";
+}
+
+/** `fresh`, with the objects of `known` wherever nothing has changed, so that those turns are not drawn again. */
+export function reconciled(known, fresh) {
+  const byId = new Map(known.map((message) => [message.id, message]));
+  return fresh.map((message) => {
+    const old = byId.get(message.id);
+    return old && JSON.stringify(old) === JSON.stringify(message) ? old : message;
+  });
+}

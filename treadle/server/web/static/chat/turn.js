@@ -1,0 +1,94 @@
+// One turn: what the user said or called, and all that came of it.
+
+import { number } from "../base/format.js";
+import { t } from "../base/look.js";
+import { html, memo, singleClick } from "../base/view.js";
+import { CopyButton } from "../widgets/copy.js";
+import { Icon, IconButton } from "../widgets/icon.js";
+import { InlineEditor, useEditing } from "../widgets/inline-editor.js";
+import { Markdown } from "../widgets/markdown.js";
+import { CallCard } from "./call-card.js";
+import { attachmentsOf, originOf, reasoningOf, stepsOf, textOf } from "./messages.js";
+
+/** Only the last turn is given `live`, the conversation's state, so the others are drawn once. */
+export const Turn = memo(({ messages, live, conversation }) => {
+  const [first] = messages;
+  const direct = originOf(first) === "call";
+  const streaming = live?.reply && !messages.some(({ id }) => id === live.reply.id) ? [live.reply] : [];
+  // A direct call ends with a notice that only repeats its result.
+  const steps = stepsOf([...messages, ...streaming]).filter(({ reply }) => !(direct && originOf(reply) === "notice"));
+  const answer = steps.map(({ reply }) => textOf(reply)).filter(Boolean).join("\n\n");
+  const settled = !live || !(live.running || live.sending || live.interrupts.length || live.unfinished);
+
+  return html`
+    <article class="turn">
+      ${first.type === "human" && html`<${UserMessage} message=${first} conversation=${conversation} />`}
+      ${direct && html`<p class="direct"><${Icon} name="play" />${t("calledDirectly")}</p>`}
+      ${steps.map(({ reply, results }, at) => {
+        const isLast = at === steps.length - 1;
+        return html`
+          <div class="step" key=${at}>
+            <${Reply} reply=${reply} />
+            ${reply.tool_calls?.map(
+              (call) => html`
+                <${CallCard} key=${call.id} call=${call} result=${results.get(call.id)} conversation=${conversation}
+                  live=${isLast ? live : null} isAnswer=${isLast && (direct || settled)} />
+              `,
+            )}
+          </div>
+        `;
+      })}
+      ${settled && !direct && steps.length > 0 &&
+      html`
+        <div class="actions">
+          ${answer && html`<${CopyButton} label=${t("copyAnswer")} text=${() => answer} />`}
+          ${live && first.type === "human" &&
+          html`<${IconButton} icon="refresh-cw" label=${t("regenerate")} onClick=${singleClick(() => conversation.regenerate())} />`}
+          <${Tokens} replies=${steps.map(({ reply }) => reply)} />
+        </div>
+      `}
+    </article>
+  `;
+});
+
+function UserMessage({ message, conversation }) {
+  const { editing, opener, open, close } = useEditing();
+  const text = textOf(message);
+  const attachments = attachmentsOf(message);
+  if (editing) {
+    // The turn leaves the page as the edit is sent. If it is refused, the words go to the composer.
+    const onSave = async (edited) =>
+      conversation.replace(message, attachments.length ? [{ type: "text", text: edited }, ...attachments] : edited);
+    return html`<${InlineEditor} label=${t("editMessage")} initial=${text} action=${t("send")} onSave=${onSave} onClose=${close} />`;
+  }
+  return html`
+    <div class="said">
+      <${IconButton} ref=${opener} kind="idle-only" icon="pencil" label=${t("editMessage")} onClick=${open} />
+      <p class="bubble">
+        <span class="unseen">${t("you")}</span>${text}
+        ${attachments.map(({ type }) => html`<span class="tag">${t("attachment", { type })}</span>`)}
+      </p>
+    </div>
+  `;
+}
+
+function Reply({ reply }) {
+  const [text, reasoning] = [textOf(reply), reasoningOf(reply)];
+  if (originOf(reply) === "notice") return html`<div class="callout"><${Icon} name="info" /><p>${text}</p></div>`;
+  return html`
+    ${reasoning.trim() &&
+    html`
+      <details class="reasoning">
+        <summary><${Icon} name="chevron-right" />${t("reasoning")}</summary>
+        <p>${reasoning.trim()}</p>
+      </details>
+    `}
+    ${text && html`<${Markdown} text=${text} />`}
+  `;
+}
+
+function Tokens({ replies }) {
+  const sum = (read) => replies.reduce((total, reply) => total + (read(reply.usage_metadata ?? {}) ?? 0), 0);
+  const [all, cached] = [sum((usage) => usage.total_tokens), sum((usage) => usage.input_token_details?.cache_read)];
+  return all > 0 && html`<span class="hint tokens">${t("turnTokens", { all: number(all), cached: number(cached) })}</span>`;
+}

@@ -1,0 +1,45 @@
+// The calls that were effects, or were put to the user.
+
+import { api, path } from "../api/client.js";
+import { moment } from "../base/format.js";
+import { t } from "../base/look.js";
+import { usePages } from "../base/requests.js";
+import { html } from "../base/view.js";
+import { addressOf } from "../shell/navigation.js";
+import { brief, Fields } from "../widgets/fields.js";
+import { Outcome } from "../widgets/outcome.js";
+import { Problem } from "../widgets/problem.js";
+
+export function Audit({ revision, onLeave }) {
+  const fetchPage = ({ limit, offset }) => api.get(path`audit?limit=${limit}&offset=${offset}`);
+  const { data: entries, error, reload, more } = usePages(fetchPage, [revision]);
+  return html`
+    <p class="muted">${t("auditAbout")}</p>
+    <${Problem} error=${error} onRetry=${reload} />
+    ${entries?.length === 0 && html`<p class="empty">${t("noAudit")}</p>`}
+    <ul class="rows">${entries?.map((entry) => html`<${Entry} key=${entry.key} entry=${entry} onLeave=${onLeave} />`)}</ul>
+    ${more && html`<button type="button" class="button quiet" onClick=${more}>${t("showMore")}</button>`}
+  `;
+}
+
+function Entry({ entry, onLeave }) {
+  const facts = { approvedBy: entry.approver, settledBy: entry.settled_by, note: entry.note, referenceName: entry.key };
+  const known = Object.entries(facts).filter(([, value]) => value);
+  return html`
+    <li>
+      <details>
+        <summary class="entry">
+          <code class="clipped">${entry.tool}</code>
+          <${Outcome} outcome=${entry.outcome} />
+          <span class="hint clipped">${brief(entry.args)}</span>
+          <time class="hint" datetime=${entry.started_at}>${moment(entry.started_at)}</time>
+        </summary>
+        <div class="stack entry-body">
+          <${Fields} values=${entry.args} />
+          <dl class="fields">${known.map(([name, value]) => html`<dt>${t(name)}</dt><dd>${value}</dd>`)}</dl>
+          <a href=${addressOf(entry.thread_id)} onClick=${onLeave}>${t("openChat")}</a>
+        </div>
+      </details>
+    </li>
+  `;
+}

@@ -1,0 +1,88 @@
+// The signed-in page: threads, the chat, and the panel beside it. Where there is no room, the sides are drawers.
+
+import { t } from "../base/look.js";
+import { html, useEffect, useLayoutEffect, useRef, useState } from "../base/view.js";
+import { Chat } from "../chat/chat.js";
+import { Uploads } from "../panels/documents.js";
+import { Panel } from "../panels/panel.js";
+import { Modal } from "../widgets/dialogs.js";
+import { IconButton } from "../widgets/icon.js";
+import { useConversation } from "./navigation.js";
+import { Sidebar } from "./sidebar.js";
+
+export function Workspace({ me }) {
+  const conversation = useConversation(me);
+  const title = useField(conversation, "title") || t(conversation.state.phase === "new" ? "newChat" : "untitled");
+  const revision = `${conversation.id}:${useField(conversation, "revision")}`;
+  const [roomForThreads, roomForPanel] = [useMedia("(min-width: 52rem)"), useMedia("(min-width: 75rem)")];
+  const [threadsOpen, setThreadsOpen] = useState(false);
+  const [panelOpen, setPanelOpen] = useState(false);
+  const [tab, setTab] = useState("tools");
+  const [uploads] = useState(() => new Uploads());
+  const panelButton = useRef();
+
+  useLayoutEffect(() => () => uploads.set({ closed: true }), []);
+  useEffect(() => {
+    document.title = `${title} · Treadle`;
+    return () => (document.title = "Treadle");
+  }, [title]);
+
+  const closeThreads = () => setThreadsOpen(false);
+  const closePanel = () => {
+    setPanelOpen(false);
+    panelButton.current?.focus();
+  };
+  const showTools = () => {
+    setTab("tools");
+    setPanelOpen(true);
+  };
+  const sidebar = html`
+    <${Sidebar} me=${me} conversation=${conversation} revision=${revision} onClose=${roomForThreads ? null : closeThreads} />
+  `;
+  const panel = html`
+    <${Panel} me=${me} conversation=${conversation} revision=${revision} uploads=${uploads} tab=${tab} onTab=${setTab}
+      onClose=${closePanel} onLeave=${() => roomForPanel || closePanel()} />
+  `;
+
+  return html`
+    <div class="workspace">
+      <button type="button" class="button skip" onClick=${() => document.getElementById("composer")?.focus()}>
+        ${t("skip")}
+      </button>
+      ${roomForThreads
+        ? sidebar
+        : threadsOpen && html`<${Modal} class="drawer start" aria-label=${t("chats")} onClose=${closeThreads}>${sidebar}<//>`}
+      <main>
+        <header class="bar">
+          ${!roomForThreads && html`<${IconButton} icon="menu" label=${t("chats")} onClick=${() => setThreadsOpen(true)} />`}
+          <h1 class="clipped">${title}</h1>
+          <${IconButton} ref=${panelButton} icon="panel-right" label=${t("panel")} aria-expanded=${panelOpen}
+            onClick=${() => setPanelOpen(!panelOpen)} />
+        </header>
+        <${Chat} key=${conversation.id} me=${me} conversation=${conversation} onTools=${showTools} />
+      </main>
+      ${panelOpen &&
+      (roomForPanel ? panel : html`<${Modal} class="drawer end" aria-label=${t("panel")} onClose=${closePanel}>${panel}<//>`)}
+    </div>
+  `;
+}
+
+/** One field of a store, so that a token of a reply does not redraw the whole page. */
+function useField(store, name) {
+  const [, setValue] = useState();
+  useLayoutEffect(() => {
+    setValue(store.state[name]);
+    return store.subscribe((state) => setValue(state[name]));
+  }, [store]);
+  return store.state[name];
+}
+
+function useMedia(query) {
+  const [matches, setMatches] = useState(matchMedia(query).matches);
+  useLayoutEffect(() => {
+    const media = matchMedia(query);
+    media.onchange = () => setMatches(media.matches);
+    return () => (media.onchange = null);
+  }, [query]);
+  return matches;
+}

@@ -1,0 +1,33 @@
+// Code and tables, which scroll by themselves and can be copied.
+
+import { t } from "../base/look.js";
+import { html, useRef } from "../base/view.js";
+import { CopyButton } from "./copy.js";
+
+export function CodeBlock({ caption, code }) {
+  return html`
+    <div class="block">
+      <div class="block-bar"><span>${caption}</span><${CopyButton} label=${t("copyCode")} text=${() => code} /></div>
+      <pre tabindex="0"><code>${code}</code></pre>
+    </div>
+  `;
+}
+
+export function TableBlock({ caption, children }) {
+  const table = useRef();
+  return html`
+    <div class="block table-block">
+      <div class="block-scroll" tabindex="0"><table ref=${table}>${children}</table></div>
+      <div class="block-bar">
+        <span>${caption}</span><${CopyButton} label=${t("copyTable")} text=${() => tabSeparated(table.current)} />
+      </div>
+    </div>
+  `;
+}
+
+function tabSeparated({ rows }) {
+  // A spreadsheet would run a cell that begins like a formula.
+  const inert = (text) => (/^([=@]|[+-].*[(!|])/.test(text) ? `'${text}` : text);
+  const cell = ({ textContent }) => inert(textContent.replace(/\s+/g, " ").trim());
+  return [...rows].map(({ cells }) => [...cells].map(cell).join("\t")).join("\n");
+}

@@ -1,0 +1,35 @@
+import { t } from "../base/look.js";
+import { useAction } from "../base/requests.js";
+import { html, submitted, useLayoutEffect, useRef, useState } from "../base/view.js";
+import { Problem } from "./problem.js";
+import { TextBox } from "./text-box.js";
+
+/** Changes one text in place. If `onSave` throws, the editor stays open with what was typed. */
+export function InlineEditor({ label, initial, action = t("save"), maxLength, onSave, onClose }) {
+  const [text, setText] = useState(initial);
+  const { run, error } = useAction();
+  const save = () => text.trim() && run(() => onSave(text.trim()).then(onClose));
+  return html`
+    <form class="stack editor" onSubmit=${submitted(save)}>
+      <${TextBox} aria-label=${label} value=${text} maxlength=${maxLength} takesFocus
+        onText=${setText} onEnter=${save} onEscape=${onClose} />
+      <${Problem} error=${error} />
+      <div class="buttons end">
+        <button type="button" class="button" onClick=${onClose}>${t("cancel")}</button>
+        <button class="button primary" disabled=${!text.trim()}>${action}</button>
+      </div>
+    </form>
+  `;
+}
+
+/** State for an editor that takes its button's place. Give that button `opener` as its ref, and focus returns to it. */
+export function useEditing() {
+  const [editing, setEditing] = useState(false);
+  const opener = useRef();
+  const was = useRef(false);
+  useLayoutEffect(() => {
+    if (was.current && !editing) opener.current?.focus();
+    was.current = editing;
+  }, [editing]);
+  return { editing, opener, open: () => setEditing(true), close: () => setEditing(false) };
+}

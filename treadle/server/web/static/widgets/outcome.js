@@ -1,0 +1,21 @@
+// How a call stands. Each state has its own words and shape, and never relies on colour.
+
+import { t } from "../base/look.js";
+import { html } from "../base/view.js";
+import { Icon } from "./icon.js";
+
+const ICONS = {
+  pending: "shield-check",
+  running: "loader-circle",
+  open: "clock",
+  succeeded: "circle-check",
+  failed: "circle-x",
+  unknown: "circle-question-mark",
+  rejected: "ban",
+  declined: "ban",
+  expired: "clock",
+};
+
+export function Outcome({ outcome }) {
+  return html`<span class="outcome ${outcome}"><${Icon} name=${ICONS[outcome]} />${t(`outcome.${outcome}`)}</span>`;
+}

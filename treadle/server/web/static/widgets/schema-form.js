@@ -1,0 +1,76 @@
+// Fields made from a JSON Schema. One that is not touched keeps its value exactly. The server has the last word.
+
+import { inWords, isRecord, pretty } from "../base/json.js";
+import { t } from "../base/look.js";
+import { html, useId, useState } from "../base/view.js";
+import { choicesOf, describe, fromText, toText, withField } from "./schema.js";
+import { TextBox } from "./text-box.js";
+
+export function SchemaFields({ schema, values, onChange, optional = false }) {
+  // An argument that the schema does not name still gets a field, so that none is hidden.
+  const [names] = useState(() => Object.keys({ ...schema.properties, ...(isRecord(values) && values) }));
+  return names.map(
+    (name) => html`
+      <${Field} key=${name} name=${name} given=${schema.properties?.[name] ?? {}} value=${values?.[name]}
+        required=${!optional && Boolean(schema.required?.includes(name))}
+        onChange=${(value) => onChange(withField(values, name, value))} />
+    `,
+  );
+}
+
+function Field({ name, given, value, required, onChange }) {
+  const id = useId();
+  const [{ schema, kind }] = useState(() => describe(given, value));
+  const [text, setText] = useState(() => toText(kind, value));
+  const title = html`${name} ${!required && html`<span class="muted">${t("optional")}</span>`}`;
+
+  if (kind === "group") {
+    const onGroup = (group) => onChange(Object.keys(group).length || required ? group : undefined);
+    return html`
+      <fieldset class="stack">
+        <legend>${title}</legend>
+        <${SchemaFields} schema=${schema} values=${value} optional=${!required && !value} onChange=${onGroup} />
+      </fieldset>
+    `;
+  }
+
+  function onText(typed) {
+    const control = document.getElementById(id);
+    setText(typed);
+    try {
+      onChange(fromText(kind, typed));
+      control.setCustomValidity("");
+    } catch {
+      control.setCustomValidity(t(kind === "number" ? "needsNumber" : "needsJson"));
+    }
+  }
+
+  const hint = [schema.description, rangeOf(schema), HINTS[kind] && t(HINTS[kind])].filter(Boolean).join(" ");
+  const shared = { id, required, value: text, "aria-describedby": hint ? `${id}-hint` : undefined };
+  const onInput = (event) => onText(event.target.value);
+  const placeholder = inWords(schema.default);
+  const controls = {
+    choice: () => html`
+      <select ...${shared} onChange=${onInput}>
+        <option value="">${placeholder && t("byDefault", { value: placeholder })}</option>
+        ${choicesOf(schema).map((choice) => html`<option value=${pretty(choice)}>${inWords(choice)}</option>`)}
+      </select>
+    `,
+    // Not type="number", which rounds long ones and changes under the scroll wheel.
+    number: () => html`<input ...${shared} autocomplete="off" placeholder=${placeholder} onInput=${onInput} />`,
+    other: () => html`<${TextBox} ...${shared} class=${kind} placeholder=${placeholder} onText=${onText} />`,
+  };
+  return html`
+    <div class="field">
+      <label for=${id}>${title}</label>
+      ${(controls[kind] ?? controls.other)()}
+      ${hint && html`<p id="${id}-hint" class="hint">${hint}</p>`}
+    </div>
+  `;
+}
+
+const HINTS = { lines: "onePerLine", json: "asJson" };
+
+function rangeOf({ minimum, maximum }) {
+  return minimum !== undefined && maximum !== undefined && t("range", { minimum, maximum });
+}

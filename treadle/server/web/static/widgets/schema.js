@@ -1,0 +1,49 @@
+// Between a tool's JSON Schema and the text in a form's fields.
+
+import { isRecord, isScalar, parse, pretty } from "../base/json.js";
+
+/** The schema without its "or null", and the kind of control that suits it and the value that it has now. */
+export function describe(given, value) {
+  const options = (given.anyOf ?? given.oneOf ?? [given]).filter(({ type }) => type !== "null");
+  const schema = options.length === 1 ? { ...given, ...options[0] } : given;
+  const types = options.flatMap(({ type }) => type).filter((type) => type !== "null");
+  return { schema, kind: kindOf(schema, types, value) };
+}
+
+function kindOf(schema, types, value) {
+  const [type] = types;
+  if (schema.enum) return "choice";
+  if (types.length !== 1) return types.includes("string") && typeof (value ?? "") === "string" ? "text" : "json";
+  if (type === "string") return "text";
+  if (type === "boolean") return "choice";
+  if (type === "integer" || type === "number") return "number";
+  if (type === "object" && Object.keys(schema.properties ?? {}).length) return "group";
+  const oneLineEach = Array.isArray(value ?? []) && (value ?? []).every((item) => /^.+$/.test(item));
+  return type === "array" && schema.items?.type === "string" && oneLineEach ? "lines" : "json";
+}
+
+export const choicesOf = (schema) => schema.enum ?? [true, false];
+
+export function toText(kind, value) {
+  if (value === undefined || value === null) return "";
+  if (kind === "text" && typeof value === "string") return value;
+  return kind === "lines" ? value.join("\n") : pretty(value);
+}
+
+/** Undefined for an empty field, so that the tool's default holds. Throws if the text is not of its kind. */
+export function fromText(kind, text) {
+  if (kind === "text") return text || undefined;
+  if (!text.trim()) return undefined;
+  if (kind === "lines") return text.split("\n").filter((line) => line.trim());
+  if (kind !== "number") return parse(text);
+  // A Chinese input method gives full-width digits.
+  const value = parse(text.normalize("NFKC").trim().replace("。", ".").replace(/^(-?)0*(?=\d)|^(-?)(?=\.)/, (_, a, b) => a ?? `${b}0`));
+  if (!(Number.isFinite(value) || (value?.rawJSON && isScalar(value)))) throw new TypeError("not a number");
+  return value;
+}
+
+/** A copy of `record` with one field set, or left out. */
+export function withField(record, name, value) {
+  const { [name]: _, ...rest } = isRecord(record) ? record : {};
+  return value === undefined ? rest : { ...(isRecord(record) && record), [name]: value };
+}
