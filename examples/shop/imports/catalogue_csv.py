@@ -38,7 +38,7 @@ def read_catalogue(path: Path, *, encoding: str = "utf-8-sig", decimal_mark: Mar
     readers: dict[str, Callable[[str], Any]] = {
         "item_id": _id,
         "product_id": _id,
-        "name": _filled,
+        "name": _text,
         "category": _text,
         "options": _options,
         "price": prices.read,
@@ -46,6 +46,10 @@ def read_catalogue(path: Path, *, encoding: str = "utf-8-sig", decimal_mark: Mar
     }
     items, problems, first_lines = [], [], dict[str, int]()
     for line, cells in rows:
+        if not cells["name"]:
+            shown = ", ".join(filter(None, cells.values()))[:80]
+            problems.append(f"Line {line}: {shown!r} has no name. Add one, or remove a row of totals, units or notes.")
+            continue
         values = {}
         for column, cell in cells.items():
             try:
@@ -78,16 +82,12 @@ def _text(cell: str) -> str:
     return cell
 
 
-def _filled(cell: str) -> str:
-    if not cell:
-        raise ValueError("is empty. Fill it in, or remove the row if it is not an item")
-    return _text(cell)
-
-
 def _id(cell: str) -> str:
+    if not cell:
+        raise ValueError("is empty. Fill it in")
     if re.fullmatch(r"\d+[.,]0|\d[.,]\d+[Ee]\+\d+", cell):
         raise ValueError("was saved as a number, which changes an id. Format the column as text")
-    return _filled(cell)
+    return _text(cell)
 
 
 def _options(cell: str) -> dict[str, str]:
