@@ -29,10 +29,10 @@ class Change:
 
     @property
     def english(self) -> str:
-        return " ".join(sentence.english for sentence in self.sentences)
+        return "\n".join(sentence.english for sentence in self.sentences)
 
     def __str__(self) -> str:
-        return f"{self.english}\n\n{''.join(sentence.chinese for sentence in self.sentences)}"
+        return "\n".join([self.english, "", *(sentence.chinese for sentence in self.sentences)])
 
     def apply(self, account: Account) -> None:
         if self.order:
