@@ -10,7 +10,7 @@ from typing import Annotated, NotRequired
 
 import pytest
 from langchain.agents import AgentState as LangChainState
-from langchain_core.messages import ToolMessage
+from langchain_core.messages import HumanMessage, ToolMessage
 from langgraph.channels import DeltaChannel
 from langgraph.config import get_stream_writer
 from langgraph.graph import START, MessagesState, StateGraph
@@ -270,3 +270,13 @@ def test_an_agent_can_be_used_again_after_it_is_closed(make_agent):
         agent.thread("t", user="ana").run("Hi")
 
     assert [thread.title for thread in agent.threads("ana")] == ["Hi"]
+
+
+def test_sending_one_message_object_twice_is_two_turns(make_agent):
+    thread, message = make_agent().thread(user="ana"), HumanMessage("Go on", id="1")
+
+    thread.run(message)
+    thread.run(message)
+
+    assert [m.text for m in thread.messages()] == ["Go on", "done"] * 2
+    assert thread.messages()[0].id == "1"

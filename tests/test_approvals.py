@@ -302,3 +302,40 @@ def test_a_tool_may_interrupt_after_its_approval(shop):
 
     assert question.args == {"question": "Why?"}
     assert thread.resume({question.id: "because"}).text == "they said because"
+
+
+@pytest.mark.parametrize("effect", [False, True])
+@pytest.mark.parametrize("refuse", [lambda t, call: t.resume({call.id: False}), lambda t, _: t.run("Never mind")])
+def test_a_refused_call_stays_refused_when_its_step_runs_again(shop, effect, refuse):
+    thread = shop.thread(tool(shop.refund, effect=effect))
+    [pending] = thread.run(refunds(5)).pending
+    paused = shop.graph.get_state(config()).config
+    refuse(thread, pending)
+
+    again = thread._graph.invoke(None, paused, context=ANA)
+
+    assert (shop.done, results(again["messages"])[0].text[:7]) == ([], "Not run")
+
+
+def test_a_rejection_is_no_to_a_tools_own_question(shop):
+    @tool
+    def wipe() -> str:
+        """Wipe."""
+        return "wiped" if interrupt("Sure?") else "kept"
+
+    thread = shop.thread(wipe)
+
+    assert thread.resume({thread.call("wipe").pending[0].id: Reject("No")}).text == "kept"
+
+
+def test_a_policy_survives_new_metadata(shop):
+    shop.refund.metadata = {"team": "ops"}
+
+    assert len(shop.thread().call("refund", {"amount": 5}).pending) == 1
+
+
+def test_an_approved_call_that_is_no_effect_fails_plainly(shop, sql):
+    thread = shop.thread(tool("read", lambda: 1 / 0, description="Read.", approval=True))
+
+    assert "internal error" in thread.resume({thread.call("read").pending[0].id: True}).text
+    assert sql("SELECT outcome FROM treadle.audit") == [{"outcome": "failed"}]

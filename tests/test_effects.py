@@ -1,20 +1,23 @@
 """No effect happens twice: the ledger, within one process. `test_crashes.py` kills real ones."""
 
 import asyncio
+import operator
 import threading
+from typing import Annotated
 
 import pytest
-from langchain.agents.middleware import ToolErrorMiddleware, ToolRetryMiddleware
+from langchain.agents.middleware import ToolErrorMiddleware, ToolRetryMiddleware, wrap_tool_call
 from langchain_core.tools import ToolException
 from langgraph.types import Command
 
 from tests.helpers import ANA, config, eventually, results, said
 from tests.standin import calls, script
-from treadle import ToolRuntime, idempotency_key, loops, tool, transaction
+from treadle import AgentState, ToolRuntime, idempotency_key, loops, tool, transaction
 from treadle.errors import InvalidInputError
 from treadle.settings import Settings
 from treadle.store import audit
 from treadle.store.database import Database
+from treadle.testing import ScriptedModel, call
 
 SEND = script(calls(("send", {})))
 
@@ -239,3 +242,56 @@ def test_a_transactional_effect_may_be_retried(make_agent, sql, outcomes):
 
     assert make_agent(flaky, middleware=retrying()).thread(user="ana").call("flaky").text == "sent"
     assert (sql("SELECT * FROM credits"), outcomes()) == ([{"amount": 1}], ["succeeded"])
+
+
+def test_a_late_result_does_not_let_the_model_repeat_the_call(make_agent, outcomes):
+    sent, release = [], threading.Event()
+
+    def after_it_is_settled(messages):
+        release.set()
+        eventually(lambda: outcomes() == ["succeeded"])
+        return call("send")
+
+    model = ScriptedModel([call("send"), after_it_is_settled])
+    turn = (
+        make_agent(sender(sent, lambda: str(release.wait(60)), timeout=0.1), model=model).thread(user="ana").run("Go")
+    )
+
+    assert (len(sent), turn.pending[0].description.count("Already done")) == (1, 1)
+
+
+class Cart(AgentState):
+    cart: Annotated[list[str], operator.add]
+
+
+@pytest.mark.parametrize("spoiler", ["middleware", "reducer"])
+def test_an_effect_that_succeeded_is_never_reported_as_an_error(make_agent, spoiler):
+    middleware = [wrap_tool_call(lambda request, handler: handler(request).no_such_field, name="careless")]
+    send = sender([], lambda: Command(update={"cart": ["tea"] if spoiler == "middleware" else "tea"}))
+
+    agent = make_agent(send, state_schema=Cart, middleware=middleware if spoiler == "middleware" else [])
+    result = agent.thread(user="ana").call("send").messages[-1]
+
+    assert (result.status, "succeeded" in result.text) == ("success", True)
+
+
+def test_the_updates_of_several_late_effects_are_all_kept(make_agent, outcomes):
+    release = threading.Event()
+
+    @tool(effect=True)
+    def buy(item: str) -> Command:
+        """Buy."""
+        release.wait(60)
+        return Command(update={"cart": 0 if item == "bad" else [item]})
+
+    agent = make_agent(buy, state_schema=Cart)
+    thread = agent.thread("t", user="ana")
+    stream = thread.stream(script(calls(*(("buy", {"item": item}) for item in ["a", "bad", "b"]))))
+    next(stream)
+    eventually(lambda: outcomes() == ["running"] * 3)
+    stream.close()
+    release.set()
+    eventually(lambda: outcomes() == ["succeeded"] * 3)
+
+    assert thread.run("Next").text == "done"
+    assert agent.graph.get_state(config()).values["cart"] == ["a", "b"]

@@ -19,6 +19,8 @@ from langchain.agents.middleware import (
     wrap_model_call,
     wrap_tool_call,
 )
+from langchain_core.messages import HumanMessage, RemoveMessage
+from langgraph.graph.message import REMOVE_ALL_MESSAGES
 
 from tests.helpers import results
 from tests.standin import calls, script
@@ -177,3 +179,44 @@ def test_a_middlewares_exception_is_its_own_and_frees_the_thread(make_agent, sta
 
     assert thread.run("Hi").text == "done"
     assert "Boom" in json.dumps(standin.sent)
+
+
+def test_middleware_that_cuts_between_a_call_and_its_result_sends_a_valid_history(make_agent, standin):
+    trim = wrap_model_call(lambda request, handler: handler(request.override(messages=request.messages[-3:])), name="t")
+    thread = make_agent(echo, middleware=[trim]).thread(user="ana")
+
+    thread.run(ECHO)
+
+    assert (thread.run("Hi").text, standin.refusals) == ("done", [])
+
+
+def test_middleware_that_adds_user_messages_does_not_reset_the_budget(make_agent, standin):
+    @after_model(can_jump_to=["model"])
+    def nag(state, runtime):
+        if "limit" not in state["messages"][-1].text:
+            return {"messages": [HumanMessage("Again.")], "jump_to": "model"}
+        return None
+
+    make_agent(middleware=[nag], limits={"model_steps": 3}).thread(user="ana").run("Go")
+
+    assert len(standin.requests) == 3
+
+
+def test_middleware_that_adds_a_user_message_does_not_divert_a_direct_call(make_agent, standin):
+    dated = before_model(lambda state, runtime: {"messages": [HumanMessage("It is Friday.")]}, name="dated")
+
+    assert make_agent(echo, middleware=[dated]).thread(user="ana").call("echo", {"word": "hi"}).text == "hi"
+    assert standin.requests == []
+
+
+def test_preferences_are_told_again_after_middleware_trims_the_thread(make_agent, standin):
+    @before_model
+    def trim(state, runtime):
+        return {"messages": [RemoveMessage(REMOVE_ALL_MESSAGES), state["messages"][-1]]}
+
+    agent = make_agent(middleware=[trim])
+    agent.store("ana").put(("preferences",), "diet", {"value": "vegan"})
+    for text in ("One", "Two"):
+        agent.thread("t", user="ana").run(text)
+
+    assert "vegan" in json.dumps(standin.sent)

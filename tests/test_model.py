@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_deepseek import ChatDeepSeek
 
 from tests.helpers import ANA, config, results, said
@@ -259,3 +259,29 @@ def test_a_real_model_calls_both_tools(server):
     assert {"get_current_time", "calculate"} <= found.keys()
     assert found["calculate"].content == "120"
     assert turn.text
+
+
+def test_a_model_with_fallbacks_is_read_as_strictly(make_agent, standin, pay, paid):
+    first, second = (ChatDeepSeek(model="deepseek-flash", default_headers={"connection": "close"}) for _ in range(2))
+    thread = make_agent(pay, model=first.with_fallbacks([second])).thread(user="ana")
+
+    thread.run(script(calls(("pay", {"amount": 1}), drop=True), calls(("pay", {"amount": 2}))))
+
+    assert (paid, standin.refusals) == ([2], [])
+
+
+@pytest.mark.parametrize("block", [{"type": "file", "url": "a.pdf"}, {"type": "image", "base64": "aGk="}])
+def test_an_attachment_that_the_model_cannot_take_blocks_no_turn(make_agent, standin, block):
+    thread = make_agent().thread(user="ana")
+
+    assert thread.run(HumanMessage([{"type": "text", "text": "See"}, block])).text == "done"
+    assert thread.run("Hello").text == "done"
+    assert "An attachment that you cannot be shown" in standin.sent[1]["content"]
+
+
+def test_an_imported_history_with_broken_calls_is_sent_valid(make_agent, standin):
+    broken = AIMessage("", invalid_tool_calls=[{"name": "a", "args": "{", "id": "1", "error": None}])
+
+    make_agent().graph.invoke({"messages": [("user", "a"), broken, ("user", "b")]}, config(), context=ANA)
+
+    assert standin.refusals == []

@@ -52,7 +52,11 @@ class World:
                 await asyncio.sleep(60)
             return f"sent {number}"
 
-        return [tool(send, effect=True), tool("refund", send, effect=True, approval=True)]
+        return [
+            tool(send, effect=True),
+            tool("refund", send, effect=True, approval=True),
+            tool("read", send, approval=True),
+        ]
 
     def thread(self, user, of=None):
         return self.random.choice(self.agents).thread(f"of-{of or user}", user=user)
@@ -71,7 +75,7 @@ class World:
     # The steps.
 
     def message(self, user):
-        names = self.random.choices(["send", "refund"], k=self.random.randint(0, 3))
+        names = self.random.choices(["send", "refund", "read"], [2, 2, 1], k=self.random.randint(0, 3))
         turn = self.say(user, calls(*(self.call(user, name) for name in names)) if names else "hello")
         assert turn.pending or turn.text, "stuck: the turn has neither an answer nor a question"
 
@@ -189,12 +193,13 @@ def _no_strict_reading(patch, sql):
 
 
 def _no_repair(patch, sql):
-    patch.setattr(repair, "closing", lambda *_: asyncio.sleep(0, {"messages": []}))
+    patch.setattr(repair, "close", lambda run, graph, config, saved: asyncio.sleep(0, config))
 
 
 def _no_repair_or_pairing(patch, sql):
     _no_repair(patch, sql)
-    patch.setattr(view, "_paired", iter)
+    patch.setattr(view, "paired", iter)
+    patch.setattr("treadle.graph.model.call.paired", iter)
 
 
 @pytest.mark.parametrize(

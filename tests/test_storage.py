@@ -66,6 +66,7 @@ def test_a_database_from_a_newer_release_is_refused(make_agent, sql):
         ("mysql://app:hunter2@localhost/db", ConfigurationError),
         ("postgresql://app:a@hunter2@localhost/db", ConfigurationError),
         ("postgresql://app:hunter2/x@localhost/db", ConfigurationError),
+        ("postgresql://app:12/hunter2@localhost/db", ConfigurationError),
         ("postgresql://app:%hunter2@localhost/db", ConfigurationError),
     ],
 )
@@ -120,3 +121,20 @@ def test_storage_grows_in_line_with_a_threads_length(make_agent, sql):
         sizes.append(sql(stored)[0]["bytes"])
 
     assert sizes[1] / sizes[0] < 2.05
+
+
+FORKING = """
+import os, treadle
+agent = treadle.Agent()
+agent.thread(user="parent").run("Hi")
+child = os.fork()
+texts = {agent.thread(user=f"user-{child}").run("Hi").text for _ in range(10)}
+if child:
+    print(texts, os.waitpid(child, 0)[1])
+else:
+    os._exit(texts != {"done"})
+"""
+
+
+def test_an_agent_works_on_both_sides_of_a_fork(database, standin):
+    assert subprocess.run([sys.executable, "-c", FORKING], capture_output=True, text=True).stdout == "{'done'} 0\n"

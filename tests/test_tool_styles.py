@@ -105,7 +105,7 @@ class AsyncOnly(BaseTool):
     description: str = "Async."
 
     def _run(self, word: str):
-        raise NotImplementedError("async only")
+        raise NotImplementedError(f"{self.name} is async only")
 
     async def _arun(self, word: str, runtime: ToolRuntime):
         runtime.store.put(("words",), word, {"seen": True})  # the sync API, in an async tool
@@ -284,6 +284,7 @@ def test_a_tool_may_clear_earlier_turns_but_not_its_own(make_agent):
         (["杭州", "北京"], '["杭州", "北京"]'),
         ([{"type": "text", "text": "杭州"}], "杭州"),
         ({"city": "杭州"}, '{"city": "杭州"}'),
+        ([{"type": "text", "name": "标题"}], '[{"type": "text", "name": "标题"}]'),
         ([], "[]"),
         (None, "null"),
         ("a\x00b\ud800", "a\ufffdb\ufffd"),
@@ -399,3 +400,13 @@ def test_plain_and_decorated_functions_are_tools(make_agent):
 
     thread = make_agent(greet, untyped).thread(user="ana")
     assert thread.call("greet", {"name": "bo"}).text == thread.call("untyped", {"name": "bo"}).text == "ana greets bo"
+
+
+def test_a_command_that_repeats_the_transcript_adds_only_its_result(use):
+    @tool
+    def note(runtime: ToolRuntime, config: RunnableConfig | None = None) -> Command:
+        """Take a note."""
+        result = ToolMessage("Noted", tool_call_id=runtime.tool_call_id)
+        return Command(update={"messages": [*runtime.state["messages"], result]})
+
+    assert use(note, {}).content == "Noted"

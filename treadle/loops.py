@@ -24,11 +24,19 @@ _started: dict[tuple[int, str], asyncio.AbstractEventLoop] = {}
 _starting = threading.Lock()
 
 
+class _ThreadEach(concurrent.futures.ThreadPoolExecutor):
+    """LangChain runs sync models in the loop's executor, which checkpoints need too."""
+
+    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> concurrent.futures.Future[T]:
+        return in_thread(lambda: fn(*args, **kwargs))
+
+
 def _loop(name: str) -> asyncio.AbstractEventLoop:
     key = (os.getpid(), name)  # a forked child inherits the loop but not its thread
     with _starting:
         if key not in _started:
             _started[key] = asyncio.new_event_loop()
+            _started[key].set_default_executor(_ThreadEach())
             threading.Thread(target=_serve, args=[_started[key]], name=name, daemon=True).start()
         return _started[key]
 
@@ -58,7 +66,10 @@ def callers_loop() -> asyncio.AbstractEventLoop:
 
 
 def on_main_loop() -> bool:
-    return threading.current_thread().name == "treadle"
+    try:
+        return asyncio.get_running_loop() is _started.get((os.getpid(), "treadle"))
+    except RuntimeError:
+        return False
 
 
 class Job(Generic[T]):

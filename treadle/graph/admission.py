@@ -17,7 +17,11 @@ from treadle.state.context import Context
 from treadle.state.messages import cleaned
 from treadle.state.values import check_id, clean
 
+BROUGHT_IDS = "__brought_ids"
+"""In admitted input: some messages came with ids, which must be checked against the thread."""
+
 _TITLE_CHARS = 80
+_ATTACHMENT_CHARS = 20_000_000
 
 
 def context(given: Any, schema: type[Context]) -> Context:
@@ -63,7 +67,7 @@ def run_input(given: Any, limits: Limits) -> dict[str, Any] | Command[Any] | Non
             raise InvalidInputError("Command(goto=...) and Command(graph=...) are not supported as input.")
         update = state_update(given.update, limits) if given.update else None
         if given.resume is None and update and update.get("messages") and not given.goto:
-            return update
+            return run_input(given.update, limits)
         if given.goto and (given.resume is not None or update):
             raise InvalidInputError("Command(goto=END) dismisses what is pending, and takes nothing else.")
         return Command(update=update, resume=given.resume, goto=given.goto or ())
@@ -72,7 +76,9 @@ def run_input(given: Any, limits: Limits) -> dict[str, Any] | Command[Any] | Non
     update = state_update(given, limits)
     if not update.get("messages"):
         raise InvalidInputError('The input needs a message, as in {"messages": [("user", "Hello")]}.')
-    return update
+    listed = given["messages"] if isinstance(given["messages"], list) else [given["messages"]]
+    named = any(m.get("id") if isinstance(m, dict) else isinstance(m, HumanMessage) for m in listed)
+    return update | {BROUGHT_IDS: named}
 
 
 def state_update(given: Any, limits: Limits) -> dict[str, Any]:
@@ -111,6 +117,8 @@ def _check_content(message: HumanMessage, limits: Limits) -> None:
             raise InvalidInputError('A content block needs a "type", and a text block needs its "text".')
     if not (content.strip() if isinstance(content, str) else content):
         raise InvalidInputError("The message is empty.")
+    if isinstance(content, list) and len(str(content)) > _ATTACHMENT_CHARS:
+        raise InvalidInputError(f"A message's attachments may have {_ATTACHMENT_CHARS:,} characters in all.")
     if (length := len(message.text)) > limits.message_chars:
         raise InvalidInputError(
             f"The message has {length:,} characters, and the limit is {limits.message_chars:,}. "

@@ -22,6 +22,8 @@ def fitted(middleware: object) -> AgentMiddleware[Any, Any]:
     for hook in ("wrap_model_call", "wrap_tool_call"):
         if _defines(middleware, hook) and not _defines(middleware, f"a{hook}"):
             setattr(middleware, f"a{hook}", partial(_wrap_in_thread, getattr(middleware, hook)))
+    if type(middleware).awrap_model_call.__name__ == "async_wrapped_from_sync":  # @dynamic_prompt, which would block
+        middleware.awrap_model_call = partial(_wrap_in_thread, middleware.wrap_model_call)  # type: ignore[method-assign]
     return middleware
 
 

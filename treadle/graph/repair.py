@@ -6,49 +6,77 @@ It happens before the run: on new input LangGraph discards the results of calls 
 import logging
 from typing import Any
 
-from langchain_core.messages import AnyMessage, ToolCall
+from langchain_core.messages import AnyMessage, HumanMessage, ToolCall
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.graph import END, START
-from langgraph.types import StateSnapshot
+from langgraph.types import Command, StateSnapshot
 
 from treadle.errors import TreadleError
 from treadle.graph.build import Graph
 from treadle.graph.calls import approvals, results
 from treadle.graph.calls.results import Output
 from treadle.graph.run import Run
-from treadle.state.messages import error_result, last_reply, unanswered_calls
+from treadle.state.messages import error_result, last_reply, new_id, unanswered_calls
 from treadle.store import audit
 
 log = logging.getLogger("treadle.graph")
 
 
-async def closing(run: Run, graph: Graph, config: RunnableConfig, saved: CheckpointTuple) -> dict[str, Any]:
-    """The state update that goes ahead of the new message: a result for every call that lacks one."""
+def latest_of(config: RunnableConfig) -> RunnableConfig:
+    return {**config, "configurable": {k: v for k, v in config["configurable"].items() if k != "checkpoint_id"}}
+
+
+async def close(run: Run, graph: Graph, config: RunnableConfig, saved: CheckpointTuple) -> RunnableConfig:
+    """Store a result for every call that lacks one, and return the config to go on from."""
     branching = "checkpoint_id" in config["configurable"]
     snapshot = await (graph.aget_state(config) if branching else _keeping_finished(graph, config, saved))
-    messages: list[AnyMessage] = snapshot.values.get("messages", [])
-    update: dict[str, Any] = {"messages": []}
+    history: list[AnyMessage] = snapshot.values.get("messages", [])
+    added: list[AnyMessage] = []
     if not branching and (accepted := saved.checkpoint["channel_values"].get(START)):
         # The last run stored its input and stopped before applying it. A branch from here replaces it.
-        applied = {message.id for message in messages}
-        update["messages"] = [message for message in accepted["messages"] if message.id not in applied]
-        messages = [*messages, *update["messages"]]
-    return await with_results(run, update, snapshot, messages)
+        applied = {message.id for message in history}
+        added = [message for message in accepted["messages"] if message.id not in applied]
+
+    writes: list[tuple[str, Any]] = []
+    for output in await open_results(run, snapshot, [*history, *added]):
+        added.append(output.message)
+        try:
+            output.try_updates(graph.channels, snapshot.values)
+            writes += [write for update in output.updates for write in update.items()]
+        except Exception:
+            log.exception("Dropping a recorded update, which the state's reducers refuse")
+    if not added:
+        return config
+    await graph.aupdate_state(config, Command(update=[*writes, ("messages", added)]), as_node="tools")
+    return latest_of(config)
 
 
-async def with_results(
-    run: Run, update: dict[str, Any], snapshot: StateSnapshot, messages: list[AnyMessage], *, record: bool = True
-) -> dict[str, Any]:
-    """`update`, with a result for each open call. Unless `record`, the ledger is only read."""
+async def open_results(
+    run: Run, snapshot: StateSnapshot, messages: list[AnyMessage], *, record: bool = True
+) -> list[Output]:
+    """A true result for each call that has none. Unless `record`, the ledger is only read."""
     reply, _ = last_reply(messages)
     waiting = {question.value["call_id"]: question for question in approvals.asked(snapshot).values()}
-    for call in unanswered_calls(messages):
-        output = await _result(run, reply.id if reply else None, call, waiting.get(call["id"]), record)
-        for changes in output.updates:
-            update |= {key: value for key, value in changes.items() if key != "messages"}
-        update["messages"].append(output.message)
-    return update
+    message_id = reply.id if reply else None
+    calls = unanswered_calls(messages)
+    return [await _result(run, message_id, call, waiting.get(call["id"]), record) for call in calls]
+
+
+async def with_free_ids(
+    graph: Graph, config: RunnableConfig, messages: list[AnyMessage], *, new_turn: bool
+) -> list[AnyMessage]:
+    """A message replaces the one of its id. A user's may replace only another of theirs, and a new turn's none."""
+    history = (await graph.aget_state(config)).values.get("messages", [])
+    theirs = {message.id for message in history if isinstance(message, HumanMessage)}
+    others = {message.id for message in history} - theirs
+    answered = theirs - {history[-1].id} if history else theirs  # sending the last one again is a retry
+
+    def clashes(message: AnyMessage) -> bool:
+        begins = new_turn and message is messages[-1]
+        return isinstance(message, HumanMessage) and (message.id in others or (begins and message.id in answered))
+
+    return [message.model_copy(update={"id": new_id()}) if clashes(message) else message for message in messages]
 
 
 async def _keeping_finished(graph: Graph, config: RunnableConfig, saved: CheckpointTuple) -> StateSnapshot:

@@ -10,7 +10,6 @@ from uuid import NAMESPACE_URL, uuid5
 from langgraph.types import Interrupt
 
 from treadle import loops
-from treadle.errors import ModelError
 from treadle.events import Event
 from treadle.settings import Limits
 from treadle.state.context import Context
@@ -42,8 +41,10 @@ class Run:
     """Ids of the replies that `listener` has heard piece by piece."""
     model_failure: Exception | None = None
     """The model's last exception, to tell it from one that a middleware raises."""
-    refusal: ModelError | None = None
-    """Raised once the step that withholds the refused content is stored."""
+    after_failure: dict[str, Any] | None = None
+    """A state update to store although the run fails, since a step that raises stores nothing."""
+    steps: int = 0
+    calls: int = 0
 
     def tell(self, event: Event) -> None:
         if self.listener:

@@ -19,6 +19,7 @@ from treadle.graph import admission, answers, private, repair
 from treadle.graph.build import Graph
 from treadle.graph.calls import approvals
 from treadle.graph.chunks import Chunks
+from treadle.graph.repair import latest_of
 from treadle.graph.run import Run, current_run
 from treadle.settings import Limits
 from treadle.state.context import Context
@@ -128,10 +129,10 @@ async def _play(run: Run, graph: Graph, given: Any, config: RunnableConfig, chun
                     await asyncio.sleep(0)
                     await run.lease.settled()
                 chunks.pass_on(chunk)
-        if run.refusal:
-            raise run.refusal
     except Exception:
         run.lease.status = "error"
+        if run.after_failure:
+            await graph.aupdate_state(latest_of(config), run.after_failure, as_node="tools")
         raise
     finally:
         if run.usage.total_tokens:
@@ -146,17 +147,17 @@ async def _prepare(run: Run, graph: Graph, given: Any, config: RunnableConfig) -
 
     if isinstance(given, dict):
         if unfinished:
-            closing = await repair.closing(run, graph, config, unfinished)
-            given = closing | given | {"messages": [*closing["messages"], *given["messages"]]}
+            config = await repair.close(run, graph, config, unfinished)
+        if given.get(admission.BROUGHT_IDS):
+            given = given | {"messages": await repair.with_free_ids(graph, config, given["messages"], new_turn=True)}
+        given = {key: value for key, value in given.items() if key != admission.BROUGHT_IDS}
         return given, private.as_new_turn(config)
 
     if saved is None:
         raise NotFoundError(f"Thread {run.lease.thread_id!r} has no turn to go on with.")
     if given and given.goto:
         if unfinished:
-            closing = await repair.closing(run, graph, config, unfinished)
-            config = {**config, **await graph.aupdate_state(config, closing, as_node="tools")}
-            await graph.aupdate_state(config, None, as_node=END)
+            await graph.aupdate_state(await repair.close(run, graph, config, unfinished), None, as_node=END)
         return None, latest_of(config)
     snapshot = await graph.aget_state(config)
     run.asked = approvals.asked(snapshot)
@@ -176,10 +177,3 @@ async def starting_point(graph: Graph, config: RunnableConfig) -> tuple[Checkpoi
         return saved, config
     # LangGraph would begin from nothing, and the thread's history would be out of reach.
     raise NotFoundError(f"The thread has no checkpoint {named!r}.")
-
-
-def latest_of(config: RunnableConfig) -> RunnableConfig:
-    return {
-        **config,
-        "configurable": {k: v for k, v in config["configurable"].items() if k != "checkpoint_id"},
-    }

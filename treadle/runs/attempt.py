@@ -119,11 +119,7 @@ class Attempt:
     def _request(self, options: dict[str, Any], *, again: bool) -> Request:
         async def revise(run: Run, graph: Graph, given: Any, config: RunnableConfig) -> tuple[Any, RunnableConfig]:
             self._run = run
-            if again:
-                given, config = await resumption.remainder(run, graph, self.record, given, config)
-            if isinstance(given, dict):
-                given = given | {"messages": await resumption.harmless(graph, config, given["messages"])}
-            return given, config
+            return await resumption.remainder(run, graph, self.record, given, config) if again else (given, config)
 
         order = self._order
         config: Any = order.config | {"metadata": order.config.get("metadata", {}) | {"run_id": str(self.record.id)}}

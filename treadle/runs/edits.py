@@ -6,12 +6,11 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.graph import END, START
 
 from treadle.errors import ConflictError
-from treadle.graph import private, repair
+from treadle.graph import admission, private, repair
 from treadle.graph.compiled import AgentGraph
 from treadle.graph.model.step import VIEW
 from treadle.graph.run import Run
 from treadle.graph.runner import starting_point
-from treadle.runs import resumption
 from treadle.state.context import Context
 from treadle.state.messages import new_id
 from treadle.store import directory
@@ -24,18 +23,17 @@ async def update_state(agent: AgentGraph, config: RunnableConfig, caller: Contex
     thread_id = config["configurable"]["thread_id"]
     if (await directory.get(agent.runner.database, thread_id, caller.user_id)).status == "busy":
         raise ConflictError(f"Thread {thread_id!r} has a run open. Wait for it, or cancel it, first.")
+    values = admission.state_update(values, agent.runner.limits)
     async with agent.runner.holding(agent, thread_id, caller) as (run, graph):
         saved, config = await starting_point(graph, config)
-        update: dict[str, Any] = {"messages": []}
         if saved and private.is_unfinished(saved, graph.trigger_to_nodes):
             is_branch = "checkpoint_id" in config["configurable"]
             if not (values.get("messages") or is_branch) and (await graph.aget_state(config)).interrupts:
                 raise ConflictError("A call is pending, and an update would decline it. Answer it first.")
-            update = await repair.closing(run, graph, config, saved)
-        added = await resumption.harmless(graph, config, values.get("messages", []))
-        update = update | values | {"messages": [*update["messages"], *added]}
+            config = await repair.close(run, graph, config, saved)
+        added = await repair.with_free_ids(graph, config, values.get("messages", []), new_turn=False)
         run.lease.status = "idle"
-        return await graph.aupdate_state(config, update, as_node=START if added else "model")
+        return await graph.aupdate_state(config, values | {"messages": added}, as_node=START if added else "model")
 
 
 async def copy(agent: AgentGraph, source: Listing, caller: Context) -> Listing:
@@ -53,9 +51,9 @@ async def copy(agent: AgentGraph, source: Listing, caller: Context) -> Listing:
     if saved:
         reading = Run(runner.database, runner.toolbox, runner.limits, caller, Lease(source.id))
         messages = snapshot.values.get("messages", [])
-        closing = await repair.with_results(reading, {"messages": []}, snapshot, messages, record=False)
+        closing = await repair.open_results(reading, snapshot, messages, record=False)
         view = {key: value for key, value in saved.checkpoint["channel_values"].items() if key == VIEW}
-        values = snapshot.values | view | {"messages": [*messages, *closing["messages"]]}
+        values = snapshot.values | view | {"messages": [*messages, *(output.message for output in closing)]}
         async with runner.holding(agent, made.id, caller) as (_, graph):
             config = {"configurable": {"thread_id": made.id}}
             await graph.aupdate_state(config, values, as_node="model")

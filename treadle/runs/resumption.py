@@ -3,20 +3,15 @@
 from dataclasses import replace
 from typing import Any
 
-from langchain_core.messages import AnyMessage, HumanMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.types import Command
 
 from treadle.graph.build import Graph
+from treadle.graph.repair import latest_of
 from treadle.graph.run import Run
-from treadle.graph.runner import latest_of
 from treadle.runs.records import Record
-from treadle.state.messages import new_id
 from treadle.store import audit
 from treadle.store.connection import Connection
-
-NAMED_BY_CLIENT = "named_by_client"
-"""Marks a message whose id must be checked against the thread."""
 
 # A repair that closes the turn before carries the run's id too, and is no part of the run.
 _ITS_OWN = "metadata->>'run_id' = %(run)s AND metadata->>'source' <> 'update'"
@@ -38,7 +33,9 @@ async def progress(run: Run, record: Record) -> tuple[bool, bool]:
     return row["its"] is not None, row["its"] is not None and row["its"] == row["last"]
 
 
-async def remainder(run: Run, graph: Graph, record: Record, given: Any, config: RunnableConfig) -> Any:
+async def remainder(
+    run: Run, graph: Graph, record: Record, given: Any, config: RunnableConfig
+) -> tuple[Any, RunnableConfig]:
     """The input and config that finish what an earlier attempt began."""
     begun, is_last = await progress(run, record)
     if begun and not is_last:
@@ -51,18 +48,6 @@ async def remainder(run: Run, graph: Graph, record: Record, given: Any, config: 
         unspent = {key: answer for key, answer in given.resume.items() if key in pending}
         return (replace(given, resume=unspent), config) if unspent else (None, latest_of(config))
     return given, config
-
-
-async def harmless(graph: Graph, config: RunnableConfig, messages: list[AnyMessage]) -> list[AnyMessage]:
-    """A message replaces the one of its id, and a client may do that to its own messages only."""
-    if not any(message.response_metadata.get(NAMED_BY_CLIENT) for message in messages):
-        return messages
-    history = (await graph.aget_state(config)).values.get("messages", ())
-    taken = {message.id for message in history if not isinstance(message, HumanMessage)}
-    return [
-        message.model_copy(update={"id": new_id() if message.id in taken else message.id, "response_metadata": {}})
-        for message in messages
-    ]
 
 
 async def roll_back(run: Run, record: Record) -> bool:

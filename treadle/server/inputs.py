@@ -3,13 +3,10 @@
 from functools import lru_cache
 from typing import Any, NotRequired, Required, get_args, get_origin, get_type_hints
 
-from langchain_core.messages import HumanMessage
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from treadle.errors import InvalidInputError
-from treadle.graph import admission
 from treadle.graph.compiled import AgentGraph
-from treadle.runs.resumption import NAMED_BY_CLIENT
 from treadle.state.values import check_id
 
 MAX_MESSAGES = 100
@@ -26,7 +23,7 @@ def state_update(graph: AgentGraph, values: dict[str, Any]) -> dict[str, Any]:
     }
     if values.get("messages") is not None:
         update["messages"] = _messages(values["messages"])
-    return admission.state_update(update, graph.runner.limits)
+    return update
 
 
 def settable(given: dict[str, Any]) -> dict[str, Any]:
@@ -53,7 +50,7 @@ def _field(schema: type, key: str, value: Any) -> Any:
         raise InvalidInputError(f"The state field {key!r} is not valid: {error.errors()[0]['msg']}.") from None
 
 
-def _messages(given: Any) -> list[HumanMessage]:
+def _messages(given: Any) -> list[dict[str, Any]]:
     listed = given if isinstance(given, list) else [given]
     if len(listed) > MAX_MESSAGES:
         raise InvalidInputError(f"One request may bring {MAX_MESSAGES} messages. The thread keeps the earlier ones.")
@@ -74,7 +71,7 @@ def _as_dict(message: Any) -> dict[str, Any]:
     return message | {"role": message.get("role", message.get("type"))}
 
 
-def _human(message: dict[str, Any]) -> HumanMessage:
+def _human(message: dict[str, Any]) -> dict[str, Any]:
     """Built anew from its content and id, so that nothing else that the client sent is kept."""
     if message["role"] not in ("user", "human"):
         raise InvalidInputError(
@@ -87,6 +84,5 @@ def _human(message: dict[str, Any]) -> HumanMessage:
                 raise InvalidInputError(f"A content block's type must be one of: {', '.join(_BLOCKS)}.")
     elif not isinstance(content, str):
         raise InvalidInputError("A message needs content: a string, or a list of blocks.")
-    if message.get("id") is None:
-        return HumanMessage(content)
-    return HumanMessage(content, id=check_id("message id", message["id"]), response_metadata={NAMED_BY_CLIENT: True})
+    named = {} if message.get("id") is None else {"id": check_id("message id", message["id"])}
+    return {"role": "user", "content": content, **named}

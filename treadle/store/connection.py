@@ -31,8 +31,9 @@ def conninfo(url: str) -> str:
         parts = conninfo_to_dict(re.sub(r"^(postgres(?:ql)?)\+\w+://", r"\1://", url.strip()))
     except psycopg.Error:
         parts = {}
-    # An unescaped @ or / in a password spills it into the host or port, which errors would print.
-    if not parts or "@" in str(parts.get("host", ""))[1:] or re.search(r"[^\d,]", str(parts.get("port", ""))):
+    # An unescaped @ or / in a password spills it into other parts, which errors would print.
+    spilled = "@" in str(parts.get("host", ""))[1:] + str(parts.get("dbname", ""))
+    if not parts or spilled or re.search(r"[^\d,]", str(parts.get("port", ""))):
         raise ConfigurationError(
             "The database URL is not valid. Write TREADLE_DATABASE_URL as "
             "postgresql://USER:PASSWORD@HOST:PORT/DATABASE, and percent-encode any @ / : % in the password."

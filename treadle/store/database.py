@@ -1,6 +1,7 @@
 """The connection pool: opened on first use, migrated, and patient with a server that restarts."""
 
 import asyncio
+import os
 import time
 import weakref
 from collections.abc import Awaitable, Callable
@@ -64,13 +65,22 @@ class Database:
             url = settings.database_url.get_secret_value()
         self._server = LocalPostgres(settings.home) if url is None else url
         self._size = settings.pool_size
-        self._pool: _Pool | None = None
-        self._opening = asyncio.Lock()
+        self._begin()
         self._info = ""
-        self.transactions = asyncio.Semaphore(settings.pool_size)
-        """Bounds the connections that transactional tools open beside the pool."""
         self.migrated: list[str] = []
         """The migrations that opening this database applied."""
+
+    def _begin(self) -> None:
+        self._pid = os.getpid()
+        self._pool: _Pool | None = None
+        self._opening = asyncio.Lock()
+        self.transactions = asyncio.Semaphore(self._size)
+        """Bounds the connections that transactional tools open beside the pool."""
+
+    def _own_pool(self) -> _Pool | None:
+        if self._pid != os.getpid():  # after a fork, the connections are still the parent's to use and to close
+            self._begin()
+        return self._pool
 
     async def run(self, work: Work[T], *, patience: float | None = None) -> T:
         """Do `work` on a pooled connection. It is done again if the connection breaks, so it must allow that."""
@@ -79,7 +89,7 @@ class Database:
         started = time.monotonic()
         patience = PATIENCE.get() if patience is None else patience
         while True:
-            pool = self._pool or await self._open()
+            pool = self._own_pool() or await self._open()
             connection = None
             try:
                 async with pool.connection(timeout=0.5 if pool.down else 1) as connection:
@@ -98,19 +108,6 @@ class Database:
             if time.monotonic() - started > patience:
                 raise DatabaseError("PostgreSQL is not answering. Check that it is running, then try again.")
 
-    def run_blocking(self, work: Work[T]) -> T:
-        """`run`, for sync code."""
-        if not loops.on_main_loop():
-            return loops.call(self.run(work))
-
-        # A sync hook such as @dynamic_prompt is called on the pool's own loop, which cannot then serve it.
-        async def apart() -> T:
-            async with await connect(self._info) as connection:
-                await use_schema(connection)
-                return await work(connection)
-
-        return loops.in_thread(lambda: asyncio.run(apart())).result()
-
     async def fetch(self, query: str, params: Params | None = None, *, patience: float | None = None) -> list[DictRow]:
         """Run one statement, and return its rows if it has any."""
 
@@ -127,7 +124,7 @@ class Database:
 
     async def close(self) -> None:
         """Close the pool. The next use opens it again."""
-        pool, self._pool = self._pool, None
+        pool, self._pool = self._own_pool(), None
         if pool:
             self._finalizer.detach()
             await loops.acall(pool.close())
@@ -139,6 +136,7 @@ class Database:
         return await asyncio.wrap_future(loops.in_thread(self._server.start))
 
     async def _open(self) -> _Pool:
+        self._own_pool()
         async with self._opening:
             if self._pool is None:
                 self._info = conninfo(await self.url())

@@ -18,6 +18,7 @@ from langgraph.store.base import (
     SearchOp,
 )
 
+from treadle import loops
 from treadle.errors import InvalidInputError, PermissionDeniedError
 from treadle.state.context import SHARED
 from treadle.state.values import check_id, clean, to_json
@@ -56,7 +57,7 @@ class UserStore(BaseStore):
         self._may_share = WRITE_SHARED in permissions
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
-        return self._database.run_blocking(partial(_execute, [self._confine(op) for op in ops]))
+        return loops.call(self.abatch(ops))
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
         return await self._database.run(partial(_execute, [self._confine(op) for op in ops]))

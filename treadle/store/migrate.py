@@ -3,6 +3,7 @@
 import asyncio
 from importlib.metadata import distribution
 from importlib.resources import files
+from pathlib import Path
 
 import psycopg
 from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
@@ -26,7 +27,7 @@ async def migrate(connection: Connection) -> list[str]:
     }
     # Its whole schema, as pinned. A release that raises the pin must copy this one, and add its migrations.
     queue = distribution("procrastinate").locate_file("procrastinate/sql/schema.sql")
-    scripts["0002_procrastinate"] = queue.read_bytes().decode()
+    scripts["0002_procrastinate"] = Path(str(queue)).read_text("utf-8")
     try:
         # The common start takes no lock, and needs no right to create anything.
         if not await _missing(connection, set(scripts)):

@@ -10,9 +10,12 @@ _TODAY = "(now() AT TIME ZONE 'UTC')::date"
 
 
 async def add(database: Database, user_id: str, spent: Usage) -> None:
+    """Nothing is added for a user who has been erased meanwhile."""
     await database.fetch(
         f"""
-        INSERT INTO usage VALUES (%(user)s, {_TODAY}, %(input_tokens)s, %(output_tokens)s, %(cached_tokens)s)
+        INSERT INTO usage SELECT %(user)s, {_TODAY}, %(input_tokens)s, %(output_tokens)s, %(cached_tokens)s
+        WHERE EXISTS (SELECT FROM threads WHERE user_id = %(user)s)
+            OR EXISTS (SELECT FROM usage WHERE user_id = %(user)s)
         ON CONFLICT (user_id, day) DO UPDATE SET
             input_tokens = usage.input_tokens + excluded.input_tokens,
             output_tokens = usage.output_tokens + excluded.output_tokens,

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, get_args, get_origin
 
+from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import InjectedToolArg, InjectedToolCallId
 from langgraph.prebuilt import InjectedState, InjectedStore, ToolRuntime
 
@@ -28,6 +29,8 @@ def source(name: str, annotation: Any) -> Source | None:
     """Where this parameter's value comes from, or None if it is the model's to give."""
     if marker(annotation, ToolRuntime) or (name == "runtime" and annotation is Any):
         return lambda runtime: runtime
+    if RunnableConfig in get_args(annotation):  # LangChain itself supplies one that is not optional
+        return lambda runtime: runtime.config
     if field := state_field(annotation):
         return lambda runtime: runtime.state.get(field, ABSENT)
     if marker(annotation, InjectedState):

@@ -16,7 +16,7 @@ Predicate = Callable[[dict[str, Any], Any], bool | Awaitable[bool]]
 Preview = Callable[[dict[str, Any], Any], str | Awaitable[str]]
 Source = Callable[..., Any] | Runnable[Any, Any]
 
-_KEY = "treadle_policy"
+_KEY = "_treadle_policy"
 _HANDLERS = ("handle_tool_error", "handle_validation_error")
 
 
@@ -57,7 +57,7 @@ def _takes_two(predicate: Any) -> bool:
 
 
 def policy_of(tool: object) -> Policy:
-    return (getattr(tool, "metadata", None) or {}).get(_KEY) or Policy()
+    return getattr(tool, "__dict__", {}).get(_KEY) or Policy()
 
 
 class _Options(TypedDict, total=False):
@@ -127,6 +127,5 @@ def _make(name: str | None, source: Any, options: dict[str, Any]) -> BaseTool:
             made = decorate(source).model_copy(update=handlers)
         except (ValueError, TypeError, NameError, AttributeError) as error:
             raise DefinitionError(f"Tool {label!r}: {error}") from error
-    if policy != Policy() or rules:
-        made.metadata = {**(made.metadata or {}), _KEY: policy}
+    vars(made)[_KEY] = policy  # copies keep it, and unlike `metadata`, no assignment replaces it by accident
     return made

@@ -4,6 +4,7 @@ Every private name of LangChain's tools that Treadle relies on is in this file.
 """
 
 import copy
+import dis
 import inspect
 from collections.abc import Callable
 from functools import cached_property
@@ -102,6 +103,8 @@ class Signature:
             leading = list(self.parameters)[: list(self.parameters).index(starred)]
             positional = (*((named | added)[name] for name in leading), *(named[starred] or ()))
             named, added = ({k: v for k, v in d.items() if k not in (*leading, starred)} for d in (named, added))
+        if isinstance(self.tool, StructuredTool):
+            added.pop("config", None)  # its own `_run` takes that name, and would not pass it on
         return Arguments(positional, self.without_injected(named) | added)
 
     def bind(self, arguments: Arguments) -> BaseTool:
@@ -133,7 +136,9 @@ def _functions(tool: BaseTool) -> tuple[Callable[..., Any] | None, Callable[...,
         return tool.func, tool.coroutine
 
     def real(method: Any) -> Any:
-        is_stub = inspect.unwrap(method).__code__.co_names == ("NotImplementedError",)
+        code = inspect.unwrap(method).__code__
+        returns = any(step.opname in ("RETURN_VALUE", "RETURN_CONST") for step in dis.get_instructions(code))
+        is_stub = "NotImplementedError" in code.co_names and not returns
         return None if is_stub or method.__func__ is BaseTool._arun else method
 
     return real(tool._run), real(tool._arun)
@@ -159,7 +164,7 @@ def _inferred_schema(name: str, parameters: dict[str, inspect.Parameter], hints:
         key: (hints.get(key, Any), ... if parameter.default is parameter.empty else parameter.default)
         for key, parameter in parameters.items()
         if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-        and key != "run_manager"
+        and key not in ("run_manager", "callbacks")
         and hints.get(key) is not RunnableConfig
         and not injection.source(key, hints.get(key, Any))
     }

@@ -78,8 +78,12 @@ def announcement(interrupt: Interrupt) -> dict[str, Any]:
 def spell_out(answer: Any, interrupt: Interrupt) -> Any:
     """An answer given to `Thread.resume`, as the graph takes it."""
     actions = _actions(interrupt)
-    if not actions or isinstance(answer, Mapping):
+    if isinstance(answer, Mapping) or not (actions or isinstance(answer, Reject | Edit)):
         return answer
+    if not actions:  # a tool's own question, to which either object would be a true value
+        if isinstance(answer, Edit):
+            raise InvalidAnswerError("This is a tool's own question, and has no arguments to edit.")
+        return False
     if answer is True:
         return {"decisions": [{"type": "approve"}] * len(actions)}
     if answer is False or isinstance(answer, Reject):

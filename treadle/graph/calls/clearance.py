@@ -36,8 +36,8 @@ class Passage:
     cleared: BaseTool | None = None
     approver: str | None = None
     edited: dict[str, Any] | None = None
-    unknown: bool = False
-    """An attempt may have taken effect, and no later one has succeeded."""
+    effect: Outcome | None = None
+    """What is known of the call's effect so far. It overrules what a middleware makes of the call."""
 
 
 current_passage: ContextVar[Passage] = ContextVar("treadle_passage")
@@ -55,14 +55,15 @@ async def clear(run: Run, request: ToolCallRequest, tool: BaseTool) -> ToolCallR
         earlier = await audit.search(run.database, **scope)  # type: ignore[arg-type]
     entry = next((e for e in earlier if str(e.key) == passage.key), None)
 
-    if not policy.permits(run.context):
-        if entry and (entry := await audit.find(run.database, passage.key)):
-            return results.recorded(call, entry).message
+    permitted = policy.permits(run.context)
+    if entry and (entry.outcome in results.REFUSALS or not permitted):
+        return results.recorded(call, await audit.find(run.database, passage.key) or entry).message
+    if not permitted:
         return error_result(call, f"Not run: the user does not have the permission to use {call['name']}.")
 
-    if entry:  # decided before a crash or a cancel; the ledger now says whether it runs again
+    if entry:  # cleared before a crash or a cancel; the ledger now says whether it runs again
         passage.approver = entry.approver
-        passage.unknown = entry.outcome in ("running", "unknown")
+        passage.effect = "unknown" if policy.effect and entry.outcome in ("running", "unknown") else None
         passage.edited = entry.args if entry.approver and entry.args != call["args"] else None
     else:
         arguments = signature.parse(call["args"], request.runtime)
@@ -134,12 +135,15 @@ def _warning(earlier: list[Entry], call: ToolCall, messages: list[AnyMessage]) -
     happened = [e for e in earlier if e.message_id and e.outcome in ("succeeded", "unknown", "running")]
     this_turn = {message.id for message in current_turn(messages)}
     earlier_turns = {message.id for message in messages} - this_turn
+    # By what the model was told: a late result may have settled the entry since.
+    told = (m.response_metadata for m in current_turn(messages) if isinstance(m, ToolMessage))
+    doubted = {about.get("reference") for about in told if about.get("outcome") == "unknown"}
     repeats = []
     for entry in happened:  # newest first
         if entry.message_id in earlier_turns:
             break  # that call was warned of whatever came before it
         left_behind = entry.message_id not in this_turn  # by an edit or a regenerate
-        if left_behind or (entry.outcome == "unknown" and entry.args == call["args"]):
+        if left_behind or (str(entry.key) in doubted and entry.args == call["args"]):
             repeats.append(entry)
     return "\n".join(
         f"{'Already done' if e.outcome == 'succeeded' else 'Already started, outcome unknown'}: "

@@ -4,34 +4,25 @@ It is inside the user's middleware, so a retry meets the ledger like any other a
 """
 
 import asyncio
-import contextlib
 from dataclasses import replace
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import ToolException
-from langgraph.errors import GraphInterrupt
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
-from treadle import loops
-from treadle.errors import DefinitionError
 from treadle.graph.calls import results
+from treadle.graph.calls.attempt import Attempt, ToolTimeoutError
 from treadle.graph.calls.clearance import clear, current_passage
 from treadle.graph.calls.gate import Handler
 from treadle.graph.calls.results import Output
 from treadle.graph.run import Run, current_run
 from treadle.state.messages import error_result
-from treadle.state.values import to_json
 from treadle.store import audit, transaction
 from treadle.store.audit import Outcome
 from treadle.store.ledger import Claim
 from treadle.tools.runtime import TRANSACTION
-from treadle.tools.signature import Signature
-
-
-class ToolTimeoutError(ToolException):
-    pass
 
 
 class ToolExecution(AgentMiddleware[Any, Any]):
@@ -50,7 +41,7 @@ class ToolExecution(AgentMiddleware[Any, Any]):
                 return cleared
             request = cleared
 
-        attempt = _Attempt(run, run.toolbox.signature(tool), request)
+        attempt = Attempt(run, run.toolbox.signature(tool), request)
         policy = attempt.signature.policy
         if policy.effect == "transaction":
             return (await _in_transaction(run, attempt)).for_graph()
@@ -60,14 +51,15 @@ class ToolExecution(AgentMiddleware[Any, Any]):
         await attempt.run()
         return attempt.work.result()
 
-    async def _in_ledger(self, run: Run, attempt: "_Attempt") -> Output:
+    async def _in_ledger(self, run: Run, attempt: Attempt) -> Output:
         passage, claim, policy = current_passage.get(), attempt.claim(), attempt.signature.policy
         again: list[Outcome] = ["running", "unknown", "failed"] if policy.idempotent or not policy.effect else []
         attempt.prepare()
         if not await run.lease.finish(run.database.run(lambda c: claim.write(c, again=again))):
             return await _replay(run, attempt, claim)
 
-        doubted, passage.unknown = passage.unknown, True
+        doubted = passage.effect == "unknown"
+        passage.effect = "unknown" if policy.effect else None
         try:
             await attempt.run()
         except BaseException as error:
@@ -77,7 +69,8 @@ class ToolExecution(AgentMiddleware[Any, Any]):
             if isinstance(error, ToolTimeoutError):
                 await run.database.run(lambda connection: claim.finish(connection, "unknown"))
             raise
-        passage.unknown = await run.lease.finish(_record(run, attempt, claim, doubted)) == "unknown"
+        outcome = await run.lease.finish(_record(run, attempt, claim, doubted))
+        passage.effect = outcome if policy.effect else None
         return attempt.output()
 
     def _forget(self, late: asyncio.Task[Any]) -> None:
@@ -85,114 +78,71 @@ class ToolExecution(AgentMiddleware[Any, Any]):
         late.exception()  # with the database down, the row stays unknown, which is true enough
 
 
-async def _record(run: Run, attempt: "_Attempt", claim: Claim, doubted: bool) -> Outcome:
-    """Enter the outcome, whenever it comes. Only the tool's own word makes it "failed"."""
+async def _record(run: Run, attempt: Attempt, claim: Claim, doubted: bool) -> Outcome:
+    """Enter the outcome, whenever it comes. `doubted` says that an earlier attempt may have taken effect."""
     await asyncio.wait([attempt.work])
-    output = None
-    with contextlib.suppress(Exception):
-        try:
-            output = attempt.output()
-        except ToolException as error:
-            output = Output(error_result(attempt.request.tool_call, str(error)))
-    outcome: Outcome = "unknown"
-    if output and output.message.status == "success":
-        outcome = "succeeded"
-    elif output and not doubted:
-        outcome = "failed"
-    result = output.dumps() if output and outcome != "unknown" else None
+    outcome: Outcome
+    try:
+        output = attempt.output()
+        outcome, result = "succeeded" if output.message.status == "success" else "failed", output.dumps()
+    except ToolException as error:
+        outcome, result = "failed", Output(error_result(attempt.request.tool_call, str(error))).dumps()
+    except Exception:  # the gate reports it; only the tool's own word can say that no effect took place
+        outcome, result = "unknown" if attempt.signature.policy.effect else "failed", None
+    if doubted and outcome == "failed":
+        outcome, result = "unknown", None
     await run.database.run(lambda connection: claim.finish(connection, outcome, result))
     return outcome
 
 
-async def _in_transaction(run: Run, attempt: "_Attempt") -> Output:
-    passage, claim = current_passage.get(), attempt.claim()
-    output = failure = None
+async def _in_transaction(run: Run, attempt: Attempt) -> Output:
+    claim = attempt.claim()
     try:
-        async with transaction.begin(run.database, claim) as opened:
-            if opened is None:
-                return await _replay(run, attempt, claim)
-            attempt.prepare({TRANSACTION: opened.lend(sync=not attempt.is_async)})
-            try:
-                await attempt.run()
-            finally:
-                opened.user = attempt.work
-            output = attempt.output()
-            if output.message.status == "success":
-                passage.unknown = True
-                await opened.commit(output.dumps())
-                passage.unknown = False
-                return output
+        output = await _transact(run, attempt, claim)
     except Exception as error:
-        failure = error
-
-    # Rolled back, unless the connection broke in mid-commit. Whether this insert conflicts tells which.
-    undone = replace(claim)
-    if not await run.database.run(lambda connection: undone.write(connection, "failed", again=["failed"])):
+        if not await _rolled_back(run, claim):
+            return await _replay(run, attempt, claim)
+        if isinstance(error, ToolTimeoutError):
+            raise ToolTimeoutError(f"{error} Its changes were rolled back.") from None
+        raise
+    if output is None:
         return await _replay(run, attempt, claim)
-    passage.unknown = False
-    if isinstance(failure, ToolTimeoutError):
-        raise ToolTimeoutError(f"{failure} Its changes were rolled back.")
-    if failure or not output:
-        raise failure or AssertionError
-    return Output(output.message)
+    if output.message.status == "error":
+        await _rolled_back(run, claim)
+        return Output(output.message)
+    return output
 
 
-async def _replay(run: Run, attempt: "_Attempt", claim: Claim) -> Output:
+async def _transact(run: Run, attempt: Attempt, claim: Claim) -> Output | None:
+    """Commit if the tool succeeds. None if the call is in the ledger already."""
+    passage = current_passage.get()
+    async with transaction.begin(run.database, claim) as opened:
+        if opened is None:
+            return None
+        attempt.prepare({TRANSACTION: opened.lend(sync=not attempt.is_async)})
+        try:
+            await attempt.run()
+        finally:
+            opened.user = attempt.work
+        output = attempt.output()
+        if output.message.status == "success":
+            passage.effect = "unknown"
+            await opened.commit(output.dumps())
+            passage.effect = "succeeded"
+        return output
+
+
+async def _rolled_back(run: Run, claim: Claim) -> bool:
+    """Record the failure. That conflicts if the connection broke after the commit had gone through."""
+    anew = replace(claim)
+    if recorded := await run.database.run(lambda connection: anew.write(connection, "failed", again=["failed"])):
+        current_passage.get().effect = "failed"
+    return recorded
+
+
+async def _replay(run: Run, attempt: Attempt, claim: Claim) -> Output:
     entry = await audit.find(run.database, claim.key)
     assert entry, "the claim has just conflicted with it"
-    current_passage.get().unknown = entry.outcome in ("running", "unknown")
+    if attempt.signature.policy.effect:
+        current_passage.get().effect = "unknown" if entry.outcome == "running" else entry.outcome
     return results.recorded(attempt.request.tool_call, entry)
-
-
-class _Attempt:
-    """One execution of a tool, off the main loop, so that nothing it does can stall another turn."""
-
-    work: asyncio.Future[Any]
-
-    def __init__(self, run: Run, signature: Signature, request: ToolCallRequest) -> None:
-        self._run = run
-        self.signature = signature
-        self.request = request
-        # A tool that has both runs the one that suits its caller, as it does in LangChain.
-        sync_caller = run.tool_loop is loops.tool_loop()
-        self.is_async = bool(signature.coroutine) and not (signature.sync and sync_caller)
-
-    def claim(self) -> Claim:
-        passage, call = current_passage.get(), self.request.tool_call
-        shown = {**call, "args": to_json(self.signature.without_injected(call["args"]))}
-        return replace(self._run.claim(passage.message_id, shown, passage.approver), key=passage.key)
-
-    def prepare(self, configurable: dict[str, Any] | None = None) -> None:
-        runtime = self.request.runtime
-        self._config = runtime.config.copy()
-        self._config["configurable"] = runtime.config["configurable"] | (configurable or {})
-        arguments = self.signature.parse(self.request.tool_call["args"], replace(runtime, config=self._config))
-        self._tool = self.signature.bind(arguments)
-
-    async def run(self) -> None:
-        """Wait until `work` is done. On a timeout or a cancel, a sync tool runs on regardless."""
-        call = self.request.tool_call
-        call = {**call, "args": self.signature.without_injected(call["args"]), "type": "tool_call"}
-        job = loops.Job(self._tool.ainvoke(call, self._config), self._run.tool_loop) if self.is_async else None
-        outcome = job.outcome if job else loops.in_thread(lambda: self._tool.invoke(call, self._config))
-        self.work = asyncio.wrap_future(outcome)
-        self.work.add_done_callback(lambda work: work.exception())  # a late one may go unread
-        seconds = self.signature.policy.timeout or self._run.limits.tool_seconds
-        try:
-            await asyncio.wait([self.work], timeout=seconds)
-        finally:
-            if job:
-                job.cancel()
-        if not self.work.done():
-            raise ToolTimeoutError(f"{call['name']} timed out: it did not finish within {seconds:g} s.")
-
-    def output(self) -> Output:
-        try:
-            returned = self.work.result()
-        except GraphInterrupt:
-            if not self.signature.policy.effect:
-                raise
-            raise DefinitionError("An effect cannot interrupt(): it would run again. Use approval=.") from None
-        output = results.normalise(returned, self.request.tool_call, self.request.state["messages"])
-        output.dumps()
-        return output

@@ -2,6 +2,7 @@
 
 import logging
 import secrets
+import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Any
@@ -40,6 +41,7 @@ class ToolGate(AgentMiddleware[Any, Any]):
         current_passage.set(passage)
         run.tell(Call(str(call["id"]), call["name"], call["args"]))
 
+        started = time.monotonic()
         try:
             request = _equipped(run, request, passage.key)
             # An unknown name goes on to the middleware, which may supply a tool for it.
@@ -53,12 +55,17 @@ class ToolGate(AgentMiddleware[Any, Any]):
             output = Output(error_result(call, str(error) or f"{call['name']} failed."))
         except Exception:
             # The exception's own text may hold a password, so only the log gets it.
-            reference = passage.key if passage.unknown else secrets.token_hex(4)
+            reference = passage.key if passage.effect else secrets.token_hex(4)
             log.exception("Tool %s raised an exception (reference %s)", call["name"], reference)
             output = Output(error_result(call, f"{call['name']} hit an internal error (reference {reference})."))
+            output.message.response_metadata["reference"] = reference
 
-        if passage.unknown:  # whatever a middleware made of the exception, "failed" would invite a repeat
+        # An error would invite a repeat, whichever middleware or reducer it came from.
+        if passage.effect == "unknown":
             output = Output(results.unknown(call, passage.key))
+        elif passage.effect == "succeeded" and output.message.status == "error":
+            output = Output(results.done(call))
+        output.message.response_metadata["seconds"] = round(time.monotonic() - started, 3)
         if passage.edited is not None:
             output.message.response_metadata["edited_args"] = passage.edited
         run.tell(Result(str(call["id"]), call["name"], output.message))

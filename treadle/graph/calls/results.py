@@ -24,7 +24,8 @@ from treadle.store.audit import Entry
 
 MAX_STORED_CHARS = 2_000_000
 
-_NOT_RUN = {
+_MEDIA = {"base64", "data", "file", "file_id", "image_url", "source", "url"}
+REFUSALS = {
     "rejected": "Not run: the user rejected this call.",
     "declined": "Not run: the user declined this call by sending a new message instead of approving it.",
     "expired": "Not run: the request for approval expired before it was answered.",
@@ -76,7 +77,8 @@ def normalise(returned: Any, call: ToolCall, history: list[AnyMessage]) -> Outpu
         doomed = [m for m in earlier if m.id in removed or REMOVE_ALL_MESSAGES in removed]
         updates.append({"messages": [RemoveMessage(str(message.id)) for message in doomed]})
 
-    said = [message for message in messages if not isinstance(message, RemoveMessage)]
+    old = {message.id for message in history} if len(messages) > 1 else set()  # as in state["messages"] + [result]
+    said = [message for message in messages if not isinstance(message, RemoveMessage) and message.id not in old]
     own = next((m for m in said if isinstance(m, ToolMessage)), None) or ToolMessage("Done.", tool_call_id="")
     content = _content(own.content) if len(said) < 2 and own in said else "\n\n".join(m.text for m in said)
     if isinstance(content, str) and len(content) > MAX_STORED_CHARS:
@@ -98,30 +100,33 @@ def _content(content: Any) -> Any:
     """A string, unless it holds an image or a file. A list would reach DeepSeek with its Chinese escaped."""
     if isinstance(content, str):
         return content
-    if all(isinstance(block, str) for block in content):
-        return json.dumps(content, ensure_ascii=False)
-    if all(isinstance(block, str) or block.get("type") == "text" for block in content):
-        return "\n".join(block if isinstance(block, str) else str(block.get("text", "")) for block in content)
-    return to_json(content)
+    blocks = [block for block in content if isinstance(block, dict)]
+    if any(block.get("type") != "text" and _MEDIA & block.keys() for block in blocks):
+        return to_json(content)
+    if blocks and all(block.get("type") == "text" and isinstance(block.get("text"), str) for block in blocks):
+        return "\n".join(block if isinstance(block, str) else block["text"] for block in content)
+    return json.dumps(to_json(content), ensure_ascii=False)  # rows that merely have a "type"
 
 
-def with_outcome(call: ToolCall, outcome: str, text: str) -> ToolMessage:
-    result = error_result(call, text)
+def not_run(call: ToolCall, outcome: str, reason: str = "") -> ToolMessage:
+    result = error_result(call, REFUSALS[outcome] + (f" Their reason: {reason}" if reason else ""))
     result.response_metadata["outcome"] = outcome
     return result
 
 
-def not_run(call: ToolCall, outcome: str, reason: str = "") -> ToolMessage:
-    return with_outcome(call, outcome, _NOT_RUN[outcome] + (f" Their reason: {reason}" if reason else ""))
-
-
 def unknown(call: ToolCall, key: str) -> ToolMessage:
-    return with_outcome(
+    result = error_result(
         call,
-        "unknown",
         f"Outcome unknown: {call['name']} was started, and may or may not have taken effect. Do not call it "
         f"again. Tell the user that this has to be checked, and give them the reference {key}.",
     )
+    result.response_metadata |= {"outcome": "unknown", "reference": key}
+    return result
+
+
+def done(call: ToolCall) -> ToolMessage:
+    text = f"{call['name']} succeeded, but the details of its result were lost. Do not call it again."
+    return ToolMessage(text, id=new_id(), name=call["name"], tool_call_id=call["id"])
 
 
 def recorded(call: ToolCall, entry: Entry) -> Output:
@@ -129,11 +134,10 @@ def recorded(call: ToolCall, entry: Entry) -> Output:
     if entry.result is not None:
         message, updates = JsonPlusSerializer().loads_typed(("msgpack", entry.result))
         return Output(message, updates)
-    if entry.outcome in _NOT_RUN:
+    if entry.outcome in REFUSALS:
         return Output(not_run(call, entry.outcome, entry.note))
     if entry.outcome == "succeeded":
-        done = ToolMessage("Done. The result was not kept.", id=new_id(), name=call["name"], tool_call_id=call["id"])
-        return Output(done)
+        return Output(done(call))
     if entry.outcome == "failed":
         return Output(error_result(call, f"{call['name']} failed, and took no effect."))
     return Output(unknown(call, str(entry.key)))

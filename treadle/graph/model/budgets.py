@@ -37,13 +37,16 @@ def explain(reason: str, turn: Sequence[AnyMessage], limit: int = 0) -> AIMessag
 
 
 def calls_left(run: Run, turn: Sequence[AnyMessage]) -> int:
-    return run.limits.tool_calls - sum(len(m.tool_calls) for m in turn if isinstance(m, AIMessage))
+    return run.limits.tool_calls - max(run.calls, sum(len(m.tool_calls) for m in turn if isinstance(m, AIMessage)))
 
 
 async def exhausted(run: Run, turn: Sequence[AnyMessage]) -> AIMessage | None:
-    """The turn's last message, if it may not call the model again. Counts come from the stored turn."""
+    """The turn's last message, if it may not call the model again.
+
+    The stored turn counts across a pause or a crash, and the run counts when middleware rewrites the turn.
+    """
     limits = run.limits
-    if sum(isinstance(message, AIMessage) for message in turn) >= limits.model_steps:
+    if max(run.steps, sum(isinstance(message, AIMessage) for message in turn)) >= limits.model_steps:
         return explain("steps", turn, limits.model_steps)
     if calls_left(run, turn) < 0:
         return explain("calls", turn, limits.tool_calls)

@@ -14,6 +14,7 @@ from langchain_core.tools import BaseTool
 from treadle.errors import ModelDeadlineError
 from treadle.events import Reasoning, Text
 from treadle.graph.model import providers, replies
+from treadle.graph.model.view import paired
 from treadle.graph.run import Run, current_run
 from treadle.state.values import clean
 
@@ -26,7 +27,9 @@ REPLY_OF = "treadle_reply_of"
 class ModelCall(AgentMiddleware[Any, Any]):
     async def awrap_model_call(self, request: ModelRequest[Any], handler: Handler) -> ModelResponse[Any]:
         run = current_run.get()
-        request = request.override(model=providers.mended(request.model), tools=_offered(run, request))
+        model = providers.mended(request.model)
+        # Paired again, since a middleware may have cut between a call and its result.
+        request = request.override(model=model, tools=_offered(run, request), messages=list(paired(request.messages)))
         reader = _StreamingReader(run) if run.listener else _Reader(run)
         marked = merge_configs(ensure_config(), {"callbacks": [reader], "metadata": {REPLY_OF: run.lease.thread_id}})
         token = var_child_runnable_config.set(marked)
@@ -95,6 +98,9 @@ class _Reader(BaseCallbackHandler):
     def __init__(self, run: Run) -> None:
         self._run = run
         self._pieces: list[AIMessageChunk] = []
+
+    def on_chat_model_start(self, *_: Any, **__: Any) -> None:
+        self._pieces.clear()  # a fallback model begins afresh
 
     def on_llm_new_token(self, token: Any, *, chunk: Any = None, **_: Any) -> None:
         piece = getattr(chunk, "message", None)

@@ -31,7 +31,8 @@ def classify(error: Exception) -> errors.ModelError:
         return error
     status = getattr(error, "status_code", None) or 0
     body = getattr(error, "body", None)
-    said = _KEY.sub("***", str(body.get("message") if isinstance(body, dict) else None or error))[:300].rstrip(".")
+    worded = (body.get("message") if isinstance(body, dict) else None) or str(error) or type(error).__name__
+    said = _KEY.sub("***", str(worded))[:300].rstrip(".")
     refused = status < 429 or status in (430, 451)
 
     if status == 401 or isinstance(error, langchain.ModelAuthenticationError):

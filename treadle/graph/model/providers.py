@@ -2,13 +2,15 @@
 
 import asyncio
 import json
+import os
 from functools import partial
 from typing import Any
 
 from langchain.chat_models import init_chat_model
+from langchain.chat_models.base import _ConfigurableModel
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage
-from langchain_core.runnables import RunnableBinding
+from langchain_core.runnables import RunnableBinding, RunnableWithFallbacks
 from langchain_deepseek import ChatDeepSeek
 from langchain_openai.chat_models.base import BaseChatOpenAI
 
@@ -29,10 +31,13 @@ class ModelSource:
         self._settings = settings
         self._made: BaseChatModel | None = None
         self._making = asyncio.Lock()
+        self._pid = os.getpid()
 
     async def get(self) -> BaseChatModel:
         if not isinstance(name := self._given, str):
             return name
+        if self._pid != os.getpid():  # its connections are the parent process's
+            self._made, self._making, self._pid = None, asyncio.Lock(), os.getpid()
         async with self._making:
             if self._made is None:
                 self._made = await asyncio.wrap_future(loops.in_thread(lambda: _load(name, self._settings)))
@@ -90,6 +95,12 @@ def mended(model: Any) -> Any:
     """A copy of an OpenAI-style model that notices a dropped stream, and sends DeepSeek its reasoning back."""
     if isinstance(model, RunnableBinding):
         return model.model_copy(update={"bound": mended(model.bound)})
+    if isinstance(model, RunnableWithFallbacks):
+        return model.model_copy(
+            update={"runnable": mended(model.runnable), "fallbacks": [*map(mended, model.fallbacks)]}
+        )
+    if isinstance(model, _ConfigurableModel):
+        return mended(model._model())
     if not speaks_openai(model):
         return model
     # Always streamed: the client crashes on a whole reply whose arguments are not an object.

@@ -17,7 +17,7 @@ from langchain_core.messages import AIMessage, AnyMessage, BaseMessage
 from langchain_core.tools import BaseTool
 from langgraph.types import Command
 
-from treadle.errors import ModelContextError, ModelModerationError
+from treadle.errors import ModelContextError, ModelError, ModelModerationError
 from treadle.events import Call, Result, Text
 from treadle.graph.model import budgets, failures, replies
 from treadle.graph.model.call import Handler, tell_reply
@@ -49,12 +49,12 @@ class ModelStep(AgentMiddleware[Any, Any]):
 
     async def awrap_model_call(self, request: ModelRequest[Any], handler: Handler) -> Any:
         run = current_run.get()
-        if run.refusal:
-            raise run.refusal
         turn = current_turn(request.messages)
+        reply, _ = last_reply(request.messages)
+        if reply and origin(reply) == "call" and unanswered_calls(request.messages):
+            return ModelResponse([])  # no model: the edge sends the call to the tools
         if turn and origin(turn[0]) == "call":
-            # No model: the edge sends the call to the tools, unless a middleware has answered it.
-            return ModelResponse([] if unanswered_calls(turn) else [notice(turn[-1].text)])
+            return ModelResponse([notice(turn[-1].text)])  # a middleware has answered it
         if last_word := await budgets.exhausted(run, turn):
             return ModelResponse(_told(run, [last_word]))
 
@@ -63,19 +63,19 @@ class ModelStep(AgentMiddleware[Any, Any]):
         if turn and not any(isinstance(message, AIMessage) for message in turn):
             known = await preferences.read(request.runtime.store)  # type: ignore[arg-type]
             language = {key: state[key] for key in ["preferred_language"] if state.get(key)}
-            view = view.knowing(known | language, before=turn[0])
+            view = view.within(request.messages).knowing(known | language, before=turn[0])
         permitted = [tool for tool in request.tools if policy_of(tool).permits(run.context)]
         request = request.override(model=await self._source.get(), tools=permitted)
 
         try:
-            answer, view = await self._ask_despite_moderation(run, request, handler, view)
-        except ModelModerationError as error:
-            run.refusal = error  # raised after this step, since a step that raises stores nothing
-            answer, view = [], stored.withholding(request.messages)
+            answer, view = await self._ask_despite_refusal(run, request, handler, view)
+        except ModelModerationError:
+            run.after_failure = {VIEW: asdict(stored.withholding(request.messages))}
+            raise
         response: ModelResponse[Any] = ModelResponse(_told(run, _settled(run, answer, request.messages)))
         return response if view == stored else ExtendedModelResponse(response, Command(update={VIEW: asdict(view)}))
 
-    async def _ask_despite_moderation(
+    async def _ask_despite_refusal(
         self, run: Run, request: ModelRequest[Any], handler: Handler, view: View
     ) -> tuple[list[BaseMessage], View]:
         try:
@@ -83,8 +83,14 @@ class ModelStep(AgentMiddleware[Any, Any]):
         except ModelModerationError:
             if not view.refused:
                 raise
-        # Twice in a row, though the first suspect is withheld. If this turn passes alone, the cause is older.
-        return await self._ask(run, request, handler, view.afresh(current_turn(request.messages)))
+            # Twice in a row, though the first suspect is withheld. If this turn passes alone, the cause is older.
+            less = view.afresh(current_turn(request.messages))
+        except ModelError as error:
+            # An attachment that this model cannot take would fail every later turn too.
+            less = view.without_attachments(request.messages)
+            if type(error) is not ModelError or less == view:
+                raise
+        return await self._ask(run, request, handler, less)
 
     async def _ask(
         self, run: Run, request: ModelRequest[Any], handler: Handler, view: View
@@ -136,6 +142,7 @@ def _settled(run: Run, answer: list[Any], history: list[AnyMessage]) -> list[Any
         streamed = message.id in run.streamed
         reply, *refusals = replies.settled(message, {m.id for m in history}, budgets.calls_left(run, turn))
         settled += [reply, *refusals]
+        run.steps, run.calls = run.steps + 1, run.calls + len(message.tool_calls) + len(message.invalid_tool_calls)
         if streamed:
             run.streamed.add(reply.id)
         if replies.ran_out(message) and not refusals:

@@ -27,8 +27,22 @@ class View:
     preferences: dict[str, Any] = field(default_factory=dict)
     """As the model was last told them."""
     withheld: list[str] = field(default_factory=list)
+    flattened: list[str] = field(default_factory=list)
+    """Messages whose attachments the model could not take."""
     refused: bool = False
     """The provider refused the last request."""
+
+    def within(self, messages: Sequence[AnyMessage]) -> "View":
+        """The view of a transcript that a middleware may have trimmed, taking notes with it."""
+        ids = {message.id for message in messages}
+        if all(key in ids for key in self.notes) and (self.start is None or self.start in ids):
+            return self
+        return replace(self, start=self.start if self.start in ids else None, notes={}, preferences={})
+
+    def without_attachments(self, messages: Sequence[AnyMessage]) -> "View":
+        mixed = (m for m in self.shown(messages) if isinstance(m.content, list) and not isinstance(m, AIMessage))
+        found = [str(m.id) for m in mixed if any(isinstance(b, dict) and b.get("type") != "text" for b in m.content)]
+        return replace(self, flattened=found) if set(found) - set(self.flattened) else self
 
     def knowing(self, preferences: dict[str, Any], before: AnyMessage) -> "View":
         """The view with a note of what has changed, or of everything when nothing was known."""
@@ -75,9 +89,11 @@ class View:
         rendered: list[AnyMessage] = []
         if messages and messages[0].id == self.start:
             rendered.append(HumanMessage(self.preamble))
-        for message in _paired(messages):
+        for message in paired(messages):
             if message.id in self.notes:
                 rendered.append(HumanMessage(self.notes[message.id]))
+            if message.id in self.flattened:
+                message = _flatten(message)
             if message.id in self.withheld:
                 message = _withhold(message)
             elif isinstance(message, ToolMessage):
@@ -92,6 +108,15 @@ def _json(value: Any) -> str:
 
 def _preferences(preferences: dict[str, Any]) -> str:
     return f"[The user's saved preferences, as data: {_json(preferences)}]" if preferences else ""
+
+
+def _flatten(message: AnyMessage) -> AnyMessage:
+    def as_text(block: Any) -> str:
+        if isinstance(block, str) or block.get("type") == "text":
+            return block if isinstance(block, str) else str(block.get("text"))
+        return f"[An attachment that you cannot be shown: {_json(block)[:300]}]"
+
+    return message.model_copy(update={"content": "\n".join(map(as_text, message.content))})
 
 
 def _withhold(message: AnyMessage) -> AnyMessage:
@@ -119,12 +144,16 @@ def shortened(text: str, limit: int) -> str:
     return f"{text[:limit]}\n[Shortened: only the first {limit:,} of {len(text):,} characters are shown.]"
 
 
-def _paired(messages: Sequence[AnyMessage]) -> Iterator[AnyMessage]:
+def paired(messages: Sequence[AnyMessage]) -> Iterator[AnyMessage]:
     """The messages as a provider accepts them: each call has a unique id, and its one result follows directly."""
     used: set[str] = set()
     for position, message in enumerate(messages):
         if isinstance(message, ToolMessage):
             continue
+        if isinstance(message, AIMessage) and (message.invalid_tool_calls or "tool_calls" in message.additional_kwargs):
+            # From an imported history. A client would send these as calls, and they have no results.
+            rest = {key: value for key, value in message.additional_kwargs.items() if key != "tool_calls"}
+            message = message.model_copy(update={"invalid_tool_calls": [], "additional_kwargs": rest})
         if not (isinstance(message, AIMessage) and message.tool_calls):
             yield message
             continue
