@@ -1,10 +1,26 @@
-# PostgreSQL for Treadle, reachable from this machine only. Put both lines in .env, with a password
-# of your own (`openssl rand -hex 16` makes one), then run `docker compose up --wait`:
+# Treadle and its PostgreSQL, reachable from this machine only. Put both lines in .env, with a password
+# of your own (`openssl rand -hex 16` makes one). Then `docker compose up --wait` runs both, and
+# `docker compose up --wait postgres` the database alone.
 #
 #   POSTGRES_PASSWORD=<password>
 #   TREADLE_DATABASE_URL=postgresql://app:<password>@127.0.0.1:5432/treadle
 
 services:
+  treadle:
+    build: .
+    restart: unless-stopped
+    depends_on:
+      postgres:
+        condition: service_healthy
+    environment:
+      TREADLE_DATABASE_URL: postgresql://app@postgres/treadle
+      PGPASSWORD: ${POSTGRES_PASSWORD:?set it in .env, as the top of docker-compose.yml shows}
+      TREADLE_MODEL: ${TREADLE_MODEL:-}
+      DEEPSEEK_API_KEY: ${DEEPSEEK_API_KEY:-}
+    ports:
+      - "127.0.0.1:${TREADLE_PORT:-8000}:8000"
+    stop_grace_period: 30s  # longer than TREADLE_DRAIN_SECONDS
+
   postgres:
     image: postgres:18
     restart: unless-stopped
