@@ -1,0 +1,89 @@
+"""How long a search of 100,000 passages takes.
+
+    python benchmarks/knowledge_speed.py cmrc2018/dev.json
+
+The data is too small, so passages are made of its sentences, drawn at random. Every word of a question
+is then in hundreds of passages or more, which is more work than real text with its rare words.
+"""
+
+import argparse
+import asyncio
+import os
+import random
+import re
+import statistics
+import time
+from collections import Counter
+from pathlib import Path
+
+from knowledge_data import Collection, load
+
+from treadle.knowledge import documents
+from treadle.settings import Settings
+from treadle.store.database import Database
+from treadle.testing import temporary_database
+
+QUERIES = 300
+PASSAGE_CHARS = 600
+
+
+def make_file(sentences: list[str], rng: random.Random) -> bytes:
+    paragraphs = []
+    for _ in range(rng.randint(1, 200)):
+        paragraph = ""
+        while len(paragraph) < PASSAGE_CHARS:
+            paragraph += rng.choice(sentences) + " "
+        paragraphs.append(paragraph)
+    return "\n\n".join(paragraphs).encode()
+
+
+async def fill(database: Database, collection: Collection, wanted: int, rng: random.Random) -> None:
+    pieces = (piece for text in collection.texts for piece in re.split(r"(?<=[。！？])|(?<=[.!?])\s", text))
+    sentences = [" ".join(piece.split()) for piece in pieces if 0 < len(piece) < 400]
+    passages, seconds = 0, []
+    while passages < wanted:
+        data, started = make_file(sentences, rng), time.perf_counter()
+        passages += (await documents.add(database, f"{len(seconds)}.txt", data, owner=None)).passages
+        seconds.append(time.perf_counter() - started)
+    print(f"Added {passages:,} passages in {len(seconds):,} files: {sum(seconds):.0f} s, slowest {max(seconds):.1f} s")
+    [row] = await database.fetch(
+        "SELECT pg_database_size(current_database()) / 1000000 AS mb, count(*) AS segments FROM knowledge_segments"
+    )
+    print(f"{row['mb']:,} MB on disk, {row['segments']} segments")
+
+
+async def measure(database: Database, name: str, queries: list[str]) -> None:
+    times = []
+    for query in queries:
+        started = time.perf_counter()
+        await documents.search(database, query, user="ana")
+        times.append((time.perf_counter() - started) * 1000)
+    median, p95 = statistics.median(times), statistics.quantiles(times, n=20)[-1]
+    print(f"{name:<28} median {median:5.1f} ms   p95 {p95:5.1f} ms   load {os.getloadavg()[0]:.1f}")
+
+
+async def run(url: str, collection: Collection, passages: int) -> None:
+    rng = random.Random(0)
+    words = Counter(re.findall(r"[\u4e00-\u9fff]|[a-z]{2,}", " ".join(collection.texts)))
+    common = [word for word, _ in words.most_common(30)]
+    database = Database(Settings(), url)
+    try:
+        await fill(database, collection, passages, rng)
+        await measure(database, "The data's questions", [q for q, _ in rng.choices(collection.questions, k=QUERIES)])
+        await measure(database, "1 of the 30 commonest words", rng.choices(common, k=QUERIES))
+        await measure(database, "10 of them", [" ".join(rng.sample(common, 10)) for _ in range(QUERIES)])
+    finally:
+        await database.close()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--passages", type=int, default=100_000)
+    args = parser.parse_args()
+    with temporary_database() as url:
+        asyncio.run(run(url, load(args.data), args.passages))
+
+
+if __name__ == "__main__":
+    main()
