@@ -1,16 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run shop test test-model lint
+.PHONY: run serve shop test test-model lint
 
 run: .venv/.run
 	@$(BIN)/treadle chat $(ARGS)
+
+serve: .venv/.run
+	@$(BIN)/treadle serve $(ARGS)
 
 shop: .venv/.run
 	@$(BIN)/python -m examples.shop sample $(if $(CUSTOMER),--user '$(CUSTOMER)') </dev/null
 	@$(BIN)/treadle chat examples.shop:agent $(if $(CUSTOMER),--user '$(CUSTOMER)') $(ARGS)
 
 test: .venv/.dev
+	@$(BIN)/python tests/web/chromium.py </dev/null
 	$(BIN)/pytest -q -n auto $(ARGS)
 
 test-model: .venv/.dev

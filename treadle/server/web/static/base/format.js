@@ -19,5 +19,5 @@ export function duration(seconds) {
 
 export function size(bytes) {
   const [unit, scale] = bytes >= 1e6 ? ["MB", 1e6] : bytes >= 1e3 ? ["kB", 1e3] : ["B", 1];
-  return `${number(bytes / scale, { maximumFractionDigits: 1 })} ${unit}`;
+  return `${number(bytes / scale, { maximumFractionDigits: 1 })}\u00a0${unit}`;
 }

@@ -24,7 +24,17 @@ export function memo(View) {
 }
 
 /** A handler that ignores the second click of a double click, by when another button may lie under the pointer. */
-export const singleClick = (act) => (event) => (event.detail > 1 ? event.preventDefault() : act?.(event));
+export const singleClick = (act) => (event) => (isSecond(event) ? event.preventDefault() : act?.(event));
+
+let lastTap = { timeStamp: -Infinity };
+
+/** Not every browser counts taps as it counts clicks. */
+function isSecond({ detail, timeStamp, clientX: x, clientY: y }) {
+  if (!detail || !matchMedia("(pointer: coarse)").matches) return detail > 1;
+  const before = lastTap;
+  lastTap = { timeStamp, x, y };
+  return detail > 1 || (timeStamp - before.timeStamp < 400 && Math.hypot(x - before.x, y - before.y) < 24);
+}
 
 /** A form's handler. */
 export const submitted = (act) => (event) => {

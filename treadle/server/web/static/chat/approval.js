@@ -30,7 +30,9 @@ export function Approval({ request, hidden, onAnswer }) {
   }
   useLayoutEffect(() => {
     const wanted = mode === "approve" ? `[name=${left.current}]` : "input, select, textarea, button";
-    if (left.current) form.current.querySelector(wanted)?.focus();
+    if (!left.current) return;
+    form.current.scrollIntoView({ block: "nearest" });
+    form.current.querySelector(wanted)?.focus();
   }, [mode]);
 
   const decision = {
@@ -44,7 +46,7 @@ export function Approval({ request, hidden, onAnswer }) {
     html`<button type="button" class="button" name=${next} onClick=${singleClick(() => go(next))}>${t(next)}</button>`;
 
   return html`
-    <form ref=${form} class="call-body approval" hidden=${hidden} onSubmit=${submitted(decide)}>
+    <form ref=${form} class="call-body approval" hidden=${hidden} onSubmit=${submitted(decide)} onKeyDown=${notHeld}>
       ${actions.map(
         (action) => html`
           <p class="approval-words ${mode === "edit" ? "muted" : ""}">${visible(inWords(action.description) || action.name)}</p>
@@ -75,6 +77,9 @@ export function Approval({ request, hidden, onAnswer }) {
     </form>
   `;
 }
+
+/** Enter that is still held from pressing Edit must not go on to approve. */
+const notHeld = (event) => event.repeat && event.key === "Enter" && event.preventDefault();
 
 /** A pause that belongs to no one call's card. */
 export function Question({ value, hidden, onAnswer }) {

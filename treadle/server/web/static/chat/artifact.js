@@ -4,7 +4,7 @@ import { number } from "../base/format.js";
 import { inWords, isRecord, isScalar } from "../base/json.js";
 import { t } from "../base/look.js";
 import { html } from "../base/view.js";
-import { TableBlock } from "../widgets/blocks.js";
+import { rowCount, TableBlock } from "../widgets/blocks.js";
 import { Icon } from "../widgets/icon.js";
 import { Link } from "../widgets/markdown.js";
 
@@ -36,7 +36,7 @@ function Table({ rows, facts }) {
   const cell = (row, column) => html`<td class=${align(column)}><span>${inWords(row[column])}</span></td>`;
   const cut = shown.length < rows.length && t("firstRows", { shown: shown.length, all: number(rows.length) });
   return html`
-    <${TableBlock} caption=${[cut, inWords(facts)].filter(Boolean).join(" · ")}>
+    <${TableBlock} caption=${[cut, inWords(facts)].filter(Boolean).join(" · ") || rowCount(rows.length)}>
       <thead><tr>${columns.map((column) => html`<th scope="col" class=${align(column)}>${column}</th>`)}</tr></thead>
       <tbody>
         ${shown.map((row) => html`<tr>${columns.map((column) => cell(row, column))}</tr>`)}

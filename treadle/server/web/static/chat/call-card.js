@@ -2,7 +2,7 @@
 
 import { duration, number } from "../base/format.js";
 import { pretty } from "../base/json.js";
-import { t } from "../base/look.js";
+import { look, t } from "../base/look.js";
 import { html, useLayoutEffect, useMemo, useRef, useState } from "../base/view.js";
 import { CodeBlock } from "../widgets/blocks.js";
 import { brief, Fields } from "../widgets/fields.js";
@@ -10,16 +10,16 @@ import { Icon } from "../widgets/icon.js";
 import { Outcome } from "../widgets/outcome.js";
 import { Approval } from "./approval.js";
 import { artifactView } from "./artifact.js";
-import { attachmentsOf, outcomeOf, textOf } from "./messages.js";
+import { attachmentsOf, isApproval, outcomeOf, textOf } from "./messages.js";
 
 /** `live` is the conversation's state, for a call that may still get a result. `isAnswer`: no reply follows it. */
 export function CallCard({ call, result, live, isAnswer, conversation }) {
-  const question = !result && live?.interrupts.find(({ value }) => value?.call_id === call.id);
+  const question = !result && live?.interrupts.filter(isApproval).find(({ value }) => value.call_id === call.id);
   const asks = question && !live.answered.includes(question.id);
   const working = live?.running || live?.sending;
   const outcome = result ? outcomeOf(result) : asks ? "pending" : working ? "running" : "open";
   const { seconds, edited_args: edited, reference } = result?.response_metadata ?? {};
-  const view = useMemo(() => result && artifactView(result.artifact), [result]);
+  const view = useMemo(() => result && artifactView(result.artifact), [result, look.state.language]);
   const [toggled, setToggled] = useState(null);
   const open = toggled ?? (outcome === "succeeded" && isAnswer && !view);
 

@@ -48,10 +48,10 @@ export class Conversation extends LiveThread {
 
   /** Begins a branch on which `content` stands in place of `message`. */
   replace(message, content) {
-    if (this.busy) throw { name: "ThreadBusyError" };
+    if (this.busy) throw refusal("ThreadBusyError");
     const { messages } = this.state;
     const earlier = messages.slice(0, messages.findIndex(({ id }) => id === message.id));
-    const find = async () => (await checkpointOf(this.id, message.id)) ?? Promise.reject({ name: "NoCheckpoint" });
+    const find = async () => (await checkpointOf(this.id, message.id)) ?? Promise.reject(refusal("NoCheckpoint"));
     this.#say(content, earlier, find).catch((error) => {
       const edited = textOf({ content });
       if (edited !== textOf(message) && !this.state.draft) this.type(edited);
@@ -89,7 +89,8 @@ export class Conversation extends LiveThread {
 
   async call(name, args) {
     const body = async () => {
-      if (this.state.phase === "new") await api.post("threads", { thread_id: this.id, title: name, if_exists: "do_nothing" });
+      const thread = { thread_id: this.id, title: name, if_exists: "do_nothing" };
+      if (this.state.phase === "new") await api.post("threads", thread);
       return { name, args };
     };
     await this.#start("calls", body, { stale: true });
@@ -108,7 +109,7 @@ export class Conversation extends LiveThread {
     const again = this.#unsent?.message.content === content && this.#unsent.place === earlier.length;
     const message = again ? this.#unsent.message : { id: newId(), type: "human", content };
     this.#unsent = { message, place: earlier.length };
-    this.set({ messages: [...earlier, message], interrupts: [], reply: null });
+    this.anticipate([...earlier, message]);
 
     const body = async () => ({
       input: { messages: [message] },
@@ -153,6 +154,9 @@ export class Conversation extends LiveThread {
     this.set({ failure: { error, retry } });
   }
 }
+
+/** Its name alone says what went wrong, in the page's language. */
+const refusal = (name) => Object.assign(new Error(), { name });
 
 /** The browser's zone, unless the credentials name one. */
 function timezone(me) {

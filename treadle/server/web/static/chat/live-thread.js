@@ -9,6 +9,7 @@ import { reconciled } from "./messages.js";
 export class LiveThread extends Store {
   #closing = new AbortController();
   #runs = [];
+  #anticipated = 0;
 
   constructor(id, isNew) {
     super({
@@ -52,10 +53,18 @@ export class LiveThread extends Store {
     }
   }
 
+  /** Shows messages ahead of the server. A read that is under way is too old to overrule them. */
+  anticipate(messages) {
+    this.#anticipated++;
+    this.set({ messages, interrupts: [], reply: null });
+  }
+
   /** Reads the stored state, which has the last word. */
   async sync() {
+    const anticipated = this.#anticipated;
     const select = ["values", "next", "interrupts", "metadata"].map((name) => `select=${name}`).join("&");
     const stored = await this.#persistently(() => api.get(`${this.url}/state?${select}`));
+    if (anticipated !== this.#anticipated) return stored;
     this.set({
       messages: reconciled(this.state.messages, stored.values.messages ?? []),
       interrupts: stored.interrupts,
@@ -69,6 +78,7 @@ export class LiveThread extends Store {
    * must be read again once the run has begun. `onEnd` is called when the state is the one that the run left.
    */
   async follow(run, { stale = false, onEnd } = {}) {
+    if (this.#runs.some((known) => known.run.run_id === run.run_id)) return;
     this.set({ phase: "ready", running: true, revision: this.state.revision + 1 });
     if (this.#runs.push({ run, stale, onEnd }) > 1) return;
     while (this.#runs.length && !this.#closing.signal.aborted) {
@@ -86,13 +96,14 @@ export class LiveThread extends Store {
   }
 
   async #watch({ run, stale }) {
+    let begun = false;
     const error = await followRun(`${this.url}/runs/${run.run_id}/stream`, {
       signal: this.#closing.signal,
       onConnection: (up) => this.set({ offline: !up }),
       onEvents: async (events) => {
-        if (stale && events.some(({ event }) => event !== "metadata")) {
-          stale = false;
-          await this.sync();
+        if (!begun && events.some(({ event }) => event !== "metadata")) {
+          await Promise.all([stale && this.sync(), this.state.title || this.#readTitle()]);
+          begun = true;
         }
         this.set(events.reduce(afterEvent, this.state));
       },

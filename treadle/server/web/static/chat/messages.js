@@ -39,6 +39,9 @@ export function stepsOf(turn) {
   return steps;
 }
 
+/** Whether an interrupt is Treadle's request to approve one call, and so belongs on that call's card. */
+export const isApproval = ({ value }) => Boolean(value?.call_id && value.action_requests?.length);
+
 export function outcomeOf(result) {
   const outcome = result.response_metadata?.outcome;
   if (["unknown", "rejected", "declined", "expired"].includes(outcome)) return outcome;

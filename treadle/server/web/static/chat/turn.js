@@ -1,8 +1,10 @@
 // One turn: what the user said or called, and all that came of it.
 
 import { number } from "../base/format.js";
+import { pretty } from "../base/json.js";
 import { t } from "../base/look.js";
-import { html, memo, singleClick } from "../base/view.js";
+import { html, memo, singleClick, useErrorBoundary } from "../base/view.js";
+import { CodeBlock } from "../widgets/blocks.js";
 import { CopyButton } from "../widgets/copy.js";
 import { Icon, IconButton } from "../widgets/icon.js";
 import { InlineEditor, useEditing } from "../widgets/inline-editor.js";
@@ -11,7 +13,17 @@ import { CallCard } from "./call-card.js";
 import { attachmentsOf, originOf, reasoningOf, stepsOf, textOf } from "./messages.js";
 
 /** Only the last turn is given `live`, the conversation's state, so the others are drawn once. */
-export const Turn = memo(({ messages, live, conversation }) => {
+export const Turn = memo((props) => {
+  // A tool or a middleware can store any shape of message, and one odd turn must not take the thread with it.
+  const [error] = useErrorBoundary((caught) => reportError(caught));
+  return html`
+    <article class="turn">
+      ${error ? html`<${CodeBlock} caption="JSON" code=${pretty(props.messages)} />` : html`<${Content} ...${props} />`}
+    </article>
+  `;
+});
+
+function Content({ messages, live, conversation }) {
   const [first] = messages;
   const direct = originOf(first) === "call";
   const streaming = live?.reply && !messages.some(({ id }) => id === live.reply.id) ? [live.reply] : [];
@@ -21,35 +33,33 @@ export const Turn = memo(({ messages, live, conversation }) => {
   const settled = !live || !(live.running || live.sending || live.interrupts.length || live.unfinished);
 
   return html`
-    <article class="turn">
-      ${first.type === "human" && html`<${UserMessage} message=${first} conversation=${conversation} />`}
-      ${direct && html`<p class="direct"><${Icon} name="play" />${t("calledDirectly")}</p>`}
-      ${steps.map(({ reply, results }, at) => {
-        const isLast = at === steps.length - 1;
-        return html`
-          <div class="step" key=${at}>
-            <${Reply} reply=${reply} />
-            ${reply.tool_calls?.map(
-              (call) => html`
-                <${CallCard} key=${call.id} call=${call} result=${results.get(call.id)} conversation=${conversation}
-                  live=${isLast ? live : null} isAnswer=${isLast && (direct || settled)} />
-              `,
-            )}
-          </div>
-        `;
-      })}
-      ${settled && !direct && steps.length > 0 &&
-      html`
-        <div class="actions">
-          ${answer && html`<${CopyButton} label=${t("copyAnswer")} text=${() => answer} />`}
-          ${live && first.type === "human" &&
-          html`<${IconButton} icon="refresh-cw" label=${t("regenerate")} onClick=${singleClick(() => conversation.regenerate())} />`}
-          <${Tokens} replies=${steps.map(({ reply }) => reply)} />
+    ${first.type === "human" && html`<${UserMessage} message=${first} conversation=${conversation} />`}
+    ${direct && html`<p class="direct"><${Icon} name="play" />${t("calledDirectly")}</p>`}
+    ${steps.map(({ reply, results }, at) => {
+      const isLast = at === steps.length - 1;
+      return html`
+        <div class="step" key=${at}>
+          <${Reply} reply=${reply} />
+          ${reply.tool_calls?.map(
+            (call) => html`
+              <${CallCard} key=${call.id} call=${call} result=${results.get(call.id)} conversation=${conversation}
+                live=${isLast ? live : null} isAnswer=${isLast && (direct || settled)} />
+            `,
+          )}
         </div>
-      `}
-    </article>
+      `;
+    })}
+    ${settled && !direct && steps.length > 0 &&
+    html`
+      <div class="actions">
+        ${answer && html`<${CopyButton} label=${t("copyAnswer")} text=${() => answer} />`}
+        ${live && first.type === "human" &&
+        html`<${IconButton} icon="refresh-cw" label=${t("regenerate")} onClick=${singleClick(() => conversation.regenerate())} />`}
+        <${Tokens} replies=${steps.map(({ reply }) => reply)} />
+      </div>
+    `}
   `;
-});
+}
 
 function UserMessage({ message, conversation }) {
   const { editing, opener, open, close } = useEditing();

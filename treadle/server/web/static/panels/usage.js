@@ -5,7 +5,7 @@ import { compact, number, utcDay } from "../base/format.js";
 import { t } from "../base/look.js";
 import { useFetched } from "../base/requests.js";
 import { html } from "../base/view.js";
-import { TableBlock } from "../widgets/blocks.js";
+import { rowCount, TableBlock } from "../widgets/blocks.js";
 import { Problem } from "../widgets/problem.js";
 
 const DAYS = 30;
@@ -37,7 +37,7 @@ export function Usage({ revision }) {
       </dl>
       <${Chart} days=${days} />
       <ul class="legend">${NAMES.map((name) => html`<li><i class=${name} />${t(`series.${name}`)}</li>`)}</ul>
-      <${TableBlock}>
+      <${TableBlock} caption=${rowCount(days.length)}>
         <thead>
           <tr><th scope="col">${t("day")}</th>${NAMES.map((name) => html`<th scope="col" class="align-right">${t(`series.${name}`)}</th>`)}</tr>
         </thead>

@@ -13,7 +13,7 @@ import { Sidebar } from "./sidebar.js";
 export function Workspace({ me }) {
   const conversation = useConversation(me);
   const title = useField(conversation, "title") || t(conversation.state.phase === "new" ? "newChat" : "untitled");
-  const revision = `${conversation.id}:${useField(conversation, "revision")}`;
+  const revision = `${conversation.id}:${useField(conversation, "revision")}:${title}`;
   const [roomForThreads, roomForPanel] = [useMedia("(min-width: 52rem)"), useMedia("(min-width: 75rem)")];
   const [threadsOpen, setThreadsOpen] = useState(false);
   const [panelOpen, setPanelOpen] = useState(false);

@@ -13,10 +13,12 @@ export function CodeBlock({ caption, code }) {
   `;
 }
 
+export const rowCount = (n) => t(n === 1 ? "oneRow" : "rows", { n });
+
 export function TableBlock({ caption, children }) {
   const table = useRef();
   return html`
-    <div class="block table-block">
+    <div class="block">
       <div class="block-scroll" tabindex="0"><table ref=${table}>${children}</table></div>
       <div class="block-bar">
         <span>${caption}</span><${CopyButton} label=${t("copyTable")} text=${() => tabSeparated(table.current)} />

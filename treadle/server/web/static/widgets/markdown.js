@@ -1,11 +1,11 @@
 // Markdown from a model. Raw HTML stays text, what is left is sanitised, and no image is ever loaded.
 
-import { t } from "../base/look.js";
+import { look, t } from "../base/look.js";
 import { h, html, useMemo } from "../base/view.js";
 import DOMPurify from "../vendor/dompurify/purify.js";
 import cjkFriendly from "../vendor/markdown-it-cjk-friendly/index.js";
 import MarkdownIt from "../vendor/markdown-it/markdown-it.js";
-import { CodeBlock, TableBlock } from "./blocks.js";
+import { CodeBlock, rowCount, TableBlock } from "./blocks.js";
 import { Icon } from "./icon.js";
 
 // Without the plugin, CommonMark leaves the stars in **注意：**这里.
@@ -29,7 +29,7 @@ const ALLOWED = {
 };
 
 export function Markdown({ text }) {
-  const content = useMemo(() => childrenOf(DOMPurify.sanitize(parser.render(text), ALLOWED)), [text]);
+  const content = useMemo(() => childrenOf(DOMPurify.sanitize(parser.render(text), ALLOWED)), [text, look.state.language]);
   return html`<div class="markdown">${content}</div>`;
 }
 
@@ -51,7 +51,7 @@ function converted(node) {
         code: node.textContent.replace(/\n$/, ""),
       });
     case "table":
-      return h(TableBlock, null, childrenOf(node));
+      return h(TableBlock, { caption: rowCount(node.rows.length - 1) }, childrenOf(node));
     case "a": {
       const image = node.className === "image" && [h(Icon, { name: "image-off" }), t("imageNotLoaded"), " "];
       return h(Link, { href: node.getAttribute("href") }, image, childrenOf(node));

@@ -58,7 +58,8 @@ function Field({ name, given, value, required, onChange }) {
     `,
     // Not type="number", which rounds long ones and changes under the scroll wheel.
     number: () => html`<input ...${shared} autocomplete="off" placeholder=${placeholder} onInput=${onInput} />`,
-    other: () => html`<${TextBox} ...${shared} class=${kind} placeholder=${placeholder} onText=${onText} />`,
+    other: () => html`<${TextBox} ...${shared} class=${kind} placeholder=${placeholder} onText=${onText}
+      onEnter=${kind === "text" && (() => document.getElementById(id).form.requestSubmit())} />`,
   };
   return html`
     <div class="field">

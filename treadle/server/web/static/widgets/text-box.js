@@ -25,7 +25,7 @@ export function TextBox({ value, onText, onEnter, onEscape, takesFocus, ...rest 
     const act = sends ? onEnter : event.key === "Escape" ? onEscape : null;
     if (!act) return;
     event.preventDefault();
-    act();
+    if (!event.repeat) act();
   }
 
   const onInput = (event) => onText(event.target.value);

@@ -1,0 +1,77 @@
+"""The agent that the browser tests chat with. Its effects go to `effects.log`, as the server tests' do."""
+
+import time
+from pathlib import Path
+from typing import Any, Literal
+
+from fastapi import FastAPI
+from langchain_core.tools import ToolException
+from langgraph.types import interrupt
+from pydantic import BaseModel
+
+from tests.server.served import email, note, refund, track
+from treadle import Agent, Context, ToolRuntime, tool
+from treadle.server import create_app
+from treadle.tools import calculate
+from treadle.tools.knowledge import search_knowledge
+
+
+class Address(BaseModel):
+    city: str
+    floor: int | None = None
+
+
+@tool
+def pack(until: str, runtime: ToolRuntime, message: str = "Packing") -> str:
+    """Report progress, and wait until a file exists."""
+    runtime.stream_writer({"message": message, "done": 3, "total": 4})
+    while not Path(until).exists():
+        time.sleep(0.02)
+    return "packed"
+
+
+@tool(approval=True, effect=True, preview=lambda args, _: f"Send {args['to']} a parcel.")
+def ship(to: str, order: int, speed: Literal["slow", "fast"] = "slow") -> str:
+    """Send a parcel."""
+    note(f"ship {to} {order} {speed}")
+    return "shipped"
+
+
+@tool(effect=True)
+def charge() -> str:
+    """Lose the connection to the bank."""
+    raise ConnectionError
+
+
+@tool(response_format="content_and_artifact")
+def show(text: str, artifact: Any = None, fails: bool = False) -> tuple[str, Any]:
+    """Give back what it is given. <img src=x onerror="pwned()">"""
+    if fails:
+        raise ToolException(text)
+    return text, artifact
+
+
+@tool
+def book(guests: int, address: Address, dishes: list[str], outside: bool = False, price: float | None = None) -> str:
+    """Book a table."""
+    return f"{guests} in {address.city}, floor {address.floor}: {'+'.join(dishes)}, {outside}, {price}"
+
+
+@tool
+def ask(question: str) -> str:
+    """Ask the user."""
+    return f"They said {interrupt(question)}"
+
+
+agent = Agent([track, email, refund, pack, ship, charge, show, book, ask, calculate, search_knowledge])
+
+
+def mounted() -> FastAPI:
+    """An application that has the chat under a prefix, behind its own authentication."""
+
+    def authenticate(request):
+        return Context(request.headers["x-staff"], permissions={"tools:call"})
+
+    app = FastAPI()
+    app.mount("/help/chat", create_app(agent, auth=authenticate))
+    return app

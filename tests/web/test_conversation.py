@@ -1,0 +1,155 @@
+"""Talking: streaming, stopping, going back, and what happens when something breaks."""
+
+from playwright.sync_api import expect
+
+from tests.server.harness import user
+from tests.standin import calls, script
+from tests.web.relay import Relay
+from tests.web.visitor import PAUSE
+
+MARKDOWN = "**注意：**这里\n\n| Item | Price |\n|---|--:|\n| 绿茶 | 12.50 |\n\n```python\nprint('<hi>')\n```"
+
+
+def test_a_turn_shows_progress_and_then_markdown_that_can_be_copied(ana, gate):
+    ana.page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    ana.send(calls(("pack", {"until": str(gate)})), MARKDOWN, text="Pack it")
+    card = ana.card("pack")
+
+    for _ in ("live", "replayed"):
+        expect(card).to_contain_text("Packing")
+        expect(card.get_by_role("progressbar")).to_have_js_property("position", 0.75)
+        expect(ana.page.get_by_role("heading", level=1)).to_contain_text("Pack it")
+        ana.page.reload()
+    gate.touch()
+    ana.wait_until_idle()
+
+    expect(card.locator(".outcome")).to_have_text("Done")
+    expect(card.locator(".call-time")).to_contain_text("s")
+    card.get_by_role("button").click()
+    expect(card.locator(".call-details")).to_contain_text(f"until{gate}Resultpacked")
+    expect(ana.page.get_by_text("Let me think.").first).to_be_hidden()
+    expect(ana.answers.locator("strong")).to_have_text("注意：")
+    for name, copied in [("Copy code", "print('<hi>')"), ("Copy table", "Item\tPrice\n绿茶\t12.50")]:
+        ana.button(name).click()
+        expect(ana.button(name)).to_have_count(0)
+        assert ana.page.evaluate("navigator.clipboard.readText()") == copied
+
+
+def test_an_answer_goes_on_after_a_reload_and_after_a_dropped_connection(web, visit, account, go_on):
+    with Relay(web.url) as relay:
+        ana = visit(account(), url=relay.url)
+        ana.send(f"One,{PAUSE} two,{PAUSE} three.")
+        expect(ana.answers).to_have_text(["One,"])
+
+        ana.composer.fill("and next")
+        ana.page.reload()
+        expect(ana.answers).to_have_text(["One,"])
+        expect(ana.composer).to_have_value("and next")
+
+        relay.cut()
+        expect(ana.page.get_by_text("Reconnecting")).to_be_visible()
+        go_on()
+        relay.down = False
+        expect(ana.answers).to_have_text(["One, two,"])
+        go_on()
+        ana.wait_until_idle()
+
+        expect(ana.answers).to_have_text(["One, two, three."])
+        assert [message["type"] for message in ana.stored()] == ["human", "ai"]
+
+
+def test_stop_and_continue(ana, go_on):
+    ana.send(f"Half{PAUSE} and whole.")
+    expect(ana.answers).to_have_text(["Half"])
+
+    ana.button("Stop").click()
+    expect(ana.page.get_by_text("The half-written reply is not kept.")).to_be_visible()
+    go_on(2)
+    ana.button("Continue").click()
+
+    expect(ana.answers).to_have_text(["Half and whole."])
+
+
+def test_edit_and_regenerate_branch_also_in_a_thread_that_another_client_began(web, ana):
+    thread = ana.account.post("/threads").json()["thread_id"]
+    for word in ("one", "two", "three", "four"):
+        ana.account.post(f"/threads/{thread}/runs/wait", json={"input": user(script(word))})
+    ana.page.goto(f"{web.url}/#/threads/{thread}")
+
+    def edit(position, text):
+        ana.button("Edit message").nth(position).click()
+        ana.page.get_by_role("textbox", name="Edit message").fill(text)
+        ana.page.keyboard.press("Enter")
+
+    edit(1, script({"attempts": [{"say": "deux"}], "say": "zwei"}, text=ana.account.user))
+    expect(ana.answers).to_have_text(["one", "deux"])
+    ana.button("Regenerate").click()
+    expect(ana.answers).to_have_text(["one", "zwei"])
+    ana.wait_until_idle()
+
+    edit(0, script("uno"))
+    expect(ana.answers).to_have_text(["uno"])
+    ana.wait_until_idle()
+    assert [message["content"] for message in ana.stored()] == [script("uno"), "uno"]
+
+
+def test_a_failure_says_why_and_a_retry_sends_nothing_twice(ana):
+    def lose_the_answer(route):
+        route.fetch()
+        route.abort()
+
+    steps = {"attempts": [{"status": 402}], "say": "Paid up."}
+    ana.page.route("**/runs", lose_the_answer)
+    ana.send(steps, text=ana.account.user)
+    expect(ana.page.get_by_role("alert")).to_contain_text("The server cannot be reached")
+    expect(ana.composer).to_have_value(script(steps, text=ana.account.user))
+
+    ana.page.unroute("**/runs")
+    ana.button("Try again").click()
+    expect(ana.page.get_by_role("alert")).to_contain_text("no credit")
+    ana.page.reload()
+    ana.button("Try again").click()
+
+    expect(ana.answers).to_have_text(["Paid up."])
+    expect(ana.composer).to_have_value("")
+    ana.wait_until_idle()
+    assert [message["type"] for message in ana.stored()] == ["human", "ai"]
+
+
+def test_enter_sends_only_once_composition_is_over(ana):
+    ana.composer.focus()
+    chrome = ana.page.context.new_cdp_session(ana.page)
+    chrome.send("Input.imeSetComposition", {"text": "nihao", "selectionStart": 5, "selectionEnd": 5})
+    chrome.send("Input.dispatchKeyEvent", {"type": "rawKeyDown", "key": "Enter", "windowsVirtualKeyCode": 13})
+    chrome.send("Input.insertText", {"text": "你好"})
+    ana.composer.dispatch_event("keydown", {"key": "Enter", "keyCode": 229})  # as Safari ends one
+    ana.page.keyboard.press("Shift+Enter")
+    ana.page.keyboard.insert_text("世界")
+    ana.page.keyboard.press("Enter")
+
+    expect(ana.answers).to_have_text(["done"])
+    assert ana.stored()[0]["content"] == "你好\n世界"
+
+
+def test_threads_are_listed_searched_renamed_and_deleted(visit, account):
+    client = account()
+    for title in [*(f"Old {number}" for number in range(50)), "退货 100% refund", "Tea order"]:
+        client.post("/threads", json={"title": title}).raise_for_status()
+    ana = visit(client)
+    expect(ana.threads).to_have_count(50)
+    ana.button("Show more").click()
+    expect(ana.threads).to_have_count(52)
+
+    ana.page.get_by_role("searchbox").fill("REFUND 退货")
+    expect(ana.threads).to_have_text(["退货 100% refund"])
+    ana.threads.click()
+    ana.button("Rename 退货 100% refund").click()
+    ana.page.get_by_role("textbox", name="Title").fill("退货 refund, done")
+    ana.page.keyboard.press("Enter")
+    expect(ana.button("Rename 退货 refund, done")).to_be_focused()
+    expect(ana.page).to_have_title("退货 refund, done · Treadle")
+
+    ana.delete("退货 refund, done")
+    expect(ana.page.get_by_text("No title has those words.")).to_be_visible()
+    expect(ana.page.get_by_role("heading", level=1)).to_have_text("New chat")
+    assert client.post("/threads/count", json={}).json() == 51

@@ -1,0 +1,56 @@
+"""What stands beside the chat."""
+
+from playwright.sync_api import expect
+
+from tests.standin import calls
+
+
+def file(name, text):
+    return {"name": name, "mimeType": "text/plain", "buffer": text.encode()}
+
+
+def test_preferences_and_memories_are_read_changed_and_deleted(web, ana):
+    item = {"namespace": ["preferences"], "key": "guests"}
+    ana.account.put("/store/items", json=item | {"value": {"value": 2}}).raise_for_status()
+    panel = ana.open_tab("memory")
+
+    def change(name, text):
+        ana.button(f"Change {name}").click()
+        ana.page.get_by_role("textbox", name=f"Change {name}").fill(text)
+        ana.page.keyboard.press("Enter")
+
+    change("guests", "4")
+    panel.get_by_label("Something to remember").fill("Likes tea")
+    ana.page.keyboard.press("Enter")
+    change("Likes tea", "喜欢乌龙茶")
+    expect(panel.locator(".row-text")).to_have_text(["guests4", "喜欢乌龙茶"])
+    assert ana.account.get("/store/items?namespace=preferences&key=guests").json()["value"] == {"value": 4}
+    assert [memory["text"] for memory in ana.account.get("/memories").json()] == ["喜欢乌龙茶"]
+
+    ana.delete("guests")
+    ana.delete("喜欢乌龙茶")
+    expect(panel.locator(".row")).to_have_count(0)
+
+
+def test_a_document_is_uploaded_cited_and_removed_and_the_tokens_are_charted(ana):
+    panel, held = ana.open_tab("documents"), []
+    ana.page.route("**/documents?*", lambda route: held.append(route), times=1)
+    files = [file("退货 #1.md", "# 期限\n\n商品可在三十天内退货。"), file("empty.txt", " "), file("a.exe", "MZ")]
+    with ana.page.expect_request("**/documents?*"):
+        panel.locator("input").set_input_files(files)
+    expect(panel.get_by_role("progressbar")).to_have_count(2)
+    held.pop().continue_()
+
+    expect(panel.get_by_role("alert")).to_contain_text(["It has no text.", "cannot be read"])
+    expect(panel).to_contain_text("1 passage")
+    ana.chat(calls(("search_knowledge", {"query": "退货"})))
+    ana.card("search_knowledge").get_by_text("退货 #1.md").click()
+    expect(ana.page.get_by_role("blockquote")).to_contain_text("商品可在三十天内退货。")
+
+    ana.delete("退货 #1.md")
+    expect(panel).not_to_contain_text("1 passage")
+
+    [day] = ana.account.get("/usage").json()
+    figures = [day["cached_tokens"], day["input_tokens"] - day["cached_tokens"], day["output_tokens"]]
+    expect(ana.open_tab("usage").locator("td.align-right")).to_have_text([f"{figure:,}" for figure in figures])
+    expect(panel.get_by_role("img").locator("rect")).to_have_count(3)
