@@ -10,7 +10,7 @@ from psycopg.conninfo import conninfo_to_dict
 from treadle import loops
 from treadle.cli import logs
 from treadle.settings import Settings
-from treadle.store.connection import connect, conninfo
+from treadle.store.connection import connect, conninfo, without_driver
 from treadle.store.database import Database
 
 
@@ -35,7 +35,7 @@ async def server_version(url: str) -> int:
 def public_url(url: str) -> str:
     """`url` without its password. It is built again from libpq's reading, since a password has many spellings."""
     conninfo(url)  # refuses a URL whose password has spilled into other parts
-    read = conninfo_to_dict(re.sub(r"^(\w+)\+\w+://", r"\1://", url.strip()))
+    read = conninfo_to_dict(without_driver(url))
     parts = {name: str(value) for name, value in read.items() if not re.search("password|secret|^scram", name)}
     user = quote(parts.pop("user"), safe="") + "@" if "user" in parts else ""
     host = parts.pop("host") if re.fullmatch(r"[\w.-]+", parts.get("host", "")) else ""

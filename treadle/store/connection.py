@@ -25,10 +25,15 @@ _DEFAULTS = {
 }
 
 
+def without_driver(url: str) -> str:
+    """SQLAlchemy writes `postgresql+driver://`, which libpq does not read."""
+    return re.sub(r"^(postgres(?:ql)?)\+\w+://", r"\1://", url.strip())
+
+
 def conninfo(url: str) -> str:
-    """`url`, checked, with Treadle's defaults. SQLAlchemy's `postgresql+driver://` is accepted too."""
+    """`url`, checked, with Treadle's defaults."""
     try:
-        parts = conninfo_to_dict(re.sub(r"^(postgres(?:ql)?)\+\w+://", r"\1://", url.strip()))
+        parts = conninfo_to_dict(without_driver(url))
     except psycopg.Error:
         parts = {}
     # An unescaped @ or / in a password spills it into other parts, which errors would print.

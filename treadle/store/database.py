@@ -16,7 +16,7 @@ from psycopg_pool import AsyncConnectionPool, PoolTimeout
 from treadle import loops
 from treadle.errors import DatabaseError, LeaseLostError
 from treadle.settings import Settings
-from treadle.store.connection import OPTIONS, Connection, connect, conninfo, use_schema
+from treadle.store.connection import OPTIONS, Connection, connect, conninfo, use_schema, without_driver
 from treadle.store.local import LocalPostgres
 from treadle.store.migrate import migrate
 
@@ -132,7 +132,7 @@ class Database:
     async def url(self) -> str:
         """The server's address. This starts the private one."""
         if isinstance(self._server, str):
-            return self._server
+            return without_driver(self._server)
         return await asyncio.wrap_future(loops.in_thread(self._server.start))
 
     async def _open(self) -> _Pool:
