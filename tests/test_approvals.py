@@ -260,6 +260,15 @@ def test_a_preview_says_what_will_happen_or_refuses_unasked(shop):
     assert results(turn.messages)[0].content == "The order cost only 100."
 
 
+def test_an_approval_lapses_when_its_preview_has_changed(shop):
+    fees = iter([1, 1, 1, 9])
+    thread = shop.thread(tool(shop.refund, preview=lambda args, context: f"The fee is {next(fees)}."))
+
+    texts = [thread.resume({thread.call("refund", {"amount": n}).pending[0].id: True}).text for n in (5, 6)]
+
+    assert (shop.done, "has changed" in texts[1]) == ([5], True)
+
+
 def test_permission_is_checked_when_offered_called_and_resumed(shop, standin):
     guarded = tool(shop.refund, permission="refunds")
     [pending] = shop.thread(guarded, permissions={"refunds"}).run(refunds(5)).pending

@@ -75,7 +75,7 @@ async def clear(run: Run, request: ToolCallRequest, tool: BaseTool) -> ToolCallR
         if not question and (warning or await _needs_approval(run, signature, checked)):
             description = f"{await _preview(run, signature, checked)}\n\n{warning}".strip()
             question = approvals.request(task_id, call, signature, description, run.limits.approval_seconds)
-        if question and (refusal := await _decide(run, call, question, signature)):
+        if question and (refusal := await _decide(run, call, question, signature, checked)):
             return refusal
     passage.cleared = tool
     return request.override(tool_call=call if passage.edited is None else _with_args(call, passage.edited))
@@ -109,7 +109,13 @@ async def _preview(run: Run, signature: Signature, args: dict[str, Any]) -> str:
     return signature.tool.description.strip().split("\n\n")[0]
 
 
-async def _decide(run: Run, call: ToolCall, question: Interrupt, signature: Signature) -> ToolMessage | None:
+async def _has_changed(run: Run, question: Interrupt, signature: Signature, args: dict[str, Any]) -> bool:
+    """Whether the call would now do other than what the person was told, as when a price has moved."""
+    told = approvals.pending(question).description
+    return bool(signature.policy.preview) and not told.startswith((await _preview(run, signature, args)).strip())
+
+
+async def _decide(run: Run, call: ToolCall, question: Interrupt, signature: Signature, args: dict[str, Any]) -> ToolMessage | None:
     # Not `interrupt()`: after a cancel it hands back the stored answer, though a newer one rejects.
     passage = current_passage.get()
     decision = run.decisions.get(question.id)
@@ -121,6 +127,8 @@ async def _decide(run: Run, call: ToolCall, question: Interrupt, signature: Sign
         raise GraphInterrupt((question,))
     elif decision["type"] == "reject":
         outcome, reason = "rejected", decision.get("message") or ""
+    elif decision["type"] == "approve" and await _has_changed(run, question, signature, args):
+        outcome, reason = "expired", results.CHANGED
     else:
         passage.approver = run.context.user_id
         if decision["type"] == "edit":

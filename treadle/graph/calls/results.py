@@ -25,6 +25,7 @@ from treadle.store.audit import Entry
 MAX_STORED_CHARS = 2_000_000
 
 _MEDIA = {"base64", "data", "file", "file_id", "image_url", "source", "url"}
+CHANGED = "What it would do has changed since the user was asked. Call it again to ask anew."
 REFUSALS = {
     "rejected": "Not run: the user rejected this call.",
     "declined": "Not run: the user declined this call by sending a new message instead of approving it.",
@@ -109,7 +110,8 @@ def _content(content: Any) -> Any:
 
 
 def not_run(call: ToolCall, outcome: str, reason: str = "") -> ToolMessage:
-    result = error_result(call, REFUSALS[outcome] + (f" Their reason: {reason}" if reason else ""))
+    label = " Their reason:" if outcome == "rejected" else ""
+    result = error_result(call, REFUSALS[outcome] + (f"{label} {reason}" if reason else ""))
     result.response_metadata["outcome"] = outcome
     return result
 
