@@ -3,6 +3,7 @@ import { JSDOM } from "jsdom";
 
 const { window } = new JSDOM("<div id='root'></div>", { url: "http://localhost/" });
 Object.assign(globalThis, { window, document: window.document });
+globalThis.navigator ??= window.navigator;
 const { createElement, useState } = await import("react");
 const { createRoot } = await import("react-dom/client");
 const { useStream } = await import("@langchain/langgraph-sdk/react");
