@@ -8,8 +8,10 @@ import asyncio
 import concurrent.futures
 import contextlib
 import contextvars
+import functools
 import os
 import queue
+import sys
 import threading
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from typing import Any, Generic, TypeVar
@@ -28,14 +30,37 @@ class _ThreadEach(concurrent.futures.ThreadPoolExecutor):
     """LangChain runs sync models in the loop's executor, which checkpoints need too."""
 
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> concurrent.futures.Future[T]:
-        return in_thread(lambda: fn(*args, **kwargs))
+        if not _is_quick(fn):
+            return in_thread(lambda: fn(*args, **kwargs))
+        done: concurrent.futures.Future[T] = concurrent.futures.Future()
+        done.set_result(fn(*args, **kwargs))
+        return done
+
+
+def _is_quick(fn: Callable[..., object]) -> bool:
+    """Whether this is library bookkeeping, which takes less time than the hop to a thread would."""
+    inner = fn.args[0] if isinstance(fn, functools.partial) and fn.args else fn  # as `to_thread` wraps it
+    module = getattr(inner, "__module__", None)
+    if module == "langsmith.run_helpers":
+        from langsmith.utils import tracing_is_enabled
+
+        return not tracing_is_enabled()
+    return module == "langgraph.checkpoint.postgres.base"
+
+
+def _new_loop() -> asyncio.AbstractEventLoop:
+    if sys.platform == "win32":
+        return asyncio.SelectorEventLoop()  # psycopg cannot use the default there
+    import uvloop
+
+    return uvloop.new_event_loop()
 
 
 def _loop(name: str) -> asyncio.AbstractEventLoop:
     key = (os.getpid(), name)  # a forked child inherits the loop but not its thread
     with _starting:
         if key not in _started:
-            _started[key] = asyncio.new_event_loop()
+            _started[key] = _new_loop()
             _started[key].set_default_executor(_ThreadEach())
             threading.Thread(target=_serve, args=[_started[key]], name=name, daemon=True).start()
         return _started[key]

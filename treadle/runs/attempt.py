@@ -113,7 +113,7 @@ class Attempt:
                 self._playing.cancel()
             await asyncio.wait([self._playing])
         finally:
-            await writer.flushed.wait()
+            await self._journal.flush(writer)
         return not self._playing.cancelled() and (self._playing.result() or True)
 
     def _request(self, options: dict[str, Any], *, again: bool) -> Request:

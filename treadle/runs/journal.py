@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import secrets
+import zlib
 from collections import deque
 from dataclasses import dataclass, field
 from uuid import UUID
@@ -16,7 +17,7 @@ from treadle.store.database import Database
 
 log = logging.getLogger("treadle.runs")
 
-_PAUSE_SECONDS = 0.015  # between writes: too short to see, and long enough for many runs to share one
+_PAUSE_SECONDS = 0.03  # between writes: too short to see, and long enough for many runs to share one
 _POLL_SECONDS = 2.0
 _BATCHES = 16
 
@@ -43,6 +44,15 @@ WHERE id = %s ORDER BY first_event
 """
 
 Numbered = list[tuple[int, bytes]]
+
+
+def _pack(frames: list[bytes]) -> bytes:
+    """Compressed, since every piece of a reply repeats the same metadata."""
+    return zlib.compress(SEPARATOR.join(frames), level=1)
+
+
+def _unpack(packed: bytes) -> list[bytes]:
+    return zlib.decompress(packed).split(SEPARATOR)
 
 
 @dataclass(eq=False)
@@ -83,7 +93,8 @@ class Reader:
         if not (self._heard or self._behind):
             self._woken.clear()
             try:
-                await asyncio.wait_for(self._woken.wait(), min(seconds, _POLL_SECONDS))
+                async with asyncio.timeout(min(seconds, _POLL_SECONDS)):
+                    await self._woken.wait()
             except TimeoutError:
                 self._behind = True
         events = [event for batch in self._heard for event in batch if event[0] > self.after]
@@ -103,7 +114,7 @@ class Reader:
         self.record = Record(**rows[0]) if rows else None
         self._behind |= len(rows) == _BATCHES
         self.ended = len(rows) < _BATCHES and (self.record is None or self.record.ended)
-        numbered = (e for first, frames in batches if frames for e in enumerate(frames.split(SEPARATOR), first))
+        numbered = (e for first, packed in batches if packed for e in enumerate(_unpack(packed), first))
         return [event for event in numbered if event[0] > self.after]
 
 
@@ -114,6 +125,7 @@ class Journal:
         self._readers: dict[str, set[Reader]] = {}
         self._unwritten: set[Writer] = set()
         self._wanted = asyncio.Event()
+        self._hurry = asyncio.Event()
 
     async def follow(self, reader: Reader) -> None:
         self._readers.setdefault(str(reader.run_id), set()).add(reader)
@@ -136,9 +148,15 @@ class Journal:
         self._unwritten.add(writer)
         self._wanted.set()
 
+    async def flush(self, writer: Writer) -> None:
+        if writer.waiting:
+            self._hurry.set()
+            await writer.flushed.wait()
+
     async def keep_writing(self) -> None:
         while await self._wanted.wait():
             self._wanted.clear()
+            self._hurry.clear()
             writers, self._unwritten = self._unwritten, set()
             try:
                 await self._write({writer: list(writer.waiting) for writer in writers})
@@ -147,11 +165,13 @@ class Journal:
                 self._unwritten |= writers
                 self._wanted.set()
                 await asyncio.sleep(1)
-            await asyncio.sleep(_PAUSE_SECONDS)
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_PAUSE_SECONDS):
+                    await self._hurry.wait()
 
     async def _write(self, batches: dict[Writer, list[bytes]]) -> None:
         batches = {writer: frames for writer, frames in batches.items() if frames}
-        rows = [(w.run_id, w.job_id, w.stored + 1, w.stored + len(f), SEPARATOR.join(f)) for w, f in batches.items()]
+        rows = [(w.run_id, w.job_id, w.stored + 1, w.stored + len(f), _pack(f)) for w, f in batches.items()]
         columns = [list(column) for column in zip(*rows, strict=True)]
         kept = {row["run_id"] for row in await self._database.fetch(_WRITE, [*columns, self._name])} if rows else set()
         for writer, frames in batches.items():

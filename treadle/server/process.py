@@ -1,6 +1,7 @@
 """Running the service as a process, until a signal says to drain and leave."""
 
 import asyncio
+import gc
 import logging
 import signal
 import socket
@@ -51,6 +52,9 @@ async def _serve(service: Service, app: FastAPI | None, listener: socket.socket 
         )
         server = uvicorn.Server(config)
         serving = asyncio.create_task(server.serve([listener]))
+    # What is loaded by now stays for good, and a turn makes many short-lived objects.
+    gc.freeze()
+    gc.set_threshold(20_000, 10, 10)
     log.info("started")
     while not leave.is_set() and not (serving and serving.done()):
         await asyncio.sleep(0.1)

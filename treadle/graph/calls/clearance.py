@@ -115,7 +115,9 @@ async def _has_changed(run: Run, question: Interrupt, signature: Signature, args
     return bool(signature.policy.preview) and not told.startswith((await _preview(run, signature, args)).strip())
 
 
-async def _decide(run: Run, call: ToolCall, question: Interrupt, signature: Signature, args: dict[str, Any]) -> ToolMessage | None:
+async def _decide(
+    run: Run, call: ToolCall, question: Interrupt, signature: Signature, args: dict[str, Any]
+) -> ToolMessage | None:
     # Not `interrupt()`: after a cancel it hands back the stored answer, though a newer one rejects.
     passage = current_passage.get()
     decision = run.decisions.get(question.id)

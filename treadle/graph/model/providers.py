@@ -1,21 +1,19 @@
 """Making a chat model from its name, and mending what its client gets wrong."""
 
 import asyncio
-import json
 import os
-from functools import partial
 from typing import Any
 
 from langchain.chat_models import init_chat_model
 from langchain.chat_models.base import _ConfigurableModel
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableBinding, RunnableWithFallbacks
 from langchain_deepseek import ChatDeepSeek
 from langchain_openai.chat_models.base import BaseChatOpenAI
 
 from treadle import loops
 from treadle.errors import ConfigurationError, DefinitionError, ModelKeyError
+from treadle.graph.model import deepseek
 from treadle.settings import Settings
 
 _DISCONTINUED = ("deepseek-chat", "deepseek-reasoner")
@@ -103,20 +101,15 @@ def mended(model: Any) -> Any:
         return mended(model._model())
     if not speaks_openai(model):
         return model
-    # Always streamed: the client crashes on a whole reply whose arguments are not an object.
-    wanted = {"streaming": True, "require_finish_signal": True, "stream_usage": True}
+    wanted = {
+        "streaming": True,  # the client crashes on a whole reply whose arguments are not an object
+        "require_finish_signal": True,
+        "stream_usage": True,
+        "stream_chunk_timeout": None,  # it costs a task for each piece, and the step has a deadline already
+    }
     chosen = {name for name in model.model_fields_set if getattr(model, name, None) is not None}
     copy = model.model_copy(update={name: value for name, value in wanted.items() if name not in chosen})
+    vars(copy)["_serialized"] = model._serialized  # or each copy would work it out again
     if isinstance(model, ChatDeepSeek):
-        copy.__dict__["_get_request_payload"] = partial(_deepseek_payload, model)
+        deepseek.mend(copy, model)
     return copy
-
-
-def _deepseek_payload(model: ChatDeepSeek, messages: list[BaseMessage], **options: Any) -> dict[str, Any]:
-    payload: dict[str, Any] = model._get_request_payload(messages, **options)
-    for message, sent in zip(messages, payload["messages"], strict=True):
-        if sent["role"] == "assistant":
-            sent["reasoning_content"] = message.additional_kwargs.get("reasoning_content") or ""
-        elif sent["role"] == "tool" and isinstance(message.content, list):
-            sent["content"] = json.dumps(message.content, ensure_ascii=False)
-    return payload
