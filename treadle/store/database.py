@@ -88,6 +88,7 @@ class Database:
             return await loops.acall(self.run(work, patience=patience))
         started = time.monotonic()
         patience = PATIENCE.get() if patience is None else patience
+        broken: psycopg.Error | None = None
         while True:
             pool = self._own_pool() or await self._open()
             connection = None
@@ -102,11 +103,13 @@ class Database:
             except psycopg.errors.DeadlockDetected:
                 pass
             except psycopg.Error as error:
+                broken = error
                 if not (connection and connection.closed):
                     raise translate(error) from error
                 await pool.check()  # a restart broke the idle connections too
             if time.monotonic() - started > patience:
-                raise DatabaseError("PostgreSQL is not answering. Check that it is running, then try again.")
+                said = f" It last said: {broken.diag.message_primary}." if broken and broken.sqlstate else ""
+                raise DatabaseError(f"PostgreSQL is not answering. Check that it is running, then try again.{said}")
 
     async def fetch(self, query: str, params: Params | None = None, *, patience: float | None = None) -> list[DictRow]:
         """Run one statement, and return its rows if it has any."""
