@@ -1,0 +1,28 @@
+"""What an earlier release stored opens whole, and its waiting turn goes on."""
+
+import gzip
+from pathlib import Path
+
+import pytest
+
+from tests.helpers import results
+from tests.stored.record import agent_of
+
+HERE = Path(__file__).parent
+
+
+@pytest.mark.parametrize("name", ["1"])
+def test_it_opens_and_resumes(name, sql, standin):
+    sql(gzip.decompress((HERE / f"{name}.sql.gz").read_bytes()).decode())
+
+    with agent_of(paid := []) as agent:
+        thread = agent.thread("kept", user="张三")
+        [waiting] = thread.pending()
+        assert thread.resume({waiting.id: True}).text == "Paid again."
+
+        assert paid == [2]
+        assert [m.text for m in results(thread.messages()) if m.name == "pay"] == ["已付 1", "已付 2"]
+        assert "杭州" in str(standin.sent)
+        assert "peanuts" in thread.call("recall", {"query": "peanut"}).text
+        assert "七天内可退货" in thread.call("search_knowledge", {"query": "退货"}).text
+    assert [row["outcome"] for row in sql("SELECT outcome FROM treadle.ledger WHERE tool = 'pay'")] == ["succeeded"] * 2
