@@ -148,7 +148,8 @@ class Response:
 
 
 class StandIn:
-    def __init__(self) -> None:
+    def __init__(self, keep: int) -> None:
+        self.keep = keep
         self.url = ""
         self.context = 1_048_576
         self.requests: list[Json] = []
@@ -189,7 +190,8 @@ class StandIn:
         if b"FORBIDDEN" in raw:
             error = "Content Exists Risk"
         status = 400 if error else step.get("status", 200)
-        self.requests.append({"status": status, "error": error, "usage": usage, "body": body})
+        if len(self.requests) < self.keep:
+            self.requests.append({"status": status, "error": error, "usage": usage, "body": body})
         await asyncio.sleep(step.get("delay", 0))
         if status != 200:
             text = error or step.get("message", "scripted failure")
@@ -258,8 +260,9 @@ class StandIn:
 
 
 @contextlib.contextmanager
-def serving() -> Iterator[StandIn]:
-    standin, ready = StandIn(), threading.Event()
+def serving(keep: int = 100_000) -> Iterator[StandIn]:
+    """A stand-in that remembers its first `keep` requests."""
+    standin, ready = StandIn(keep), threading.Event()
     stop: list[Any] = []
 
     async def main() -> None:

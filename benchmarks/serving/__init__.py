@@ -1,0 +1,1 @@
+"""How many users one process carries, beside Aegra and at scale."""

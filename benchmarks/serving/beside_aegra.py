@@ -1,0 +1,98 @@
+"""Treadle and Aegra, in interleaved rounds. Only the ratios within one run mean anything.
+
+python -m benchmarks.serving.beside_aegra AEGRA_PYTHON [--rounds 3] [--plot FILE.svg]
+"""
+
+import argparse
+import asyncio
+import time
+from collections import defaultdict
+from statistics import median
+
+from benchmarks.serving.load import Client
+from benchmarks.serving.servers import Bench, Server
+
+# Each measure's target, as Treadle's figure over Aegra's.
+TARGETS = {
+    "One turn, median (ms)": "at most 0.6",
+    "Turns a second, 32 conversations": "at least 2.5",
+    "Server CPU a turn, pieces 20 ms apart (ms)": "at most 0.5",
+    "Turn 200 of a thread (ms)": "at most 0.5",
+    "Database growth (MB)": "at most 0.35",
+    "Time to the first token, with no tool (ms)": "",
+    "Start-up (s)": "",
+}
+ONE, RATE, CPU, LONG, GROWTH, FIRST, START = TARGETS
+
+
+async def one_round(server: Server, found: dict[str, list[float]]) -> None:
+    async with Client(server) as client:
+        found[ONE] += [1000 * (await client.turn(await client.thread())).seconds for _ in range(15)]
+        found[FIRST] += [
+            1000 * (await client.turn(await client.thread(), pace=0.002, with_tool=False)).first_token for _ in range(5)
+        ]
+        started = time.perf_counter()
+        found[RATE].append(len(await client.conversations(32, 3)) / (time.perf_counter() - started))
+        before = server.cpu_seconds()
+        turns = len(await client.conversations(8, 2, pace=0.02))
+        found[CPU].append(1000 * (server.cpu_seconds() - before) / turns)
+
+
+async def long_threads(servers: list[Server], found: dict[str, dict[str, list[float]]]) -> None:
+    async with Client(servers[0]) as first, Client(servers[1]) as second:
+        threads = [await first.thread(), await second.thread()]
+        for number in range(1, 206):
+            for server, client, thread in zip(servers, [first, second], threads, strict=True):
+                timing = await client.turn(thread)
+                if number >= 195:
+                    found[server.name][LONG].append(1000 * timing.seconds)
+
+
+async def measure(servers: list[Server], rounds: int) -> dict[str, dict[str, float]]:
+    found: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for server in servers:
+        async with Client(server) as client:
+            await client.conversations(4, 2)  # warms it up
+    sizes = [server.database_bytes() for server in servers]
+    for number in range(rounds):
+        for server in servers[:: -1 if number % 2 else 1]:
+            await one_round(server, found[server.name])
+    await long_threads(servers, found)
+    for server, size in zip(servers, sizes, strict=True):
+        found[server.name][GROWTH].append((server.database_bytes() - size) / 1e6)
+        found[server.name][START].append(server.startup_seconds)
+    return {name: {measure: median(values) for measure, values in each.items()} for name, each in found.items()}
+
+
+def plot(figures: dict[str, dict[str, float]], path: str) -> None:
+    from matplotlib import pyplot
+
+    pyplot.rcParams |= {"svg.fonttype": "none", "font.size": 9}
+    figure, axes = pyplot.subplots(5, layout="constrained", figsize=(6, 4.6))
+    for axis, measure in zip(axes, TARGETS, strict=False):
+        bars = axis.barh(list(figures), [each[measure] for each in figures.values()], color=["#1f6f5c", "#a8a8a8"])
+        axis.bar_label(bars, fmt="%.1f", padding=3)
+        axis.set_title(f"{measure}: {'more' if measure == RATE else 'less'} is better", loc="left", fontsize=9)
+        axis.set(xticks=[], frame_on=False, xmargin=0.1)
+        axis.invert_yaxis()
+    figure.savefig(path, metadata={"Date": None, "Creator": None})
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("aegra_python", help="the Python of an environment that has aegra-api")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--plot")
+    options = parser.parse_args()
+    with Bench() as bench:
+        figures = asyncio.run(measure([bench.treadle(), bench.aegra(options.aegra_python)], options.rounds))
+    print("| | Treadle | Aegra | Ratio | Target |\n|---|---|---|---|---|")
+    for name, target in TARGETS.items():
+        ours, theirs = figures["Treadle"][name], figures["Aegra"][name]
+        print(f"| {name} | {ours:.1f} | {theirs:.1f} | {ours / theirs:.2f} | {target} |")
+    if options.plot:
+        plot(figures, options.plot)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,91 @@
+"""How Treadle alone grows: with conversations, processes, threads, turns and time.
+
+python -m benchmarks.serving.scale [PART ...] [--turns 2000]
+"""
+
+import argparse
+import asyncio
+import time
+from statistics import median
+
+from benchmarks.serving.load import Client
+from benchmarks.serving.servers import Bench, Server
+
+
+async def _rate(*servers: Server) -> float:
+    async def turns(server: Server) -> int:
+        async with Client(server) as client:
+            return len(await client.conversations(32 // len(servers), 8))
+
+    started = time.perf_counter()
+    return sum(await asyncio.gather(*map(turns, servers))) / (time.perf_counter() - started)
+
+
+async def crowd(bench: Bench, _: int) -> None:
+    async with Client(server := bench.treadle()) as client:
+        seconds = sorted(timing.seconds for timing in await client.conversations(500, 1, pace=0.1))
+    print(f"500 at once, each reply paced to 5 s: median {median(seconds):.1f} s, longest {seconds[-1]:.1f} s")
+    print(f"  memory afterwards: {server.megabytes():.0f} MB")
+
+
+async def processes(bench: Bench, _: int) -> None:
+    first = bench.treadle()
+    await _rate(first)
+    alone = await _rate(first)
+    both = [first, bench.treadle(beside=first)]
+    await _rate(*both)
+    print(f"Turns a second: {alone:.1f} with one process, {await _rate(*both):.1f} with two")
+
+
+async def memory(bench: Bench, turns: int) -> None:
+    async with Client(server := bench.treadle()) as client:
+        done = len(await client.conversations(25, 4))
+        for _ in range(4):
+            before, cpu = done, server.postgres_cpu_seconds()
+            done += len(await client.conversations(25, turns // 100))
+            postgres = 1000 * (server.postgres_cpu_seconds() - cpu) / (done - before)
+            print(f"After {done} turns: {server.megabytes():.0f} MB; PostgreSQL's CPU {postgres:.1f} ms a turn")
+
+
+async def threads(bench: Bench, _: int) -> None:
+    server = bench.treadle()
+    server.sql(
+        "INSERT INTO treadle.threads (id, user_id, title, metadata) SELECT gen_random_uuid(), 'bench', 'Order ' || n,"
+        " jsonb_build_object('order', n) FROM generate_series(1, 100000) AS n; ANALYZE"
+    )
+    async with Client(server) as client:
+        for name, body in {"list": {"limit": 20}, "search by metadata": {"metadata": {"order": 77}}}.items():
+            times = []
+            for _ in range(11):
+                started = time.perf_counter()
+                if not await client.post("/threads/search", body):
+                    raise SystemExit(f"{name} found nothing.")
+                times.append(1000 * (time.perf_counter() - started))
+            print(f"100,000 threads of one user, {name}: {median(times):.0f} ms")
+
+
+async def long_thread(bench: Bench, turns: int) -> None:
+    async with Client(server := bench.treadle()) as client:
+        thread, size, times = await client.thread(), server.database_bytes(), []
+        for number in range(1, turns + 1):
+            times.append(1000 * (await client.turn(thread)).seconds)
+            if number % (turns // 8) == 0:
+                grown = (server.database_bytes() - size) / 1e6
+                print(f"Turn {number}: {median(times[-11:]):.0f} ms, {grown:.1f} MB stored", flush=True)
+
+
+PARTS = {part.__name__: part for part in (crowd, processes, memory, threads, long_thread)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=", ".join(PARTS))
+    parser.add_argument("--turns", type=int, default=2000)
+    options = parser.parse_args()
+    for name in options.parts or PARTS:
+        with Bench() as bench:
+            asyncio.run(PARTS[name](bench, options.turns))
+
+
+if __name__ == "__main__":
+    main()
