@@ -44,8 +44,9 @@ def _is_plain_reply(message: BaseMessage) -> bool:
     )
 
 
-class _PlainStream(AsyncStream[Any]):
+class _PlainStream(AsyncStream[object]):
     async def __aiter__(self) -> AsyncIterator[dict[str, Any]]:
+        chunk: Any
         async for chunk in self._iterator:
             # LangChain indexes these keys, which the typed chunk always has.
             for choice in chunk.get("choices") or ():
