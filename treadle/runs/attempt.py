@@ -23,6 +23,7 @@ from treadle.runs.journal import Journal, Writer
 from treadle.runs.records import Order, Record, Status
 from treadle.state.turn import Usage
 from treadle.state.values import clean
+from treadle.store.database import lease_lost
 
 log = logging.getLogger("treadle.runs")
 
@@ -118,6 +119,7 @@ class Attempt:
 
     def _request(self, options: dict[str, Any], *, again: bool) -> Request:
         async def revise(run: Run, graph: Graph, given: Any, config: RunnableConfig) -> tuple[Any, RunnableConfig]:
+            await self._confirm_job()
             self._run = run
             return await resumption.remainder(run, graph, self.record, given, config) if again else (given, config)
 
@@ -127,12 +129,19 @@ class Attempt:
         config = admission.config(self._graph.config, config)
         return Request(order.input, config, context, self._tool_loop, options, may_begin=False, revise=revise)
 
+    async def _confirm_job(self) -> None:
+        """Call with the thread held. The lease fences only a worker that took it before its run was taken over."""
+        mine = [self.record.id, self.record.job_id]
+        if not await self._database.fetch("SELECT 1 FROM runs WHERE id = %s AND job_id = %s", mine):
+            raise lease_lost()
+
     async def _wind_up(self, record: Record) -> Status | None:
         """After a cancel: take the run out of its thread, or else make sure that its message is there."""
         is_message = isinstance(self._order.input, dict)
         try:
             request = self._request({"interrupt_before": "*", "stream_mode": "custom"}, again=True)
             async with self._graph.runner.holding(self._graph, record.thread_id, request.context) as (run, _):
+                await self._confirm_job()
                 # An answer cannot be taken back: its call may have been refused or run already.
                 undoable = record.cancel == "rollback" and (is_message or record.started_at is None)
                 if undoable and await resumption.roll_back(run, record):

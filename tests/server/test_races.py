@@ -1,0 +1,60 @@
+"""Orders of events that a pause or an outage brings about now and then, here brought about on purpose."""
+
+import asyncio
+
+import pytest
+from langchain_core.messages import HumanMessage
+
+from treadle import loops
+from treadle.runs import intake, recovery
+from treadle.runs.attempt import Attempt
+from treadle.runs.records import Order
+from treadle.runs.service import Service
+from treadle.settings import ServiceSettings
+
+
+@pytest.fixture
+def agent(make_agent):
+    return make_agent(limits={"lease_seconds": 2})
+
+
+@pytest.fixture
+def service(agent):
+    service = Service(agent.graph, ServiceSettings(drain_seconds=0.1))
+    yield service
+    loops.call(service.stop())
+
+
+async def accept(service, text):
+    order = Order({"messages": [HumanMessage(text)]}, {"configurable": {"thread_id": "t"}}, {"user_id": "ana"})
+    submission = intake.Submission("t", "ana", order, ["values"], begin="kept")
+    return await intake.accept(service.database, service.queue, submission, most_open=10)
+
+
+def said(agent):
+    return [message.text for message in agent.thread("t", user="ana").messages()]
+
+
+def test_a_worker_that_was_paused_before_it_took_the_thread_does_not_play_the_run_again(agent, service, monkeypatch):
+    make, ended = Attempt.make, asyncio.Event()
+
+    async def paused_at_first(attempt, hand_over):
+        if (record := attempt.record).attempts > 1:
+            return await make(attempt, hand_over)
+        attempt.stop = lambda: None  # its watch was paused too
+        await recovery.hand_over(service.database, service.queue, record.id, record.job_id, crashed=True)
+        await service.ended(record)
+        try:
+            return await make(attempt, hand_over)
+        finally:
+            ended.set()
+
+    async def scenario():
+        await accept(service, "Hi")
+        await service.start(loops.tool_loop())
+        await ended.wait()
+
+    monkeypatch.setattr(Attempt, "make", paused_at_first)
+    loops.call(scenario())
+
+    assert said(agent) == ["Hi", "done"]
