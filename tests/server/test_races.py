@@ -8,6 +8,8 @@ from langchain_core.messages import HumanMessage
 from treadle import loops
 from treadle.runs import intake, recovery
 from treadle.runs.attempt import Attempt
+from treadle.runs.frames import frame
+from treadle.runs.journal import Reader, Writer
 from treadle.runs.records import Order
 from treadle.runs.service import Service
 from treadle.settings import ServiceSettings
@@ -58,3 +60,18 @@ def test_a_worker_that_was_paused_before_it_took_the_thread_does_not_play_the_ru
     loops.call(scenario())
 
     assert said(agent) == ["Hi", "done"]
+
+
+def test_a_reader_hears_nothing_from_a_replaced_attempt_in_the_same_process(service):
+    async def scenario():
+        record, journal = await accept(service, "Hi"), service.journal
+        await journal.follow(reader := Reader(service.database, record, after=0))
+        replaced, current = Writer(record.id, record.job_id - 1, 0), Writer(record.id, record.job_id, 0)
+        journal.add(replaced, frame("custom", "stale"))
+        journal.add(current, frame("custom", "true"))
+        writing = asyncio.create_task(journal.keep_writing())
+        await current.flushed.wait()
+        writing.cancel()
+        return await reader.read()
+
+    assert loops.call(scenario()) == [(1, frame("custom", "true"))]

@@ -33,7 +33,7 @@ WITH mine AS (
 ), stored AS (
     INSERT INTO run_events SELECT run_id, first_event, last_event, frames FROM mine ON CONFLICT DO NOTHING
 )
-SELECT run_id, pg_notify('{notices.CHANGED}', run_id || ' ' || %s) FROM mine
+SELECT job_id, pg_notify('{notices.CHANGED}', run_id || ' ' || %s) FROM mine
 """
 _READ = f"""
 SELECT {COLUMNS}, first_event, frames FROM runs
@@ -173,9 +173,9 @@ class Journal:
         batches = {writer: frames for writer, frames in batches.items() if frames}
         rows = [(w.run_id, w.job_id, w.stored + 1, w.stored + len(f), _pack(f)) for w, f in batches.items()]
         columns = [list(column) for column in zip(*rows, strict=True)]
-        kept = {row["run_id"] for row in await self._database.fetch(_WRITE, [*columns, self._name])} if rows else set()
+        kept = {row["job_id"] for row in await self._database.fetch(_WRITE, [*columns, self._name])} if rows else set()
         for writer, frames in batches.items():
-            if writer.run_id in kept:
+            if writer.job_id in kept:  # not by run: the attempt that it replaced may be in this batch too
                 for reader in self._readers.get(str(writer.run_id), ()):
                     reader.hear(list(enumerate(frames, writer.stored + 1)))
             writer.stored += len(frames)
