@@ -6,6 +6,7 @@ import pytest
 from langchain_core.messages import HumanMessage
 
 from treadle import loops
+from treadle.errors import LeaseLostError
 from treadle.runs import intake, recovery
 from treadle.runs.attempt import Attempt
 from treadle.runs.frames import frame
@@ -75,3 +76,23 @@ def test_a_reader_hears_nothing_from_a_replaced_attempt_in_the_same_process(serv
         return await reader.read()
 
     assert loops.call(scenario()) == [(1, frame("custom", "true"))]
+
+
+def test_a_cancelled_run_keeps_its_place_when_winding_it_up_fails(agent, service, monkeypatch):
+    wind_up = Attempt._wind_up
+
+    async def failing_at_first(attempt, record):
+        if record.attempts == 1:
+            raise LeaseLostError("lost")
+        return await wind_up(attempt, record)
+
+    async def scenario():
+        first, second = await accept(service, "First"), await accept(service, "Second")
+        await intake.cancel(service.database, "ana", "interrupt", ids=[first.id])
+        await service.start(loops.tool_loop())
+        await service.ended(second)
+
+    monkeypatch.setattr(Attempt, "_wind_up", failing_at_first)
+    loops.call(scenario())
+
+    assert said(agent) == ["First", "Second", "done"]

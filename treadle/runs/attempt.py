@@ -89,7 +89,14 @@ class Attempt:
         if now.cancel is None:
             await hand_over(False)
             return None
-        return await self._wind_up(now)
+        try:
+            return await self._wind_up(now)
+        except (LeaseLostError, DatabaseError, ThreadBusyError) as failure:
+            # Were the job just to end, the thread's next run would overtake this one.
+            log.warning("Winding up was cut short: %s", failure)
+            await asyncio.sleep(1)  # no limit of crashes ends these tries
+            await hand_over(True)
+            return None
 
     async def _play(self) -> bool:
         """False if it was stopped."""
@@ -155,7 +162,7 @@ class Attempt:
             if is_message and not begun:
                 await self._graph.runner.run(self._graph, request, lambda _: None)
         except (LeaseLostError, DatabaseError, ThreadBusyError):
-            raise  # the sweep gives it another job
+            raise
         except Exception as failure:
             _describe(failure, record)
         return await self._finish("interrupted", None, wound_up=True)
