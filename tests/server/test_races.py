@@ -13,6 +13,7 @@ from treadle.runs.frames import frame
 from treadle.runs.journal import Reader, Writer
 from treadle.runs.records import Order
 from treadle.runs.service import Service
+from treadle.runs.worker import Worker
 from treadle.settings import ServiceSettings
 
 
@@ -96,3 +97,29 @@ def test_a_cancelled_run_keeps_its_place_when_winding_it_up_fails(agent, service
     loops.call(scenario())
 
     assert said(agent) == ["First", "Second", "done"]
+
+
+def test_a_watch_that_waited_out_an_outage_gives_the_workers_time_to_beat(service, monkeypatch):
+    unheld, looks, swept = Worker._unheld, [], []
+
+    async def caught_in_an_outage(worker):
+        looks.append(worker)
+        if len(looks) == 6:
+            await asyncio.sleep(2)
+            swept.clear()
+        return await unheld(worker)
+
+    async def sweep(*_):
+        swept.append(len(looks))
+        return 0
+
+    async def scenario():
+        await service.start(loops.tool_loop())
+        while len(looks) < 7:
+            await asyncio.sleep(0.05)
+
+    monkeypatch.setattr(Worker, "_unheld", caught_in_an_outage)
+    monkeypatch.setattr(recovery, "sweep", sweep)
+    loops.call(scenario())
+
+    assert 6 not in swept

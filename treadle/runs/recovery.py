@@ -1,6 +1,5 @@
 """Giving a run to another job, when its worker has died or is leaving."""
 
-from collections.abc import Collection
 from uuid import UUID
 
 from psycopg.types.json import Jsonb
@@ -49,17 +48,21 @@ async def hand_over(database: Database, queue: Queue, run_id: UUID, job_id: int,
     await database.run(work)
 
 
-async def sweep(database: Database, queue: Queue, seconds: float, dropped: Collection[int]) -> int:
-    """Hand over each run whose job is gone, or is `dropped`, or is with a worker silent for `seconds`."""
-    stalled = [row["id"] for row in await database.fetch(_STALLED, [seconds])] + list(dropped)
+async def stalled(database: Database, seconds: float) -> list[int]:
+    """The jobs of the workers that have been silent for `seconds`."""
+    return [row["id"] for row in await database.fetch(_STALLED, [seconds])]
+
+
+async def sweep(database: Database, queue: Queue, abandoned: list[int]) -> int:
+    """Hand over each run whose job is gone, or is `abandoned`."""
     lost = await database.fetch(
         "SELECT id, job_id FROM runs WHERE job_id IS NOT NULL"
         " AND (job_id = ANY(%s) OR NOT EXISTS (SELECT FROM procrastinate_jobs WHERE id = job_id)) ORDER BY created_at",
-        [stalled],
+        [abandoned],
     )
     for run in lost:
         await hand_over(database, queue, run["id"], run["job_id"], crashed=True)
-    if stalled:  # the rest had finished their runs, and would keep their threads' locks for ever
-        await database.fetch("DELETE FROM procrastinate_jobs WHERE id = ANY(%s)", [stalled])
+    if abandoned:  # the rest had finished their runs, and would keep their threads' locks for ever
+        await database.fetch("DELETE FROM procrastinate_jobs WHERE id = ANY(%s)", [abandoned])
         queue.connector.wake()
     return len(lost)

@@ -98,14 +98,16 @@ class Worker:
             await asyncio.sleep(beat)
             with contextlib.suppress(DatabaseError):
                 await self._stop_unwanted()
+                # A job is ours and unheld when the reply to its fetch was lost.
+                unheld, before = await self._unheld(), unheld
+                stalled = await recovery.stalled(self._database, self._silence)
                 # After an outage every worker looks dead, until it has had time to beat again.
+                # Any of the reads may have waited one out, so the clock is read after them all.
                 if time.monotonic() - last > 4 * beat:
                     steady_since = time.monotonic()
                 last = time.monotonic()
-                # A job is ours and unheld when the reply to its fetch was lost.
-                unheld, before = await self._unheld(), unheld
                 if last - steady_since > 3 * beat:
-                    found = await recovery.sweep(self._database, self._queue, self._silence, unheld & before)
+                    found = await recovery.sweep(self._database, self._queue, [*stalled, *(unheld & before)])
                     self._metrics.recovered.inc(found)
 
     async def _stop_unwanted(self) -> None:
