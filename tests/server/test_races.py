@@ -3,9 +3,11 @@
 import asyncio
 
 import pytest
+from fastapi import Request
 from langchain_core.messages import HumanMessage
 
-from treadle import loops
+from tests.standin import calls, script
+from treadle import Context, loops, tool
 from treadle.errors import LeaseLostError
 from treadle.runs import intake, recovery
 from treadle.runs.attempt import Attempt
@@ -14,12 +16,18 @@ from treadle.runs.journal import Reader, Writer
 from treadle.runs.records import Order
 from treadle.runs.service import Service
 from treadle.runs.worker import Worker
+from treadle.server import submitting
 from treadle.settings import ServiceSettings
 
 
 @pytest.fixture
 def agent(make_agent):
-    return make_agent(limits={"lease_seconds": 2})
+    @tool(approval=True)
+    def refund() -> str:
+        """Refund the order."""
+        return "refunded"
+
+    return make_agent(refund, limits={"lease_seconds": 2})
 
 
 @pytest.fixture
@@ -123,3 +131,24 @@ def test_a_watch_that_waited_out_an_outage_gives_the_workers_time_to_beat(servic
     loops.call(scenario())
 
     assert 6 not in swept
+
+
+def test_a_retried_answer_gets_its_run_though_that_spent_the_answer_meanwhile(agent, service, monkeypatch):
+    agent.thread("t", user="ana").run(script(calls(("refund", {}))))
+    body = submitting.NewRun(command={"resume": {"decisions": [{"type": "approve"}]}})
+    order, originals = submitting._order, []
+
+    async def submit():
+        request = Request({"type": "http"}, lambda: asyncio.sleep(0, {"type": "http.request", "body": b"{}"}))
+        return await submitting.submit(request, service, Context("ana"), "t", body, "key")
+
+    async def overtaken(*arguments):
+        monkeypatch.setattr(submitting, "_order", order)
+        originals.append(await submit())
+        await service.ended(originals[0])
+        return await order(*arguments)
+
+    monkeypatch.setattr(submitting, "_order", overtaken)
+    loops.call(service.start(loops.tool_loop()))
+
+    assert loops.call(submit()).id == originals[0].id

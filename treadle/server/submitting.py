@@ -92,14 +92,18 @@ async def submit(
     if key is not None:
         check_id("Idempotency-Key", key)
         fingerprint = hashlib.sha256(json.dumps([thread_id, await request.json()], sort_keys=True).encode()).hexdigest()
-        # Before any check: a retried answer is no longer pending, and must not be refused for that.
-        if record := await service.database.run(lambda c: intake.repeated(c, user.user_id, key, fingerprint)):
-            return record
 
     begin: Any = "kept" if body.if_not_exists == "create" else "never"
     if thread_id is None:
         thread_id, begin = new_id(), "kept" if body.on_completion == "keep" else "temporary"
-    order = await _order(service, user, thread_id, body, given)
+    try:
+        order = await _order(service, user, thread_id, body, given)
+    except (InvalidInputError, NotFoundError):
+        # A retried answer is no longer pending, and must not be refused for that. Its first copy may have
+        # been accepted at any moment until now, so the key is looked up after the checks.
+        if key and (record := await service.database.run(lambda c: intake.repeated(c, user.user_id, key, fingerprint))):
+            return record
+        raise
     run = intake.Submission(
         thread_id=thread_id,
         user_id=user.user_id,
