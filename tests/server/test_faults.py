@@ -2,7 +2,9 @@
 
 import os
 import signal
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from langgraph_sdk.errors import APIStatusError, NotFoundError
@@ -95,6 +97,17 @@ def test_sigterm_lets_a_run_finish_and_says_that_it_is_not_ready(site, gate):
 
     assert texts(list(stream)[-2].data) == whole(gate)
     assert process.popen.wait() == 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there can a signal be sent to one thread of a process")
+def test_sigterm_is_heard_whichever_thread_it_reaches(site):
+    process = site.start()
+    eventually(lambda: any(line["message"] == "started" for line in process.log()))
+    threads = sorted(int(task.name) for task in Path(f"/proc/{process.pid}/task").iterdir())
+
+    os.kill(next(thread for thread in threads if thread != process.pid), signal.SIGTERM)
+
+    assert process.popen.wait(20) == 0
 
 
 def test_a_run_that_keeps_killing_its_worker_ends_and_frees_its_thread(site):

@@ -1,6 +1,7 @@
 """Running the service as a process, until a signal says to drain and leave."""
 
 import asyncio
+import concurrent.futures
 import gc
 import logging
 import signal
@@ -40,7 +41,11 @@ def run(service: Service, app: FastAPI | None, listener: socket.socket | None) -
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, on_signal)
     # On the runs' own loop, so that no request or token has to cross between threads.
-    loops.call(_serve(service, app, listener, leave))
+    serving = loops.Job(_serve(service, app, listener, leave)).outcome
+    # A signal may reach any thread, but only this one runs handlers, and only when it is awake.
+    while not serving.done():
+        concurrent.futures.wait([serving], timeout=0.1)
+    serving.result()
 
 
 async def _serve(service: Service, app: FastAPI | None, listener: socket.socket | None, leave: threading.Event) -> None:
