@@ -85,6 +85,7 @@ def test_edit_and_regenerate_branch_also_in_a_thread_that_another_client_began(w
     expect(ana.answers).to_have_text(["one", "deux"])
     ana.button("Regenerate").click()
     expect(ana.answers).to_have_text(["one", "zwei"])
+    expect(ana.composer).to_be_focused()
     ana.wait_until_idle()
 
     edit(0, script("uno"))

@@ -65,7 +65,7 @@ def test_no_image_loads_and_only_web_links_are_links(web, ana):
         assert ana.faults == []
 
         # The policy holds by itself too, should markup ever get through.
-        load = "url => new Promise(done => Object.assign(new Image(), {onerror: done, onload: done, src: url})).then(e => e.type)"
+        load = "src => new Promise(done => Object.assign(new Image(), {src, onerror: () => done('error')}))"
         assert ana.page.evaluate(load, image) == "error"
         assert (
             ana.page.evaluate("() => { try { document.body.innerHTML = '<b>' } catch (e) { return e.name } }")

@@ -21,6 +21,7 @@ def test_preferences_and_memories_are_read_changed_and_deleted(web, ana):
 
     change("guests", "4")
     panel.get_by_label("Something to remember").fill("Likes tea")
+    expect(ana.button("Change guests")).to_be_visible()
     ana.page.keyboard.press("Enter")
     change("Likes tea", "喜欢乌龙茶")
     expect(panel.locator(".row-text")).to_have_text(["guests4", "喜欢乌龙茶"])

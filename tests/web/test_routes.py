@@ -36,7 +36,8 @@ def test_each_is_documented_and_needs_credentials(stranger):
     documented = stranger.get("/openapi.json").json()["paths"]
 
     assert {path: set(documented[path]) for path in ADDED} == ADDED
-    for path, method in {(path, method) for path in ADDED for method in ADDED[path]} - {("/session", "post")}:
+    operations = {(path, method) for path, methods in ADDED.items() for method in methods}
+    for path, method in operations - {("/session", "post")}:
         assert stranger.request(method, path).status_code == 401, (method, path)
 
 
@@ -46,7 +47,8 @@ def test_the_pages_have_a_strict_policy_and_serve_only_their_own_files(stranger)
         assert "default-src 'none'" in policy and "frame-ancestors 'none'" in policy
         assert not any(loose in policy for loose in ("unsafe", "http", "*"))
     for path in ("/web/%2e%2e/pages.py", "/web/%00", "/web/chat", "/web/" + "a" * 5000):
-        assert stranger.get(path).status_code in (401, 404), path[:30]
+        assert stranger.get(path).status_code == 404, path[:30]
+    assert stranger.get("/", headers={"If-None-Match": stranger.get("/").headers["etag"]}).status_code == 304
 
 
 def test_links_and_sessions_expire_and_neither_stands_in_for_the_other(web, stranger, account):

@@ -57,6 +57,7 @@ class Visitor:
     def delete(self, name):
         self.button(f"Delete {name}").press("Enter")
         self.button("Delete", self.page.get_by_role("alertdialog")).click()
+        expect(self.page.get_by_role("alertdialog")).to_have_count(0)
 
     def stored(self):
         """The messages of the open thread, as the API has them."""

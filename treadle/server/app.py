@@ -65,9 +65,9 @@ def create_app(
     app.state.sign_ins = sessions.Attempts()
     app.state.uploads = documents.Uploads()
     problems.install(app)
-    pages.install(app)
 
     app.include_router(system.public)
+    app.include_router(pages.router)
     app.include_router(sessions.public, responses=problems.DOCUMENTED)
     langgraph = (assistants, threads, state, runs, streams, store, system)
     for module in (*langgraph, sessions, account, tools, documents, memories):

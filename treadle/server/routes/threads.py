@@ -30,7 +30,7 @@ class Ttl(Body):
 class ThreadPatch(Body):
     metadata: dict[str, Any] = {}
     ttl: Ttl | None = None
-    title: Title | None = Field(None, description="By default, the start of the first message.")
+    title: Title | None = Field(default=None, description="By default, the start of the first message.")
 
     @property
     def lifetime(self) -> timedelta | None:

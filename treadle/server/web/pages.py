@@ -1,11 +1,15 @@
 """Serving the chat and the API's reference. Neither may load anything from another host."""
 
+import gzip
+import hashlib
+from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any
 
-from fastapi import FastAPI, Request, Response
-from fastapi.responses import FileResponse
-from fastapi.staticfiles import StaticFiles
+from fastapi import APIRouter, Request, Response
+
+from treadle.errors import NotFoundError
+
+router = APIRouter(include_in_schema=False)
 
 _STATIC = Path(__file__).with_name("static")
 
@@ -22,37 +26,54 @@ _POLICY = {
 # In the chat, no string becomes markup except through the sanitiser. Swagger UI cannot live with that.
 _CHAT_POLICY = _POLICY | {"require-trusted-types-for": "'script'", "trusted-types": "dompurify"}
 
+_HEADERS = {
+    "Cache-Control": "no-cache",  # always revalidated, so an upgrade never mixes old modules with new
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    "Vary": "Accept-Encoding",
+    "X-DNS-Prefetch-Control": "off",  # looking up a link's host would carry data out too
+}
 # Not left to the system, whose table may call a module text/plain, which no browser will run.
-_TYPES = {".js": "text/javascript; charset=utf-8", ".css": "text/css; charset=utf-8", ".svg": "image/svg+xml"}
+_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 
 
-def _headers(policy: dict[str, str]) -> dict[str, str]:
-    return {
-        "Content-Security-Policy": "; ".join(f"{name} {value}" for name, value in policy.items()),
-        "Cache-Control": "no-cache",  # always revalidated, so an upgrade never mixes old modules with new
-        "Cross-Origin-Opener-Policy": "same-origin",
-        "Referrer-Policy": "no-referrer",
-        "X-DNS-Prefetch-Control": "off",  # looking up a link's host would carry data out too
-    }
+@router.api_route("/", methods=["GET", "HEAD"])
+async def chat(request: Request) -> Response:
+    return _respond(request, _STATIC / "index.html", _CHAT_POLICY)
 
 
-class _Assets(StaticFiles):
-    def file_response(self, full_path: Any, *args: Any, **options: Any) -> Response:
-        response = super().file_response(full_path, *args, **options)
-        response.headers.update(_headers(_CHAT_POLICY))
-        response.headers["Content-Type"] = _TYPES.get(Path(full_path).suffix, "text/plain; charset=utf-8")
-        return response
+@router.get("/docs")
+async def reference(request: Request) -> Response:
+    return _respond(request, _STATIC / "reference.html", _POLICY)
 
 
-async def _chat(_: Request) -> Response:
-    return FileResponse(_STATIC / "index.html", media_type="text/html", headers=_headers(_CHAT_POLICY))
+@router.get("/web/{name:path}")
+async def asset(request: Request, name: str) -> Response:
+    if name not in _assets():
+        raise NotFoundError("The web chat has no such file.")
+    return _respond(request, _assets()[name], _CHAT_POLICY)
 
 
-async def _reference(_: Request) -> Response:
-    return FileResponse(_STATIC / "reference.html", media_type="text/html", headers=_headers(_POLICY))
+@cache
+def _assets() -> dict[str, Path]:
+    """A request only picks from these, and never spells a path."""
+    return {path.relative_to(_STATIC).as_posix(): path for path in _STATIC.rglob("*") if path.is_file()}
 
 
-def install(app: FastAPI) -> None:
-    app.add_route("/", _chat, include_in_schema=False)
-    app.add_route("/docs", _reference, include_in_schema=False)
-    app.mount("/web", _Assets(directory=_STATIC))
+@lru_cache(maxsize=256)
+def _read(path: Path, _modified: int) -> tuple[bytes, bytes, str]:
+    """Kept in memory: a page is some seventy small files, and they are served on the loop that runs the agent."""
+    plain = path.read_bytes()
+    return plain, gzip.compress(plain, 6), f'W/"{hashlib.sha256(plain).hexdigest()[:20]}"'
+
+
+def _respond(request: Request, path: Path, policy: dict[str, str]) -> Response:
+    plain, packed, tag = _read(path, path.stat().st_mtime_ns)
+    rules = "; ".join(f"{name} {value}" for name, value in policy.items())
+    headers = _HEADERS | {"Content-Security-Policy": rules, "ETag": tag}
+    kind = _TYPES.get(path.suffix, "text/plain")
+    if tag in request.headers.get("if-none-match", ""):
+        return Response(status_code=304, headers=headers)
+    if "gzip" in request.headers.get("accept-encoding", ""):
+        return Response(packed, headers=headers | {"Content-Encoding": "gzip"}, media_type=kind)
+    return Response(plain, headers=headers, media_type=kind)

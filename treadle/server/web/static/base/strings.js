@@ -92,7 +92,10 @@ export const STRINGS = {
   turnTokens: ["{all} tokens, {cached} from cache", "{all} token，缓存命中 {cached}"],
   unsent: ["Your message is still in the box below.", "你的消息仍保留在下方输入框中。"],
   welcome: ["How can I help?", "有什么可以帮你？"],
-  welcomeMore: ["Ask in English or Chinese. You will see each step that is taken.", "用中文或英文提问，每一步操作都清晰可见。"],
+  welcomeMore: [
+    "Ask in English or Chinese. You will see each step that is taken.",
+    "用中文或英文提问，每一步操作都清晰可见。",
+  ],
   working: ["Working", "正在处理"],
   you: ["You: ", "你："],
 
@@ -171,7 +174,10 @@ export const STRINGS = {
   documents: ["Documents", "文档"],
   chooseFiles: ["Choose files, or drop them here", "选择文件，或拖放到此处"],
   deleteDocumentMeans: ["The assistant will no longer find it.", "助手将无法再检索到它。"],
-  documentsAbout: ["The assistant can search these for you, and for no one else.", "助手只会为你检索这些文档，其他用户无法访问。"],
+  documentsAbout: [
+    "The assistant can search these for you, and for no one else.",
+    "助手只会为你检索这些文档，其他用户无法访问。",
+  ],
   fileKinds: ["Text, Markdown, HTML, PDF or Word, up to {size}", "文本、Markdown、HTML、PDF 或 Word，最大 {size}"],
   noDocuments: ["No documents yet.", "还没有文档。"],
   onePassage: ["1 passage", "1 个段落"],
@@ -192,7 +198,10 @@ export const STRINGS = {
 
   audit: ["Audit", "审计"],
   approvedBy: ["Approved by", "批准人"],
-  auditAbout: ["Each call that changed something, or that you were asked about.", "所有产生实际影响或请你确认过的调用。"],
+  auditAbout: [
+    "Each call that changed something, or that you were asked about.",
+    "所有产生实际影响或请你确认过的调用。",
+  ],
   noAudit: ["Nothing yet.", "暂无记录。"],
   note: ["Note", "备注"],
   openChat: ["Open the chat", "打开对话"],

@@ -49,29 +49,39 @@ export function Approval({ request, hidden, onAnswer }) {
     <form ref=${form} class="call-body approval" hidden=${hidden} onSubmit=${submitted(decide)} onKeyDown=${notHeld}>
       ${actions.map(
         (action) => html`
-          <p class="approval-words ${mode === "edit" ? "muted" : ""}">${visible(inWords(action.description) || action.name)}</p>
+          <p class="approval-words ${mode === "edit" ? "muted" : ""}">
+            ${visible(inWords(action.description) || action.name)}
+          </p>
           ${mode !== "edit" && html`<${Fields} values=${action.args} />`}
         `,
       )}
-      ${mode === "edit" &&
-      html`
+      ${
+        mode === "edit" &&
+        html`
         <${SchemaFields} schema=${config?.args_schema ?? {}} values=${args} onChange=${setArgs} />
         <p class="hint">${t("editHint")}</p>
-      `}
-      ${mode === "reject" &&
-      html`<${TextBox} aria-label=${t("reason")} placeholder=${t("reason")} maxlength="10000" value=${reason}
-        onText=${setReason} onEnter=${decide} onEscape=${() => go("approve")} />`}
+      `
+      }
+      ${
+        mode === "reject" &&
+        html`<${TextBox} aria-label=${t("reason")} placeholder=${t("reason")} maxlength="10000" value=${reason}
+        onText=${setReason} onEnter=${decide} onEscape=${() => go("approve")} />`
+      }
       <${Problem} error=${error} />
       <div class="buttons">
-        ${allowed.includes(mode) &&
-        html`
+        ${
+          allowed.includes(mode) &&
+          html`
           <button class="button ${mode === "reject" ? "destructive" : "primary"}" onClick=${singleClick()}>
             <${Icon} name=${mode === "reject" ? "ban" : "check"} />${t(mode === "edit" ? "approveEdited" : mode)}
           </button>
-        `}
-        ${mode === "approve"
-          ? [actions.length === 1 && offer("edit"), offer("reject")]
-          : html`<button type="button" class="button" onClick=${singleClick(() => go("approve"))}>${t("cancel")}</button>`}
+        `
+        }
+        ${
+          mode === "approve"
+            ? [actions.length === 1 && offer("edit"), offer("reject")]
+            : html`<button type="button" class="button" onClick=${singleClick(() => go("approve"))}>${t("cancel")}</button>`
+        }
         ${expires && html`<span class="hint expiry">${t("expires", { when: moment(expires) })}</span>`}
       </div>
     </form>
@@ -86,9 +96,11 @@ export function Question({ value, hidden, onAnswer }) {
   return html`
     <div class="call pending" role="group" aria-label=${t("question")} hidden=${hidden}>
       <div class="call-head"><strong class="clipped">${t("question")}</strong><${Outcome} outcome="pending" /></div>
-      ${value?.action_requests?.length
-        ? html`<${Approval} request=${value} onAnswer=${onAnswer} />`
-        : html`<${OpenQuestion} value=${value} onAnswer=${onAnswer} />`}
+      ${
+        value?.action_requests?.length
+          ? html`<${Approval} request=${value} onAnswer=${onAnswer} />`
+          : html`<${OpenQuestion} value=${value} onAnswer=${onAnswer} />`
+      }
     </div>
   `;
 }

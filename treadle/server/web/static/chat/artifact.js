@@ -56,7 +56,13 @@ function Passages({ passages }) {
               <summary>
                 <span class="citation">${at + 1}</span>
                 <span class="clipped">
-                  <strong>${inWords(title) || String(url ?? source).split("/").filter(Boolean).at(-1)}</strong>
+                  <strong>${
+                    inWords(title) ||
+                    String(url ?? source)
+                      .split("/")
+                      .filter(Boolean)
+                      .at(-1)
+                  }</strong>
                   ${" "}<span class="muted">${page ? t("page", { n: inWords(page) }) : inWords(heading)}</span>
                 </span>
                 <${Icon} name="chevron-right" />

@@ -48,13 +48,15 @@ export function CallCard({ call, result, live, isAnswer, conversation }) {
       ${outcome === "running" && html`<${Progress} name=${call.name} ...${live.progress[call.id]} />`}
       ${question && html`<${Approval} key=${question.id} request=${question.value} hidden=${!asks} onAnswer=${onAnswer} />`}
       ${outcome === "failed" && html`<p class="call-error" tabindex="0">${textOf(result)}</p>`}
-      ${outcome === "unknown" &&
-      html`
+      ${
+        outcome === "unknown" &&
+        html`
         <div class="call-body">
           <p><strong>${t("unknownTitle")}</strong> ${t("unknownAdvice")}</p>
           ${reference && html`<p>${t("reference")} <code>${reference}</code></p>`}
         </div>
-      `}
+      `
+      }
       ${open && html`<${Details} call=${call} result=${outcome !== "failed" && result} edited=${edited} />`}
       ${view}
     </div>
@@ -66,11 +68,13 @@ function Progress({ name, message, done, total }) {
   return html`
     <div class="call-progress">
       <span>${message}</span>
-      ${total &&
-      html`
+      ${
+        total &&
+        html`
         <span class="call-time">${number(done ?? 0)} / ${number(total)}</span>
         <progress aria-label=${name} value=${done ?? 0} max=${total} />
-      `}
+      `
+      }
     </div>
   `;
 }
@@ -82,12 +86,14 @@ function Details({ call, result, edited }) {
       <p class="eyebrow">${t("arguments")}</p>
       <${Fields} values=${edited ?? call.args} />
       ${edited && html`<p class="eyebrow">${t("beforeEdit")}</p><${Fields} values=${call.args} />`}
-      ${result &&
-      html`
+      ${
+        result &&
+        html`
         <p class="eyebrow">${t("result")}</p>
         <p class="call-result" tabindex="0">${textOf(result)}</p>
         ${attachmentsOf(result).map(({ type }) => html`<span class="tag">${t("attachment", { type })}</span>`)}
-      `}
+      `
+      }
       ${artifact !== null && html`<${CodeBlock} caption="JSON" code=${pretty(artifact)} />`}
     </div>
   `;

@@ -38,13 +38,14 @@ export function Chat({ me, conversation, onTools }) {
 
 function NoModel({ me: { model_problem: problem, permissions } }) {
   const variable = problem.error === "ModelKeyError" && problem.message.match(/\w+_API_KEY/)?.[0];
+  const remedy = variable ? t("noKeyHow", { variable }) : problem.message;
   return html`
     <div class="column">
       <div class="callout warning" role="note">
         <${Icon} name="triangle-exclamation-point" />
         <div>
           <strong>${t(variable ? "noKey" : "noModel")}</strong>
-          <p>${variable ? t("noKeyHow", { variable }) : problem.message} ${permissions.includes("tools:call") && t("formsStillWork")}</p>
+          <p>${remedy} ${permissions.includes("tools:call") && t("formsStillWork")}</p>
         </div>
       </div>
     </div>

@@ -1,5 +1,5 @@
 import { t } from "../base/look.js";
-import { html, singleClick, submitted } from "../base/view.js";
+import { html, singleClick, submitted, useLayoutEffect } from "../base/view.js";
 import { Icon, IconButton } from "../widgets/icon.js";
 import { TextBox } from "../widgets/text-box.js";
 
@@ -9,6 +9,13 @@ export function Composer({ conversation, state }) {
   const send = () => loading || conversation.send();
   const stop = () => busy && conversation.stop();
   const declines = !busy && state.interrupts.length > 0 && state.draft.trim();
+  const hasKeyboard = matchMedia("(pointer: fine)").matches;
+
+  // The button that began a run (edit, regenerate, try again) is gone now, and has taken the focus with it.
+  useLayoutEffect(() => {
+    if (busy && hasKeyboard && document.activeElement === document.body) document.getElementById("composer").focus();
+  }, [busy]);
+
   return html`
     <form class="column composer" onSubmit=${submitted(send)}>
       <p class="composer-note" role="status">
@@ -16,8 +23,7 @@ export function Composer({ conversation, state }) {
       </p>
       <div class="composer-box">
         <${TextBox} id="composer" aria-label=${t("message")} placeholder=${t("messageHint")} value=${state.draft}
-          takesFocus=${matchMedia("(pointer: fine)").matches}
-          onText=${(text) => conversation.type(text)} onEnter=${send} />
+          takesFocus=${hasKeyboard} onText=${(text) => conversation.type(text)} onEnter=${send} />
         <${IconButton} kind="primary" icon=${busy ? "square" : "arrow-up"} label=${t(busy ? "stop" : "send")}
           aria-disabled=${!busy && (loading || !state.draft.trim())} onClick=${singleClick(busy ? stop : send)} />
       </div>

@@ -27,6 +27,16 @@ export class Conversation extends LiveThread {
     return `draft:${this.#me.user_id}:${this.state.phase === "new" ? "" : this.id}`;
   }
 
+  /** A message that is still in the queue is in no state that the server can show, so the tab keeps a copy. */
+  async load() {
+    await super.load();
+    const { message, place } = JSON.parse(inTab.get(`queued:${this.id}`)) ?? {};
+    const { messages } = this.state;
+    if (message && this.awaits(message.id) && !messages.some(({ id }) => id === message.id)) {
+      this.set({ messages: [...messages.slice(0, place), message], interrupts: [] });
+    }
+  }
+
   type(draft) {
     inTab.set(this.#draftName, draft);
     this.set({ draft });
@@ -50,7 +60,10 @@ export class Conversation extends LiveThread {
   replace(message, content) {
     if (this.busy) throw refusal("ThreadBusyError");
     const { messages } = this.state;
-    const earlier = messages.slice(0, messages.findIndex(({ id }) => id === message.id));
+    const earlier = messages.slice(
+      0,
+      messages.findIndex(({ id }) => id === message.id),
+    );
     const find = async () => (await checkpointOf(this.id, message.id)) ?? Promise.reject(refusal("NoCheckpoint"));
     this.#say(content, earlier, find).catch((error) => {
       const edited = textOf({ content });
@@ -109,6 +122,7 @@ export class Conversation extends LiveThread {
     const again = this.#unsent?.message.content === content && this.#unsent.place === earlier.length;
     const message = again ? this.#unsent.message : { id: newId(), type: "human", content };
     this.#unsent = { message, place: earlier.length };
+    inTab.set(`queued:${this.id}`, JSON.stringify(this.#unsent));
     this.anticipate([...earlier, message]);
 
     const body = async () => ({
@@ -127,6 +141,7 @@ export class Conversation extends LiveThread {
       await this.#start("runs", body, { key: message.id, stale: unfinished || interrupts.length > 0, onEnd });
       this.#unsent = null;
     } catch (error) {
+      if (!error.mayPass) this.#unsent = null;
       this.set({ messages, interrupts });
       throw error;
     }

@@ -95,6 +95,11 @@ export class LiveThread extends Store {
     }
   }
 
+  /** Whether the run that brings this message is still open. */
+  awaits(messageId) {
+    return this.#runs.some(({ run }) => run.metadata.message_id === messageId);
+  }
+
   async #watch({ run, stale }) {
     let begun = false;
     const error = await followRun(`${this.url}/runs/${run.run_id}/stream`, {

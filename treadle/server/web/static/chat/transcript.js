@@ -46,6 +46,7 @@ function Status({ conversation, state }) {
   const stopped = !busy && !failure && unfinished;
   const asks = interrupts.some(({ id }) => !answered.includes(id));
   const last = messages.at(-1);
+  const lastWords = last?.type === "ai" && t("answered", { text: textOf(last).slice(0, 300) });
   return html`
     <div class="status">
       ${interrupts
@@ -57,18 +58,20 @@ function Status({ conversation, state }) {
           `,
         )}
       ${busy && html`<div class="working" aria-hidden="true"><i /><i /><i /></div>`}
-      ${stopped &&
-      html`
+      ${
+        stopped &&
+        html`
         <div class="callout">
           <${Icon} name="info" />
           <p>${t("stopped")} ${reply?.content && t("notKept")}</p>
           <button type="button" class="button" onClick=${singleClick(() => conversation.retry())}>${t("goOn")}</button>
         </div>
-      `}
+      `
+      }
       <${Problem} error=${failure?.error} note=${failure?.unsent && t("unsent")}
         onRetry=${failure?.retry ?? (() => conversation.retry())} />
       <p class="unseen" role="status">
-        ${asks ? t("outcome.pending") : busy ? t("working") : last?.type === "ai" && t("answered", { text: textOf(last).slice(0, 300) })}
+        ${asks ? t("outcome.pending") : busy ? t("working") : lastWords}
       </p>
     </div>
   `;

@@ -29,7 +29,10 @@ function Content({ messages, live, conversation }) {
   const streaming = live?.reply && !messages.some(({ id }) => id === live.reply.id) ? [live.reply] : [];
   // A direct call ends with a notice that only repeats its result.
   const steps = stepsOf([...messages, ...streaming]).filter(({ reply }) => !(direct && originOf(reply) === "notice"));
-  const answer = steps.map(({ reply }) => textOf(reply)).filter(Boolean).join("\n\n");
+  const answer = steps
+    .map(({ reply }) => textOf(reply))
+    .filter(Boolean)
+    .join("\n\n");
   const settled = !live || !(live.running || live.sending || live.interrupts.length || live.unfinished);
 
   return html`
@@ -49,15 +52,23 @@ function Content({ messages, live, conversation }) {
         </div>
       `;
     })}
-    ${settled && !direct && steps.length > 0 &&
-    html`
+    ${
+      settled &&
+      !direct &&
+      steps.length > 0 &&
+      html`
       <div class="actions">
         ${answer && html`<${CopyButton} label=${t("copyAnswer")} text=${() => answer} />`}
-        ${live && first.type === "human" &&
-        html`<${IconButton} icon="refresh-cw" label=${t("regenerate")} onClick=${singleClick(() => conversation.regenerate())} />`}
+        ${
+          live &&
+          first.type === "human" &&
+          html`<${IconButton} icon="refresh-cw" label=${t("regenerate")}
+          onClick=${singleClick(() => conversation.regenerate())} />`
+        }
         <${Tokens} replies=${steps.map(({ reply }) => reply)} />
       </div>
-    `}
+    `
+    }
   `;
 }
 
@@ -69,7 +80,8 @@ function UserMessage({ message, conversation }) {
     // The turn leaves the page as the edit is sent. If it is refused, the words go to the composer.
     const onSave = async (edited) =>
       conversation.replace(message, attachments.length ? [{ type: "text", text: edited }, ...attachments] : edited);
-    return html`<${InlineEditor} label=${t("editMessage")} initial=${text} action=${t("send")} onSave=${onSave} onClose=${close} />`;
+    return html`<${InlineEditor} label=${t("editMessage")} initial=${text} action=${t("send")}
+      onSave=${onSave} onClose=${close} />`;
   }
   return html`
     <div class="said">
@@ -86,13 +98,15 @@ function Reply({ reply }) {
   const [text, reasoning] = [textOf(reply), reasoningOf(reply)];
   if (originOf(reply) === "notice") return html`<div class="callout"><${Icon} name="info" /><p>${text}</p></div>`;
   return html`
-    ${reasoning.trim() &&
-    html`
+    ${
+      reasoning.trim() &&
+      html`
       <details class="reasoning">
         <summary><${Icon} name="chevron-right" />${t("reasoning")}</summary>
         <p>${reasoning.trim()}</p>
       </details>
-    `}
+    `
+    }
     ${text && html`<${Markdown} text=${text} />`}
   `;
 }
@@ -100,5 +114,7 @@ function Reply({ reply }) {
 function Tokens({ replies }) {
   const sum = (read) => replies.reduce((total, reply) => total + (read(reply.usage_metadata ?? {}) ?? 0), 0);
   const [all, cached] = [sum((usage) => usage.total_tokens), sum((usage) => usage.input_token_details?.cache_read)];
-  return all > 0 && html`<span class="hint tokens">${t("turnTokens", { all: number(all), cached: number(cached) })}</span>`;
+  return (
+    all > 0 && html`<span class="hint tokens">${t("turnTokens", { all: number(all), cached: number(cached) })}</span>`
+  );
 }

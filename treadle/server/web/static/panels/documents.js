@@ -21,13 +21,17 @@ export class Uploads extends Store {
 
   add(file, limits) {
     const id = newId();
-    const note = (changes) => this.set({ files: this.state.files.map((f) => (f.id === id ? { ...f, ...changes } : f)) });
+    const note = (changes) =>
+      this.set({ files: this.state.files.map((f) => (f.id === id ? { ...f, ...changes } : f)) });
     const error = refusal(file, limits);
     this.set({ files: [...this.state.files, { id, name: file.name, sent: 0, error }] });
     if (error) return;
     this.#last = this.#last.then(async () => {
       if (this.state.closed) return; // the next user's credentials must not carry this one's file
-      await upload(file, (sent) => note({ sent })).then(() => this.dismiss(id), (failure) => note({ error: failure }));
+      await upload(file, (sent) => note({ sent })).then(
+        () => this.dismiss(id),
+        (failure) => note({ error: failure }),
+      );
       this.set({ finished: this.state.finished + 1 });
     });
   }
@@ -78,7 +82,9 @@ export function Documents({ me, uploads }) {
             <${Icon} name="file-text" />
             <div class="row-text">
               <span>${source}</span>
-              <span class="hint">${size(bytes)} · ${t(passages === 1 ? "onePassage" : "passages", { n: number(passages) })}</span>
+              <span class="hint">
+                ${size(bytes)} · ${t(passages === 1 ? "onePassage" : "passages", { n: number(passages) })}
+              </span>
             </div>
             <${DeleteButton} name=${source} consequence=${t("deleteDocumentMeans")}
               onDelete=${() => api.delete(path`documents?name=${source}`).then(reload)} />
@@ -97,7 +103,11 @@ function Upload({ name, sent, error, onDismiss }) {
       <${Icon} name=${error ? "file-text" : "loader-circle"} />
       <div class="row-text">
         <span>${name}</span>
-        ${error ? html`<${Problem} error=${error} />` : html`<progress aria-label=${name} value=${sent} /><span class="hint">${stage}</span>`}
+        ${
+          error
+            ? html`<${Problem} error=${error} />`
+            : html`<progress aria-label=${name} value=${sent} /><span class="hint">${stage}</span>`
+        }
       </div>
       ${error && html`<${IconButton} icon="x" label=${t("dismiss")} onClick=${onDismiss} />`}
     </li>

@@ -18,7 +18,11 @@ export function Memory({ revision }) {
 
 function Preferences({ revision }) {
   const { data, error, reload } = useFetched(async () => {
-    const { items } = await api.post("store/items/search", { namespace_prefix: namespace, limit: 1000, refresh_ttl: false });
+    const { items } = await api.post("store/items/search", {
+      namespace_prefix: namespace,
+      limit: 1000,
+      refresh_ttl: false,
+    });
     return items.filter((item) => item.namespace.length === 1).sort((a, b) => a.key.localeCompare(b.key));
   }, [revision]);
   const put = (key, value) => api.put("store/items", { namespace, key, value: { value } }).then(reload);
@@ -75,7 +79,9 @@ function Section({ name, items, error, inputs, onAdd, onRetry, children }) {
       ${items?.length > 0 && html`<ul class="rows">${children}</ul>`}
       <form class="adder" onSubmit=${submitted(add)}>
         ${Object.entries(inputs).map(
-          ([label, most]) => html`<input aria-label=${t(label)} placeholder=${t(label)} maxlength=${most} pattern=".*\\S.*" required />`,
+          ([label, most]) => html`
+            <input aria-label=${t(label)} placeholder=${t(label)} maxlength=${most} pattern=".*\\S.*" required />
+          `,
         )}
         <button class="button">${t("add")}</button>
       </form>
@@ -91,15 +97,19 @@ function Entry({ name, text, maxLength, onSave, onDelete }) {
     <li class="row">
       <div class="row-text">
         ${name && html`<span class="hint">${name}</span>`}
-        ${editing
-          ? html`<${InlineEditor} label=${label} initial=${text} maxLength=${maxLength} onSave=${onSave} onClose=${close} />`
-          : html`<span>${text}</span>`}
+        ${
+          editing
+            ? html`<${InlineEditor} label=${label} initial=${text} maxLength=${maxLength} onSave=${onSave} onClose=${close} />`
+            : html`<span>${text}</span>`
+        }
       </div>
-      ${!editing &&
-      html`
+      ${
+        !editing &&
+        html`
         <${IconButton} ref=${opener} icon="pencil" label=${label} onClick=${open} />
         <${DeleteButton} name=${name ?? text} consequence=${t("forgetMeans")} onDelete=${onDelete} />
-      `}
+      `
+      }
     </li>
   `;
 }

@@ -29,8 +29,9 @@ export function Usage({ revision }) {
     <p class="muted">${t("usageAbout", { days: DAYS })}</p>
     <${Problem} error=${error} onRetry=${reload} />
     ${days?.length === 0 && html`<p class="empty">${t("noUsage")}</p>`}
-    ${days?.length > 0 &&
-    html`
+    ${
+      days?.length > 0 &&
+      html`
       <dl class="figures">
         <div><dt>${t("tokens")}</dt><dd>${compact(sum(totalOf))}</dd></div>
         <div><dt>${t("cacheHits")}</dt><dd>${number(hitRate(), { style: "percent" })}</dd></div>
@@ -39,17 +40,24 @@ export function Usage({ revision }) {
       <ul class="legend">${NAMES.map((name) => html`<li><i class=${name} />${t(`series.${name}`)}</li>`)}</ul>
       <${TableBlock} caption=${rowCount(days.length)}>
         <thead>
-          <tr><th scope="col">${t("day")}</th>${NAMES.map((name) => html`<th scope="col" class="align-right">${t(`series.${name}`)}</th>`)}</tr>
+          <tr>
+            <th scope="col">${t("day")}</th>
+            ${NAMES.map((name) => html`<th scope="col" class="align-right">${t(`series.${name}`)}</th>`)}
+          </tr>
         </thead>
         <tbody>
           ${days.toReversed().map(
             (day) => html`
-              <tr><td>${utcDay(day.day)}</td>${NAMES.map((name) => html`<td class="align-right">${number(SERIES[name](day))}</td>`)}</tr>
+              <tr>
+                <td>${utcDay(day.day)}</td>
+                ${NAMES.map((name) => html`<td class="align-right">${number(SERIES[name](day))}</td>`)}
+              </tr>
             `,
           )}
         </tbody>
       <//>
-    `}
+    `
+    }
   `;
 }
 

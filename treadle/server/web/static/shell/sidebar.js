@@ -18,7 +18,12 @@ export function Sidebar({ me, conversation, revision, onClose }) {
   const [typed, setTyped] = useState("");
   const title = useSettled(typed.trim());
   const newChat = useRef();
-  const { data: threads, error, reload, more } = usePages(
+  const {
+    data: threads,
+    error,
+    reload,
+    more,
+  } = usePages(
     (page) => api.post("threads/search", { title, sort_by: "updated_at", select: SELECT, ...page }),
     [title, revision],
   );
@@ -76,14 +81,19 @@ function Row({ thread, current, onOpen, onRename, onDelete }) {
   const name = thread.title || t("untitled");
   if (editing) {
     return html`
-      <li><${InlineEditor} label=${t("title")} initial=${thread.title} maxLength="200" onSave=${onRename} onClose=${close} /></li>
+      <li>
+        <${InlineEditor} label=${t("title")} initial=${thread.title} maxLength="200"
+          onSave=${onRename} onClose=${close} />
+      </li>
     `;
   }
   return html`
     <li class="thread">
       <a href=${addressOf(thread.thread_id)} aria-current=${current ? "page" : undefined} onClick=${onOpen}>
-        ${thread.status === "interrupted" &&
-        html`<span class="dot" role="img" aria-label=${t("outcome.pending")} title=${t("outcome.pending")} />`}
+        ${
+          thread.status === "interrupted" &&
+          html`<span class="dot" role="img" aria-label=${t("outcome.pending")} title=${t("outcome.pending")} />`
+        }
         <span class="clipped">${name}</span>
       </a>
       <span class="thread-actions">

@@ -49,9 +49,7 @@ export function Workspace({ me }) {
       <button type="button" class="button skip" onClick=${() => document.getElementById("composer")?.focus()}>
         ${t("skip")}
       </button>
-      ${roomForThreads
-        ? sidebar
-        : threadsOpen && html`<${Modal} class="drawer start" aria-label=${t("chats")} onClose=${closeThreads}>${sidebar}<//>`}
+      ${roomForThreads ? sidebar : threadsOpen && drawer("start", t("chats"), closeThreads, sidebar)}
       <main>
         <header class="bar">
           ${!roomForThreads && html`<${IconButton} icon="menu" label=${t("chats")} onClick=${() => setThreadsOpen(true)} />`}
@@ -61,11 +59,13 @@ export function Workspace({ me }) {
         </header>
         <${Chat} key=${conversation.id} me=${me} conversation=${conversation} onTools=${showTools} />
       </main>
-      ${panelOpen &&
-      (roomForPanel ? panel : html`<${Modal} class="drawer end" aria-label=${t("panel")} onClose=${closePanel}>${panel}<//>`)}
+      ${panelOpen && (roomForPanel ? panel : drawer("end", t("panel"), closePanel, panel))}
     </div>
   `;
 }
+
+const drawer = (side, label, onClose, content) =>
+  html`<${Modal} class="drawer ${side}" aria-label=${label} onClose=${onClose}>${content}<//>`;
 
 /** One field of a store, so that a token of a reply does not redraw the whole page. */
 function useField(store, name) {

@@ -30,8 +30,9 @@ export function DeleteButton({ name, consequence, onDelete }) {
   const confirm = singleClick(() => run(() => onDelete().then(close)));
   return html`
     <${IconButton} icon="trash" label=${t("deleteNamed", { name })} onClick=${() => setAsking(true)} />
-    ${asking &&
-    html`
+    ${
+      asking &&
+      html`
       <${Modal} class="confirm" role="alertdialog" aria-labelledby=${id} onClose=${close}>
         <div class="stack">
           <h2 id=${id}>${t("deleteQuestion")}</h2>
@@ -44,6 +45,7 @@ export function DeleteButton({ name, consequence, onDelete }) {
           </div>
         </div>
       <//>
-    `}
+    `
+    }
   `;
 }

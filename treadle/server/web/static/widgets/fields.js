@@ -21,4 +21,11 @@ function shown(value) {
 }
 
 /** The same, as a hint of one line. */
-export const brief = (values) => visible(Object.values(values ?? {}).map(inWords).filter(Boolean).join(" · ").slice(0, 200));
+export const brief = (values) =>
+  visible(
+    Object.values(values ?? {})
+      .map(inWords)
+      .filter(Boolean)
+      .join(" · ")
+      .slice(0, 200),
+  );

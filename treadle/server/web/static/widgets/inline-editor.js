@@ -28,7 +28,8 @@ export function useEditing() {
   const opener = useRef();
   const was = useRef(false);
   useLayoutEffect(() => {
-    if (was.current && !editing) opener.current?.focus();
+    // Unless the user has moved on while it was saving.
+    if (was.current && !editing && document.activeElement === document.body) opener.current?.focus();
     was.current = editing;
   }, [editing]);
   return { editing, opener, open: () => setEditing(true), close: () => setEditing(false) };

@@ -21,7 +21,9 @@ parser.renderer.rules.th_open = parser.renderer.rules.td_open = (tokens, at) =>
   `<${tokens[at].tag} class="${tokens[at].attrGet("style")?.replace("text-align:", "align-") ?? ""}">`;
 
 const ALLOWED = {
-  ALLOWED_TAGS: "a blockquote br code em h1 h2 h3 h4 h5 h6 hr li ol p pre s strong table tbody td th thead tr ul".split(" "),
+  ALLOWED_TAGS: "a blockquote br code em h1 h2 h3 h4 h5 h6 hr li ol p pre s strong table tbody td th thead tr ul".split(
+    " ",
+  ),
   ALLOWED_ATTR: ["class", "href", "start"],
   ADD_URI_SAFE_ATTR: ["start"],
   ALLOWED_URI_REGEXP: /^(https?:\/\/|mailto:)/i,
@@ -29,7 +31,10 @@ const ALLOWED = {
 };
 
 export function Markdown({ text }) {
-  const content = useMemo(() => childrenOf(DOMPurify.sanitize(parser.render(text), ALLOWED)), [text, look.state.language]);
+  const content = useMemo(
+    () => childrenOf(DOMPurify.sanitize(parser.render(text), ALLOWED)),
+    [text, look.state.language],
+  );
   return html`<div class="markdown">${content}</div>`;
 }
 
@@ -58,7 +63,11 @@ function converted(node) {
     }
     default: {
       const tag = node.localName === "h1" ? "h2" : node.localName; // the page has its own
-      return h(tag, { class: node.className || undefined, start: node.getAttribute("start") ?? undefined }, childrenOf(node));
+      return h(
+        tag,
+        { class: node.className || undefined, start: node.getAttribute("start") ?? undefined },
+        childrenOf(node),
+      );
     }
   }
 }

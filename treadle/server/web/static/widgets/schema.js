@@ -1,6 +1,6 @@
 // Between a tool's JSON Schema and the text in a form's fields.
 
-import { isRecord, isScalar, parse, pretty } from "../base/json.js";
+import { isRecord, parse, pretty } from "../base/json.js";
 
 /** The schema without its "or null", and the kind of control that suits it and the value that it has now. */
 export function describe(given, value) {
@@ -35,11 +35,14 @@ export function fromText(kind, text) {
   if (kind === "text") return text || undefined;
   if (!text.trim()) return undefined;
   if (kind === "lines") return text.split("\n").filter((line) => line.trim());
-  if (kind !== "number") return parse(text);
-  // A Chinese input method gives full-width digits.
-  const value = parse(text.normalize("NFKC").trim().replace("。", ".").replace(/^(-?)0*(?=\d)|^(-?)(?=\.)/, (_, a, b) => a ?? `${b}0`));
-  if (!(Number.isFinite(value) || (value?.rawJSON && isScalar(value)))) throw new TypeError("not a number");
-  return value;
+  return kind === "number" ? toNumber(text) : parse(text);
+}
+
+function toNumber(typed) {
+  const text = typed.normalize("NFKC").replace("。", ".").trim(); // a Chinese input method gives full-width forms
+  if (/^-?[1-9]\d*$/.test(text)) return parse(text); // which keeps a long one exact
+  if (!Number.isFinite(Number(text))) throw new TypeError("not a number");
+  return Number(text);
 }
 
 /** A copy of `record` with one field set, or left out. */
