@@ -16,7 +16,7 @@ from treadle.store.database import PATIENCE
 log = logging.getLogger("treadle.server")
 
 _PATIENCE_SECONDS = 0.5
-_QUIET = ("/ok", "/ready", "/metrics")
+_QUIET = ("/ok", "/ready", "/metrics", "/web/{name:path}")
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 
 
