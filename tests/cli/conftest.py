@@ -1,6 +1,7 @@
 import io
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -54,6 +55,11 @@ def process():
     return run
 
 
+def hear_ctrl_c():
+    """Tests that a shell runs in the background inherit an ignored SIGINT."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 @pytest.fixture
 def terminal():
     """Start a command on a terminal of 80 by 24."""
@@ -61,7 +67,9 @@ def terminal():
 
         def spawn(*args):
             env = os.environ | {"TERM": "xterm-256color", "PROMPT_TOOLKIT_NO_CPR": "1"}
-            child = pexpect.spawn(COMMAND[0], [*COMMAND[1:], *args], env=env, encoding="utf-8", timeout=60)
+            child = pexpect.spawn(
+                COMMAND[0], [*COMMAND[1:], *args], env=env, encoding="utf-8", timeout=60, preexec_fn=hear_ctrl_c
+            )
             child.logfile_read = io.StringIO()
             return children.enter_context(child)
 
