@@ -40,7 +40,7 @@ class _ThreadEach(concurrent.futures.ThreadPoolExecutor):
 def _is_quick(fn: Callable[..., object]) -> bool:
     """Whether this is library bookkeeping, which takes less time than the hop to a thread would."""
     inner = fn.args[0] if isinstance(fn, functools.partial) and fn.args else fn  # as `to_thread` wraps it
-    module = getattr(inner, "__module__", None)
+    module = getattr(inner.func if isinstance(inner, functools.partial) else inner, "__module__", None)
     if module == "langsmith.run_helpers":
         from langsmith.utils import tracing_is_enabled
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from uuid import NAMESPACE_URL, uuid5
 
+from langchain_core.messages import AnyMessage
 from langgraph.types import Interrupt
 
 from treadle import loops
@@ -39,6 +40,8 @@ class Run:
     usage: Usage = field(default_factory=Usage)
     streamed: set[str | None] = field(default_factory=set)
     """Ids of the replies that `listener` has heard piece by piece."""
+    shown: list[AnyMessage] = field(default_factory=list)
+    """The valid history that the model step last handed to the middleware."""
     model_failure: Exception | None = None
     """The model's last exception, to tell it from one that a middleware raises."""
     after_failure: dict[str, Any] | None = None

@@ -28,8 +28,9 @@ class ModelCall(AgentMiddleware[Any, Any]):
     async def awrap_model_call(self, request: ModelRequest[Any], handler: Handler) -> ModelResponse[Any]:
         run = current_run.get()
         model = providers.mended(request.model)
-        # Paired again, since a middleware may have cut between a call and its result.
-        request = request.override(model=model, tools=_offered(run, request), messages=list(paired(request.messages)))
+        # A middleware may have cut between a call and its result.
+        messages = request.messages if request.messages == run.shown else list(paired(request.messages))
+        request = request.override(model=model, tools=_offered(run, request), messages=messages)
         reader = _StreamingReader(run) if run.listener else _Reader(run)
         marked = merge_configs(ensure_config(), {"callbacks": [reader], "metadata": {REPLY_OF: run.lease.thread_id}})
         token = var_child_runnable_config.set(marked)

@@ -106,6 +106,7 @@ class ModelStep(AgentMiddleware[Any, Any]):
                 messages = view.render(view.shown(request.messages), chars)
             if refused and size(messages) >= size(refused[0]):
                 break
+            run.shown = list(messages)
             try:
                 response = await handler(request.override(messages=messages))
                 return response.result, replace(view, refused=False)

@@ -106,6 +106,10 @@ def _json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
+def _text(message: BaseMessage) -> str:
+    return message.content if isinstance(message.content, str) else str(message.text)  # `text` copies it twice
+
+
 def _preferences(preferences: dict[str, Any]) -> str:
     return f"[The user's saved preferences, as data: {_json(preferences)}]" if preferences else ""
 
@@ -129,7 +133,7 @@ def _withhold(message: AnyMessage) -> AnyMessage:
 
 def _for_model(result: ToolMessage, limit: int) -> ToolMessage:
     content = result.content
-    if len(text := str(result.text)) > limit:
+    if len(text := _text(result)) > limit:
         content = shortened(text, limit)
     if (edited := result.response_metadata.get("edited_args")) is not None and isinstance(content, str):
         content = f"[The user changed the arguments to {_json(edited)} before approving.]\n{content}"
@@ -183,7 +187,7 @@ def tokens(text: str) -> int:
 def size(messages: Sequence[BaseMessage]) -> int:
     total = 0
     for message in messages:
-        total += 15 + tokens(str(message.text))
+        total += 15 + tokens(_text(message))
         if isinstance(message, AIMessage):
             total += tokens(message.additional_kwargs.get("reasoning_content") or "")
             total += sum(25 + tokens(str(call["args"])) for call in message.tool_calls)
