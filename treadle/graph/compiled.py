@@ -13,7 +13,6 @@ from treadle import loops
 from treadle.graph import admission
 from treadle.graph.build import Graph
 from treadle.graph.runner import Request, Runner
-from treadle.store.saver import Saver
 
 
 class AgentGraph(CompiledStateGraph[Any, Any, Any, Any]):
@@ -27,7 +26,7 @@ class AgentGraph(CompiledStateGraph[Any, Any, Any, Any]):
     @classmethod
     def over(cls, graph: Graph, runner: Runner) -> Self:
         guarded = object.__new__(cls)
-        vars(guarded).update(vars(graph), runner=runner, checkpointer=Saver(runner.database))
+        vars(guarded).update(vars(graph), runner=runner, checkpointer=runner.saver)
         return guarded
 
     def copy(self, update: dict[str, Any] | None = None) -> Self:

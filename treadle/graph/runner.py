@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
@@ -13,7 +13,7 @@ from langgraph.graph import END
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command
 
-from treadle.errors import DatabaseError, NotFoundError
+from treadle.errors import NotFoundError
 from treadle.events import Event
 from treadle.graph import admission, answers, private, repair
 from treadle.graph.build import Graph
@@ -24,10 +24,10 @@ from treadle.graph.run import Run, current_run
 from treadle.settings import Limits
 from treadle.state.context import Context
 from treadle.state.turn import Usage
-from treadle.store import threads, usage
+from treadle.store import threads
 from treadle.store.database import Database
 from treadle.store.items import UserStore
-from treadle.store.leases import Lease, Leases
+from treadle.store.leases import Leases
 from treadle.store.saver import Saver
 from treadle.tools.toolbox import Toolbox
 
@@ -54,6 +54,7 @@ class Runner:
         self.database = database
         self.toolbox = toolbox
         self.limits = limits
+        self.saver = Saver(database)
         self._leases = Leases(database, limits)
         self._running: set[asyncio.Task[Usage]] = set()
 
@@ -66,17 +67,22 @@ class Runner:
 
     async def update(self, graph: Graph, config: RunnableConfig, supersteps: Any) -> RunnableConfig:
         """The operator's `update_state`. It waits its turn like a run."""
-        async with self._leases.hold(config["configurable"]["thread_id"], None, title="", begin=True) as lease:
-            return await self._stock(graph, lease).abulk_update_state(config, supersteps)
+        async with (
+            self._leases.hold(config["configurable"]["thread_id"], None, title="", begin=True) as lease,
+            self.saver.under(lease) as saver,
+        ):
+            return await self._stock(graph, saver).abulk_update_state(config, supersteps)
 
     @contextlib.asynccontextmanager
     async def holding(
         self, graph: Graph, thread_id: str, context: Context, *, title: str = "", begin: bool = False
     ) -> AsyncIterator[tuple[Run, Graph]]:
         """Hold a user's thread, with the graph as plain LangGraph that may write to it. Main loop only."""
-        async with self._leases.hold(thread_id, context.user_id, title=title, begin=begin) as lease:
-            run = Run(self.database, self.toolbox, self.limits, context, lease)
-            yield run, self._stock(graph, lease, context)
+        async with (
+            self._leases.hold(thread_id, context.user_id, title=title, begin=begin) as lease,
+            self.saver.under(lease) as saver,
+        ):
+            yield Run(self.database, self.toolbox, self.limits, context, lease), self._stock(graph, saver, context)
 
     async def close(self) -> None:
         for task in self._running:
@@ -84,11 +90,11 @@ class Runner:
         await asyncio.gather(*self._running, return_exceptions=True)
         await self.database.close()
 
-    def _stock(self, graph: Graph, lease: Lease | None, context: Context | None = None) -> Graph:
+    def _stock(self, graph: Graph, saver: Saver, context: Context | None = None) -> Graph:
         """The graph as plain LangGraph, on this run's saver and this user's store."""
         stock: Graph = object.__new__(CompiledStateGraph)
         vars(stock).update(vars(graph), config=None)  # admission has merged that into the run's
-        stock.checkpointer = Saver(self.database, lease)
+        stock.checkpointer = saver
         stock.store = UserStore(self.database, context.user_id, context.permissions) if context else None
         return stock
 
@@ -98,7 +104,7 @@ class Runner:
         thread_id = request.config["configurable"]["thread_id"]
         if isinstance(given, Command) and given.resume is not None and not answers.names_its_calls(given.resume):
             await threads.get(self.database, thread_id, context.user_id)
-            snapshot = await self._stock(graph, None).aget_state({"configurable": {"thread_id": thread_id}})
+            snapshot = await self._stock(graph, self.saver).aget_state({"configurable": {"thread_id": thread_id}})
             given = replace(given, resume=answers.bind(given.resume, snapshot))
 
         chunks = Chunks(request.options, graph.stream_mode, thread_id, emit)
@@ -135,9 +141,7 @@ async def _play(run: Run, graph: Graph, given: Any, config: RunnableConfig, chun
             await graph.aupdate_state(latest_of(config), run.after_failure, as_node="tools")
         raise
     finally:
-        if run.usage.total_tokens:
-            with contextlib.suppress(DatabaseError):
-                await run.lease.finish(usage.add(run.database, run.context.user_id, run.usage))
+        run.lease.spent = run.usage
 
 
 async def _prepare(run: Run, graph: Graph, given: Any, config: RunnableConfig) -> tuple[Any, RunnableConfig]:
@@ -148,6 +152,8 @@ async def _prepare(run: Run, graph: Graph, given: Any, config: RunnableConfig) -
     if isinstance(given, dict):
         if unfinished:
             config = await repair.close(run, graph, config, unfinished)
+        elif "checkpoint_id" not in config["configurable"]:
+            cast(Saver, graph.checkpointer).expect(saved)
         if given.get(admission.BROUGHT_IDS):
             given = given | {"messages": await repair.with_free_ids(graph, config, given["messages"], new_turn=True)}
         given = {key: value for key, value in given.items() if key != admission.BROUGHT_IDS}

@@ -40,7 +40,7 @@ class Filter:
     def sql(self) -> tuple[str, list[Any]]:
         given = {
             "user_id = %s AND NOT temporary": self.user_id,
-            "metadata @> %s": Jsonb(self.metadata) if self.metadata else None,
+            "metadata <> '{}' AND metadata @> %s": Jsonb(self.metadata) if self.metadata else None,
             "id = ANY(%s)": self.ids,
             f"{_STATUS} = %s": self.status,
             "title ILIKE ALL(%s)": ["%" + re.sub(r"[%_\\]", r"\\\g<0>", w) + "%" for w in self.title.split()] or None,

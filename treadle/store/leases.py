@@ -12,6 +12,8 @@ from weakref import WeakValueDictionary
 
 from treadle.errors import DatabaseError, ThreadBusyError, ThreadNotFoundError
 from treadle.settings import Limits
+from treadle.state.turn import Usage
+from treadle.store import usage
 from treadle.store.database import Database, lease_lost
 
 T = TypeVar("T")
@@ -36,6 +38,9 @@ ON CONFLICT DO NOTHING RETURNING id
 _RENEW = """
 UPDATE threads SET lease_until = now() + make_interval(secs => %s) WHERE lease = ANY(%s) RETURNING lease
 """
+_RELEASE = """
+UPDATE threads SET lease = NULL, lease_until = NULL, status = coalesce(%(status)s, status) WHERE lease = %(token)s
+"""
 _EVICT = """
 SELECT pg_terminate_backend(pid) FROM pg_locks
 WHERE locktype = 'advisory' AND objsubid = 1 AND (classid::bigint << 32 | objid::bigint) = ANY(%s)
@@ -52,6 +57,8 @@ class Lease:
     """How the holder leaves the thread: idle, interrupted or error."""
     checkpoint_id: str | None = None
     """The last one that the holder wrote, or began from."""
+    spent: Usage = field(default_factory=Usage)
+    """Added to its user's day as the lease is released."""
     _writes: set[asyncio.Task[Any]] = field(default_factory=set)
 
     async def finish(self, write: Coroutine[Any, Any, T]) -> T:
@@ -91,7 +98,7 @@ class Leases:
             try:
                 async with asyncio.timeout(self._limits.wait_seconds):
                     await stack.enter_async_context(queue)
-                    stack.push_async_callback(lambda: asyncio.shield(self._release(lease)))
+                    stack.push_async_callback(lambda: asyncio.shield(self._release(lease, user_id)))
                     while not await self._take(lease, user_id, title, begin):
                         await asyncio.sleep(random.uniform(0.02, 0.15))
             except TimeoutError:
@@ -132,14 +139,13 @@ class Leases:
             await evict(self._database, [rows[0]["lease"]])
         return False
 
-    async def _release(self, lease: Lease) -> None:
+    async def _release(self, lease: Lease, user_id: str | None) -> None:
         await lease.settled()
+        query, params = _RELEASE, {"status": lease.status, "token": lease.token}
+        if lease.spent.total_tokens:
+            query, params = f"WITH spent AS ({usage.ADD}) {query}", params | {"user": user_id, **vars(lease.spent)}
         with contextlib.suppress(DatabaseError):  # it will expire
-            await self._database.fetch(
-                "UPDATE threads SET lease = NULL, lease_until = NULL, status = coalesce(%s, status) WHERE lease = %s",
-                [lease.status, lease.token],
-                patience=1,
-            )
+            await self._database.fetch(query, params, patience=1)
 
     @contextlib.asynccontextmanager
     async def _renewed(self, lease: Lease, stop: asyncio.Timeout) -> AsyncIterator[None]:

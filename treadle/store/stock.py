@@ -9,29 +9,43 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
+from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.store.base import SearchOp
 from langgraph.store.postgres.aio import AsyncPostgresStore
-from psycopg import AsyncCursor
-from psycopg.rows import DictRow
 
 from treadle.errors import InvalidInputError
 from treadle.store.connection import Connection
 
+Insert = tuple[str, Sequence[Any]]
+
 _COMPARISONS = {"$gt": ">", "$gte": ">=", "$lt": "<", "$lte": "<="}
 
 
-class FencedSaver(AsyncPostgresSaver):
-    """A saver whose writes commit only while `lease` holds its thread."""
+class SaverOn(AsyncPostgresSaver):
+    """A saver for one operation: a read on a connection, or a write that `Inserts` takes down for later."""
 
-    lease: int | None = None
+    def __init__(self, target: "Connection | Inserts", serde: SerializerProtocol) -> None:
+        self._target, self.serde = target, serde  # the stock constructor takes longer than many a query
 
     @asynccontextmanager
-    async def _cursor(self, *, pipeline: bool = False) -> AsyncIterator[AsyncCursor[DictRow]]:
-        # Writes, and only writes, use a pipeline, and a pipeline is one transaction.
-        async with super()._cursor(pipeline=pipeline) as cursor:
-            if pipeline:
-                await cursor.execute("SELECT hold_lease(%s)", [self.lease])
-            yield cursor
+    async def _cursor(self, *, pipeline: bool = False) -> AsyncIterator[Any]:
+        yield self._target if isinstance(self._target, Inserts) else self._target.cursor(binary=True)
+
+
+class Inserts(list[Insert]):
+    """Stands in for a cursor. One statement is as atomic as the stock saver's pipeline, for half the CPU."""
+
+    async def execute(self, insert: str, params: Sequence[Any]) -> None:
+        self.append((insert.strip().removesuffix(";"), params))
+
+    async def executemany(self, insert: str, rows: Sequence[Sequence[Any]]) -> None:
+        for params in rows:
+            await self.execute(insert, params)
+
+    def fenced(self, token: int) -> tuple[str, list[Any]]:
+        """One statement, which commits only while that lease holds its thread."""
+        parts = ", ".join(f"insert_{number} AS ({insert})" for number, (insert, _) in enumerate(self))
+        return f"WITH {parts} SELECT hold_lease(%s)", [*(value for _, params in self for value in params), token]
 
 
 class StockStore(AsyncPostgresStore):

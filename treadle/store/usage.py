@@ -1,6 +1,5 @@
 """Tokens spent, by user and UTC day."""
 
-from dataclasses import asdict
 from typing import Any
 
 from treadle.state.turn import Usage
@@ -8,22 +7,15 @@ from treadle.store.database import Database
 
 _TODAY = "(now() AT TIME ZONE 'UTC')::date"
 
-
-async def add(database: Database, user_id: str, spent: Usage) -> None:
-    """Nothing is added for a user who has been erased meanwhile."""
-    await database.fetch(
-        f"""
-        INSERT INTO usage SELECT %(user)s, {_TODAY}, %(input_tokens)s, %(output_tokens)s, %(cached_tokens)s
-        WHERE EXISTS (SELECT FROM threads WHERE user_id = %(user)s)
-            OR EXISTS (SELECT FROM usage WHERE user_id = %(user)s)
-        ON CONFLICT (user_id, day) DO UPDATE SET
-            input_tokens = usage.input_tokens + excluded.input_tokens,
-            output_tokens = usage.output_tokens + excluded.output_tokens,
-            cached_tokens = usage.cached_tokens + excluded.cached_tokens
-        """,
-        {"user": user_id, **asdict(spent)},
-        patience=1,
-    )
+ADD = f"""
+INSERT INTO usage SELECT %(user)s, {_TODAY}, %(input_tokens)s, %(output_tokens)s, %(cached_tokens)s
+WHERE EXISTS (SELECT FROM threads WHERE user_id = %(user)s) OR EXISTS (SELECT FROM usage WHERE user_id = %(user)s)
+ON CONFLICT (user_id, day) DO UPDATE SET
+    input_tokens = usage.input_tokens + excluded.input_tokens,
+    output_tokens = usage.output_tokens + excluded.output_tokens,
+    cached_tokens = usage.cached_tokens + excluded.cached_tokens
+"""
+"""It goes with the release of a run's lease. Nothing is added for a user who has been erased meanwhile."""
 
 
 async def today(database: Database, user_id: str) -> Usage:

@@ -1,0 +1,97 @@
+"""A thread's messages, without reading and validating every one again on each turn.
+
+They are stored as each step's additions. A checkpoint's past never changes, so a process remembers the
+past that it last read, and reads only the steps since. Another process's turns are simply more steps.
+"""
+
+import pickle
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from cachetools import LRUCache
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import DeltaChannelHistory, PendingWrite, writes_sort_key
+from langgraph.checkpoint.serde.base import SerializerProtocol
+
+from treadle.store.connection import Connection
+from treadle.store.stock import SaverOn
+
+_CHANNEL = "messages"
+_BYTES = 64_000_000
+_STEPS = f"""
+SELECT c.checkpoint_id, c.parent_checkpoint_id, w.task_path, w.task_id, w.idx, w.type, w.blob,
+    c.checkpoint->'channel_values' ? '{_CHANNEL}' AS snapshot
+FROM checkpoints AS c LEFT JOIN LATERAL (
+    SELECT * FROM checkpoint_writes
+    WHERE (thread_id, checkpoint_ns, checkpoint_id, channel) = (c.thread_id, '', c.checkpoint_id, '{_CHANNEL}')
+    OFFSET 0 -- or the planner may read every write of the thread
+) AS w ON true
+WHERE c.thread_id = %s AND c.checkpoint_ns = '' AND c.checkpoint_id BETWEEN %s AND %s
+"""
+
+
+@dataclass(frozen=True)
+class _Past:
+    """What came before a checkpoint. Pickled, so that each reader gets objects of its own to change."""
+
+    checkpoint_id: str
+    first: bytes
+    later: tuple[bytes, ...] = ()
+
+    def size(self) -> int:
+        return 1000 + len(self.first) + sum(map(len, self.later))
+
+    def load(self) -> DeltaChannelHistory:
+        history: DeltaChannelHistory = pickle.loads(self.first)
+        history["writes"] += [write for part in self.later for write in pickle.loads(part)]
+        return history
+
+
+class Histories:
+    """Used on the main loop only."""
+
+    def __init__(self) -> None:
+        self._pasts: LRUCache[str, _Past] = LRUCache(_BYTES, _Past.size)
+
+    async def read(
+        self, connection: Connection, serde: SerializerProtocol, config: RunnableConfig, channels: Sequence[str]
+    ) -> Mapping[str, DeltaChannelHistory]:
+        """What the stock saver's `aget_delta_channel_history` gives."""
+        at = config["configurable"]
+        stock = partial(SaverOn(connection, serde).aget_delta_channel_history, config=config)
+        thread_id, checkpoint_id = at["thread_id"], at.get("checkpoint_id")
+        known = self._pasts.get(thread_id)
+        if _CHANNEL not in channels or at.get("checkpoint_ns") or not checkpoint_id:
+            return await stock(channels=channels)
+        if known and checkpoint_id < known.checkpoint_id:  # a look back, which the next turn will not start from
+            return await stock(channels=channels)
+
+        added = await _between(connection, serde, thread_id, known.checkpoint_id, checkpoint_id) if known else None
+        if known and added is not None:
+            found = {**await stock(channels=[name for name in channels if name != _CHANNEL]), _CHANNEL: known.load()}
+            found[_CHANNEL]["writes"] += added
+            past = _Past(checkpoint_id, known.first, (*known.later, pickle.dumps(added)) if added else known.later)
+        else:
+            found = {**await stock(channels=channels)}
+            past = _Past(checkpoint_id, pickle.dumps(found[_CHANNEL]))
+        if past.size() <= _BYTES:
+            self._pasts[thread_id] = past
+        return found
+
+
+async def _between(
+    connection: Connection, serde: SerializerProtocol, thread_id: str, start: str, end: str
+) -> list[PendingWrite] | None:
+    """The additions that lead from one checkpoint to the other. None if they do not, or pass a snapshot."""
+    rows = await (await connection.execute(_STEPS, [thread_id, start, end], binary=True)).fetchall()
+    parents = {row["checkpoint_id"]: row["parent_checkpoint_id"] for row in rows if not row["snapshot"]}
+    path = [end]
+    while path[-1] != start and path[-1] in parents:
+        path.append(parents[path[-1]])
+    if path[-1] not in parents:
+        return None
+    steps = set(path[1:])
+    added = [row for row in rows if row["checkpoint_id"] in steps and row["blob"] is not None]
+    added.sort(key=lambda row: (row["checkpoint_id"], writes_sort_key(row["task_path"], row["task_id"], row["idx"])))
+    return [(row["task_id"], _CHANNEL, serde.loads_typed((row["type"], row["blob"]))) for row in added]
