@@ -20,7 +20,7 @@ from treadle.graph.runner import Request
 from treadle.runs import notices, records, resumption
 from treadle.runs.frames import Framer, frame
 from treadle.runs.journal import Journal, Writer
-from treadle.runs.records import Order, Record, Status
+from treadle.runs.records import COLUMNS, Order, Record, Status
 from treadle.state.turn import Usage
 from treadle.state.values import clean
 from treadle.store.database import lease_lost
@@ -35,7 +35,7 @@ UPDATE runs SET
     status = CASE WHEN error IS NULL THEN %(status)s ELSE status END, error = coalesce(error, %(error)s),
     checkpoint_id = %(checkpoint_id)s, job_id = NULL, request = NULL, updated_at = clock_timestamp()
 WHERE id = %(id)s AND job_id = %(job_id)s AND (cancel IS DISTINCT FROM 'rollback' OR %(wound_up)s)
-RETURNING status, pg_notify('{notices.CHANGED}', id::text)
+RETURNING {COLUMNS}, pg_notify('{notices.CHANGED}', id || ' ' || %(journal)s)
 """
 
 
@@ -50,6 +50,7 @@ class Attempt:
         self._playing: asyncio.Task[Any] | None = None
         self._stopped = record.cancel is not None
         self._run: Run | None = None
+        self._writer: Writer | None = None
 
     @property
     def usage(self) -> Usage:
@@ -105,13 +106,15 @@ class Attempt:
         if record.attempts > 1:
             rows = await self._database.fetch("SELECT max(last_event) FROM run_events WHERE run_id = %s", [record.id])
             stored = rows[0]["max"] or 0
-        writer = Writer(record.id, record.job_id or 0, stored)
+        self._writer = writer = Writer(record.id, record.job_id or 0, stored)
         about = {"run_id": record.id, "thread_id": record.thread_id, "attempt": record.attempts}
         self._journal.add(writer, frame("metadata", about))
 
         def emit(chunk: Any) -> None:
             for framed in framer.frames(chunk):
                 self._journal.add(writer, framed)
+            if framer.begins_answer(chunk):
+                self._journal.hurry()
 
         options = {"stream_mode": framer.graph_modes, "subgraphs": self._order.subgraphs, "control": self._control}
         try:
@@ -162,7 +165,7 @@ class Attempt:
             if is_message and not begun:
                 await self._graph.runner.run(self._graph, request, lambda _: None)
         except (LeaseLostError, DatabaseError, ThreadBusyError):
-            raise
+            raise  # these pass, so the caller tries again
         except Exception as failure:
             _describe(failure, record)
         return await self._finish("interrupted", None, wound_up=True)
@@ -175,10 +178,14 @@ class Attempt:
             "error": Jsonb(error) if error else None,
             "checkpoint_id": self._run.lease.checkpoint_id if self._run else None,
             "wound_up": wound_up,
+            "journal": self._journal.name,
         }
-        rows = await self._database.fetch(_FINISH, params)
-        self._journal.changed(str(self.record.id))
-        return rows[0]["status"] if rows else None
+        if not (rows := await self._database.fetch(_FINISH, params)):
+            self._journal.changed(str(self.record.id))  # a first try may have committed as its connection broke
+            return None
+        del rows[0]["pg_notify"]
+        self._journal.ended(record := Record(**rows[0]), self._writer)
+        return record.status
 
 
 def _describe(error: Exception, record: Record) -> dict[str, str]:

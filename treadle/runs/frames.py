@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import pydantic_core
-from langchain_core.messages import BaseMessage, BaseMessageChunk, message_chunk_to_message
+from langchain_core.messages import AIMessageChunk, BaseMessage, BaseMessageChunk, message_chunk_to_message
 
 from treadle.state.values import to_json
 
@@ -37,6 +37,7 @@ class Framer:
         self._modes = modes
         self._interrupts: dict[str, Any] = {}
         self._partial: dict[str | None, BaseMessage] = {}
+        self._answering: str | None = None
 
     @property
     def graph_modes(self) -> list[str]:
@@ -53,6 +54,15 @@ class Framer:
                 yield from self._whole_messages(*data)
         elif mode in self._modes:
             yield frame(mode + suffix, data if suffix and mode == "values" else self._mended(mode, data))
+
+    def begins_answer(self, chunk: tuple[Any, ...]) -> bool:
+        """Whether this is a reply's first text, which a person is waiting for."""
+        mode, data = chunk[-2:]
+        piece = data[0] if mode == "messages" else None
+        if type(piece) is not AIMessageChunk or not piece.content or piece.id == self._answering:
+            return False
+        self._answering = piece.id
+        return True
 
     def _mended(self, mode: str, data: Any) -> Any:
         if mode == "values":

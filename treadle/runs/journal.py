@@ -17,7 +17,7 @@ from treadle.store.database import Database
 
 log = logging.getLogger("treadle.runs")
 
-_PAUSE_SECONDS = 0.03  # between writes: too short to see, and long enough for many runs to share one
+_PAUSE_SECONDS = 0.05  # before a write: too short to see, and long enough for many runs to share one
 _POLL_SECONDS = 2.0
 _BATCHES = 16
 
@@ -48,7 +48,7 @@ Numbered = list[tuple[int, bytes]]
 
 def _pack(frames: list[bytes]) -> bytes:
     """Compressed, since every piece of a reply repeats the same metadata."""
-    return zlib.compress(SEPARATOR.join(frames), level=1)
+    return zlib.compress(SEPARATOR.join(frames), level=4)
 
 
 def _unpack(packed: bytes) -> list[bytes]:
@@ -69,11 +69,12 @@ class Writer:
 class Reader:
     """Follows one run. It holds little in memory, so a slow client falls back on the table and delays no one."""
 
-    def __init__(self, database: Database, record: Record, after: int) -> None:
+    def __init__(self, database: Database, record: Record, after: int, *, behind: bool = True) -> None:
         self._database = database
         self._heard: deque[Numbered] = deque(maxlen=_BATCHES)
         self._woken = asyncio.Event()
-        self._behind = True
+        self._behind = behind
+        self._end: tuple[Record, int] | None = None
         self.run_id = record.id
         self.after = after
         self.record: Record | None = record
@@ -88,9 +89,13 @@ class Reader:
             self._behind = True
         self._woken.set()
 
+    def hear_end(self, record: Record, last_event: int) -> None:
+        self._end = record, last_event
+        self._woken.set()
+
     async def read(self, seconds: float = _POLL_SECONDS) -> Numbered:
         """The next events, or none after a short wait. `ended` is set when there will be no more."""
-        if not (self._heard or self._behind):
+        if not (self._heard or self._behind or self._end):
             self._woken.clear()
             try:
                 async with asyncio.timeout(min(seconds, _POLL_SECONDS)):
@@ -106,6 +111,12 @@ class Reader:
             with contextlib.suppress(DatabaseError):  # the stream waits out an outage
                 events = await self._stored()
         self.after = events[-1][0] if events else self.after
+        if self._end and not self._heard:
+            (record, last_event), self._end = self._end, None
+            if self.after >= last_event:
+                self.record, self.ended = record, True
+            else:
+                self._behind = True
         return events
 
     async def _stored(self) -> Numbered:
@@ -121,7 +132,7 @@ class Reader:
 class Journal:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._name = secrets.token_hex(4)
+        self.name = secrets.token_hex(4)
         self._readers: dict[str, set[Reader]] = {}
         self._unwritten: set[Writer] = set()
         self._wanted = asyncio.Event()
@@ -138,8 +149,16 @@ class Journal:
 
     def changed(self, payload: str) -> None:
         run_id, _, writer = payload.partition(" ")
-        if writer != self._name:  # our own readers were handed those events directly
+        if writer != self.name:  # our own readers were handed those events directly
             for reader in self._readers.get(run_id, ()):
+                reader.hear()
+
+    def ended(self, record: Record, writer: Writer | None) -> None:
+        """Tell this process's readers, who then need not ask the table."""
+        for reader in self._readers.get(str(record.id), ()):
+            if writer:
+                reader.hear_end(record, writer.stored)
+            else:
                 reader.hear()
 
     def add(self, writer: Writer, framed: bytes) -> None:
@@ -148,13 +167,20 @@ class Journal:
         self._unwritten.add(writer)
         self._wanted.set()
 
+    def hurry(self) -> None:
+        """Write what is waiting without the usual pause."""
+        self._hurry.set()
+
     async def flush(self, writer: Writer) -> None:
         if writer.waiting:
-            self._hurry.set()
+            self.hurry()
             await writer.flushed.wait()
 
     async def keep_writing(self) -> None:
         while await self._wanted.wait():
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_PAUSE_SECONDS):
+                    await self._hurry.wait()
             self._wanted.clear()
             self._hurry.clear()
             writers, self._unwritten = self._unwritten, set()
@@ -165,15 +191,12 @@ class Journal:
                 self._unwritten |= writers
                 self._wanted.set()
                 await asyncio.sleep(1)
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_PAUSE_SECONDS):
-                    await self._hurry.wait()
 
     async def _write(self, batches: dict[Writer, list[bytes]]) -> None:
         batches = {writer: frames for writer, frames in batches.items() if frames}
         rows = [(w.run_id, w.job_id, w.stored + 1, w.stored + len(f), _pack(f)) for w, f in batches.items()]
         columns = [list(column) for column in zip(*rows, strict=True)]
-        kept = {row["job_id"] for row in await self._database.fetch(_WRITE, [*columns, self._name])} if rows else set()
+        kept = {row["job_id"] for row in await self._database.fetch(_WRITE, [*columns, self.name])} if rows else set()
         for writer, frames in batches.items():
             if writer.job_id in kept:  # not by run: the attempt that it replaced may be in this batch too
                 for reader in self._readers.get(str(writer.run_id), ()):

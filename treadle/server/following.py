@@ -38,7 +38,7 @@ class _Following(StreamingResponse):
         headers |= {"Content-Location": address(record), "Location": f"{address(record)}/{rejoin}"}
         super().__init__(self._body(), headers=headers)
         self._service, self._record, self._cancels = service, record, cancels
-        self._reader = Reader(service.database, record, after)
+        self._reader = Reader(service.database, record, after, behind=record.attempts > 0 or record.ended)
 
     def _body(self) -> AsyncGenerator[bytes, None]:
         raise NotImplementedError
