@@ -1,12 +1,13 @@
 """Treadle and Aegra, in interleaved rounds. Only the ratios within one run mean anything.
 
-python -m benchmarks.serving.beside_aegra AEGRA_PYTHON [--rounds 3] [--plot FILE.svg]
+python -m benchmarks.serving.beside_aegra AEGRA_PYTHON [--rounds 5] [--plot FILE.svg]
 """
 
 import argparse
 import asyncio
 import time
 from collections import defaultdict
+from collections.abc import Awaitable, Callable
 from statistics import median
 
 from benchmarks.serving.load import Client
@@ -25,43 +26,49 @@ TARGETS = {
 ONE, RATE, CPU, LONG, GROWTH, FIRST, START = TARGETS
 
 
-async def one_round(server: Server, found: dict[str, list[float]]) -> None:
-    async with Client(server) as client:
-        found[ONE] += [1000 * (await client.turn(await client.thread())).seconds for _ in range(15)]
-        found[FIRST] += [
-            1000 * (await client.turn(await client.thread(), pace=0.002, with_tool=False)).first_token for _ in range(5)
-        ]
-        started = time.perf_counter()
-        found[RATE].append(len(await client.conversations(32, 3)) / (time.perf_counter() - started))
-        before = server.cpu_seconds()
-        turns = len(await client.conversations(8, 2, pace=0.02))
-        found[CPU].append(1000 * (server.cpu_seconds() - before) / turns)
+async def _one(client: Client) -> float:
+    return 1000 * (await client.turn(await client.thread())).seconds
 
 
-async def long_threads(servers: list[Server], found: dict[str, dict[str, list[float]]]) -> None:
-    async with Client(servers[0]) as first, Client(servers[1]) as second:
-        threads = [await first.thread(), await second.thread()]
-        for number in range(1, 206):
-            for server, client, thread in zip(servers, [first, second], threads, strict=True):
-                timing = await client.turn(thread)
-                if number >= 195:
-                    found[server.name][LONG].append(1000 * timing.seconds)
+async def _first_token(client: Client) -> float:
+    return 1000 * (await client.turn(await client.thread(), pace=0.002, with_tool=False)).first_token
+
+
+async def _rate(client: Client) -> float:
+    started = time.perf_counter()
+    return len(await client.conversations(32, 2)) / (time.perf_counter() - started)
+
+
+async def _cpu(client: Client) -> float:
+    before = client.server.cpu_seconds()
+    turns = len(await client.conversations(8, 1, pace=0.02))
+    return 1000 * (client.server.cpu_seconds() - before) / turns
 
 
 async def measure(servers: list[Server], rounds: int) -> dict[str, dict[str, float]]:
     found: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for server in servers:
-        async with Client(server) as client:
-            await client.conversations(4, 2)  # warms it up
-    sizes = [server.database_bytes() for server in servers]
-    for number in range(rounds):
-        for server in servers[:: -1 if number % 2 else 1]:
-            await one_round(server, found[server.name])
-    await long_threads(servers, found)
+    async with Client(servers[0]) as first, Client(servers[1]) as second:
+
+        async def in_turn(name: str, sample: Callable[[Client], Awaitable[float]], count: int) -> None:
+            """A shared machine's speed drifts within seconds, so the servers alternate sample by sample."""
+            for number in range(count):
+                for client in [first, second][:: -1 if number % 2 else 1]:
+                    found[client.server.name][name].append(await sample(client))
+
+        async def next_turn(client: Client) -> float:
+            return 1000 * (await client.turn(threads[client])).seconds
+
+        await in_turn("warming up", lambda client: client.conversations(8, 2), 1)
+        sizes = [server.database_bytes() for server in servers]
+        for name, sample, count in [(ONE, _one, 8), (FIRST, _first_token, 4), (RATE, _rate, 1), (CPU, _cpu, 2)]:
+            await in_turn(name, sample, count * rounds)
+        threads = {client: await client.thread() for client in (first, second)}
+        await in_turn("leading up", next_turn, 192)
+        await in_turn(LONG, next_turn, 15)
     for server, size in zip(servers, sizes, strict=True):
         found[server.name][GROWTH].append((server.database_bytes() - size) / 1e6)
         found[server.name][START].append(server.startup_seconds)
-    return {name: {measure: median(values) for measure, values in each.items()} for name, each in found.items()}
+    return {name: {measure: median(each[measure]) for measure in TARGETS} for name, each in found.items()}
 
 
 def plot(figures: dict[str, dict[str, float]], path: str) -> None:
@@ -81,7 +88,7 @@ def plot(figures: dict[str, dict[str, float]], path: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("aegra_python", help="the Python of an environment that has aegra-api")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--plot")
     options = parser.parse_args()
     with Bench() as bench:

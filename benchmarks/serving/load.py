@@ -21,6 +21,7 @@ class Timing:
 
 class Client:
     def __init__(self, server: Server) -> None:
+        self.server = server
         self._http = aiohttp.ClientSession(
             server.url,
             headers={"x-api-key": server.key},
@@ -74,4 +75,4 @@ def _check(received: bytes, with_tool: bool) -> None:
     data = [json.loads(line[5:]) for line in received.splitlines() if line.startswith(b"data:") and b"piece" in line]
     pieces = [item[0]["content"] for item in data if isinstance(item, list) and item[0]["type"] == "AIMessageChunk"]
     if len(pieces) != 50 or "".join(pieces) != ANSWER or (b"Looking up 7" in received) != with_tool:
-        raise SystemExit(f"A turn was not whole: {received[-1000:]!r}")
+        raise RuntimeError(f"A turn was not whole: {received[-1000:]!r}")

@@ -50,8 +50,9 @@ async def memory(bench: Bench, turns: int) -> None:
 async def threads(bench: Bench, _: int) -> None:
     server = bench.treadle()
     server.sql(
-        "INSERT INTO treadle.threads (id, user_id, title, metadata) SELECT gen_random_uuid(), 'bench', 'Order ' || n,"
-        " jsonb_build_object('order', n) FROM generate_series(1, 100000) AS n; ANALYZE"
+        "INSERT INTO treadle.threads (id, user_id, title, metadata, created_at, updated_at)"
+        " SELECT gen_random_uuid(), 'bench', 'Order ' || n, jsonb_build_object('order', n), moment, moment"
+        " FROM generate_series(1, 100000) AS n, LATERAL (SELECT now() - n * interval '1 s') AS _ (moment); ANALYZE"
     )
     async with Client(server) as client:
         for name, body in {"list": {"limit": 20}, "search by metadata": {"metadata": {"order": 77}}}.items():
