@@ -34,26 +34,35 @@ def pay(memo: str) -> str:
     """Pay."""
 
 
-def read(model, messages, **options):
-    """Each piece, and then the error if there is one. The fast path runs only on Treadle's loop."""
-    heard = []
+@pytest.fixture
+def read():
+    """`read(model, messages)` gives each piece, and then any error. The fast path runs only on Treadle's loop."""
+    used = []
 
-    async def listen():
-        try:
-            async for p in model.bind_tools([pay]).astream(messages, **options):
-                made = [(call["name"], call["args"]) for call in p.tool_call_chunks]
-                spent = p.usage_metadata and p.usage_metadata["output_tokens"]
-                heard.append((p.content, p.additional_kwargs, p.response_metadata, made, spent))
-        except Exception as error:
-            heard.append((type(error).__name__, str(error), getattr(error, "body", None)))
+    def read(model, messages, **options):
+        used.append(model)
+        heard = []
 
-    loops.call(listen())
-    return heard
+        async def listen():
+            try:
+                async for p in model.bind_tools([pay]).astream(messages, **options):
+                    made = [(call["name"], call["args"]) for call in p.tool_call_chunks]
+                    spent = p.usage_metadata and p.usage_metadata["output_tokens"]
+                    heard.append((p.content, p.additional_kwargs, p.response_metadata, made, spent))
+            except Exception as error:
+                heard.append((type(error).__name__, str(error), getattr(error, "body", None)))
+
+        loops.call(listen())
+        return heard
+
+    yield read
+    for model in used:
+        loops.call(model.root_async_client.close())
 
 
 @pytest.mark.parametrize("options", [{}, {"stop": ["。"], "temperature": 0}, {"extra_headers": {"x-trace": "1"}}])
 @pytest.mark.parametrize("reply", ["", "明天见 🙂", {"say": "a" * 90, "chunks": 9}, calls(("pay", {"memo": "茶"}))])
-def test_it_agrees_with_the_stock_client(standin, reply, options):
+def test_it_agrees_with_the_stock_client(read, standin, reply, options):
     # With thinking on, the stock client's request is refused.
     model = ChatDeepSeek(model="deepseek-flash", stream_usage=True, extra_body={"thinking": {"type": "disabled"}})
 
@@ -135,7 +144,7 @@ EXCHANGES = {
 
 
 @pytest.mark.parametrize("replies", EXCHANGES.values(), ids=EXCHANGES)
-def test_it_reads_retries_and_fails_as_the_stock_client_does(wire, replies):
+def test_it_reads_retries_and_fails_as_the_stock_client_does(read, wire, replies):
     model, outcomes = model_at(wire.url), []
 
     for each in (model, mended(model)):
@@ -147,14 +156,14 @@ def test_it_reads_retries_and_fails_as_the_stock_client_does(wire, replies):
     assert "x-stainless-retry-count" not in wire.heard[len(replies)], "the SDK made the first try"
 
 
-def test_it_times_out_as_the_stock_client_does(wire):
+def test_it_times_out_as_the_stock_client_does(read, wire):
     model, wire.replies = model_at(wire.url, timeout=0.1, max_retries=0), [1.0, 1.0]
 
     assert read(mended(model), "Hello") == (stock := read(model, "Hello"))
     assert "timed out" in stock[0][1]
 
 
-def test_it_sends_the_stock_clients_headers(wire):
+def test_it_sends_the_stock_clients_headers(read, wire):
     model, wire.replies = model_at(wire.url + "/v1", default_headers={"x-tenant": "7"}), [GOOD, GOOD]
 
     read(model, "Hello")
@@ -165,7 +174,7 @@ def test_it_sends_the_stock_clients_headers(wire):
     assert lean == stock
 
 
-def test_a_proxy_is_not_bypassed(wire, standin, monkeypatch):
+def test_a_proxy_is_not_bypassed(read, wire, standin, monkeypatch):
     monkeypatch.setenv("http_proxy", wire.url)
     monkeypatch.setenv("no_proxy", "")
     wire.replies = [GOOD]
@@ -175,7 +184,7 @@ def test_a_proxy_is_not_bypassed(wire, standin, monkeypatch):
     assert [headers["path"] for headers in wire.heard] == [f"{standin.url}/chat/completions"]
 
 
-def test_a_users_own_http_client_is_not_bypassed(wire):
+def test_a_users_own_http_client_is_not_bypassed(read, wire):
     wire.replies = [GOOD]
 
     read(mended(model_at(wire.url, http_async_client=httpx2.AsyncClient(headers={"x-own": "1"}))), "Hello")
