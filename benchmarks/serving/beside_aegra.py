@@ -60,7 +60,7 @@ async def measure(servers: list[Server], rounds: int) -> dict[str, dict[str, flo
 
         await in_turn("warming up", lambda client: client.conversations(8, 2), 1)
         sizes = [server.database_bytes() for server in servers]
-        for name, sample, count in [(ONE, _one, 8), (FIRST, _first_token, 4), (RATE, _rate, 1), (CPU, _cpu, 2)]:
+        for name, sample, count in [(ONE, _one, 8), (FIRST, _first_token, 4), (RATE, _rate, 1), (CPU, _cpu, 3)]:
             await in_turn(name, sample, count * rounds)
         threads = {client: await client.thread() for client in (first, second)}
         await in_turn("leading up", next_turn, 192)

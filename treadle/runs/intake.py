@@ -16,6 +16,14 @@ from treadle.store.database import Database
 
 TEMPORARY_TTL = timedelta(hours=1)
 
+_ADD = f"""
+INSERT INTO runs (id, thread_id, user_id, strategy, modes, metadata, idempotency_key, fingerprint, job_id, request)
+VALUES (
+    %(id)s, %(thread_id)s, %(user_id)s, %(strategy)s, %(modes)s, %(metadata)s, %(idempotency_key)s, %(fingerprint)s,
+    %(job_id)s, %(request)s
+)
+RETURNING {COLUMNS}
+"""
 # A queued run is over at once for its client. Its job stays, to put its message in the thread.
 _CANCEL = f"""
 UPDATE runs SET
@@ -74,23 +82,7 @@ async def accept(database: Database, queue: Queue, run: Submission, most_open: i
             await _make_way(connection, run, most_open)
             job_id = await queue.add(connection, run.id, run.thread_id)
             params = vars(run) | {"metadata": Jsonb(run.metadata), "request": run.order.dumps(), "job_id": job_id}
-            names = [
-                "id",
-                "thread_id",
-                "user_id",
-                "strategy",
-                "modes",
-                "metadata",
-                "idempotency_key",
-                "fingerprint",
-                "job_id",
-                "request",
-            ]
-            added = await connection.execute(
-                f"INSERT INTO runs ({', '.join(names)}) VALUES ({', '.join(f'%({name})s' for name in names)})"
-                f" RETURNING {COLUMNS}",
-                params,
-            )
+            added = await connection.execute(_ADD, params)
             return Record(**(await added.fetchall())[0])
 
     return await database.run(work)

@@ -4,14 +4,13 @@ import asyncio
 import contextlib
 import logging
 import secrets
-import zlib
 from collections import deque
 from dataclasses import dataclass, field
 from uuid import UUID
 
 from treadle.errors import DatabaseError
 from treadle.runs import notices
-from treadle.runs.frames import SEPARATOR
+from treadle.runs.packing import pack, unpack
 from treadle.runs.records import COLUMNS, Record
 from treadle.store.database import Database
 
@@ -44,15 +43,6 @@ WHERE id = %s ORDER BY first_event
 """
 
 Numbered = list[tuple[int, bytes]]
-
-
-def _pack(frames: list[bytes]) -> bytes:
-    """Compressed, since every piece of a reply repeats the same metadata."""
-    return zlib.compress(SEPARATOR.join(frames), level=4)
-
-
-def _unpack(packed: bytes) -> list[bytes]:
-    return zlib.decompress(packed).split(SEPARATOR)
 
 
 @dataclass(eq=False)
@@ -125,7 +115,7 @@ class Reader:
         self.record = Record(**rows[0]) if rows else None
         self._behind |= len(rows) == _BATCHES
         self.ended = len(rows) < _BATCHES and (self.record is None or self.record.ended)
-        numbered = (e for first, packed in batches if packed for e in enumerate(_unpack(packed), first))
+        numbered = (e for first, packed in batches if packed for e in enumerate(unpack(packed), first))
         return [event for event in numbered if event[0] > self.after]
 
 
@@ -194,7 +184,7 @@ class Journal:
 
     async def _write(self, batches: dict[Writer, list[bytes]]) -> None:
         batches = {writer: frames for writer, frames in batches.items() if frames}
-        rows = [(w.run_id, w.job_id, w.stored + 1, w.stored + len(f), _pack(f)) for w, f in batches.items()]
+        rows = [(w.run_id, w.job_id, w.stored + 1, w.stored + len(f), pack(f)) for w, f in batches.items()]
         columns = [list(column) for column in zip(*rows, strict=True)]
         kept = {row["job_id"] for row in await self._database.fetch(_WRITE, [*columns, self.name])} if rows else set()
         for writer, frames in batches.items():

@@ -38,7 +38,7 @@ class _Pool(AsyncConnectionPool[Connection]):
     def __init__(self, info: str, size: int) -> None:
         super().__init__(
             info,
-            kwargs=OPTIONS,
+            kwargs=OPTIONS | {"prepare_threshold": 1},  # planning most of these takes longer than running them
             min_size=1,
             max_size=size,
             open=False,

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import secrets
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from typing import Any, Self, TypeVar
 
@@ -108,6 +109,10 @@ class Saver(BasePostgresSaver):
             self._unsent.extend(inserts)
         else:
             await self._send(*inserts)
+
+    def get_next_version(self, current: str | None, channel: None) -> str:
+        """A count, and a tag that tells branches apart. The stock one is 51 characters, seven times a checkpoint."""
+        return f"{int((current or '0').partition('.')[0]) + 1:08}.{secrets.token_urlsafe(6)}"
 
     async def adelete_thread(self, thread_id: str) -> None:
         await threads.delete(self._database, [str(thread_id)])

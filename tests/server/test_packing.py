@@ -1,0 +1,23 @@
+"""How a run's events are stored."""
+
+import base64
+
+from treadle.runs.packing import pack, unpack
+
+PIECE = (
+    'event: messages\ndata: [{"content":"你好","additional_kwargs":{},'
+    '"response_metadata":{"model_provider":"deepseek"}}]'
+).encode()
+METADATA = b'event: metadata\ndata: {"run_id":"1","thread_id":"2","attempt":1}'
+STORED = "eH3a2fUig2cBXCUzyBDkSDZSwl4248tET/YueLp0L0gjdbJSbSwA3SRB3g=="
+
+
+def test_a_batch_that_was_stored_still_opens():
+    assert unpack(base64.b64decode(STORED)) == [METADATA, PIECE]
+
+
+def test_a_short_batch_is_stored_in_under_half_its_size():
+    packed = pack([METADATA, PIECE])
+
+    assert unpack(packed) == [METADATA, PIECE]
+    assert len(packed) < len(METADATA + PIECE) / 2
