@@ -243,6 +243,16 @@ def test_a_rejection_holds_after_an_approved_run_was_cancelled(shop):
     assert shop.done == [5]
 
 
+async def test_a_direct_call_and_its_approval_stream_to_an_async_caller(shop):
+    thread = shop.thread()
+
+    *_, paused = [event async for event in thread.astream_call("refund", {"amount": 5})]
+    assert shop.done == []
+    *before, end = [event async for event in thread.astream_resume({paused.turn.pending[0].id: True})]
+
+    assert (shop.done, before[-1].type, end.turn.messages[-1].content) == ([5], "result", "refunded 5")
+
+
 def test_a_call_that_would_be_refused_is_never_put_to_a_person(shop):
     assert shop.thread().run(refunds("zzz")).pending == []
     assert shop.thread(tool(shop.refund, permission="refunds")).run(refunds(5)).pending == []
