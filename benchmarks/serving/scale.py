@@ -8,8 +8,12 @@ import asyncio
 import time
 from statistics import median
 
+import psutil
+
 from benchmarks.serving.load import Client
 from benchmarks.serving.servers import Bench, Server
+
+_LOGGED = "SELECT pg_current_wal_lsn() - '0/0'"
 
 
 async def _rate(*servers: Server) -> float:
@@ -34,17 +38,22 @@ async def processes(bench: Bench, _: int) -> None:
     alone = await _rate(first)
     both = [first, bench.treadle(beside=first)]
     await _rate(*both)
+    psutil.cpu_percent()
     print(f"Turns a second: {alone:.1f} with one process, {await _rate(*both):.1f} with two")
+    print(f"  with two, the machine's {psutil.cpu_count()} cores were {psutil.cpu_percent():.0f}% busy")
 
 
 async def memory(bench: Bench, turns: int) -> None:
     async with Client(server := bench.treadle()) as client:
         done = len(await client.conversations(25, 4))
         for _ in range(4):
-            before, cpu = done, server.postgres_cpu_seconds()
-            done += len(await client.conversations(25, turns // 100))
+            before, cpu, log = done, server.postgres_cpu_seconds(), server.sql(_LOGGED)
+            for _ in range(max(1, turns // 1000)):
+                done += len(await client.conversations(25, 10))
             postgres = 1000 * (server.postgres_cpu_seconds() - cpu) / (done - before)
-            print(f"After {done} turns: {server.megabytes():.0f} MB; PostgreSQL's CPU {postgres:.1f} ms a turn")
+            logged = (server.sql(_LOGGED) - log) / 1000 / (done - before)
+            print(f"After {done} turns: {server.megabytes():.0f} MB")
+            print(f"  PostgreSQL, a turn: {postgres:.1f} ms of CPU, {logged:.0f} kB of WAL", flush=True)
 
 
 async def threads(bench: Bench, _: int) -> None:
