@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.helpers import results
-from tests.stored.record import agent_of
+from tests.store.formats.record import agent_of
 
 HERE = Path(__file__).parent
 

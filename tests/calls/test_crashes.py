@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.crashing import MESSAGE, act
+from tests.calls.crashing import MESSAGE, act
 from tests.helpers import results
 
 UNKNOWN = "Outcome unknown"
@@ -20,8 +20,8 @@ def start(database, standin, sql):
     started = []
 
     def run(*arguments):
-        environment = os.environ | {"PYTHONPATH": str(Path(__file__).parent.parent)}
-        command = [sys.executable, "-m", "tests.crashing", *arguments]
+        environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
+        command = [sys.executable, "-m", "tests.calls.crashing", *arguments]
         started.append(subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True))
         return started[-1]
 

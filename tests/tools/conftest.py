@@ -2,7 +2,7 @@ from uuid import uuid4
 
 import pytest
 
-from tests.services import fakes
+from tests.tools import fakes
 from treadle import Agent
 from treadle.testing import ScriptedModel, temporary_database
 

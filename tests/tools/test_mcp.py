@@ -12,9 +12,9 @@ import uvicorn
 from starlette.responses import Response
 
 from tests.helpers import eventually, results
-from tests.services import mcp_server
-from tests.services.calling import approved, invoke, outcome, result_of
 from tests.standin import calls, script
+from tests.tools import mcp_server
+from tests.tools.calling import approved, invoke, outcome, result_of
 from treadle import tool
 from treadle.errors import ConfigurationError
 from treadle.tools import amcp_tools, builtin_tools, mcp_tools

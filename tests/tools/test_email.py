@@ -17,8 +17,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.helpers import results
-from tests.services.calling import approved, outcome, result_of
 from tests.standin import calls, script
+from tests.tools.calling import approved, outcome, result_of
 from treadle import Edit, loops
 from treadle.tools import send_email
 from treadle.tools.mail import smtp

@@ -1,6 +1,6 @@
 """A process that runs one turn, and sends itself a signal at a chosen moment.
 
-    python -m tests.crashing KIND MOMENT SIGNAL
+    python -m tests.calls.crashing KIND MOMENT SIGNAL
 
 Its tool's attempts go to the file `effects.log`, so that a record outside the database counts them.
 """

@@ -1,4 +1,4 @@
-"""Record what this release stores: python -m tests.stored.record tests/stored/FORMAT.sql.gz"""
+"""Record what this release stores: python -m tests.store.formats.record tests/store/formats/FORMAT.sql.gz"""
 
 import gzip
 import os

@@ -6,8 +6,8 @@ import time
 import pytest
 from langchain_core.tools import ToolException
 
-from tests.services.calling import invoke, result_of
-from tests.services.fakes import KEY
+from tests.tools.calling import invoke, result_of
+from tests.tools.fakes import KEY
 from treadle.tools import http, search_web
 
 SEARXNG, DEEPSEEK = "/searxng/search", "/v1/tools/search"

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 from langchain_core.tools import ToolException
 
-from tests.services.calling import invoke, result_of
+from tests.tools.calling import invoke, result_of
 from treadle.tools import get_weather
 from treadle.tools.services import WeatherSettings
 
