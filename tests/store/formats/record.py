@@ -1,4 +1,4 @@
-"""Record what this release stores: python -m tests.store.formats.record tests/store/formats/FORMAT.sql.gz"""
+"""Record what this release's library stores: python -m tests.store.formats.record FORMAT"""
 
 import gzip
 import os
@@ -14,6 +14,10 @@ from treadle.settings import Settings
 from treadle.store.database import Database
 from treadle.testing import temporary_database
 from treadle.tools import recall, remember, search_knowledge, set_preference
+
+HERE = Path(__file__).parent
+# An approval's expiry is stored as a date. With the default of one day, a dump would stop resuming tomorrow.
+APPROVAL_SECONDS = 1000 * 365 * 24 * 60 * 60
 
 
 def agent_of(paid):
@@ -39,10 +43,20 @@ def fill():
     loops.call(database.close())
 
 
+def save_dump(url, name):
+    dump = subprocess.check_output(["pg_dump", "--inserts", "--no-owner", "--schema=treadle", url])
+    # Without the commands that only psql knows.
+    statements = re.sub(rb"(?m)^\\(un)?restrict .*\n", b"", dump)
+    (HERE / f"{name}.sql.gz").write_bytes(gzip.compress(statements, mtime=0))
+
+
+def read_dump(name):
+    return gzip.decompress((HERE / f"{name}.sql.gz").read_bytes()).decode()
+
+
 if __name__ == "__main__":
     with temporary_database() as url, serving() as model:
         os.environ.update(TREADLE_DATABASE_URL=url, DEEPSEEK_API_BASE=model.url, DEEPSEEK_API_KEY="none")
+        os.environ.update(TREADLE_APPROVAL_SECONDS=str(APPROVAL_SECONDS))
         fill()
-        dump = subprocess.check_output(["pg_dump", "--inserts", "--no-owner", "--schema=treadle", url])
-    # Without the commands that only psql knows.
-    Path(sys.argv[1]).write_bytes(gzip.compress(re.sub(rb"(?m)^\\(un)?restrict .*\n", b"", dump), mtime=0))
+        save_dump(url, sys.argv[1])

@@ -1,23 +1,19 @@
 """What an earlier release stored opens whole, and its waiting turn goes on."""
 
-import gzip
-from pathlib import Path
-
 import pytest
 
 from tests.helpers import results
-from tests.store.formats.record import agent_of
-
-HERE = Path(__file__).parent
+from tests.store.formats.record import agent_of, read_dump
 
 
 @pytest.mark.parametrize("name", ["1"])
 def test_it_opens_and_resumes(name, sql, standin):
-    sql(gzip.decompress((HERE / f"{name}.sql.gz").read_bytes()).decode())
+    sql(read_dump(name))
 
     with agent_of(paid := []) as agent:
         thread = agent.thread("kept", user="张三")
         [waiting] = thread.pending()
+        assert waiting.expires_at.year > 3000, "this dump would stop resuming when its approval expires"
         assert thread.resume({waiting.id: True}).text == "Paid again."
 
         assert paid == [2]
