@@ -57,7 +57,7 @@ def test_only_blocks_that_cannot_change_are_finished(text, finished):
 
 def test_a_piped_table_aligns_chinese_and_cuts_nothing(capsys, monkeypatch):
     monkeypatch.setenv("FORCE_COLOR", "1")
-    output.table(["ID", "TITLE"], [("订单四十二", "@" + "长" * 200), ("a", "@two\nlines\x1b")])
+    output.print_table(["ID", "TITLE"], [("订单四十二", "@" + "长" * 200), ("a", "@two\nlines\x1b")])
     _, first, second = capsys.readouterr().out.splitlines()
     assert cell_len(first.partition("@")[0]) == cell_len(second.partition("@")[0])
     assert first.endswith("长" * 200)
@@ -69,7 +69,7 @@ def test_a_narrow_screen_keeps_keys_whole(capsys, monkeypatch, columns):
     monkeypatch.setenv("COLUMNS", columns)
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr("sys.stdout.isatty", lambda: True)
-    output.table(["KEY", "TEXT"], [("k" * 36, "长" * 90)])
+    output.print_table(["KEY", "TEXT"], [("k" * 36, "长" * 90)])
     out = capsys.readouterr().out
     assert "k" * 36 in out
     assert out.count("长") == 90
@@ -77,5 +77,5 @@ def test_a_narrow_screen_keeps_keys_whole(capsys, monkeypatch, columns):
 
 def test_a_screen_breaks_lines_between_words_under_their_indent():
     console = Console(file=io.StringIO(), force_terminal=True, color_system=None, width=12)
-    output.show(console, Text("head\n\n  alpha beta gamma"))
+    output.print_wrapped(console, Text("head\n\n  alpha beta gamma"))
     assert [line.rstrip() for line in console.file.getvalue().splitlines()] == ["head", "", "  alpha beta", "  gamma"]

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.standin import calls, script
-from treadle.cli.chat import arguments
+from treadle.cli.chat.slash import parse_tool_arguments
 
 CHAT = ("chat", "shop.py:agent", "--permission", "refunds", "--thread", "t")
 REFUND = script(calls(("refund", {"order": "42"})), "Settled")
@@ -114,4 +114,4 @@ def test_the_tour_is_labelled_reads_no_input_and_leaves_nothing(treadle, databas
     ],
 )
 def test_tool_arguments(text, expected):
-    assert arguments.parse(text, {"order": {"anyOf": [{"type": "string"}, {"type": "null"}]}}) == expected
+    assert parse_tool_arguments(text, {"order": {"anyOf": [{"type": "string"}, {"type": "null"}]}}) == expected

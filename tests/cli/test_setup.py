@@ -11,7 +11,8 @@ import pytest
 
 from tests.cli.conftest import COMMAND
 from tests.standin import script
-from treadle.cli import checks, logs
+from treadle.cli import logs
+from treadle.cli.commands import doctor as doctor_command
 from treadle.settings import Settings
 
 EVERY_HELP = """
@@ -150,7 +151,7 @@ def test_doctor_checks_everything_though_some_fail(treadle, database, monkeypatc
 @pytest.mark.parametrize(("step", "said"), [({"status": 401}, "refused the API key"), ({"stall": 600}, "deadline")])
 def test_doctor_names_remedies_and_no_secret(treadle, standin, monkeypatch, tmp_path, step, said):
     monkeypatch.setattr("tests.standin.current_step", lambda _: (step, ""))
-    monkeypatch.setattr(checks, "MODEL_SECONDS", 0.3 if "stall" in step else 60)
+    monkeypatch.setattr(doctor_command, "MODEL_SECONDS", 0.3 if "stall" in step else 60)
     monkeypatch.setenv("TREADLE_DATABASE_URL", f"postgresql://me:hunter2@/shop?host={tmp_path}")
     out = treadle("doctor", code=1).out
     assert verdicts(out) == {"settings": "ok", "key": "ok", "model": "FAIL", "database": "FAIL"}

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from treadle import Agent, Context
-from treadle.cli.checks import CHECKS
+from treadle.cli.commands.doctor import CHECKS
 from treadle.errors import ConfigurationError
 from treadle.tools import builtin_tools
 from treadle.tools.services import MailSettings, tools_off

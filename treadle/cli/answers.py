@@ -1,22 +1,35 @@
-"""Answers to a pending call, from what a person typed."""
+"""Answering a pending call: turning what a person typed into an answer, and printing how to answer later."""
 
 import json
+import shlex
+import shutil
+import sys
+from pathlib import Path
 from typing import Any
 
+from treadle.cli import output
+from treadle.cli.escaping import as_json, safe
+from treadle.cli.options import CallerOptions
 from treadle.errors import InvalidAnswerError
 from treadle.state.turn import Edit, Pending, Reject
 
 
 def is_question(call: Pending | None) -> bool:
-    """Whether it is a tool's own `interrupt()`, which gets its answer as it stands."""
-    return call is not None and call.name == "interrupt" and not call.call_id and "action_requests" not in call.args
+    """Return whether the call is a tool's own `interrupt()`, which receives its answer unchanged."""
+    if call is None:
+        return False
+    return call.name == "interrupt" and not call.call_id and "action_requests" not in call.args
 
 
-def rejection(call: Pending | None, reason: str) -> Any:
-    return False if is_question(call) else Reject(reason)
+def build_rejection(call: Pending | None, reason: str) -> Any:
+    """Return the answer that says no to the call."""
+    if is_question(call):
+        return False
+    return Reject(reason)
 
 
-def edit(call: Pending | None, text: str) -> Any:
+def parse_edit(call: Pending | None, text: str) -> Any:
+    """Return the answer that the JSON in `text` stands for: new arguments, or the reply to a question."""
     try:
         value = json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -26,3 +39,38 @@ def edit(call: Pending | None, text: str) -> Any:
     if not isinstance(value, dict):
         raise InvalidAnswerError("The edit must be a JSON object of all the arguments. The call is still pending.")
     return Edit(value)
+
+
+def print_answer_commands(caller: CallerOptions, thread_id: str, call: Pending) -> None:
+    """Print the `treadle ask` commands that approve, reject and edit the call."""
+    deadline = ""
+    if call.expires_at:
+        deadline = f" before {output.local_time(call.expires_at)}"
+    output.print_note(f"{call.name} is waiting. Answer{deadline} with one of:")
+
+    example = as_json(call.args)
+    if is_question(call):
+        example = '"your answer"'
+    ask = [*_program_name(), "ask", "--thread", thread_id, *caller.to_flags()]
+    for answer in (
+        ["--approve", call.id],
+        ["--reject", call.id, "--reason", ""],
+        ["--edit", call.id, "--args", example],
+    ):
+        command = shlex.join([*ask, *answer])
+        # `print_note` would wrap the command, and its line breaks would be pasted into the shell.
+        sys.stderr.write(safe(f"  {command}\n"))
+
+
+def _program_name() -> list[str]:
+    """Return the words that start this program from a shell.
+
+    That is plain `treadle` only if the shell would find this same file, which it does not under `make run`.
+    """
+    started = Path(sys.argv[0])
+    if started.stem != "treadle":
+        return [sys.executable, "-m", "treadle"]
+    on_path = shutil.which("treadle")
+    if on_path and Path(on_path).resolve() == started.resolve():
+        return ["treadle"]
+    return [sys.argv[0]]

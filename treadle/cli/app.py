@@ -1,4 +1,4 @@
-"""The table of commands, and what happens round every one of them."""
+"""The command's entry point, which registers the subcommands, sets up the streams and reports errors."""
 
 import io
 import sys
@@ -11,14 +11,15 @@ import typer
 from dotenv import load_dotenv
 
 from treadle.cli import output
-from treadle.cli.commands import ask, audit, chat, db, demo, doctor, keys, knowledge, serve, threads, users
+from treadle.cli.commands import audit, chat, db, doctor, keys, knowledge, serve, threads, users
 from treadle.errors import TreadleError
 
 
 def build() -> typer.Typer:
+    """Return the Typer application, with every command registered."""
     app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
     app.callback(context_settings={"help_option_names": ["-h", "--help"]})(_root)
-    for command in (chat.chat, ask.ask, demo.demo, serve.serve, serve.worker, doctor.doctor):
+    for command in (chat.chat, chat.ask, chat.demo, serve.serve, serve.worker, doctor.doctor):
         app.command()(command)
     for group in (threads.app, users.app, audit.app, keys.app, knowledge.app, db.app):
         app.add_typer(group)
@@ -30,14 +31,14 @@ def main(args: Sequence[str] | None = None) -> None:
     for stream, encoding in ((sys.stdin, "utf-8-sig"), (sys.stdout, "utf-8"), (sys.stderr, "utf-8")):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding=encoding, errors="replace")
-    # Other providers read their keys from the environment alone. A bad file is reported when the
-    # settings read it, so that it stops neither --help nor the doctor.
+    # Providers other than DeepSeek read their keys only from the environment, so .env is loaded into it.
+    # A bad file is reported later, when the settings read it, so that it stops neither --help nor the doctor.
     with suppress(ValueError, OSError):
         load_dotenv(".env", encoding="utf-8-sig")
     try:
         build()(args, prog_name="treadle")
     except (TreadleError, OSError) as error:
-        output.complain(error)
+        output.print_error(error)
         sys.exit(1)
 
 

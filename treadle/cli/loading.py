@@ -1,4 +1,4 @@
-"""Finding the agent that AGENT names."""
+"""Importing the agent or function that a command's argument names, as `file.py:name` or `module:name`."""
 
 import importlib
 import importlib.util
@@ -18,13 +18,13 @@ from treadle.settings import Settings
 
 @contextmanager
 def open_agent(reference: str | None) -> Iterator[Agent]:
-    """The agent for a terminal command: its logs go to the file, and it is closed afterwards."""
+    """Load the agent for a terminal command. Its logs go to the log file, and it is closed afterwards."""
     with logs.in_file(Settings()), load_agent(reference) as agent:
         yield agent
 
 
 def load_agent(reference: str | None) -> Agent:
-    """The agent at `file.py:name` or `module:name`, or else one with the built-in tools."""
+    """Return the agent at `file.py:name` or `module:name`. With no reference, return one with the built-in tools."""
     if reference is None:
         return Agent()
     source, _, name = reference.rpartition(":")
@@ -33,8 +33,9 @@ def load_agent(reference: str | None) -> Agent:
     module = _import(source)
     if not hasattr(module, name):
         agents = [key for key, value in vars(module).items() if isinstance(value, Agent)]
-        hint = f"Its agents are: {', '.join(agents)}." if agents else f"Define one: {name} = Agent(tools=[...])."
-        raise ConfigurationError(f"{source} has no {name!r}. {hint}")
+        if agents:
+            raise ConfigurationError(f"{source} has no {name!r}. Its agents are: {', '.join(agents)}.")
+        raise ConfigurationError(f"{source} has no {name!r}. Define one: {name} = Agent(tools=[...]).")
     found = getattr(module, name)
     if not isinstance(found, Agent):
         raise ConfigurationError(f"{reference} is of type {type(found).__name__}, and must be a treadle.Agent.")
@@ -42,40 +43,66 @@ def load_agent(reference: str | None) -> Agent:
 
 
 def load_function(reference: str) -> Any:
+    """Return the function at `file.py:name` or `module:name`."""
     source, _, name = reference.rpartition(":")
-    found = getattr(_import(source), name, None) if source else None
+    found = None
+    if source:
+        found = getattr(_import(source), name, None)
     if not callable(found):
         raise ConfigurationError(f"{reference!r} is not a function. Write it as file.py:name or module:name.")
     return found
 
 
 def _import(source: str) -> ModuleType:
-    file = Path(source).expanduser().resolve() if source.endswith(".py") else None
-    if file and not file.is_file():
-        raise ConfigurationError(f"There is no file {source}. Check the path in AGENT.")
-    sys.path[:0] = [str(file.parent), str(Path.cwd())] if file else [str(Path.cwd())]
+    if source.endswith(".py"):
+        return _import_file(source)
+    return _import_module(source)
+
+
+def _import_module(name: str) -> ModuleType:
+    sys.path.insert(0, str(Path.cwd()))
     try:
-        return _run_file(file) if file else importlib.import_module(source)
+        return importlib.import_module(name)
     except (Exception, SystemExit) as error:
-        if isinstance(error, ModuleNotFoundError) and not file and f"{source}.".startswith(f"{error.name}."):
-            raise ConfigurationError(f"There is no module {source!r} here or installed. Check AGENT.") from None
-        cause = error if isinstance(error, TreadleError) else f"{type(error).__name__}: {error}"
-        raise ConfigurationError(f"Cannot import {source}{_place(error)}: {cause}") from error
+        # The module itself or one of its packages is missing, as opposed to something that it imports.
+        if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
+            raise ConfigurationError(f"There is no module {name!r} here or installed. Check AGENT.") from None
+        raise _import_error(name, error) from error
 
 
-def _run_file(file: Path) -> ModuleType:
+def _import_file(source: str) -> ModuleType:
+    file = Path(source).expanduser().resolve()
+    if not file.is_file():
+        raise ConfigurationError(f"There is no file {source}. Check the path in AGENT.")
+    sys.path[:0] = [str(file.parent), str(Path.cwd())]
+    try:
+        return _execute_file(file)
+    except (Exception, SystemExit) as error:
+        raise _import_error(source, error) from error
+
+
+def _execute_file(file: Path) -> ModuleType:
     if getattr(sys.modules.get(file.stem), "__file__", None) == str(file):
         return sys.modules[file.stem]
-    # Under its own name where that is free: its siblings may import it, and stored state names its classes.
-    name = file.stem if file.stem not in sys.modules and file.stem.isidentifier() else "_treadle_agent"
+    # The module keeps its own name if it can, since its siblings may import it and stored state names its classes.
+    name = file.stem
+    if name in sys.modules or not name.isidentifier():
+        name = "_treadle_agent"
     spec = importlib.util.spec_from_file_location(name, file)
     assert spec and spec.loader, "a .py file always has a loader"
-    sys.modules[name] = module = importlib.util.module_from_spec(spec)
+    module = importlib.util.module_from_spec(spec)
+    sys.modules[name] = module
     spec.loader.exec_module(module)
     return module
 
 
-def _place(error: BaseException) -> str:
-    """The last line of a module's own body that ran, rather than the depths of a library that it called."""
+def _import_error(source: str, error: BaseException) -> ConfigurationError:
+    """Describe a failed import. It points at the last line of a module's body that ran, not into a library."""
+    location = ""
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
-    return f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
+    if frames:
+        location = f" ({frames[-1].filename}, line {frames[-1].lineno})"
+    cause = str(error)
+    if not isinstance(error, TreadleError):
+        cause = f"{type(error).__name__}: {error}"
+    return ConfigurationError(f"Cannot import {source}{location}: {cause}")

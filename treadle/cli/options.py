@@ -2,12 +2,17 @@
 
 import getpass
 import sys
-from typing import Annotated, Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from treadle.cli.escaping import exact
 from treadle.errors import ConfigurationError
+
+if TYPE_CHECKING:
+    from treadle.agent import Agent
+    from treadle.thread import Thread
 
 AGENT_HELP = "The agent, as file.py:name or module:name. By default, one with the built-in tools."
 
@@ -27,16 +32,55 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 
 
+@dataclass(frozen=True)
+class CallerOptions:
+    """The options that say who calls which agent.
+
+    They are kept as they were typed, so that a suggested command can reach the same agent as the same caller.
+    """
+
+    agent: str | None
+    user: str | None
+    permissions: list[str] | None
+    timezone: str | None
+
+    def open_thread(self, agent: "Agent", thread_id: str | None) -> "Thread":
+        """Return this caller's thread with the given id, or a new one."""
+        return agent.thread(
+            thread_id,
+            user=user_or_default(self.user),
+            permissions=self.permissions,
+            timezone=timezone_or_default(self.timezone),
+        )
+
+    def to_flags(self) -> list[str]:
+        """Return the options as command-line arguments for `treadle ask`."""
+        flags = []
+        if self.agent is not None:
+            flags += ["--agent", self.agent]
+        if self.user is not None:
+            flags += ["--user", self.user]
+        for permission in self.permissions or ():
+            flags += ["--permission", permission]
+        if self.timezone is not None:
+            flags += ["--timezone", self.timezone]
+        return flags
+
+
 def user_or_default(user: str | None) -> str:
+    """Return the given user id once it is validated, or else the name of the OS user."""
     from treadle.state.values import check_id
 
+    if user is not None:
+        return check_id("user id", user)
     try:
-        return getpass.getuser() if user is None else check_id("user id", user)
+        return getpass.getuser()
     except (KeyError, OSError):
         raise ConfigurationError("The OS user has no name. Set USER in the environment.") from None
 
 
 def timezone_or_default(timezone: str | None) -> str:
+    """Return the given time zone, or else the OS's."""
     import tzlocal
 
     try:
@@ -45,14 +89,13 @@ def timezone_or_default(timezone: str | None) -> str:
         raise ConfigurationError("The OS names more than one time zone. Set TZ, or pass --timezone.") from None
 
 
-def pass_down(context: typer.Context, **given: Any) -> None:
-    """Let a group's options count when they come before its subcommand: `threads --user ana delete ID`."""
-    context.default_map = {
-        str(context.invoked_subcommand): {name: value for name, value in given.items() if value not in (None, False)}
-    }
+def pass_to_subcommand(context: typer.Context, **options: Any) -> None:
+    """Make a group's options the defaults of its subcommand, so that `threads --user ana delete ID` works."""
+    given = {name: value for name, value in options.items() if value not in (None, False)}
+    context.default_map = {str(context.invoked_subcommand): given}
 
 
 def confirm(question: str) -> None:
-    """Ask, if there is a person to ask. Anything but yes ends the command."""
+    """Ask for confirmation if stdin is a terminal. Any answer but yes ends the command."""
     if sys.stdin.isatty():
         typer.confirm(exact(question), abort=True, err=True)

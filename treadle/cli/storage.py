@@ -1,4 +1,4 @@
-"""The configured database: opening it for one command, and naming it."""
+"""Opening the configured database for one command, and describing it without its password."""
 
 import re
 from collections.abc import Iterator
@@ -16,7 +16,10 @@ from treadle.store.database import Database
 
 @contextmanager
 def open_database(settings: Settings | None = None) -> Iterator[Database]:
-    """Use it through `loops.call`, as in `loops.call(users.everyone(database))`."""
+    """Open the database, and close it afterwards.
+
+    Its operations are async, so run them with `loops.call`, as in `loops.call(users.everyone(database))`.
+    """
     settings = settings or Settings()
     database = Database(settings)
     with logs.in_file(settings):
@@ -27,18 +30,31 @@ def open_database(settings: Settings | None = None) -> Iterator[Database]:
 
 
 async def server_version(url: str) -> int:
-    """The major version. Unlike `open_database`, this migrates nothing."""
+    """Return the server's major version. Unlike `open_database`, this migrates nothing."""
     async with await connect(conninfo(url)) as connection:
         return connection.info.server_version // 10_000
 
 
 def public_url(url: str) -> str:
-    """`url` without its password. It is built again from libpq's reading, since a password has many spellings."""
-    conninfo(url)  # refuses a URL whose password has spilled into other parts
-    read = conninfo_to_dict(without_driver(url))
-    parts = {name: str(value) for name, value in read.items() if not re.search("password|secret|^scram", name)}
-    user = quote(parts.pop("user"), safe="") + "@" if "user" in parts else ""
-    host = parts.pop("host") if re.fullmatch(r"[\w.-]+", parts.get("host", "")) else ""
-    port = ":" + parts.pop("port") if host and "port" in parts else ""
-    name = quote(parts.pop("dbname", ""), safe="")
-    return f"postgresql://{user}{host}{port}/{name}?{urlencode(parts, safe='/', quote_via=quote)}".rstrip("?")
+    """Return `url` without its password.
+
+    The URL is rebuilt from the parameters that libpq reads in it, since a password can be written in many ways.
+    """
+    conninfo(url)  # This refuses a URL whose password has spilled into its other parts.
+    parameters = {}
+    for name, value in conninfo_to_dict(without_driver(url)).items():
+        if not re.search("password|secret|^scram", name):
+            parameters[name] = str(value)
+
+    public = "postgresql://"
+    if "user" in parameters:
+        public += quote(parameters.pop("user"), safe="") + "@"
+    # Any other kind of host, such as a socket's folder, stays in the query string together with its port.
+    if re.fullmatch(r"[\w.-]+", parameters.get("host", "")):
+        public += parameters.pop("host")
+        if "port" in parameters:
+            public += ":" + parameters.pop("port")
+    public += "/" + quote(parameters.pop("dbname", ""), safe="")
+    if parameters:
+        public += "?" + urlencode(parameters, safe="/", quote_via=quote)
+    return public

@@ -1,50 +1,68 @@
-"""Read, act, and go on whatever happens."""
+"""The chat's main loop, which reads a line, acts on it, and carries on after any error."""
 
 import sys
 
 from treadle.cli import output
+from treadle.cli.answers import print_answer_commands
 from treadle.cli.chat import slash
 from treadle.cli.chat.conversation import Conversation
-from treadle.cli.chat.readers import Answer, Keyboard, Pipe, Reader
-from treadle.cli.invocation import Invocation
+from treadle.cli.chat.readers import Answer, InputReader, KeyboardReader, PipeReader
+from treadle.cli.options import CallerOptions
 from treadle.errors import ConfigurationError, ModelError, TreadleError
 
 
-def run(conversation: Conversation, invocation: Invocation) -> None:
-    attended = sys.stdin.isatty()
-    reader = Keyboard(slash.names()) if attended else Pipe()
-    if attended:
-        output.say("/help lists the commands. Ctrl-C stops a turn, and Ctrl-D leaves.", "dim")
-    try:
-        conversation.agent.model()
-    except (ModelError, ConfigurationError) as error:
-        output.note(f"{error}\nUntil then, /demo plays a scripted tour and /tool calls a tool directly.", "yellow")
-    conversation.enter(conversation.thread.id)
+def run_chat(conversation: Conversation, caller: CallerOptions) -> None:
+    """Chat until the input ends, and then print how to answer any call that is still pending."""
+    interactive = sys.stdin.isatty()
+    reader: InputReader
+    if interactive:
+        reader = KeyboardReader(slash.command_names())
+        output.print_line("/help lists the commands. Ctrl-C stops a turn, and Ctrl-D leaves.", "dim")
+    else:
+        reader = PipeReader()
+    _warn_if_no_model(conversation)
+    conversation.switch_thread(conversation.thread.id)
 
     while True:
         try:
-            _step(conversation, reader)
+            _handle_input(conversation, _read_input(conversation, reader))
         except EOFError:
             break
         except TreadleError as error:
-            output.complain(error)
+            output.print_error(error)
             if isinstance(error, ModelError) and error.retryable:
-                output.note("Your message is kept: /retry goes on from there.", "dim")
+                output.print_note("Your message is kept: /retry goes on from there.", "dim")
         except KeyboardInterrupt:
-            if not attended:
-                raise  # or the rest of the input would run, with no way to stop it
+            if not interactive:
+                raise  # Otherwise the rest of the piped input would run, with no way to stop it.
             if conversation.pending:
-                output.say("Left waiting. /retry asks again, and a new message declines it.", "dim")
+                output.print_line("Left waiting. /retry asks again, and a new message declines it.", "dim")
             else:
-                output.say("Stopped.", "dim")
+                output.print_line("Stopped.", "dim")
             conversation.pending = []
     for call in conversation.pending:
-        invocation.explain(conversation.thread.id, call)
+        print_answer_commands(caller, conversation.thread.id, call)
 
 
-def _step(conversation: Conversation, reader: Reader) -> None:
-    given = reader.answer(conversation.pending[0]) if conversation.pending else reader.line()
-    if isinstance(given, Answer):
-        conversation.answer(conversation.pending[0], given)
-    elif not slash.obey(conversation, given):
-        conversation.play(conversation.thread.stream(given))
+def _warn_if_no_model(conversation: Conversation) -> None:
+    try:
+        conversation.agent.model()
+    except (ModelError, ConfigurationError) as error:
+        hint = "Until then, /demo plays a scripted tour and /tool calls a tool directly."
+        output.print_note(f"{error}\n{hint}", "yellow")
+
+
+def _read_input(conversation: Conversation, reader: InputReader) -> Answer | str:
+    if conversation.pending:
+        return reader.read_answer(conversation.pending[0])
+    return reader.read_line()
+
+
+def _handle_input(conversation: Conversation, entered: Answer | str) -> None:
+    """Act on one answer, slash command or message."""
+    if isinstance(entered, Answer):
+        conversation.answer(conversation.pending[0], entered)
+    elif slash.is_command(entered):
+        slash.run_command(conversation, entered)
+    else:
+        conversation.run_turn(conversation.thread.stream(entered))

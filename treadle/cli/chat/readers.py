@@ -1,4 +1,4 @@
-"""Where a chat's lines come from: a person at a keyboard, or a pipe. Both raise EOFError at the end."""
+"""Reading a chat's messages and approvals, from a person at a keyboard or from a pipe."""
 
 import sys
 from collections.abc import Iterable
@@ -11,7 +11,7 @@ from prompt_toolkit.input.typeahead import clear_typeahead
 from prompt_toolkit.key_binding import KeyBindings
 from prompt_toolkit.output import create_output
 
-from treadle.cli import answers, output, terminal
+from treadle.cli import answers, output
 from treadle.cli.display.calls import show_pending
 from treadle.cli.escaping import as_json
 from treadle.errors import InvalidAnswerError
@@ -24,33 +24,45 @@ _EDIT = {"e", "edit", "改", "修改"}
 
 @dataclass(frozen=True)
 class Answer:
+    """The user's answer to a pending call, as opposed to a message or a slash command."""
+
     value: Any
 
 
-class Reader(Protocol):
-    def line(self) -> str: ...
+class InputReader(Protocol):
+    """The source of a chat's input. Both methods raise EOFError when the input ends."""
 
-    def answer(self, call: Pending) -> Answer | str:
-        """Put a call to the user. A string is a line that they gave in place of an answer."""
+    def read_line(self) -> str:
+        """Return the next line that is not blank."""
+
+    def read_answer(self, call: Pending) -> Answer | str:
+        """Show a pending call, and read the answer. A string is a line that the user gave in place of one."""
 
 
-class Pipe:
-    def line(self) -> str:
+class PipeReader(InputReader):
+    """Reads piped input, in which each line is a message, a slash command, or a yes or no."""
+
+    def read_line(self) -> str:
         for line in sys.stdin:
             if line.strip():
                 return line.rstrip("\r\n")
         raise EOFError
 
-    def answer(self, call: Pending) -> Answer | str:
+    def read_answer(self, call: Pending) -> Answer | str:
         show_pending(output.console(sys.stdout), call)
-        output.say("Approve? [y/n]")
-        line = self.line()
-        if _word(line) in _YES:
+        output.print_line("Approve? [y/n]")
+        line = self.read_line()
+        choice = _normalize_choice(line)
+        if choice in _YES:
             return Answer(True)
-        return Answer(answers.rejection(call, "")) if _word(line) in _NO else line
+        if choice in _NO:
+            return Answer(answers.build_rejection(call, ""))
+        return line
 
 
-class Keyboard:
+class KeyboardReader(InputReader):
+    """Prompts a person at a terminal, with history and with completion of the given slash commands."""
+
     def __init__(self, commands: Iterable[str] = ()) -> None:
         keys = KeyBindings()
         keys.add("escape", "enter")(lambda event: event.current_buffer.insert_text("\n"))
@@ -63,45 +75,57 @@ class Keyboard:
             key_bindings=keys,
             output=screen,
         )
-        # Apart, so that answers stay out of the history of messages.
+        # Answers have their own session, so that they stay out of the history of messages.
         self._questions: PromptSession[str] = PromptSession(output=screen)
 
-    def line(self) -> str:
-        output.say()
+    def read_line(self) -> str:
+        output.print_line()
         while True:
             try:
-                if (line := self._messages.prompt()).strip():
+                line = self._messages.prompt()
+                if line.strip():
                     return line
             except KeyboardInterrupt:
                 if not self._messages.default_buffer.text:
-                    output.note("Ctrl-D or /exit leaves the chat.", "dim")
+                    output.print_note("Ctrl-D or /exit leaves the chat.", "dim")
 
-    def answer(self, call: Pending) -> Answer | str:
-        # What was typed before the call was shown cannot be an answer to it.
-        terminal.discard_typed()
-        clear_typeahead(self._questions.input)
-        show_pending(output.console(sys.stdout if sys.stdout.isatty() else sys.stderr), call)
+    def read_answer(self, call: Pending) -> Answer | str:
+        self._discard_typeahead()
+        screen = sys.stdout
+        if not screen.isatty():
+            screen = sys.stderr
+        show_pending(output.console(screen), call)
         while True:
             line = self._questions.prompt("Approve? [y]es, [n]o, [e]dit: ")
             if line.startswith("/"):
                 return line
-            if _word(line) in _YES:
+            choice = _normalize_choice(line)
+            if choice in _YES:
                 return Answer(True)
-            if _word(line) in _NO:
-                return Answer(answers.rejection(call, self._questions.prompt("Reason (optional): ").strip()))
-            if _word(line) in _EDIT:
+            if choice in _NO:
+                reason = self._questions.prompt("Reason (optional): ").strip()
+                return Answer(answers.build_rejection(call, reason))
+            if choice in _EDIT:
                 try:
-                    return Answer(answers.edit(call, self._edited(call)))
+                    return Answer(answers.parse_edit(call, self._prompt_for_edit(call)))
                 except InvalidAnswerError as error:
-                    output.complain(error)
+                    output.print_error(error)
             else:
-                output.note("Type y, n or e. Ctrl-C leaves the call waiting.", "dim")
+                output.print_note("Type y, n or e. Ctrl-C leaves the call waiting.", "dim")
 
-    def _edited(self, call: Pending) -> str:
+    def _discard_typeahead(self) -> None:
+        """Drop the keys pressed so far, since what was typed before a call was shown cannot be an answer to it."""
+        if sys.platform != "win32":
+            import termios
+
+            termios.tcflush(sys.stdin, termios.TCIFLUSH)
+        clear_typeahead(self._questions.input)
+
+    def _prompt_for_edit(self, call: Pending) -> str:
         if answers.is_question(call):
             return self._questions.prompt("Answer (JSON): ")
         return self._questions.prompt("Arguments (JSON): ", default=as_json(call.args))
 
 
-def _word(line: str) -> str:
+def _normalize_choice(line: str) -> str:
     return line.strip().rstrip(".!。！").casefold()

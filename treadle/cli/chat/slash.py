@@ -1,14 +1,16 @@
-"""The slash commands."""
+"""The chat's slash commands, such as /help and /tool."""
 
+import json
 import re
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
+from typing import Any
 
 from treadle import loops
 from treadle.cli import output
-from treadle.cli.chat import arguments, tour
 from treadle.cli.chat.conversation import Conversation
+from treadle.cli.chat.tour import run_tour
 from treadle.cli.display.transcript import show_threads
 from treadle.cli.display.turn import Events
 from treadle.cli.escaping import as_json
@@ -17,96 +19,174 @@ from treadle.events import End
 from treadle.store import preferences
 from treadle.tools.policy import policy_of
 
+_COMMAND_LINE = re.compile(r"/[a-zA-Z]+(?:\s+.*)?", re.DOTALL)
+
+# One key=value pair. shlex would split `expression=15 * 8`, and take the quotes out of `items=["a"]`.
+_PAIR = re.compile(r"""([\w-]+)=(?:"([^"]*)"|'([^']*)'|(.*?))(?:\s+(?=[\w-]+=)|$)""", re.DOTALL)
+
 
 @dataclass(frozen=True)
-class _Command:
+class _SlashCommand:
+    """One command. `usage` names its argument if it takes one, and `run` receives the text after the name."""
+
     names: tuple[str, ...]
-    takes: str
+    usage: str
     help: str
     run: Callable[[Conversation, str], None]
 
 
-def names() -> list[str]:
+def command_names() -> list[str]:
+    """Return the name of every command, aliases included."""
     return [name for command in _COMMANDS for name in command.names]
 
 
-def obey(conversation: Conversation, line: str) -> bool:
-    """Run the line if it is a command. One that begins with a path, such as /etc/hosts, is not."""
-    if not (found := re.fullmatch(r"(/[a-zA-Z]+)(?:\s+(.*))?", line.strip(), re.DOTALL)):
-        return False
-    name, rest = found[1].lower(), found[2] or ""
-    command = next((command for command in _COMMANDS if name in command.names), None)
-    if command is None:
-        raise InvalidInputError(f"There is no command {name}. /help lists them.")
-    if bool(rest) != bool(command.takes):
-        raise InvalidInputError(f"Write it as: {name} {command.takes}".rstrip())
-    command.run(conversation, rest)
-    return True
+def is_command(line: str) -> bool:
+    """Return whether the line has the form of a command. One that begins with a path, such as /etc/hosts, does not."""
+    return _COMMAND_LINE.fullmatch(line.strip()) is not None
 
 
-def _help(conversation: Conversation, _: str) -> None:
-    output.table(["COMMAND", "WHAT IT DOES"], [(f"{', '.join(c.names)} {c.takes}", c.help) for c in _COMMANDS])
+def run_command(conversation: Conversation, line: str) -> None:
+    """Run a line for which `is_command` is true."""
+    name, argument = _split_first_word(line.strip())
+    name = name.lower()
+    command = _find_command(name)
+    if bool(argument) != bool(command.usage):
+        raise InvalidInputError(f"Write it as: {name} {command.usage}".rstrip())
+    command.run(conversation, argument)
 
 
-def _threads(conversation: Conversation, _: str) -> None:
+def parse_tool_arguments(text: str, schemas: dict[str, Any]) -> dict[str, Any]:
+    """Parse a tool's arguments as a person types them: a JSON object, or key=value pairs.
+
+    `schemas` has each parameter's JSON Schema, which decides whether `order=42` is a string or a number.
+    """
+    if text.startswith("{"):
+        try:
+            return dict(json.loads(text))
+        except (ValueError, RecursionError) as error:
+            raise InvalidInputError(f"The arguments are not valid JSON: {error}.") from None
+    if text and not _PAIR.match(text):
+        raise InvalidInputError('Write the arguments as key=value pairs, or as a JSON object: {"key": "value"}.')
+    arguments = {}
+    for key, double_quoted, single_quoted, unquoted in _PAIR.findall(text):
+        value = double_quoted or single_quoted or unquoted
+        arguments[key] = _parse_value(value, schemas.get(key, {}))
+    return arguments
+
+
+def _parse_value(text: str, schema: dict[str, Any]) -> Any:
+    alternatives = schema.get("anyOf", [schema])
+    if any(alternative.get("type") == "string" for alternative in alternatives):
+        return text
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+
+
+def _split_first_word(text: str) -> tuple[str, str]:
+    parts = text.split(maxsplit=1)
+    if len(parts) == 1:
+        return parts[0], ""
+    return parts[0], parts[1]
+
+
+def _find_command(name: str) -> _SlashCommand:
+    for command in _COMMANDS:
+        if name in command.names:
+            return command
+    raise InvalidInputError(f"There is no command {name}. /help lists them.")
+
+
+def _show_help(conversation: Conversation, _: str) -> None:
+    rows = []
+    for command in _COMMANDS:
+        names = ", ".join(command.names)
+        rows.append((f"{names} {command.usage}", command.help))
+    output.print_table(["COMMAND", "WHAT IT DOES"], rows)
+
+
+def _list_threads(conversation: Conversation, _: str) -> None:
     user = conversation.thread.context.user_id
     show_threads(conversation.agent.threads(user, limit=None), user)
-    output.say(f"You are in {conversation.thread.id}.", "dim")
+    output.print_line(f"You are in {conversation.thread.id}.", "dim")
 
 
-def _tools(conversation: Conversation, _: str) -> None:
+def _start_thread(conversation: Conversation, _: str) -> None:
+    conversation.switch_thread(None)
+
+
+def _list_tools(conversation: Conversation, _: str) -> None:
     rows = []
     for tool in conversation.agent.tools(conversation.thread.context):
-        summary = " ".join(tool.description.strip().split("\n\n")[0].split())
-        asks = (
-            " Asks first." if policy_of(tool).approval is True else " May ask first." * bool(policy_of(tool).approval)
-        )
-        rows.append((f"{tool.name}({', '.join(tool.args)})", summary + asks))
-    output.table(["TOOL", "WHAT IT DOES"], rows, empty="There are no tools that you may use.")
+        first_paragraph = tool.description.strip().split("\n\n")[0]
+        summary = " ".join(first_paragraph.split())
+        approval = policy_of(tool).approval
+        if approval is True:
+            summary += " Asks first."
+        elif approval:
+            summary += " May ask first."
+        parameters = ", ".join(tool.args)
+        rows.append((f"{tool.name}({parameters})", summary))
+    output.print_table(["TOOL", "WHAT IT DOES"], rows, empty="There are no tools that you may use.")
 
 
-def _preferences(conversation: Conversation, _: str) -> None:
-    saved = loops.call(preferences.read(conversation.agent.store(conversation.thread.context.user_id)))
-    rows = [(key, value if isinstance(value, str) else as_json(value)) for key, value in saved.items()]
-    output.table(["KEY", "VALUE"], rows, empty="No preferences are saved.")
+def _list_preferences(conversation: Conversation, _: str) -> None:
+    store = conversation.agent.store(conversation.thread.context.user_id)
+    rows = []
+    for key, value in loops.call(preferences.read(store)).items():
+        if isinstance(value, str):
+            rows.append((key, value))
+        else:
+            rows.append((key, as_json(value)))
+    output.print_table(["KEY", "VALUE"], rows, empty="No preferences are saved.")
 
 
-def _tool(conversation: Conversation, rest: str) -> None:
-    name, *written = rest.split(maxsplit=1)
-    tool = next((tool for tool in conversation.agent.tools(conversation.thread.context) if tool.name == name), None)
-    # An unknown name goes on to the agent, whose middleware may supply it, and which words the refusal.
-    args = arguments.parse("".join(written), tool.args if tool else {})
-    conversation.play(conversation.thread.stream_call(name, args), brief=False)
+def _run_tool(conversation: Conversation, argument: str) -> None:
+    name, typed_arguments = _split_first_word(argument)
+    # An unknown name still goes to the agent: its middleware may supply the tool, and otherwise it words the refusal.
+    schemas = {}
+    for tool in conversation.agent.tools(conversation.thread.context):
+        if tool.name == name:
+            schemas = tool.args
+            break
+    args = parse_tool_arguments(typed_arguments, schemas)
+    conversation.run_turn(conversation.thread.stream_call(name, args), brief=False)
 
 
-def _retry(conversation: Conversation, _: str) -> None:
-    heard = False
+def _retry_turn(conversation: Conversation, _: str) -> None:
+    anything_happened = False
 
-    def noting(events: Events) -> Events:
-        nonlocal heard
+    def note_activity(events: Events) -> Events:
+        nonlocal anything_happened
         with closing(events):
             for event in events:
-                heard |= not isinstance(event, End)
+                if not isinstance(event, End):
+                    anything_happened = True
                 yield event
 
-    conversation.play(noting(conversation.thread.stream_resume()))
-    if not (heard or conversation.pending):
-        output.say("There is nothing to retry: the last turn was finished.", "dim")
+    conversation.run_turn(note_activity(conversation.thread.stream_resume()))
+    if not anything_happened and not conversation.pending:
+        output.print_line("There is nothing to retry: the last turn was finished.", "dim")
 
 
-def _exit(conversation: Conversation, _: str) -> None:
+def _run_demo(conversation: Conversation, _: str) -> None:
+    run_tour(conversation.thread.context.timezone)
+
+
+def _exit_chat(conversation: Conversation, _: str) -> None:
     raise EOFError
 
 
 _COMMANDS = (
-    _Command(("/help",), "", "Show this list.", _help),
-    _Command(("/threads",), "", "List your threads.", _threads),
-    _Command(("/thread",), "ID", "Switch to a thread, or begin one with that id.", Conversation.enter),
-    _Command(("/new",), "", "Begin a new thread.", lambda conversation, _: conversation.enter(None)),
-    _Command(("/tools",), "", "List the tools that you may use.", _tools),
-    _Command(("/tool",), "NAME [ARGS]", "Call a tool with no model. ARGS is JSON, or key=value pairs.", _tool),
-    _Command(("/preferences", "/prefs"), "", "Show your saved preferences.", _preferences),
-    _Command(("/retry",), "", "Go on with a turn that failed or was stopped.", _retry),
-    _Command(("/demo",), "", "Play a scripted tour.", lambda chat, _: tour.play(chat.thread.context.timezone)),
-    _Command(("/exit", "/quit"), "", "Leave the chat.", _exit),
+    _SlashCommand(("/help",), "", "Show this list.", _show_help),
+    _SlashCommand(("/threads",), "", "List your threads.", _list_threads),
+    _SlashCommand(("/thread",), "ID", "Switch to a thread, or begin one with that id.", Conversation.switch_thread),
+    _SlashCommand(("/new",), "", "Begin a new thread.", _start_thread),
+    _SlashCommand(("/tools",), "", "List the tools that you may use.", _list_tools),
+    _SlashCommand(("/tool",), "NAME [ARGS]", "Call a tool with no model. ARGS is JSON, or key=value pairs.", _run_tool),
+    _SlashCommand(("/preferences", "/prefs"), "", "Show your saved preferences.", _list_preferences),
+    _SlashCommand(("/retry",), "", "Go on with a turn that failed or was stopped.", _retry_turn),
+    _SlashCommand(("/demo",), "", "Play a scripted tour.", _run_demo),
+    _SlashCommand(("/exit", "/quit"), "", "Leave the chat.", _exit_chat),
 )

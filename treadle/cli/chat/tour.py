@@ -1,4 +1,4 @@
-"""A tour in which the tools and the database are real, and the model is a script."""
+"""The tour behind `treadle demo`, in which the tools and the database are real and the model is a script."""
 
 import sys
 import time
@@ -14,7 +14,7 @@ from treadle import loops
 from treadle.agent import Agent
 from treadle.cli import output
 from treadle.cli.chat.conversation import Conversation
-from treadle.cli.chat.readers import Answer, Keyboard
+from treadle.cli.chat.readers import Answer, KeyboardReader
 from treadle.cli.display.calls import show_pending
 from treadle.cli.storage import open_database
 from treadle.errors import NotFoundError
@@ -24,47 +24,64 @@ from treadle.testing import ScriptedModel, Step, call
 from treadle.tools import builtin_tools
 from treadle.tools.policy import tool
 
-# Part of every stored message, so that even what a killed tour leaves behind cannot pass for a model's.
+# Every stored message has this label, so that what a killed tour leaves behind cannot be taken for a model's words.
 _LABEL = "[scripted]"
 
 
-def play(timezone: str) -> None:
-    watched = sys.stdout.isatty()
-    keyboard = Keyboard() if watched and sys.stdin.isatty() else None
+def run_tour(timezone: str) -> None:
+    """Run every scene as a temporary user, and erase that user afterwards."""
+    keyboard = None
+    model_pace = 0.0
+    tool_pause = 0.0
+    if sys.stdout.isatty():
+        # Someone is watching, so the tour runs slowly enough to follow.
+        model_pace = 0.03
+        tool_pause = 0.3
+        if sys.stdin.isatty():
+            keyboard = KeyboardReader()
+
     scenes = _scenes()
-    model = ScriptedModel([step for steps in scenes.values() for step in steps], pace=0.03 if watched else 0)
-    tools = [*builtin_tools(), *_props(pause=0.3 if watched else 0)]
+    script = [step for steps in scenes.values() for step in steps]
+    model = ScriptedModel(script, pace=model_pace)
+    tools = [*builtin_tools(), *_demo_tools(tool_pause)]
     user = f"scripted-demo-{uuid4().hex[:12]}"
 
-    output.say("A scripted tour: no model is asked. The replies are canned; the tools are real.", "bold yellow")
+    output.print_line("A scripted tour: no model is asked. The replies are canned; the tools are real.", "bold yellow")
     with open_database() as database:
         try:
             with Agent(tools, model=model) as agent:
-                for words in scenes:
-                    # A thread each, which shows that a preference outlives its thread.
-                    _act(Conversation(agent, agent.thread(user=user, timezone=timezone)), words, keyboard)
+                for message in scenes:
+                    # Each scene has its own thread, which shows that a preference outlives its thread.
+                    thread = agent.thread(user=user, timezone=timezone)
+                    _run_scene(Conversation(agent, thread), message, keyboard)
         finally:
             with suppress(NotFoundError):
                 loops.call(users.erase(database, user))
-    output.say("\nThat was the scripted tour. Nothing of it is kept.", "bold yellow")
+    output.print_line("\nThat was the scripted tour. Nothing of it is kept.", "bold yellow")
 
 
-def _act(conversation: Conversation, words: str, keyboard: Keyboard | None) -> None:
-    output.say(f"\n{_LABEL} > {words}", "bold cyan")
-    conversation.play(conversation.thread.stream(f"{_LABEL} {words}"))
+def _run_scene(conversation: Conversation, message: str, keyboard: KeyboardReader | None) -> None:
+    """Send one message, and answer its approvals. With no keyboard, every call is approved."""
+    output.print_line(f"\n{_LABEL} > {message}", "bold cyan")
+    conversation.run_turn(conversation.thread.stream(f"{_LABEL} {message}"))
     while conversation.pending:
         waiting = conversation.pending[0]
+        answer: Answer | str
         if keyboard is None:
             show_pending(output.console(sys.stdout), waiting)
-            output.say(f"{_LABEL} Approve? y", "bold cyan")
-        given = keyboard.answer(waiting) if keyboard else Answer(True)
-        if not isinstance(given, Answer):
-            output.note("Commands wait until the tour is over. Ctrl-C ends it.", "dim")
-            continue
-        conversation.answer(waiting, given)
+            output.print_line(f"{_LABEL} Approve? y", "bold cyan")
+            answer = Answer(True)
+        else:
+            answer = keyboard.read_answer(waiting)
+
+        if isinstance(answer, Answer):
+            conversation.answer(waiting, answer)
+        else:
+            output.print_note("Commands wait until the tour is over. Ctrl-C ends it.", "dim")
 
 
 def _scenes() -> dict[str, list[Step]]:
+    """Return each message that the user sends, with the model's scripted steps for it."""
     return {
         "现在几点？然后帮我计算 15 * 8": [
             call("get_current_time"),
@@ -82,11 +99,16 @@ def _scenes() -> dict[str, list[Step]]:
 
 
 def _reply(template: str) -> Callable[[Sequence[BaseMessage]], str]:
-    """A reply that quotes what the scene's tools really returned."""
-    return lambda messages: f"{_LABEL} " + template.format(*(m.text for m in messages if m.type == "tool"))
+    """Return a step that fills the template with what the scene's tools really returned."""
+
+    def fill_template(messages: Sequence[BaseMessage]) -> str:
+        results = [message.text for message in messages if message.type == "tool"]
+        return f"{_LABEL} {template.format(*results)}"
+
+    return fill_template
 
 
-def _props(pause: float) -> list[BaseTool]:
+def _demo_tools(pause: float) -> list[BaseTool]:
     @tool
     def check_invoices(count: int, runtime: ToolRuntime[Context]) -> str:
         """Check some make-believe invoices."""

@@ -1,15 +1,18 @@
-"""`treadle audit`."""
+"""`treadle audit`, which lists recorded tool calls and settles those whose outcome is unknown."""
 
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from treadle.cli import escaping, output
 from treadle.cli.options import JsonOption, user_or_default
 
+if TYPE_CHECKING:
+    from treadle.store.audit import Entry
+
 app = typer.Typer(name="audit")
 
-# The store's own, spelled again since importing the store would slow --help.
+# This repeats the store's `Outcome`, since importing the store would slow --help.
 Outcome = Literal["running", "succeeded", "failed", "unknown", "rejected", "declined", "expired"]
 
 _HEADINGS = ["KEY", "STARTED", "USER", "THREAD", "TOOL", "APPROVER", "OUTCOME", "ARGUMENTS", "NOTE"]
@@ -36,23 +39,10 @@ def _audit(
     if as_json:
         output.write_json([entry.to_dict() for entry in found[:limit]])
     else:
-        rows = [
-            (
-                entry.key,
-                output.local_time(entry.started_at),
-                entry.user_id,
-                entry.thread_id,
-                entry.tool,
-                entry.approver,
-                entry.outcome,
-                escaping.as_json(entry.args),
-                f"(settled by {entry.settled_by}) {entry.note}" if entry.settled_by else entry.note,
-            )
-            for entry in found[:limit]
-        ]
-        output.table(_HEADINGS, rows, empty="The audit has no such calls.")
+        rows = [_table_row(entry) for entry in found[:limit]]
+        output.print_table(_HEADINGS, rows, empty="The audit has no such calls.")
     if len(found) > limit:
-        output.note("There are older calls. Raise --limit to see them.", "dim")
+        output.print_note("There are older calls. Raise --limit to see them.", "dim")
 
 
 @app.command()
@@ -68,4 +58,21 @@ def settle(
 
     with open_database() as database:
         entry = loops.call(audit.settle(database, key, outcome, by=user_or_default(None), note=note))
-    output.say(f"Settled {entry.tool} {entry.key} as {entry.outcome}.")
+    output.print_line(f"Settled {entry.tool} {entry.key} as {entry.outcome}.")
+
+
+def _table_row(entry: "Entry") -> list[object]:
+    note = entry.note
+    if entry.settled_by:
+        note = f"(settled by {entry.settled_by}) {note}"
+    return [
+        entry.key,
+        output.local_time(entry.started_at),
+        entry.user_id,
+        entry.thread_id,
+        entry.tool,
+        entry.approver,
+        entry.outcome,
+        escaping.as_json(entry.args),
+        note,
+    ]

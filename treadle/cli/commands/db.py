@@ -1,4 +1,4 @@
-"""`treadle db`."""
+"""`treadle db`, which shows, migrates and stops the database."""
 
 import typer
 
@@ -25,19 +25,19 @@ def status() -> None:
     settings = Settings()
     if settings.database_url:
         given = settings.database_url.get_secret_value()
-        output.fields({"Server": "from TREADLE_DATABASE_URL", "URL": public_url(given)})
-        output.fields({"Status": f"running, PostgreSQL {loops.call(server_version(given))}"})
+        output.print_fields({"Server": "from TREADLE_DATABASE_URL", "URL": public_url(given)})
+        version = loops.call(server_version(given))
+        output.print_fields({"Status": f"running, PostgreSQL {version}"})
         return
+
     local = LocalPostgres(settings.home).status()
-    state = f"{'running' if local.running else 'stopped'}, PostgreSQL {local.version}"
-    output.fields(
-        {
-            "Server": "private",
-            "URL": local.url,
-            "Data": str(local.data),
-            "Status": state if local.version else "not running; it is created on first use",
-        }
-    )
+    if not local.version:
+        state = "not running; it is created on first use"
+    elif local.running:
+        state = f"running, PostgreSQL {local.version}"
+    else:
+        state = f"stopped, PostgreSQL {local.version}"
+    output.print_fields({"Server": "private", "URL": local.url, "Data": str(local.data), "Status": state})
 
 
 @app.command()
@@ -63,8 +63,10 @@ def migrate() -> None:
     from treadle.cli.storage import open_database
 
     with open_database() as database:
-        loops.call(database.fetch("SELECT 1"))  # the first use migrates
-    output.say("".join(f"Applied {name}.\n" for name in database.migrated) + "The database is up to date.")
+        loops.call(database.fetch("SELECT 1"))  # The first query applies the migrations.
+    for name in database.migrated:
+        output.print_line(f"Applied {name}.")
+    output.print_line("The database is up to date.")
 
 
 @app.command()
@@ -75,6 +77,9 @@ def stop() -> None:
 
     settings = Settings()
     stopped = LocalPostgres(settings.home).stop()
-    output.say("Stopped the private PostgreSQL." if stopped else "The private PostgreSQL is not running.")
+    if stopped:
+        output.print_line("Stopped the private PostgreSQL.")
+    else:
+        output.print_line("The private PostgreSQL is not running.")
     if settings.database_url:
-        output.note("The server in TREADLE_DATABASE_URL is not Treadle's to stop.")
+        output.print_note("The server in TREADLE_DATABASE_URL is not Treadle's to stop.")

@@ -1,6 +1,12 @@
-"""`treadle doctor`."""
+"""`treadle doctor`, and its checks.
+
+A check returns what it found, or raises a TreadleError that names the remedy.
+"""
 
 import sys
+from collections.abc import Callable
+from contextlib import aclosing
+from typing import TYPE_CHECKING, Any
 
 import typer
 from rich.text import Text
@@ -10,23 +16,119 @@ from treadle.cli.escaping import safe
 from treadle.errors import TreadleError
 from treadle.masking import without_secrets
 
-_STYLES = {"ok": "green", "FAIL": "bold red", "skip": "dim"}
+if TYPE_CHECKING:
+    from treadle.settings import Settings
+
+MODEL_SECONDS = 15.0
+
+_VERDICT_STYLES = {"ok": "green", "FAIL": "bold red", "skip": "dim"}
 
 
 def doctor() -> None:
     """Check the settings, the key, the model and the database."""
-    from treadle.cli.checks import CHECKS
-
-    console = output.console(sys.stdout)
-    width = max(map(len, CHECKS))
-    failures: dict[str, str] = {}
+    # Checks that fail with the same message have one cause, which only the first of them reports.
+    first_to_fail: dict[str, str] = {}
     for name, check in CHECKS.items():
         try:
-            verdict, finding = "ok", check()
+            finding = check()
         except (TreadleError, OSError) as error:
-            first = failures.setdefault(str(error), name)
-            verdict, finding = ("FAIL", str(error)) if first == name else ("skip", f"Mend the {first} first.")
-        line = Text.assemble((f"{verdict:6}", _STYLES[verdict]), f"{name:{width}}  {safe(without_secrets(finding))}")
-        output.show(console, line, hang=width + 8)
-    if failures:
+            message = str(error)
+            if message in first_to_fail:
+                _print_verdict("skip", name, f"Mend the {first_to_fail[message]} first.")
+            else:
+                first_to_fail[message] = name
+                _print_verdict("FAIL", name, message)
+        else:
+            _print_verdict("ok", name, finding)
+    if first_to_fail:
         raise typer.Exit(1)
+
+
+def _print_verdict(verdict: str, check_name: str, finding: str) -> None:
+    name_width = max(len(name) for name in CHECKS)
+    line = Text()
+    line.append(f"{verdict:6}", _VERDICT_STYLES[verdict])
+    line.append(f"{check_name:{name_width}}  ")
+    indent = len(line)
+    line.append(safe(without_secrets(finding)))
+    output.print_wrapped(output.console(sys.stdout), line, hanging_indent=indent)
+
+
+def _check_settings() -> str:
+    from treadle.settings import Limits, Settings
+    from treadle.tools.services import tools_off
+
+    settings = Settings()
+    Limits()
+    finding = f"Valid. TREADLE_HOME is {settings.home}"
+    for name, remedy in tools_off().items():
+        finding += f". {name} is off: {remedy}"
+    return finding
+
+
+def _check_key() -> str:
+    from treadle import loops
+
+    settings = _read_settings()
+    loops.call(_try_model(settings, send_request=False))
+    return f"Set for {settings.model}"
+
+
+def _check_model() -> str:
+    from treadle import loops
+    from treadle.cli import logs
+
+    settings = _read_settings()
+    with logs.in_file(settings):
+        loops.call(_try_model(settings, send_request=True))
+    return f"{settings.model} answers"
+
+
+def _check_database() -> str:
+    from treadle import loops
+    from treadle.cli.storage import open_database, public_url
+
+    settings = _read_settings()
+    with open_database(settings) as database:
+        [row] = loops.call(database.fetch("SHOW server_version"))
+    version = row["server_version"].split()[0]
+    place = "the private server"
+    if settings.database_url:
+        place = public_url(settings.database_url.get_secret_value())
+    return f"PostgreSQL {version} at {place}, with its tables up to date"
+
+
+def _read_settings() -> "Settings":
+    """Read every setting but the pool size. The first check reports a wrong one, which need not stop the others."""
+    from treadle.settings import Settings
+
+    return Settings(pool_size=1)
+
+
+async def _try_model(settings: "Settings", *, send_request: bool) -> None:
+    """Build the model's client, which needs its key, and optionally wait for the start of a reply."""
+    import asyncio
+
+    from treadle.graph.model import failures
+    from treadle.graph.model.providers import ModelSource
+
+    source = ModelSource(settings.model, settings)
+    model = await source.get()
+    try:
+        if send_request:
+            # The first chunk proves that the model answers, however long it would go on to think.
+            chunks: Any = model.astream("Reply with the one word OK.")
+            async with asyncio.timeout(MODEL_SECONDS), aclosing(chunks):
+                await anext(chunks)
+    except Exception as error:
+        raise failures.classify(error) from error
+    finally:
+        await source.close()
+
+
+CHECKS: dict[str, Callable[[], str]] = {
+    "settings": _check_settings,
+    "key": _check_key,
+    "model": _check_model,
+    "database": _check_database,
+}

@@ -1,4 +1,4 @@
-"""`treadle keys`."""
+"""`treadle keys`, which creates, lists and revokes API keys."""
 
 from typing import Annotated
 
@@ -43,9 +43,12 @@ def list_keys(
     if as_json:
         output.write_json(to_json(found))
         return
-    time = output.local_time
-    rows = [(k.id, k.user_id, time(k.created_at), time(k.revoked_at), ", ".join(k.permissions)) for k in found]
-    output.table(["ID", "USER", "CREATED", "REVOKED", "PERMISSIONS"], rows, empty="There are no keys yet.")
+    rows = []
+    for key in found:
+        created = output.local_time(key.created_at)
+        revoked = output.local_time(key.revoked_at)
+        rows.append((key.id, key.user_id, created, revoked, ", ".join(key.permissions)))
+    output.print_table(["ID", "USER", "CREATED", "REVOKED", "PERMISSIONS"], rows, empty="There are no keys yet.")
 
 
 @app.command()
@@ -57,4 +60,4 @@ def revoke(key: Annotated[str, typer.Argument(metavar="ID", help="The key's id, 
 
     with open_database() as database:
         revoked = loops.call(keys.revoke(database, key))
-    output.say(f"Revoked {revoked.id}, of {revoked.user_id}.")
+    output.print_line(f"Revoked {revoked.id}, of {revoked.user_id}.")

@@ -1,4 +1,4 @@
-"""`treadle knowledge`."""
+"""`treadle knowledge`, which manages the documents that the agent can search."""
 
 import sys
 from pathlib import Path
@@ -8,7 +8,7 @@ import typer
 
 from treadle.cli import output
 from treadle.cli.escaping import one_line
-from treadle.cli.options import JsonOption, pass_down
+from treadle.cli.options import JsonOption, pass_to_subcommand
 from treadle.errors import ConfigurationError, InvalidInputError, NotFoundError
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ _SKIPPED_NAMED = 5
 @app.callback(invoke_without_command=True)
 def _knowledge(context: typer.Context, user: OwnerOption = None, as_json: JsonOption = False) -> None:
     """Add, list and remove the documents that the agent can search."""
-    pass_down(context, user=user, as_json=as_json)
+    pass_to_subcommand(context, user=user, as_json=as_json)
     if context.invoked_subcommand is None:
         list_documents(user, as_json)
 
@@ -42,9 +42,12 @@ def add(
     from treadle.knowledge.reading import folders
     from treadle.state.context import Context
 
-    if not all(paths):  # an unset shell variable must not share the working folder
+    # An unset shell variable gives an empty path, which would otherwise share the whole working folder.
+    if not all(paths):
         raise InvalidInputError("A path is empty.")
-    owner = None if user is None else Context(user).user_id
+    owner = None
+    if user is not None:
+        owner = Context(user).user_id
     found = folders.find(map(Path, paths))
     _note_skipped(found.skipped)
     for unreadable in found.unreadable:
@@ -54,17 +57,21 @@ def add(
 
     added = []
     with open_database() as database:
-        loops.call(database.fetch("SELECT 1"))  # a fault here is no one file's
+        # Connect first, so that a database error is not reported as the failure of each file.
+        loops.call(database.fetch("SELECT 1"))
         with _progress() as progress:
             for path in progress.track(found.files):
                 try:
-                    added.append(loops.call(documents.add(database, str(path), folders.load(path), owner=owner)))
+                    content = folders.load(path)
+                    added.append(loops.call(documents.add(database, str(path), content, owner=owner)))
                 except (InvalidInputError, ConfigurationError, OSError) as error:
                     _note_failure(path, error)
-    passages = _count(sum(document.passages for document in added), "passage")
-    output.say(f"Added {_count(len(added), 'file')} ({passages}) for {owner or 'all users'}.")
-    if failed := len(found.files) - len(added) + len(found.unreadable):
-        raise InvalidInputError(f"{_count(failed, 'path')} could not be added.")
+    passages = output.format_count(sum(document.passages for document in added), "passage")
+    files = output.format_count(len(added), "file")
+    output.print_line(f"Added {files} ({passages}) for {owner or 'all users'}.")
+    failed = len(found.files) - len(added) + len(found.unreadable)
+    if failed:
+        raise InvalidInputError(f"{output.format_count(failed, 'path')} could not be added.")
 
 
 @app.command("list")
@@ -81,7 +88,7 @@ def list_documents(user: OwnerOption = None, as_json: JsonOption = False) -> Non
         output.write_json(to_json(found))
     else:
         rows = [(output.local_time(document.added_at), document.passages, document.source) for document in found]
-        output.table(["ADDED", "PASSAGES", "SOURCE"], rows, empty=f"There are no {_whose(user)}.")
+        output.print_table(["ADDED", "PASSAGES", "SOURCE"], rows, empty=f"There are no {_describe_documents(user)}.")
 
 
 @app.command()
@@ -98,12 +105,15 @@ def remove(
     with open_database() as database:
         sources = [document.source for document in loops.call(documents.of_owner(database, user))]
         matched = {name: sources_at(name, sources) for name in names}
-        doomed = sorted({source for found in matched.values() for source in found})
-        for source in doomed:
+        to_remove = sorted({source for found in matched.values() for source in found})
+        for source in to_remove:
             loops.call(documents.remove(database, source, owner=user))
-    output.say(f"Removed {_count(len(doomed), 'document')}.")
-    if unknown := [repr(name) for name, found in matched.items() if not found]:
-        raise NotFoundError(f"Not among the {_whose(user)}: {', '.join(unknown)}. See `treadle knowledge list`.")
+    output.print_line(f"Removed {output.format_count(len(to_remove), 'document')}.")
+    unknown = [repr(name) for name, found in matched.items() if not found]
+    if unknown:
+        raise NotFoundError(
+            f"Not among the {_describe_documents(user)}: {', '.join(unknown)}. See `treadle knowledge list`."
+        )
 
 
 def _progress() -> "Progress":
@@ -113,19 +123,22 @@ def _progress() -> "Progress":
 
 
 def _note_skipped(paths: list[Path]) -> None:
-    if paths:
-        names = ", ".join(one_line(path.name) for path in paths[:_SKIPPED_NAMED])
-        more = f" and {len(paths) - _SKIPPED_NAMED:,} more" if len(paths) > _SKIPPED_NAMED else ""
-        output.note(f"Skipped, as links or files of other types: {names}{more}.")
+    if not paths:
+        return
+    names = ", ".join(one_line(path.name) for path in paths[:_SKIPPED_NAMED])
+    if len(paths) > _SKIPPED_NAMED:
+        names += f" and {len(paths) - _SKIPPED_NAMED:,} more"
+    output.print_note(f"Skipped, as links or files of other types: {names}.")
 
 
 def _note_failure(path: Path | str, error: Exception) -> None:
-    output.note(one_line(f"{path}: {f'{error.strerror}.' if isinstance(error, OSError) else error}"), "red")
+    reason = str(error)
+    if isinstance(error, OSError):
+        reason = f"{error.strerror}."
+    output.print_note(one_line(f"{path}: {reason}"), "red")
 
 
-def _whose(user: str | None) -> str:
-    return "shared documents" if user is None else f"documents of {user}"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def _describe_documents(user: str | None) -> str:
+    if user is None:
+        return "shared documents"
+    return f"documents of {user}"

@@ -1,11 +1,11 @@
-"""`treadle threads`."""
+"""`treadle threads`, which lists, shows, exports and deletes a user's threads."""
 
 from typing import Annotated, Any
 
 import typer
 
 from treadle.cli import output
-from treadle.cli.options import JsonOption, UserOption, YesOption, confirm, pass_down, user_or_default
+from treadle.cli.options import JsonOption, UserOption, YesOption, confirm, pass_to_subcommand, user_or_default
 
 app = typer.Typer(name="threads")
 
@@ -15,7 +15,7 @@ IdArgument = Annotated[str, typer.Argument(metavar="ID", help="The thread's id."
 @app.callback(invoke_without_command=True)
 def _threads(context: typer.Context, user: UserOption = None, as_json: JsonOption = False) -> None:
     """List, show, export and delete a user's threads."""
-    pass_down(context, user=user, as_json=as_json)
+    pass_to_subcommand(context, user=user, as_json=as_json)
     if context.invoked_subcommand is None:
         list_threads(user, as_json)
 
@@ -45,7 +45,7 @@ def show(thread_id: IdArgument, user: UserOption = None, as_json: JsonOption = F
 
     from treadle.cli.display.transcript import show_messages
 
-    messages = _exported(thread_id, user)["messages"]
+    messages = _export_thread(thread_id, user)["messages"]
     if as_json:
         output.write_json(messages)
     else:
@@ -55,7 +55,7 @@ def show(thread_id: IdArgument, user: UserOption = None, as_json: JsonOption = F
 @app.command()
 def export(thread_id: IdArgument, user: UserOption = None) -> None:
     """Print all that is stored of a thread, as JSON."""
-    output.write_json(_exported(thread_id, user))
+    output.write_json(_export_thread(thread_id, user))
 
 
 @app.command()
@@ -72,10 +72,10 @@ def delete(thread_id: IdArgument, user: UserOption = None, yes: YesOption = Fals
         if not yes:
             confirm(f"Delete thread {thread.id} ({thread.title or 'no title'})?")
         loops.call(threads.delete(database, [thread.id], user))
-    output.say(f"Deleted thread {thread.id}.")
+    output.print_line(f"Deleted thread {thread.id}.")
 
 
-def _exported(thread_id: str, user: str | None) -> dict[str, Any]:
+def _export_thread(thread_id: str, user: str | None) -> dict[str, Any]:
     from treadle import loops
     from treadle.cli.storage import open_database
     from treadle.state.values import check_id

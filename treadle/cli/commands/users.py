@@ -1,4 +1,4 @@
-"""`treadle users`."""
+"""`treadle users`, which lists users, and exports or erases one user's data."""
 
 import sys
 from typing import Annotated
@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from treadle.cli import output
-from treadle.cli.options import JsonOption, YesOption, confirm, pass_down
+from treadle.cli.options import JsonOption, YesOption, confirm, pass_to_subcommand
 from treadle.errors import InvalidInputError
 
 app = typer.Typer(name="users")
@@ -17,7 +17,7 @@ UserArgument = Annotated[str, typer.Argument(metavar="USER", help="The user's id
 @app.callback(invoke_without_command=True)
 def _users(context: typer.Context, as_json: JsonOption = False) -> None:
     """List users; export or erase all that is stored of one."""
-    pass_down(context, as_json=as_json)
+    pass_to_subcommand(context, as_json=as_json)
     if context.invoked_subcommand is None:
         list_users(as_json)
 
@@ -36,7 +36,7 @@ def list_users(as_json: JsonOption = False) -> None:
         output.write_json(to_json(found))
     else:
         rows = [(user.id, user.threads, user.tokens, output.local_time(user.last_seen)) for user in found]
-        output.table(["USER", "THREADS", "TOKENS", "LAST SEEN"], rows, empty="There are no users yet.")
+        output.print_table(["USER", "THREADS", "TOKENS", "LAST SEEN"], rows, empty="There are no users yet.")
 
 
 @app.command()
@@ -64,4 +64,4 @@ def erase(user: UserArgument, yes: YesOption = False) -> None:
 
     with open_database() as database:
         loops.call(users.erase(database, user))
-    output.say(f"Erased {user}.")
+    output.print_line(f"Erased {user}.")

@@ -1,7 +1,7 @@
-"""How a tool call looks: begun, pending, and ended."""
+"""Formatting a tool call: when it starts, while it waits for approval, and when it ends."""
 
 import textwrap
-from typing import Any
+from typing import Any, NamedTuple
 
 from langchain_core.messages import ToolMessage
 from rich.console import Console
@@ -13,55 +13,97 @@ from treadle.state.turn import Pending
 _BRIEF_LINES = 6
 _BRIEF_CHARS = 600
 
-_SUCCEEDED = ("✓", "", "green")
-_FAILED = ("✗", "failed", "red")
-_OUTCOMES = {
-    "unknown": ("?", "outcome unknown", "bold yellow"),
-    "rejected": ("–", "rejected", "dim"),
-    "declined": ("–", "declined", "dim"),
-    "expired": ("–", "expired", "dim"),
+
+class _OutcomeLook(NamedTuple):
+    """How an outcome is shown: a mark before the call, a label after it, and the style of both."""
+
+    mark: str
+    label: str
+    style: str
+
+
+_SUCCEEDED = _OutcomeLook("✓", "", "green")
+_FAILED = _OutcomeLook("✗", "failed", "red")
+_OTHER_OUTCOMES = {
+    "unknown": _OutcomeLook("?", "outcome unknown", "bold yellow"),
+    "rejected": _OutcomeLook("–", "rejected", "dim"),
+    "declined": _OutcomeLook("–", "declined", "dim"),
+    "expired": _OutcomeLook("–", "expired", "dim"),
 }
 
 
-def heading(name: str, args: dict[str, Any] | None, *, brief: bool = False) -> Text:
-    shown = as_json(args) if args else ""
-    return Text.assemble((one_line(name), "bold"), (f" {_shortened(shown) if brief else shown}".rstrip(), "dim"))
+def format_heading(name: str, args: dict[str, Any] | None, *, brief: bool = False) -> Text:
+    """Format a call's name and arguments. With `brief`, long arguments are shortened."""
+    arguments = ""
+    if args:
+        arguments = as_json(args)
+    if brief:
+        arguments = _shorten(arguments)
+    return Text.assemble((one_line(name), "bold"), (f" {arguments}".rstrip(), "dim"))
 
 
-def begun(name: str, args: dict[str, Any]) -> Text:
-    return Text.assemble(("→ ", "cyan"), heading(name, args))
+def format_start(name: str, args: dict[str, Any]) -> Text:
+    """Format a call that has started."""
+    return Text.assemble(("→ ", "cyan"), format_heading(name, args))
 
 
-def ended(message: ToolMessage, args: dict[str, Any] | None = None, *, brief: bool = False) -> Text:
-    usual = _FAILED if message.status == "error" else _SUCCEEDED
-    mark, word, style = _OUTCOMES.get(str(message.response_metadata.get("outcome")), usual)
-    edited = message.response_metadata.get("edited_args")
-    line = Text.assemble((f"{mark} ", style), heading(message.name or "tool", edited or args, brief=brief))
-    if words := ", ".join(filter(None, ["" if edited is None else "edited", word])):
-        line.append(f" ({words})", style)
-    if result := safe(str(message.text)).rstrip():
-        line.append("\n" + textwrap.indent(_shortened(result) if brief else result, "  "))
+def format_result(message: ToolMessage, args: dict[str, Any] | None = None, *, brief: bool = False) -> Text:
+    """Format a call that has ended, with its result below it. With `brief`, long parts are shortened."""
+    look = _outcome_look(message)
+    edited_args = message.response_metadata.get("edited_args")
+    heading = format_heading(message.name or "tool", edited_args or args, brief=brief)
+    line = Text.assemble((f"{look.mark} ", look.style), heading)
+
+    labels = []
+    if edited_args is not None:
+        labels.append("edited")
+    if look.label:
+        labels.append(look.label)
+    if labels:
+        line.append(f" ({', '.join(labels)})", look.style)
+
+    result = safe(str(message.text)).rstrip()
+    if brief:
+        result = _shorten(result)
+    if result:
+        line.append("\n" + textwrap.indent(result, "  "))
     return line
 
 
-def cut_off(name: str, *, effect: bool) -> Text:
+def format_stopped(name: str, *, effect: bool) -> Text:
+    """Format a call that was still running when its turn was stopped or failed."""
     if effect:
         return Text(f"? {one_line(name)} (outcome unknown)\n  It may have taken effect: see `treadle audit`.", "yellow")
     return Text(f"– {one_line(name)} (stopped)", "dim")
 
 
 def show_pending(console: Console, call: Pending) -> None:
-    """All that the call would do: never shortened, and with nothing invisible in it."""
+    """Print a call that needs approval. The person must see all that it would do, so nothing is cut or invisible."""
     console.print(Text(f"Approval needed: {exact(one_line(call.name))}", "bold yellow"), soft_wrap=True)
-    for part, style in ((exact(call.description), ""), (as_json(call.args, indent=2), "bold")):
-        if part:
-            console.print(Text(textwrap.indent(part, "  "), style), soft_wrap=True)
+    if call.description:
+        description = textwrap.indent(exact(call.description), "  ")
+        console.print(Text(description), soft_wrap=True)
+    arguments = textwrap.indent(as_json(call.args, indent=2), "  ")
+    console.print(Text(arguments, "bold"), soft_wrap=True)
 
 
 def is_long(text: str) -> bool:
-    return _shortened(text) != text
+    """Return whether `brief` would shorten the text."""
+    return _shorten(text) != text
 
 
-def _shortened(text: str) -> str:
-    kept = "\n".join(text[:_BRIEF_CHARS].split("\n")[:_BRIEF_LINES])
-    return text if kept == text else f"{kept} … ({len(text) - len(kept):,} more characters)"
+def _outcome_look(message: ToolMessage) -> _OutcomeLook:
+    outcome = str(message.response_metadata.get("outcome"))
+    if outcome in _OTHER_OUTCOMES:
+        return _OTHER_OUTCOMES[outcome]
+    if message.status == "error":
+        return _FAILED
+    return _SUCCEEDED
+
+
+def _shorten(text: str) -> str:
+    lines = text[:_BRIEF_CHARS].split("\n")
+    kept = "\n".join(lines[:_BRIEF_LINES])
+    if kept == text:
+        return text
+    return f"{kept} … ({len(text) - len(kept):,} more characters)"

@@ -1,4 +1,4 @@
-"""Stored threads and messages."""
+"""Printing stored threads and their messages."""
 
 import sys
 from collections.abc import Sequence
@@ -13,11 +13,13 @@ from treadle.store.threads import ThreadInfo
 
 
 def show_threads(threads: Sequence[ThreadInfo], user: str) -> None:
+    """Print a table of a user's threads."""
     rows = [(thread.id, output.local_time(thread.updated_at), thread.title) for thread in threads]
-    output.table(["ID", "UPDATED", "TITLE"], rows, empty=f"{user} has no threads.")
+    output.print_table(["ID", "UPDATED", "TITLE"], rows, empty=f"{user} has no threads.")
 
 
 def show_answer(text: str) -> None:
+    """Print a reply: as rendered Markdown on a terminal, and as it was written in a pipe."""
     console = output.console(sys.stdout)
     if console.is_terminal:
         console.print(Prose(text))
@@ -26,24 +28,31 @@ def show_answer(text: str) -> None:
 
 
 def show_messages(messages: Sequence[BaseMessage]) -> None:
+    """Print a transcript, with its tool calls and their results."""
     console = output.console(sys.stdout)
     for message in messages:
         if isinstance(message, ToolMessage):
-            output.show(console, calls.ended(message))
+            output.print_wrapped(console, calls.format_result(message))
         elif isinstance(message, AIMessage):
             if message.text:
-                output.say(f"{_speaker(message)}:", "bold")
+                output.print_line(f"{_speaker(message)}:", "bold")
                 show_answer(message.text)
             for call in message.tool_calls:
-                output.show(console, calls.begun(call["name"], call["args"]))
+                output.print_wrapped(console, calls.format_start(call["name"], call["args"]))
         else:
             if message is not messages[0]:
-                output.say()
-            output.say("user:" if message.type == "human" else f"{message.type}:", "bold cyan")
+                output.print_line()
+            output.print_line(f"{_speaker(message)}:", "bold cyan")
             output.write(message.text)
 
 
-def _speaker(message: AIMessage) -> str:
+def _speaker(message: BaseMessage) -> str:
+    if message.type == "human":
+        return "user"
+    if not isinstance(message, AIMessage):
+        return message.type
     if origin(message) == "notice":
         return "treadle"
-    return "scripted" if message.response_metadata.get("model_name") == "scripted" else "assistant"
+    if message.response_metadata.get("model_name") == "scripted":
+        return "scripted"
+    return "assistant"

@@ -1,18 +1,19 @@
-"""Following a turn's events to its end."""
+"""Showing a turn as it happens, by passing each of its events to a view."""
 
 import logging
-from collections.abc import Collection, Generator
-from contextlib import closing
+import os
+import sys
+from collections.abc import Collection, Generator, Iterator
+from contextlib import closing, contextmanager
 
 from langchain_core.messages import ToolMessage
 from rich.console import Console
-from rich.text import Text as Line
+from rich.text import Text as RichText
 
 from treadle.agent import Agent
-from treadle.cli import logs, terminal
+from treadle.cli import logs
 from treadle.cli.display import calls
-from treadle.cli.display.live import LiveView
-from treadle.cli.display.plain import PlainView
+from treadle.cli.display.views import LiveView, PlainView, TurnView
 from treadle.cli.escaping import safe
 from treadle.errors import TreadleError
 from treadle.events import Call, End, Event, Progress, Reasoning, Result, Text
@@ -24,59 +25,106 @@ log = logging.getLogger("treadle.cli")
 
 Events = Generator[Event, None, None]
 
+_LOCAL_MODES = 3  # The index of `lflag` in the list that `termios.tcgetattr` returns.
 
-def effects_of(agent: Agent, context: Context) -> set[str]:
+
+def effect_names(agent: Agent, context: Context) -> set[str]:
+    """Return the names of the caller's tools that are marked as effects."""
     return {tool.name for tool in agent.tools(context) if policy_of(tool).effect}
 
 
-def watch(
-    events: Events, console: Console, effects: Collection[str], *, words: bool = True, brief: bool = True
+def show_turn(
+    events: Events, console: Console, effects: Collection[str], *, show_text: bool = True, brief: bool = True
 ) -> Turn:
-    """Show a turn as it happens. Ctrl-C cancels it, and is raised again.
+    """Show a turn as it happens, and return it. Ctrl-C cancels the turn, and is raised again.
 
     Args:
-        effects: The tools that may have changed something when they are cut off.
-        words: Whether to show what the model says, or the calls alone.
+        effects: The names of the tools that may have changed something if they are stopped midway.
+        show_text: Whether to show what the model says, or only the calls.
         brief: Whether a terminal may shorten a long result.
     """
-    running: dict[str, str] = {}
-    view = LiveView(console, brief=brief) if console.is_interactive else PlainView(console)
-    with closing(view), terminal.without_echo(console):
-        try:
-            with closing(events):
-                while not isinstance(event := _next(events), End):
-                    match event:
-                        case Text() if words:
-                            view.text(event.text)
-                        case Reasoning():
-                            view.reasoning(event.text)
-                        case Call():
-                            running[event.id] = event.name
-                            view.call(event)
-                        case Progress():
-                            view.progress(event)
-                        case Result():
-                            running.pop(event.id, None)
-                            view.result(event)
-                            if event.message.status == "error" and "reference " in event.message.text:
-                                view.print(Line(safe(f"  Any traceback is in {logs.path()}"), "dim"))
-                next(events, None)  # let the run end by itself, rather than be cancelled
-        except (KeyboardInterrupt, TreadleError):
-            for name in running.values():
-                view.print(calls.cut_off(name, effect=name in effects))
-            raise
-        turn = event.turn
-        ended_by_tool = bool(turn.messages) and isinstance(turn.messages[-1], ToolMessage)
-        if words and brief and console.is_interactive and ended_by_tool and calls.is_long(turn.text):
-            view.text(turn.text)  # that result is the answer, and was shortened
+    with closing(_open_view(console, brief=brief)) as view, _without_echo(console):
+        turn = _show_events(events, view, effects, show_text=show_text)
+        results_were_shortened = brief and console.is_interactive
+        if show_text and results_were_shortened and _ends_with_long_result(turn):
+            view.add_text(turn.text)  # That result is the turn's answer, so it is shown in full.
     return turn
 
 
-def _next(events: Events) -> Event:
+def _open_view(console: Console, *, brief: bool) -> TurnView:
+    if console.is_interactive:
+        return LiveView(console, brief=brief)
+    return PlainView(console)
+
+
+def _show_events(events: Events, view: TurnView, effects: Collection[str], *, show_text: bool) -> Turn:
+    running: dict[str, str] = {}  # The tool's name for each call id.
+    try:
+        with closing(events):
+            while True:
+                event = _next_event(events)
+                match event:
+                    case Text() if show_text:
+                        view.add_text(event.text)
+                    case Reasoning():
+                        view.add_reasoning(event.text)
+                    case Call():
+                        running[event.id] = event.name
+                        view.start_call(event)
+                    case Progress():
+                        view.update_call(event)
+                    case Result():
+                        running.pop(event.id, None)
+                        view.finish_call(event)
+                        if event.message.status == "error" and "reference " in event.message.text:
+                            view.print(RichText(safe(f"  Any traceback is in {logs.path()}"), "dim"))
+                    case End():
+                        next(events, None)  # Let the run end by itself, since closing the generator would cancel it.
+                        return event.turn
+    except (KeyboardInterrupt, TreadleError):
+        for name in running.values():
+            view.print(calls.format_stopped(name, effect=name in effects))
+        raise
+
+
+def _next_event(events: Events) -> Event:
+    """Return the next event. An unexpected error is logged and not shown, since its text may hold a secret."""
     try:
         return next(events)
     except TreadleError:
         raise
-    except Exception as error:  # from the user's middleware, say; its text may hold a secret
+    except Exception as error:  # For example, from the user's middleware.
         log.exception("The turn failed")
         raise TreadleError(f"The turn failed with {type(error).__name__}. The traceback is in {logs.path()}") from error
+
+
+def _ends_with_long_result(turn: Turn) -> bool:
+    if not turn.messages:
+        return False
+    return isinstance(turn.messages[-1], ToolMessage) and calls.is_long(turn.text)
+
+
+@contextmanager
+def _without_echo(console: Console) -> Iterator[None]:
+    """Turn off the terminal's echo. An echoed Enter moves the cursor, so the live view would leave a line behind."""
+    if sys.platform == "win32" or not console.is_interactive or not _is_foreground_job():
+        yield
+        return
+    import termios
+
+    original = termios.tcgetattr(sys.stdin)
+    silent = termios.tcgetattr(sys.stdin)
+    silent[_LOCAL_MODES] &= ~termios.ECHO
+    try:
+        termios.tcsetattr(sys.stdin, termios.TCSANOW, silent)
+        yield
+    finally:
+        termios.tcsetattr(sys.stdin, termios.TCSANOW, original)
+
+
+def _is_foreground_job() -> bool:
+    """Return whether this process owns the terminal. A background job that changes its modes is suspended."""
+    try:
+        return os.tcgetpgrp(sys.stdin.fileno()) == os.getpgrp()
+    except OSError:
+        return False
