@@ -3,7 +3,7 @@ from datetime import date
 import pytest
 from langchain_core.tools import ToolException
 
-from treadle.tools.weather.dates import read_day
+from treadle.tools.dates import parse_day
 
 FRIDAY = date(2026, 12, 25)
 SPELLINGS = {
@@ -24,7 +24,7 @@ SPELLINGS = {
 
 @pytest.mark.parametrize("day", SPELLINGS)
 def test_a_day_is_read_as_people_write_it(day):
-    read = {written: read_day(written, FRIDAY).isoformat() for written in SPELLINGS[day]}
+    read = {written: parse_day(written, FRIDAY).isoformat() for written in SPELLINGS[day]}
 
     assert read == dict.fromkeys(SPELLINGS[day], day)
 
@@ -35,4 +35,4 @@ def test_a_day_is_read_as_people_write_it(day):
 )
 def test_what_is_not_one_day_is_refused_with_the_remedy(written):
     with pytest.raises(ToolException, match=r"Write it as YYYY-MM-DD\. Today is 2026-12-25"):
-        read_day(written, FRIDAY)
+        parse_day(written, FRIDAY)

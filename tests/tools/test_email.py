@@ -5,6 +5,7 @@ import email
 import email.policy
 import os
 import signal
+import smtplib
 import ssl
 import subprocess
 import sys
@@ -21,8 +22,7 @@ from tests.standin import calls, script
 from tests.tools.calling import approved, outcome, result_of
 from treadle import Edit, loops
 from treadle.tools import send_email
-from treadle.tools.mail import smtp
-from treadle.tools.mail.message import compose
+from treadle.tools.mail import compose
 
 LETTER = {"to": ["li@example.com"], "subject": "订单 42 已发货", "body": "您好，\n.\n已从杭州发出。"}
 RESUME = """
@@ -237,8 +237,8 @@ def test_only_the_servers_word_settles_a_message(serve, thread_with, monkeypatch
         client.sock.settimeout(0.5 if expected == "unknown" else 60)
         return data(client, message)
 
-    data = smtp.smtplib.SMTP.data
-    monkeypatch.setattr(smtp.smtplib.SMTP, "data", impatient)
+    data = smtplib.SMTP.data
+    monkeypatch.setattr(smtplib.SMTP, "data", impatient)
     serve().answer = answer
 
     result = approved(thread_with(send_email), "send_email", LETTER)

@@ -18,7 +18,7 @@ from tests.tools.calling import approved, invoke, outcome, result_of
 from treadle import tool
 from treadle.errors import ConfigurationError
 from treadle.tools import amcp_tools, builtin_tools, mcp_tools
-from treadle.tools.mcp.names import rename_arguments, tool_names
+from treadle.tools.mcp_adapter import rename_arguments, tool_names
 
 STDIO = {"command": sys.executable, "args": [mcp_server.__file__], "env": {"NOTES_TOKEN": "t"}}
 SUM = {"a": 1, "b": 2}
@@ -193,7 +193,7 @@ def test_a_server_that_cannot_start_or_is_given_wrongly_is_named(listener):
 
 
 def test_the_missing_extra_is_named(monkeypatch):
-    monkeypatch.delitem(sys.modules, "treadle.tools.mcp.server", raising=False)
+    monkeypatch.delitem(sys.modules, "treadle.tools.mcp_adapter", raising=False)
     monkeypatch.setitem(sys.modules, "fastmcp", None)
 
     with pytest.raises(ConfigurationError, match=re.escape("treadle[mcp]")):

@@ -6,8 +6,8 @@ import pytest
 from treadle import Agent, Context
 from treadle.cli.commands.doctor import CHECKS
 from treadle.errors import ConfigurationError
-from treadle.tools import builtin_tools
-from treadle.tools.services import MailSettings, tools_off
+from treadle.tools import builtin_tools, tools_off
+from treadle.tools.mail import MailSettings
 
 MAIL = "TREADLE_SMTP_HOST=127.0.0.1\nTREADLE_SMTP_FROM=商店 <shop@example.com>\n"
 

@@ -8,7 +8,7 @@ from langchain_core.tools import ToolException
 
 from tests.tools.calling import invoke, result_of
 from treadle.tools import get_weather
-from treadle.tools.services import WeatherSettings
+from treadle.tools.weather import WeatherSettings
 
 FORECAST, ARCHIVE = "/forecast/v1/forecast", "/archive/v1/archive"
 
@@ -67,8 +67,8 @@ def test_an_unknown_place_is_not_replaced_by_another(city):
 def test_today_is_the_places_own(monkeypatch, city, hours):
     # At 10:30 UTC, one is already in tomorrow and the other still in yesterday.
     instant = datetime.now(UTC).replace(hour=10, minute=30)
-    clock = SimpleNamespace(datetime=SimpleNamespace(now=instant.astimezone))
-    monkeypatch.setattr("treadle.tools.weather.tool.datetime", clock)
+    clock = SimpleNamespace(now=instant.astimezone)
+    monkeypatch.setattr("treadle.tools.weather.datetime", clock)
 
     assert invoke(get_weather, city=city).artifact["date"] == f"{instant + timedelta(hours=hours):%Y-%m-%d}"
 

@@ -6,13 +6,12 @@ from treadle.tools.calculate import calculate
 from treadle.tools.clock import get_current_time
 from treadle.tools.conversation import count_messages, get_current_user, set_language
 from treadle.tools.knowledge import search_knowledge
-from treadle.tools.mail.tool import send_email
+from treadle.tools.mail import MailSettings, send_email
 from treadle.tools.mcp import amcp_tools, mcp_tools
 from treadle.tools.memory import forget, recall, remember
 from treadle.tools.preferences import forget_preference, get_preference, set_preference
-from treadle.tools.services import tools_off
-from treadle.tools.weather.tool import get_weather
-from treadle.tools.web.tool import search_web
+from treadle.tools.weather import WeatherSettings, get_weather
+from treadle.tools.web import SearchSettings, search_web
 
 __all__ = [
     "amcp_tools",
@@ -37,7 +36,7 @@ __all__ = [
 
 
 def builtin_tools() -> list[BaseTool]:
-    """The tools of an agent that is given none. One that needs settings is among them once it has them."""
+    """Return the tools that an agent has by default. A tool that needs settings is included once they are set."""
     tools = [
         get_current_time,
         calculate,
@@ -56,4 +55,15 @@ def builtin_tools() -> list[BaseTool]:
         get_current_user,
     ]
     off = tools_off()
-    return [each for each in tools if each.name not in off]
+    return [tool for tool in tools if tool.name not in off]
+
+
+def tools_off() -> dict[str, str]:
+    """Return what the operator must do for each built-in tool that is not set up. An invalid setting raises."""
+    services = {"get_weather": WeatherSettings(), "search_web": SearchSettings(), "send_email": MailSettings()}
+    remedies = {}
+    for name, settings in services.items():
+        remedy = settings.missing()
+        if remedy:
+            remedies[name] = remedy
+    return remedies

@@ -11,9 +11,8 @@ from langchain_core.tools import ToolException, tool
 from langgraph.prebuilt import ToolRuntime
 
 from treadle.state.context import Context
+from treadle.tools.dates import WEEKDAYS
 
-# strftime would follow the process's locale.
-_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 _OFFSET = re.compile(r"(?:utc|gmt)?\s*([-+])(0?\d|1[0-4])(?::?([0-5]\d))?")
 
 
@@ -25,33 +24,51 @@ def get_current_time(runtime: ToolRuntime[Context], timezone: str | None = None)
         timezone: An IANA name such as "Europe/Paris". Leave it out for the user's own time zone.
     """
     name = (timezone or "").strip()
-    zone = _find_zone(name) if name else ZoneInfo(runtime.context.timezone)
+    zone = _choose_zone(name, runtime)
     now = datetime.now(UTC).astimezone(zone)
     offset = f"{now:%z}"
-    return f"{now:%Y-%m-%d %H:%M:%S}, {_WEEKDAYS[now.weekday()]}, {zone} (UTC{offset[:3]}:{offset[3:]})"
+    weekday = WEEKDAYS[now.weekday()]  # strftime would follow the process's locale.
+    return f"{now:%Y-%m-%d %H:%M:%S}, {weekday}, {zone} (UTC{offset[:3]}:{offset[3:]})"
 
 
-def _find_zone(name: str) -> tzinfo:
+def _choose_zone(name: str, runtime: ToolRuntime[Context]) -> tzinfo:
+    """Return the zone for an offset or an IANA name in any case. An empty name means the user's own zone."""
+    if not name:
+        return ZoneInfo(runtime.context.timezone)
     key = name.lower().replace("−", "-")
-    if match := _OFFSET.fullmatch(key):
-        offset = timedelta(hours=int(match[2]), minutes=int(match[3] or 0))
-        return fixed_zone(-offset if match[1] == "-" else offset)
+    match = _OFFSET.fullmatch(key)
+    if match:
+        sign, hours, minutes = match.groups()
+        offset = timedelta(hours=int(hours), minutes=int(minutes or 0))
+        if sign == "-":
+            offset = -offset
+        return fixed_zone(offset)
     key = key.replace(" ", "_")
-    zones = _zones()
-    if key in zones:
-        return ZoneInfo(zones[key])
-    # By city alone: whole names are mostly region, and Asia/Beijing would resemble Asia/Beirut.
-    cities = {known.rpartition("/")[2]: zone for known, zone in zones.items() if "/" in known}
-    close = get_close_matches(key.rpartition("/")[2][:50], cities, n=1, cutoff=0.85)
-    hint = f" Did you mean {cities[close[0]]!r}?" if close else ""
+    if key in _zones():
+        return ZoneInfo(_zones()[key])
+
+    hint = ""
+    suggestion = _suggest_zone(key)
+    if suggestion:
+        hint = f" Did you mean {suggestion!r}?"
     raise ToolException(
         f"{name[:50]!r} is not a time zone.{hint} Use an IANA name such as 'Asia/Shanghai' or an offset "
         "such as 'UTC+8', or leave it out for the user's own."
     )
 
 
+def _suggest_zone(key: str) -> str | None:
+    """Return the zone with a similar city. Whole names are mostly region, so Asia/Beijing would match Asia/Beirut."""
+    zones_by_city = {known.rpartition("/")[2]: zone for known, zone in _zones().items() if "/" in known}
+    city = key.rpartition("/")[2][:50]
+    matches = get_close_matches(city, zones_by_city, n=1, cutoff=0.85)
+    if not matches:
+        return None
+    return zones_by_city[matches[0]]
+
+
 @cache
 def _zones() -> dict[str, str]:
-    """IANA names by their lower case. Sorted, so that hints are the same in every process."""
-    # Some systems list `localtime`, which is the server's zone and nobody's intent.
+    """Return the IANA names by their lower case. They are sorted, so that every process gives the same hints."""
+    # Some systems list `localtime`, which is the server's zone and never what a user means.
     return {name.lower(): name for name in sorted(available_timezones() - {"localtime"})}

@@ -35,7 +35,7 @@ def count_messages(runtime: ToolRuntime[Context, AgentState]) -> str:
 @tool
 def get_current_user(runtime: ToolRuntime[Context]) -> dict[str, Any]:
     """Say who the user is: their id, permissions and time zone."""
-    # Named one by one, since a subclass of Context may hold credentials.
+    # The fields are named one by one, since a subclass of Context may hold credentials.
     context = runtime.context
     return {
         "user_id": context.user_id,

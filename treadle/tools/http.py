@@ -1,4 +1,4 @@
-"""One request to a JSON service, bounded in time and size, with failures that the model can act on."""
+"""Requests to a JSON service, limited in time and size, with errors that tell the model what to do next."""
 
 import asyncio
 from collections.abc import Coroutine, Mapping
@@ -17,16 +17,18 @@ Reply = TypeVar("Reply", bound=BaseModel)
 SECONDS = 20.0
 MAX_BYTES = 2_000_000
 
-_LATER = "This is an outage, not an empty answer. Try once more, or tell the user."
+_OUTAGE_ADVICE = "This is an outage, not an empty answer. Try once more, or tell the user."
 
 
-class _Refusal(BaseModel):
+class _ErrorBody(BaseModel):
+    """The reason in an error reply, wherever the service puts it."""
+
     reason: str = Field(validation_alias=AliasChoices("reason", AliasPath("error", "message"), "error"))
 
 
 @dataclass(frozen=True)
 class Endpoint:
-    """Its errors name the service, and never its address or a header, which may hold a secret."""
+    """One URL of a JSON service. Its errors name the service but never the URL or a header, which may hold a secret."""
 
     service: str
     url: str = field(repr=False)
@@ -35,35 +37,41 @@ class Endpoint:
     """What the operator has to do about an HTTP status."""
 
     async def get(self, reply: type[Reply], **params: str | float) -> Reply:
-        return await self._ask(reply, "GET", params=params)
+        """Send a GET with these query parameters, and parse the answer as `reply`. A failure is a ToolException."""
+        return await self._request(reply, "GET", params=params)
 
     async def post(self, reply: type[Reply], **body: object) -> Reply:
-        return await self._ask(reply, "POST", json=body)
+        """Send a POST with this JSON body, and parse the answer as `reply`. A failure is a ToolException."""
+        return await self._request(reply, "POST", json=body)
 
-    async def _ask(self, reply: type[Reply], method: str, **request: Any) -> Reply:
+    async def _request(self, reply: type[Reply], method: str, **request: Any) -> Reply:
         try:
-            # One deadline for it all: the client's own starts again with every byte.
+            # This deadline covers the whole request, whereas the client's own timeout restarts with every byte.
             async with asyncio.timeout(SECONDS):
-                status, body = await self._exchange(method, request)
+                status, body = await self._send(method, request)
         except TimeoutError:
-            raise ToolException(f"{self.service} did not answer within {SECONDS:g} s. {_LATER}") from None
+            raise ToolException(f"{self.service} did not answer within {SECONDS:g} s. {_OUTAGE_ADVICE}") from None
         except (httpx2.InvalidURL, httpx2.UnsupportedProtocol, httpx2.LocalProtocolError, UnicodeError):
             raise ToolException(f"{self.service}'s address or key is malformed. The operator has to mend it.") from None
         except httpx2.HTTPError as error:
-            raise ToolException(f"{self.service} could not be reached ({type(error).__name__}). {_LATER}") from None
+            raise ToolException(
+                f"{self.service} could not be reached ({type(error).__name__}). {_OUTAGE_ADVICE}"
+            ) from None
         if status != 200:
             raise ToolException(f"{self.service} answered HTTP {status}. {self._advice(status, body)}")
         try:
             return reply.model_validate_json(body)
         except ValidationError:
-            raise ToolException(f"{self.service} sent a reply that cannot be read. {_LATER}") from None
+            raise ToolException(f"{self.service} sent a reply that cannot be read. {_OUTAGE_ADVICE}") from None
 
-    async def _exchange(self, method: str, request: dict[str, Any]) -> tuple[int, bytes]:
+    async def _send(self, method: str, request: dict[str, Any]) -> tuple[int, bytes]:
         url = httpx2.URL(self.url)
-        # The client logs each address, so a password is moved out of it.
-        auth = (url.username, url.password) if url.userinfo else None
+        # The client logs each URL, so a password is moved out of it.
+        auth = None
+        if url.userinfo:
+            auth = (url.username, url.password)
         body = bytearray()
-        # A client for each request, since one belongs to an event loop and callers bring their own.
+        # Each request has its own client, since a client belongs to one event loop and callers bring their own.
         async with (
             httpx2.AsyncClient(auth=auth, headers=self.headers, timeout=None) as client,
             client.stream(method, url.copy_with(userinfo=b""), **request) as response,
@@ -71,7 +79,7 @@ class Endpoint:
             async for piece in response.aiter_bytes():
                 body += piece
                 if len(body) > MAX_BYTES:
-                    raise ToolException(f"{self.service} sent more than {MAX_BYTES:,} bytes. {_LATER}")
+                    raise ToolException(f"{self.service} sent more than {MAX_BYTES:,} bytes. {_OUTAGE_ADVICE}")
         return response.status_code, bytes(body)
 
     def _advice(self, status: int, body: bytes) -> str:
@@ -80,14 +88,14 @@ class Endpoint:
         if status == 429:
             return "It is limiting requests. Do not try again now: tell the user."
         if status >= 500:
-            return _LATER
+            return _OUTAGE_ADVICE
         if status in (400, 422):
             return f"It refused the request: {self._reason(body)}"
         return "Trying again will not help: the operator has to check its address and key."
 
     def _reason(self, body: bytes) -> str:
         try:
-            reason = _Refusal.model_validate_json(body).reason
+            reason = _ErrorBody.model_validate_json(body).reason
         except ValidationError:
             return "it gave no reason."
         for value in self.headers.values():
@@ -95,6 +103,6 @@ class Endpoint:
         return reason[:300]
 
 
-def wait_for(work: Coroutine[Any, Any, T]) -> T:
-    """Run requests for a sync caller, in a thread of their own since the caller's may be running a loop."""
+def run_sync(work: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine for a sync caller. It gets its own thread, since the caller's may be running an event loop."""
     return loops.in_thread(lambda: asyncio.run(work)).result()

@@ -26,10 +26,15 @@ async def search_knowledge(
     hits = await documents.search(database(runtime), query, user=runtime.context.user_id, limit=limit)
     if not hits:
         return "No passage matches. Try other words or the other language once; then say that nothing was found.", []
-    return "\n\n".join(f"[{number}] {_citation(hit)}\n{hit.text}" for number, hit in enumerate(hits, 1)), hits
+    passages = [f"[{number}] {_format_citation(hit)}\n{hit.text}" for number, hit in enumerate(hits, 1)]
+    return "\n\n".join(passages), hits
 
 
-def _citation(hit: documents.Hit) -> str:
-    """The file's name alone: the folders of a server are not for a model to repeat."""
-    name, place = PurePath(hit.source).name, f"page {hit.page}" if hit.page else hit.heading
-    return f"{name}, {place}" if place else name
+def _format_citation(hit: documents.Hit) -> str:
+    """Cite a hit by its file's name and its page or heading. The server's folders are kept from the model."""
+    name = PurePath(hit.source).name
+    if hit.page:
+        return f"{name}, page {hit.page}"
+    if hit.heading:
+        return f"{name}, {hit.heading}"
+    return name

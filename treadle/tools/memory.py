@@ -24,9 +24,13 @@ async def remember(
     replaces: Annotated[str | None, Field(description="The id of a memory that this corrects.")] = None,
 ) -> tuple[str, Memory]:
     """Save a fact about the user for later conversations, when they ask you to or it will matter again."""
-    pool, user = database(runtime), runtime.context.user_id
+    pool = database(runtime)
+    user = runtime.context.user_id
     try:
-        memory = await (memories.change(pool, user, replaces, fact) if replaces else memories.add(pool, user, fact))
+        if replaces:
+            memory = await memories.change(pool, user, replaces, fact)
+        else:
+            memory = await memories.add(pool, user, fact)
     except NotFoundError as error:
         raise ToolException(f"{error} Get its id from recall, or leave out `replaces`.") from None
     except InvalidInputError as error:
@@ -39,15 +43,22 @@ async def recall(
     runtime: ToolRuntime[Context], query: Query = "", limit: Annotated[int, Field(ge=1, le=30)] = 10
 ) -> tuple[str, list[Memory]]:
     """Look up facts saved about the user, when an answer may depend on a past conversation. No query: the newest."""
-    pool, user = database(runtime), runtime.context.user_id
-    if query and (found := await memories.search(pool, user, query, limit=limit)):
-        return _listing(found), found
-    if not (known := await memories.of_user(pool, user)):
+    pool = database(runtime)
+    user = runtime.context.user_id
+    if query:
+        found = await memories.search(pool, user, query, limit=limit)
+        if found:
+            return _format_memories(found), found
+    known = await memories.of_user(pool, user)
+    if not known:
         return "Nothing is remembered about this user.", []
     if query:
         return f"No memory matches, of {len(known)} saved. Try other words, or no query.", []
-    more = f"\n{len(known) - limit} older ones are not shown." if len(known) > limit else ""
-    return _listing(known[:limit]) + more, known[:limit]
+    newest = known[:limit]
+    content = _format_memories(newest)
+    if len(known) > limit:
+        content += f"\n{len(known) - limit} older ones are not shown."
+    return content, newest
 
 
 @tool(response_format="content_and_artifact")
@@ -55,19 +66,22 @@ async def forget(
     fact: Annotated[Fact, Field(description="The memory's id, or its exact words.")], runtime: ToolRuntime[Context]
 ) -> tuple[str, Memory]:
     """Delete one saved fact about the user, when they ask you to or it is no longer true."""
-    pool, user = database(runtime), runtime.context.user_id
+    pool = database(runtime)
+    user = runtime.context.user_id
     for memory in await memories.of_user(pool, user):
         if fact == memory.id or memories.same(fact, memory.text):
             try:
                 await memories.remove(pool, user, memory.id)
-            except NotFoundError:  # a parallel call was first
+            except NotFoundError:  # A parallel call has removed it already.
                 break
             return f"Forgot: {memory.text}", memory
-    # The best match is offered and not deleted: it may be another fact altogether.
-    close = await memories.search(pool, user, fact, limit=3)
-    advice = f"If you mean one of these, give its id:\n{_listing(close)}" if close else "Use recall to see what is."
+    # Similar memories are offered but not deleted, since even the best match may be a different fact.
+    similar = await memories.search(pool, user, fact, limit=3)
+    advice = "Use recall to see what is."
+    if similar:
+        advice = f"If you mean one of these, give its id:\n{_format_memories(similar)}"
     raise ToolException(f"Nothing was forgotten: no such memory is saved. {advice}")
 
 
-def _listing(found: list[Memory]) -> str:
+def _format_memories(found: list[Memory]) -> str:
     return "\n".join(f"{memory.id} ({memory.updated_at:%Y-%m-%d}): {memory.text}" for memory in found)

@@ -20,16 +20,21 @@ def _store(runtime: ToolRuntime[Context]) -> BaseStore:
     return cast(BaseStore, runtime.store)
 
 
-def _stored_as(key: str, known: dict[str, object]) -> str:
-    """A model that wrote "City" last week may write "city" today."""
-    return key if key in known else next((k for k in known if k.casefold() == key.casefold()), key)
+def _match_saved_key(key: str, known: dict[str, object]) -> str:
+    """Return the saved key that matches regardless of case. A model that wrote "City" once may write "city" later."""
+    if key in known:
+        return key
+    for saved in known:
+        if saved.casefold() == key.casefold():
+            return saved
+    return key
 
 
 @tool
 async def set_preference(key: Key, value: Value, runtime: ToolRuntime[Context]) -> str:
     """Save a lasting preference of the user's, such as their city or units, for all their conversations."""
     known = await read(_store(runtime))
-    key = _stored_as(key, known)
+    key = _match_saved_key(key, known)
     if key not in known and len(known) >= MAX_PREFERENCES:
         raise ToolException(f"The user has {MAX_PREFERENCES} preferences, the most allowed. Forget one first.")
     await _store(runtime).aput(NAMESPACE, key, {"value": value})
@@ -40,7 +45,7 @@ async def set_preference(key: Key, value: Value, runtime: ToolRuntime[Context]) 
 async def get_preference(runtime: ToolRuntime[Context], key: str = "") -> str:
     """Read one saved preference of the user's, or all of them when no key is given."""
     known = await read(_store(runtime))
-    key = _stored_as(key.strip(), known)
+    key = _match_saved_key(key.strip(), known)
     if not key:
         return json.dumps(known, ensure_ascii=False)
     if key not in known:
@@ -52,7 +57,7 @@ async def get_preference(runtime: ToolRuntime[Context], key: str = "") -> str:
 async def forget_preference(key: Key, runtime: ToolRuntime[Context]) -> str:
     """Delete a saved preference of the user's."""
     known = await read(_store(runtime))
-    key = _stored_as(key, known)
+    key = _match_saved_key(key, known)
     if key not in known:
         return f"No preference is saved as {key!r}. Saved keys: {', '.join(known) or 'none'}."
     await _store(runtime).adelete(NAMESPACE, key)

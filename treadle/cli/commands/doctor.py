@@ -56,7 +56,7 @@ def _print_verdict(verdict: str, check_name: str, finding: str) -> None:
 
 def _check_settings() -> str:
     from treadle.settings import Limits, Settings
-    from treadle.tools.services import tools_off
+    from treadle.tools import tools_off
 
     settings = Settings()
     Limits()

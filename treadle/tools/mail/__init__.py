@@ -1,1 +1,0 @@
-"""`send_email`, over SMTP."""

@@ -1,0 +1,242 @@
+"""Connecting to an MCP server, and adapting its tools to Treadle's. This module needs the `mcp` extra.
+
+Each tool gets a name that models accept, a policy, and a result that a text model can read.
+"""
+
+import asyncio
+import hashlib
+import json
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext, suppress
+from typing import Any, Literal, cast
+
+from fastmcp import Client
+from fastmcp.mcp_config import RemoteMCPServer, StdioMCPServer
+from langchain_core._api import suppress_langchain_beta_warning
+from langchain_core.tools import BaseTool, StructuredTool, ToolException
+from mcp import MCPError
+from mcp.types import Tool
+from pydantic import Field, ValidationError
+
+from treadle import loops
+from treadle.errors import ConfigurationError, TreadleError
+from treadle.tools.policy import policy_of, tool
+
+with suppress_langchain_beta_warning():  # LangChain's version is pinned, so its adapter cannot change.
+    from langchain.mcp import as_langchain_tool
+
+START_SECONDS = 45.0
+# The agent's timeout cannot cancel a sync caller's request, so a tool without a `timeout=` gets this one.
+CALL_SECONDS = 300.0
+
+_MAX_NAME_CHARS = 64
+# LangChain passes a tool's arguments as keywords, together with these keywords of its own.
+_RESERVED_ARGUMENTS = ("self", "config", "runtime", "run_manager", "callbacks")
+
+
+class UnansweredError(TreadleError):
+    """A call was sent and got no usable answer, so it may have run."""
+
+
+class MCPServer:
+    """The client of one MCP server, which is either remote or a child process.
+
+    A child's pipes belong to one event loop, so every coroutine here must run on the main loop.
+    """
+
+    def __init__(self, name: str, entry: str | Mapping[str, Any]) -> None:
+        self.name = name
+        try:
+            config = _parse_server_entry(entry)
+            self._client = Client(config.to_transport(), init_timeout=START_SECONDS)
+        except (ValueError, TypeError) as error:
+            message = f'MCP server {name!r} needs an http(s) URL, or {{"command": ..., "args": [...]}}.'
+            if isinstance(error, ValidationError):
+                # Only the field is named, not its value, since headers and env hold secrets.
+                field = error.errors()[0]["loc"][0]
+                message += f" Check its {field!r}."
+            raise ConfigurationError(message) from None
+        self._connecting: AbstractAsyncContextManager[Any] = nullcontext()
+        if isinstance(config, StdioMCPServer):
+            # Calls share a child's one session, which must not be initialised twice.
+            self._connecting = asyncio.Lock()
+
+    async def list_tools(self) -> list[tuple[Tool, StructuredTool]]:
+        """Return each tool as the server lists it, and as LangChain's adapter describes it."""
+        try:
+            async with asyncio.timeout(START_SECONDS), self._client.new() as client:
+                return [(tool, await _to_langchain_tool(tool, client)) for tool in await client.list_tools()]
+        except Exception as error:
+            raise ConfigurationError(
+                f"MCP server {self.name!r} did not list its tools ({_describe_cause(error)}). "
+                "Check its command, or its URL and headers."
+            ) from None
+
+    async def call(self, tool: Tool, arguments: dict[str, Any], seconds: float) -> tuple[Any, Any]:
+        """Call a tool, and return its content and artifact.
+
+        Raises:
+            ToolException: The call did not run, or the tool reported a failure.
+            UnansweredError: The call was sent, and may have run.
+        """
+        # Each call has its own client, so that none inherits a broken session. They share the child process,
+        # which is started again if it has died.
+        client = self._client.new()
+        connection = AsyncExitStack()
+        try:
+            async with self._connecting:
+                await connection.enter_async_context(client)
+        except Exception as error:
+            raise ToolException(
+                f"Not run: the MCP server {self.name!r} is unavailable ({_describe_cause(error)}). Try again later."
+            ) from None
+        try:
+            async with asyncio.timeout(seconds):
+                adapted = await _to_langchain_tool(tool, client)
+                run: Any = adapted.coroutine
+                return cast(tuple[Any, Any], await run(**arguments))
+        except Exception as error:
+            # The adapter raises one type for the tool's own error and for a failed exchange. Only the second
+            # has a cause, and no JSON-RPC code proves that the tool did not run.
+            if isinstance(error, ToolException) and error.__cause__ is None:
+                raise ToolException(str(error)) from None
+            cause = _describe_cause(error)
+            raise UnansweredError(f"The MCP server {self.name!r} gave no usable answer ({cause}).") from None
+        finally:
+            with suppress(Exception):  # An error in disconnecting must not replace the call's own outcome.
+                await connection.aclose()
+
+    async def stop(self) -> None:
+        """Close the transport, which ends the child process if there is one."""
+        await self._client.transport.close()  # type: ignore[no-untyped-call]
+
+
+def _parse_server_entry(entry: str | Mapping[str, Any]) -> RemoteMCPServer | StdioMCPServer:
+    if isinstance(entry, str):
+        entry = {"url": entry}
+    fields = dict(entry)
+    if "url" in fields:
+        return RemoteMCPServer.model_validate(fields)
+    return StdioMCPServer.model_validate(fields)
+
+
+async def _to_langchain_tool(tool: Tool, client: Client[Any]) -> StructuredTool:
+    # MCPAdapter is not used, since it answers a server's questions with interrupt(), which runs an effect again.
+    return cast(StructuredTool, await as_langchain_tool(tool, client))
+
+
+def _describe_cause(error: BaseException) -> str:
+    """Return only an error's type or code, since its text may hold the server's address with a token in it."""
+    while isinstance(error, ToolException | RuntimeError) and error.__cause__:
+        error = error.__cause__
+    if isinstance(error, MCPError):
+        return f"MCP error {error.code}"
+    return type(error).__name__
+
+
+class MCPTool(BaseTool):
+    """A tool of an MCP server. `renamed` gives the server's own name for each argument that had to be renamed."""
+
+    response_format: Literal["content", "content_and_artifact"] = "content_and_artifact"
+    server: MCPServer = Field(exclude=True, repr=False)
+    listed: Tool = Field(exclude=True, repr=False)
+    renamed: dict[str, str]
+
+    def _run(self, **arguments: Any) -> tuple[str, dict[str, Any]]:
+        return loops.call(self._arun(**arguments))
+
+    async def _arun(self, **arguments: Any) -> tuple[str, dict[str, Any]]:
+        # The policy is read at each call, since `tool(this, effect=...)` may have changed it.
+        policy = policy_of(self)
+        sent = {self.renamed.get(name, name): value for name, value in arguments.items()}
+        try:
+            blocks, artifact = await loops.acall(self.server.call(self.listed, sent, policy.timeout or CALL_SECONDS))
+        except UnansweredError as error:
+            if policy.effect:
+                raise  # Any error but a ToolException is recorded as "outcome unknown".
+            raise ToolException(f"{error} Try once more, or go on without it.") from None
+        structured = None
+        if artifact:
+            structured = artifact["structured_content"]
+        return _build_result(blocks, structured)
+
+
+def adapt_tools(listings: dict[MCPServer, list[tuple[Tool, StructuredTool]]]) -> Iterator[BaseTool]:
+    """Yield a Treadle tool for each listed one. Unless it is marked read-only, it is an effect that needs approval."""
+    found = {}
+    for server, listing in listings.items():
+        for listed, adapted in listing:
+            found[server.name, listed.name] = (server, listed, adapted)
+    for key, name in tool_names(found).items():
+        server, listed, adapted = found[key]
+        schema, renamed = rename_arguments(cast(dict[str, Any], adapted.args_schema))
+        mcp_tool = MCPTool(
+            name=name,
+            description=adapted.description or listed.title or listed.name,
+            args_schema=schema,
+            metadata=adapted.metadata,
+            server=server,
+            listed=listed,
+            renamed=renamed,
+        )
+        # The server's "idempotent" hint is ignored, since it does not promise to drop a call with a repeated key.
+        read_only = listed.annotations and listed.annotations.read_only_hint
+        yield tool(mcp_tool, approval=not read_only, effect=not read_only)
+
+
+def _build_result(blocks: list[dict[str, Any]], structured: Any) -> tuple[str, dict[str, Any]]:
+    """Return the text for the model, and the artifact.
+
+    Images and files go only into the artifact, since DeepSeek refuses a request that holds one.
+    """
+    files = [block for block in blocks if block["type"] != "text"]
+    lines = [block["text"] for block in blocks if block["type"] == "text"]
+    if not lines and structured is not None:
+        lines.append(json.dumps(structured, ensure_ascii=False))
+    for file in files:
+        label = file.get("url") or file.get("mime_type") or "data"
+        lines.append(f"[{file['type']}: {label}, not shown]")
+    content = "\n".join(lines) or "Done."
+    return content, {"structured_content": structured, "files": files}
+
+
+def tool_names(tools: Collection[tuple[str, str]]) -> dict[tuple[str, str], str]:
+    """Return a unique name that models accept, for each pair of a server's name and a tool's name.
+
+    A name that had to change ends in a digest, not a counter. A counter would depend on the order of a listing,
+    so a call that waits for approval through a restart could be resumed as another tool's.
+    """
+    joined_names = {pair: "__".join(pair) for pair in tools}
+    uses = Counter(joined_names.values())
+    names = {}
+    for pair, joined in joined_names.items():
+        name = re.sub(r"[^a-zA-Z0-9_-]+", "_", joined)
+        if name != joined or len(joined) > _MAX_NAME_CHARS or uses[joined] > 1:
+            digest = hashlib.sha256("\0".join(pair).encode()).hexdigest()[:8]
+            prefix = name[: _MAX_NAME_CHARS - len(digest) - 1].rstrip("_")
+            name = f"{prefix}_{digest}"
+        names[pair] = name
+    return names
+
+
+def rename_arguments(schema: dict[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
+    """Rename the arguments that LangChain reserves, such as `config` to `config_`.
+
+    Return the new schema, and the server's own name for each argument that was renamed.
+    """
+    properties = schema.get("properties") or {}
+    new_names = {}
+    for name in properties.keys() & _RESERVED_ARGUMENTS:
+        new_name = f"{name}_"
+        while new_name in properties:
+            new_name += "_"
+        new_names[name] = new_name
+
+    new_schema = dict(schema)
+    new_schema["properties"] = {new_names.get(name, name): value for name, value in properties.items()}
+    if "required" in schema:
+        new_schema["required"] = [new_names.get(name, name) for name in schema["required"]]
+    original_names = {new: old for old, new in new_names.items()}
+    return new_schema, original_names

@@ -1,1 +1,0 @@
-"""`get_weather`, on Open-Meteo."""

@@ -1,1 +1,0 @@
-"""`search_web`, on SearXNG or DeepSeek."""
