@@ -40,7 +40,7 @@ TEXTS = [
     ],
 )
 def test_the_right_text_comes_first(query, first):
-    assert bm25.best_of(TEXTS, terms.of_query(query), 1)[0][0] == first
+    assert bm25.rank_texts(TEXTS, terms.of_query(query), 1)[0][0] == first
 
 
 def test_a_query_is_only_words(add, search):
@@ -61,7 +61,7 @@ def test_names_and_headings_are_searched(add, search):
 
 
 def test_any_history_scores_as_a_fresh_index_would(pool, add, search, sql, monkeypatch):
-    monkeypatch.setattr(segments, "_CHEAP_PASSAGES", 2)  # so that some removals are only struck out
+    monkeypatch.setattr(segments, "_CHEAP_PASSAGES", 2)  # so that some removals are only marked
     rng, stored, struck = random.Random(1), {}, 0
     words = [f"w{number}" for number in range(50)] + [chr(0x4E00 + number) for number in range(300)]
     for _ in range(50):
@@ -75,7 +75,7 @@ def test_any_history_scores_as_a_fresh_index_would(pool, add, search, sql, monke
 
         query = "".join(rng.choices(words, k=8))
         live = [(name, text) for (name, _), texts in stored.items() for text in texts]
-        fresh = bm25.best_of([f"{name} | h | {text}" for name, text in live], terms.of_query(query), 500)
+        fresh = bm25.rank_texts([f"{name} | h | {text}" for name, text in live], terms.of_query(query), 500)
         assert {(hit.source, hit.text): hit.score for hit in search(query, limit=500)} == pytest.approx(
             {(f"{live[i][0]}.md", live[i][1]): score for i, score in fresh}
         )

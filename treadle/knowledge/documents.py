@@ -1,6 +1,7 @@
 """Add, list, remove and search documents.
 
-`owner` is a user's id, or None for what everyone may search. It has no default, so nothing is shared by oversight.
+`owner` is a user's id, or None for the documents that everyone may search. It has no default, so that nothing is
+shared by mistake.
 """
 
 import asyncio
@@ -26,6 +27,8 @@ _COLUMNS = f"source, nullif(user_id, '{SHARED}') AS owner, size, passages, added
 
 @dataclass(frozen=True)
 class Document:
+    """A stored document. `source` is its name, `size` is in bytes, and `passages` is how many it was split into."""
+
     source: str
     owner: str | None
     size: int
@@ -34,9 +37,12 @@ class Document:
 
 
 async def add(database: Database, name: str, data: bytes, *, owner: str | None) -> Document:
-    """Store a file in place of the owner's last of that name, wholly or not at all. Its suffix gives its type."""
-    key = _key(owner)
-    if not _storable(name):
+    """Store a file and index it, in one transaction.
+
+    It replaces any document of the owner's with the same name. The name's suffix gives the file's type.
+    """
+    key = _owner_key(owner)
+    if not _is_storable(name):
         raise InvalidInputError(f"Its name must be UTF-8 text of at most {limits.NAME_BYTES:,} bytes. Rename it.")
     passages = await asyncio.to_thread(read, name, data)
 
@@ -45,7 +51,7 @@ async def add(database: Database, name: str, data: bytes, *, owner: str | None) 
             await connection.execute("SELECT hold_knowledge(%s)", [key])
             await _delete(connection, key, name)
             if owner is not None:
-                await _check_room(connection, owner, len(passages))
+                await _check_quota(connection, owner, len(passages))
             document = await _insert(connection, key, name, len(data), passages)
             await segments.refresh(connection, key, len(passages))
             return document
@@ -54,38 +60,44 @@ async def add(database: Database, name: str, data: bytes, *, owner: str | None) 
 
 
 async def remove(database: Database, name: str, *, owner: str | None) -> None:
-    key = _key(owner)
+    """Remove the owner's document of that name, or raise NotFoundError."""
+    key = _owner_key(owner)
 
     async def work(connection: Connection) -> bool:
         async with connection.transaction():
             await connection.execute("SELECT hold_knowledge(%s)", [key])
-            if found := await _delete(connection, key, name):
+            found = await _delete(connection, key, name)
+            if found:
                 await segments.refresh(connection, key)
             return found
 
-    if not (_storable(name) and await database.run(work)):
+    if not _is_storable(name) or not await database.run(work):
         raise NotFoundError(f"There is no document {name!r}.")
 
 
 async def of_owner(database: Database, owner: str | None) -> list[Document]:
-    """The owner's own documents, by name."""
+    """Return the owner's own documents, sorted by name."""
     rows = await database.fetch(
-        f"SELECT {_COLUMNS} FROM knowledge_documents WHERE user_id = %s ORDER BY source", [_key(owner)]
+        f"SELECT {_COLUMNS} FROM knowledge_documents WHERE user_id = %s ORDER BY source", [_owner_key(owner)]
     )
     return [Document(**row) for row in rows]
 
 
 async def search(database: Database, query: str, *, user: str | None, limit: int = 5) -> list[Hit]:
-    """The best passages of the shared documents and the user's own."""
-    owners, weights = [SHARED, _key(user)], bm25.parse(query, limit)
+    """Return the passages that best match the query, from the shared documents and the user's own."""
+    owners = [SHARED, _owner_key(user)]
+    weights = bm25.parse_query(query, limit)
     return await database.run(lambda connection: index.search(connection, owners, weights, limit))
 
 
-def _key(owner: str | None) -> str:
-    return SHARED if owner is None else Context(owner).user_id
+def _owner_key(owner: str | None) -> str:
+    """Return the `user_id` under which an owner's documents are stored, once the id is validated."""
+    if owner is None:
+        return SHARED
+    return Context(owner).user_id
 
 
-def _storable(name: str) -> bool:
+def _is_storable(name: str) -> bool:
     return clean(name) == name and len(name.encode()) <= limits.NAME_BYTES
 
 
@@ -94,14 +106,17 @@ async def _delete(connection: Connection, key: str, name: str) -> bool:
         "DELETE FROM knowledge_documents WHERE user_id = %s AND source = %s RETURNING segment_id, first_slot, passages",
         [key, name],
     )
-    if row := await cursor.fetchone():
-        await segments.strike(connection, **row)
-    return row is not None
+    row = await cursor.fetchone()
+    if row is None:
+        return False
+    await segments.mark_removed(connection, **row)
+    return True
 
 
-async def _check_room(connection: Connection, owner: str, passages: int) -> None:
+async def _check_quota(connection: Connection, owner: str, passages: int) -> None:
     cursor = await connection.execute("SELECT live FROM knowledge_segments WHERE user_id = %s", [owner])
-    if passages + sum(row["live"] for row in await cursor.fetchall()) > limits.USER_PASSAGES:
+    stored = sum(row["live"] for row in await cursor.fetchall())
+    if stored + passages > limits.USER_PASSAGES:
         raise InvalidInputError(f"A user's documents may have {limits.USER_PASSAGES:,} passages. Remove some first.")
 
 

@@ -1,4 +1,4 @@
-"""How much may be stored. docs/knowledge.md states each of these."""
+"""The limits on documents, queries and memories. docs/knowledge.md states each of them."""
 
 FILE_BYTES = 50_000_000
 UNPACKED_BYTES = 200_000_000

@@ -1,4 +1,4 @@
-"""Invert passages: for each term, the passages that have it."""
+"""Building an inverted index, which lists for each term the passages that contain it."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,41 +9,61 @@ from numpy.typing import NDArray
 
 from treadle.knowledge.index import terms
 
-# Stored formats. A slot is a passage's number in its segment.
+# These two formats are stored in the database. A slot is a passage's number in its segment.
 POSTING = np.dtype([("slot", "<u2"), ("count", "u1")])
 LENGTH = np.dtype("<u2")
 
-_BLOCK_BYTES = 3500  # two to a page of PostgreSQL's
+_BLOCK_BYTES = 3500  # Two blocks fit in one PostgreSQL page.
 _TERM_BYTES = 12
 
 
 @dataclass(frozen=True)
-class Inverted:
+class InvertedIndex:
+    """The index of one segment, in memory."""
+
     lengths: NDArray[np.uint16]
-    """By slot, in characters. Counted in terms, Chinese would seem several times as long as English."""
+    """The length of each passage by slot, in characters. In terms, Chinese would seem several times too long."""
     terms: terms.Terms
-    """The term of each posting, in order."""
+    """The term of each posting, sorted."""
     postings: NDArray[np.void]
+    """For each entry of `terms`, a passage that contains the term, and how often it does."""
 
     def blocks(self) -> Iterator[tuple[list[int], list[int], bytes]]:
-        """The terms, offsets and postings of each row of `knowledge_blocks`."""
-        if not len(self.terms):
+        """Yield the rows of `knowledge_blocks`: some terms, the byte offsets of their postings, and the postings."""
+        if len(self.terms) == 0:
             return
-        starts = np.flatnonzero(np.r_[True, self.terms[1:] != self.terms[:-1]])
+        # Where the postings of each distinct term begin: as an index, and in bytes with the end added.
+        is_new_term = np.r_[True, self.terms[1:] != self.terms[:-1]]
+        starts = np.flatnonzero(is_new_term)
         offsets = np.r_[starts, len(self.terms)] * POSTING.itemsize
-        block = (offsets[:-1] + np.arange(len(starts)) * _TERM_BYTES) // _BLOCK_BYTES
+
+        # A term belongs to the block in which its first byte falls.
+        bytes_before = offsets[:-1] + np.arange(len(starts)) * _TERM_BYTES
+        block_numbers = bytes_before // _BLOCK_BYTES
+        boundaries = np.flatnonzero(np.diff(block_numbers)) + 1
+
         data = self.postings.tobytes()
-        for first, end in pairwise([0, *np.flatnonzero(np.diff(block)) + 1, len(starts)]):
-            within = offsets[first : end + 1] - offsets[first]
-            yield self.terms[starts[first:end]].tolist(), within.tolist(), data[offsets[first] : offsets[end]]
+        for first, end in pairwise([0, *boundaries, len(starts)]):
+            block_terms = self.terms[starts[first:end]]
+            block_offsets = offsets[first : end + 1] - offsets[first]
+            yield block_terms.tolist(), block_offsets.tolist(), data[offsets[first] : offsets[end]]
 
 
-def invert(texts: Sequence[str]) -> Inverted:
-    """`texts` holds from 1 to 65,536 passages, none of them empty."""
-    distinct, counts = zip(*(np.unique(terms.of_text(text), return_counts=True) for text in texts), strict=True)
-    found = np.concatenate(distinct)
-    postings = np.empty(len(found), POSTING)
-    postings["slot"] = np.repeat(np.arange(len(texts), dtype=np.uint16), [len(some) for some in distinct])
-    postings["count"] = np.concatenate([np.minimum(some, 255).astype(np.uint8) for some in counts])
-    order = np.argsort(found)
-    return Inverted(np.array([len(text) for text in texts], LENGTH), found[order], postings[order])
+def invert(texts: Sequence[str]) -> InvertedIndex:
+    """Build the index of from 1 to 65,536 passages, none of which may be empty."""
+    terms_by_slot = []
+    counts_by_slot = []
+    for text in texts:
+        distinct, counts = np.unique(terms.of_text(text), return_counts=True)
+        terms_by_slot.append(distinct)
+        counts_by_slot.append(np.minimum(counts, 255).astype(np.uint8))
+
+    all_terms = np.concatenate(terms_by_slot)
+    slots = np.arange(len(texts), dtype=np.uint16)
+    postings = np.empty(len(all_terms), POSTING)
+    postings["slot"] = np.repeat(slots, [len(distinct) for distinct in terms_by_slot])
+    postings["count"] = np.concatenate(counts_by_slot)
+
+    order = np.argsort(all_terms)
+    lengths = np.array([len(text) for text in texts], LENGTH)
+    return InvertedIndex(lengths, all_terms[order], postings[order])

@@ -12,8 +12,8 @@ from treadle.knowledge.index import bm25
 from treadle.knowledge.index.postings import LENGTH, POSTING
 from treadle.store.connection import Connection
 
-# One snapshot, so that a file being replaced is seen whole, old or new. Every read is by key, whatever the
-# planner believes of tables that have just grown.
+# A search reads one snapshot, so that it sees either the old or the new version of a file that is being replaced.
+# Sequential scans are off, so that every read uses an index even when the planner's statistics are out of date.
 _SNAPSHOT = (
     "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY; SET LOCAL jit = off; SET LOCAL enable_seqscan = off"
 )
@@ -40,6 +40,8 @@ _PASSAGES = """
 
 @dataclass(frozen=True)
 class Hit:
+    """A passage that a search found. `source` is its document's name, and a higher `score` is a better match."""
+
     source: str
     text: str
     page: int | None
@@ -48,25 +50,39 @@ class Hit:
 
 
 async def search(connection: Connection, owners: list[str], weights: dict[int, float], limit: int) -> list[Hit]:
+    """Return the owners' passages that best match the weighted terms, the best first."""
     async with connection.transaction(), connection.cursor(binary=True) as cursor:
         await connection.execute(_SNAPSHOT, prepare=False)
-        segments = await (await cursor.execute(_SEGMENTS, [owners])).fetchall()
-        ids = [segment["id"] for segment in segments]
-        if not (rows := await (await cursor.execute(_POSTINGS, [ids, list(weights)])).fetchall()):
+        await cursor.execute(_SEGMENTS, [owners])
+        segments = await cursor.fetchall()
+        segment_ids = [segment["id"] for segment in segments]
+        await cursor.execute(_POSTINGS, [segment_ids, list(weights)])
+        posting_rows = await cursor.fetchall()
+        if not posting_rows:
             return []
 
-        # Passages are numbered through all the segments, laid end to end.
+        # For ranking, the segments are laid end to end, and their passages are numbered in one sequence.
         lengths = [np.frombuffer(segment["lengths"], LENGTH) for segment in segments]
         starts = np.cumsum([0, *map(len, lengths[:-1])])
-        best = bm25.best(np.concatenate(lengths), _matches(rows, weights, dict(zip(ids, starts, strict=True))), limit)
-        passages: NDArray[np.intp] = np.array([passage for passage, _ in best], np.intp)
-        within = np.searchsorted(starts, passages, side="right") - 1
+        start_by_segment = dict(zip(segment_ids, starts, strict=True))
+        matches = _group_by_term(posting_rows, weights, start_by_segment)
+        best = bm25.rank(np.concatenate(lengths), matches, limit)
 
-        await cursor.execute(_PASSAGES, [[ids[i] for i in within], (passages - starts[within]).tolist()])
-        return [Hit(**row, score=score) for row, (_, score) in zip(await cursor.fetchall(), best, strict=True)]
+        # Each of the best numbers is turned back into a segment and a slot.
+        numbers: NDArray[np.intp] = np.array([number for number, _ in best], np.intp)
+        positions = np.searchsorted(starts, numbers, side="right") - 1
+        hit_segments = [segment_ids[position] for position in positions]
+        hit_slots = (numbers - starts[positions]).tolist()
+
+        await cursor.execute(_PASSAGES, [hit_segments, hit_slots])
+        passage_rows = await cursor.fetchall()
+        return [Hit(**row, score=score) for row, (_, score) in zip(passage_rows, best, strict=True)]
 
 
-def _matches(rows: list[DictRow], weights: dict[int, float], starts: dict[int, int]) -> Iterator[bm25.Matches]:
+def _group_by_term(
+    rows: list[DictRow], weights: dict[int, float], starts: dict[int, int]
+) -> Iterator[bm25.TermMatches]:
+    """Join each term's postings from all segments. `starts` has the number of each segment's first passage."""
     by_term = defaultdict(list)
     for row in rows:
         by_term[row["term"]].append(row)
@@ -74,4 +90,4 @@ def _matches(rows: list[DictRow], weights: dict[int, float], starts: dict[int, i
         postings = np.frombuffer(b"".join(piece["postings"] for piece in pieces), POSTING)
         sizes = [len(piece["postings"]) // POSTING.itemsize for piece in pieces]
         passages = np.repeat([starts[piece["segment"]] for piece in pieces], sizes) + postings["slot"]
-        yield bm25.Matches(weights[term], passages, postings["count"])
+        yield bm25.TermMatches(weights[term], passages, postings["count"])

@@ -3,7 +3,7 @@
 Chinese has no spaces, so its terms are every character and every pair of neighbours: that needs no
 dictionary, and finds names and new words. Other text gives words, with English stemming.
 
-What is stored depends on this file. A change here needs the documents indexed again.
+The stored index depends on this file. After any change to the terms, all documents must be indexed again.
 """
 
 import re
@@ -28,7 +28,7 @@ _ACCENT = re.compile("[\u0300-\u036f]")
 _LETTERS_OR_DIGITS = re.compile(r"\d+|[^\W\d]+")
 _CHARACTER_BITS = 21
 
-# A pair says more than its two characters, which are there for words of one character.
+# Single characters are indexed so that one-character words can be found. They say less than a pair, so weigh less.
 _CHARACTER_WEIGHT = 0.5
 _STOP_WORD = re.compile(
     "[Aa]|I|[Aa]n|am|and|are|as|at|be|but|by|[Cc]an|[Dd]id|[Dd]o|[Dd]oes|for|[Hh]ow|i|[Ii]f|[Ii]n|into|[Ii]s|[Ii]t"
@@ -38,32 +38,47 @@ _STOP_WORD = re.compile(
 
 
 def of_text(text: str) -> Terms:
-    """Every term, as often as it occurs."""
+    """Return every term of a text, as often as it occurs."""
     text = _normalise(text)
-    return np.concatenate([_of_words(_WORD.findall(text)), *_of_characters(text)])
+    characters, pairs = _of_characters(text)
+    return np.concatenate([_of_words(_WORD.findall(text)), characters, pairs])
 
 
 def of_query(query: str) -> dict[int, float]:
-    """Each term and its weight. Stop words count only in a query that has nothing else."""
+    """Return each term of a query, with its weight. Stop words count only in a query that has nothing else."""
     query = _normalise(query)
     words = _WORD.findall(query)
     characters, pairs = _of_characters(query)
-    telling = [word for word in words if not _STOP_WORD.fullmatch(word)]
-    whole = np.concatenate([_of_words(telling if telling or len(characters) else words), pairs])
-    return dict.fromkeys(characters.tolist(), _CHARACTER_WEIGHT) | dict.fromkeys(whole.tolist(), 1.0)
+    content_words = [word for word in words if not _STOP_WORD.fullmatch(word)]
+    if content_words or len(characters) > 0:
+        words = content_words
+
+    weights = dict.fromkeys(characters.tolist(), _CHARACTER_WEIGHT)
+    for term in np.concatenate([_of_words(words), pairs]).tolist():
+        weights[term] = 1.0
+    return weights
 
 
 def _normalise(text: str) -> str:
-    """NFKC folds full-width forms, ligatures, and the radicals that PDFs give in place of characters."""
+    """Drop invisible characters, fold equivalent ones, and join Chinese lines that were wrapped."""
+    # NFKC folds full-width forms, ligatures, and the radicals that PDFs give in place of characters.
     text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text))
     return _WRAPPED.sub("", text).replace("’", "'")
 
 
 def _of_characters(text: str) -> tuple[Terms, Terms]:
-    """A character's term is its code point, and a pair's is the two side by side."""
-    codes = np.frombuffer("\0".join(_RUN.findall(text)).encode("utf-32-le"), "<u4").astype(np.int64)
-    first, second = codes[:-1], codes[1:]
-    return codes[codes > 0], (first << _CHARACTER_BITS | second)[(first > 0) & (second > 0)]
+    """Return the terms of the unspaced characters, and those of each pair of neighbours.
+
+    A character's term is its code point. A pair's term is the bits of both code points, side by side.
+    """
+    # Runs of characters are separated by a code of 0, so that no pair spans two runs.
+    runs = "\0".join(_RUN.findall(text))
+    codes = np.frombuffer(runs.encode("utf-32-le"), "<u4").astype(np.int64)
+    first = codes[:-1]
+    second = codes[1:]
+    pairs = (first << _CHARACTER_BITS) | second
+    within_a_run = (first > 0) & (second > 0)
+    return codes[codes > 0], pairs[within_a_run]
 
 
 def _of_words(words: list[str]) -> Terms:
@@ -72,8 +87,17 @@ def _of_words(words: list[str]) -> Terms:
 
 @lru_cache(maxsize=100_000)
 def _of_word(word: str) -> tuple[int, ...]:
-    """Negative, and so apart from characters. "iPhone15" also gives "iPhone" and "15"."""
+    """Return the terms of a word. One with digits also gives its parts, so "iPhone15" gives "iPhone" and "15" too."""
     word = _ACCENT.sub("", unicodedata.normalize("NFD", word.casefold()))
-    parts = _LETTERS_OR_DIGITS.findall(word) if re.search(r"\d", word) else []
-    stems = Stemmer("english", 0).stemWords(list(dict.fromkeys([word, *parts])))  # one cannot serve two threads
-    return tuple(-1 - int.from_bytes(blake2b(stem.encode(), digest_size=7).digest()) for stem in stems)
+    forms = [word]
+    if re.search(r"\d", word):
+        forms += _LETTERS_OR_DIGITS.findall(word)
+    stemmer = Stemmer("english", 0)  # A stemmer cannot be shared between threads.
+    stems = stemmer.stemWords(list(dict.fromkeys(forms)))
+    return tuple(_hash_stem(stem) for stem in stems)
+
+
+def _hash_stem(stem: str) -> int:
+    """Return a stem's term. It is negative, so that it cannot equal the term of a character or a pair."""
+    digest = blake2b(stem.encode(), digest_size=7).digest()
+    return -1 - int.from_bytes(digest)

@@ -1,1 +1,1 @@
-"""From the bytes of a file to its passages."""
+"""Reading a file's bytes into passages. Each format has a module, since some need an optional package."""

@@ -15,7 +15,9 @@ _IGNORED_FOLDERS = ("__MACOSX", "__pycache__", "node_modules")
 
 
 @dataclass
-class Found:
+class FoundFiles:
+    """The files to add, and the paths that were left out."""
+
     files: list[Path] = field(default_factory=list)
     skipped: list[Path] = field(default_factory=list)
     """Links, and files of other types."""
@@ -23,9 +25,12 @@ class Found:
     """Folders that could not be listed."""
 
 
-def find(paths: Iterable[Path]) -> Found:
-    """A path that is named is always tried. Paths are absolute, so a file has one name from anywhere."""
-    found = Found()
+def find(paths: Iterable[Path]) -> FoundFiles:
+    """Return the given files, whatever their type, and the readable files under the given folders.
+
+    The paths are made absolute, so that a file has the same name from any working folder.
+    """
+    found = FoundFiles()
     for path in map(_absolute, paths):
         if os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises on a path that may not be read
             _walk(path, found)
@@ -36,7 +41,7 @@ def find(paths: Iterable[Path]) -> Found:
 
 
 def sources_at(name: str, sources: list[str]) -> list[str]:
-    """The source of exactly that name, or else those at or under that path."""
+    """Return the source with exactly that name, or else the sources at or under that path."""
     if name in sources:
         return [name]
     path = _absolute(Path(name))
@@ -44,7 +49,7 @@ def sources_at(name: str, sources: list[str]) -> list[str]:
 
 
 def load(path: Path) -> bytes:
-    """Enough of the file to use it, or to see that it is too large."""
+    """Read a file. Of one that is too large, read just enough to show that it is."""
     if path.exists() and not path.is_file():
         raise InvalidInputError("It is not a regular file.")
     with path.open("rb") as file:
@@ -55,11 +60,24 @@ def _absolute(path: Path) -> Path:
     return Path(os.path.realpath(path))
 
 
-def _walk(top: Path, found: Found) -> None:
-    for folder, folders, files in os.walk(top, onerror=found.unreadable.append):
-        folders[:] = sorted(n for n in folders if not n.startswith(_IGNORED_PREFIXES) and n not in _IGNORED_FOLDERS)
-        found.skipped += [path for name in folders if (path := Path(folder, name)).is_symlink()]
-        for path in (Path(folder, name) for name in sorted(files) if not name.startswith(_IGNORED_PREFIXES)):
-            # A link could publish a file from outside the folder.
-            wanted = path.suffix.lower() in BY_SUFFIX and not os.path.islink(path)  # noqa: PTH114
-            (found.files if wanted else found.skipped).append(path)
+def _walk(top: Path, found: FoundFiles) -> None:
+    """Add the files under a folder to `found`. Links are skipped, since one could publish a file from outside it."""
+    for folder, subfolders, files in os.walk(top, onerror=found.unreadable.append):
+        # The list is changed in place, so that os.walk does not enter the ignored folders.
+        subfolders[:] = sorted(name for name in subfolders if not _is_ignored_folder(name))
+        for name in subfolders:
+            path = Path(folder, name)
+            if path.is_symlink():
+                found.skipped.append(path)
+        for name in sorted(files):
+            if name.startswith(_IGNORED_PREFIXES):
+                continue
+            path = Path(folder, name)
+            if path.suffix.lower() in BY_SUFFIX and not os.path.islink(path):  # noqa: PTH114
+                found.files.append(path)
+            else:
+                found.skipped.append(path)
+
+
+def _is_ignored_folder(name: str) -> bool:
+    return name.startswith(_IGNORED_PREFIXES) or name in _IGNORED_FOLDERS

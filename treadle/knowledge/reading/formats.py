@@ -1,4 +1,4 @@
-"""Which files can be read, and by what."""
+"""The file formats that can be read, and the module that parses each."""
 
 from dataclasses import dataclass
 from importlib import import_module
@@ -10,7 +10,9 @@ from treadle.knowledge.reading.passages import Passage, split
 
 
 @dataclass(frozen=True)
-class Format:
+class FileFormat:
+    """A file format. `module` names the module in this package whose `sections` function parses it."""
+
     label: str
     module: str
     suffixes: tuple[str, ...]
@@ -18,20 +20,23 @@ class Format:
     """Packages from the `documents` extra."""
 
     def parse(self, data: bytes) -> list[Passage]:
-        return split(import_module(f"{__package__}.{self.module}").sections(data))
+        """Parse a file into passages, in this process."""
+        parser = import_module(f"{__package__}.{self.module}")
+        return split(parser.sections(data))
 
 
 _FORMATS = (
-    Format("text", "text", (".txt", ".text", ".rst")),
-    Format("Markdown", "markdown", (".md", ".markdown")),
-    Format("HTML", "html", (".html", ".htm"), needs=("selectolax",)),
-    Format("PDF", "pdf", (".pdf",), needs=("pypdfium2",)),
-    Format("Word", "word", (".docx",), needs=("mammoth", "selectolax")),
+    FileFormat("text", "text", (".txt", ".text", ".rst")),
+    FileFormat("Markdown", "markdown", (".md", ".markdown")),
+    FileFormat("HTML", "html", (".html", ".htm"), needs=("selectolax",)),
+    FileFormat("PDF", "pdf", (".pdf",), needs=("pypdfium2",)),
+    FileFormat("Word", "word", (".docx",), needs=("mammoth", "selectolax")),
 )
 BY_SUFFIX = {suffix: known for known in _FORMATS for suffix in known.suffixes}
 
 
-def format_of(name: str) -> Format:
+def format_of(name: str) -> FileFormat:
+    """Return the format for a file's name. Raise an error if there is none, or if its packages are not installed."""
     found = BY_SUFFIX.get(PurePath(name).suffix.lower())
     if found is None:
         raise InvalidInputError(f"This type of file cannot be read. Save it as one of: {', '.join(BY_SUFFIX)}.")

@@ -20,6 +20,8 @@ _STRETCH = re.compile("|".join(f".{{1,20000}}{end}" for end in (r"\Z", r"\n\n", 
 
 @dataclass(frozen=True)
 class Passage:
+    """A piece of a document's text, with the page or the headings that it is under."""
+
     text: str
     page: int | None = None
     heading: str | None = None
@@ -27,34 +29,49 @@ class Passage:
 
 @dataclass(frozen=True)
 class Heading:
+    """A heading in a document. Level 1 is the outermost."""
+
     level: int
     text: str
 
 
 def under_headings(parts: Iterable[Heading | str]) -> Iterator[Passage]:
-    """The text between headings, each with its trail, such as "Returns > Refunds"."""
+    """Yield the text between headings, each section with its trail of headings, such as "Returns > Refunds"."""
     trail: list[Heading] = []
     body: list[str] = []
+    # The extra heading closes the last section.
     for part in [*parts, Heading(0, "the end")]:
         if isinstance(part, str):
             body.append(part)
-        elif title := " ".join(_tidy(part.text).split()):
-            text = "".join(body).strip()
-            # A heading with nothing under it would be lost, and so would the end of a long one.
-            if trail and (len(trail[-1].text) > _HEADING_CHARS or (not text and part.level <= trail[-1].level)):
-                text = f"{trail[-1].text}\n\n{text}"
-            yield Passage(text, heading=" > ".join(h.text[:_HEADING_CHARS] for h in trail) or None)
-            trail = [*(h for h in trail if h.level < part.level), Heading(part.level, title)]
-            body = []
+            continue
+        title = " ".join(_tidy(part.text).split())
+        if not title:
+            continue
+        yield _build_section(trail, "".join(body).strip(), next_level=part.level)
+        trail = [heading for heading in trail if heading.level < part.level]
+        trail.append(Heading(part.level, title))
+        body = []
+
+
+def _build_section(trail: list[Heading], text: str, *, next_level: int) -> Passage:
+    if not trail:
+        return Passage(text)
+    # A heading is repeated in the text if it would otherwise be lost: it has nothing under it, or is cut short.
+    own = trail[-1]
+    is_empty = not text and next_level <= own.level
+    if is_empty or len(own.text) > _HEADING_CHARS:
+        text = f"{own.text}\n\n{text}"
+    return Passage(text, heading=" > ".join(heading.text[:_HEADING_CHARS] for heading in trail))
 
 
 def split(sections: Iterable[Passage]) -> list[Passage]:
-    """Break between paragraphs where that fits, else between sentences, else between words."""
+    """Split sections into passages: between paragraphs where that fits, or else between sentences or words."""
     splitter = TextSplitter(_PASSAGE_CHARS, overlap=_OVERLAP_CHARS)
     passages: list[Passage] = []
     chars = 0
     for section in sections:
-        if (chars := chars + len(section.text)) > limits.DOCUMENT_CHARS:
+        chars += len(section.text)
+        if chars > limits.DOCUMENT_CHARS:
             raise InvalidInputError(f"It has more than {limits.DOCUMENT_CHARS:,} characters. Split it.")
         for stretch in _STRETCH.findall(_tidy(section.text)):
             passages += [replace(section, text=piece) for piece in splitter.chunks(stretch)]
@@ -64,4 +81,6 @@ def split(sections: Iterable[Passage]) -> list[Passage]:
 
 
 def _tidy(text: str) -> str:
-    return "\n".join(_SPACE_LIKE.sub(" ", line).rstrip() for line in _COLOUR_CODE.sub("", text).splitlines())
+    """Remove terminal colour codes and trailing spaces, and turn control characters into spaces."""
+    lines = _COLOUR_CODE.sub("", text).splitlines()
+    return "\n".join(_SPACE_LIKE.sub(" ", line).rstrip() for line in lines)

@@ -1,4 +1,4 @@
-"""PDF, a page at a time."""
+"""Parsing PDF files."""
 
 from collections.abc import Iterator
 
@@ -11,6 +11,7 @@ _HYPHEN_AT_LINE_END = "\x02"
 
 
 def sections(data: bytes) -> Iterator[Passage]:
+    """Yield the text of each page."""
     try:
         document = pdfium.PdfDocument(data)
     except pdfium.PdfiumError as error:
@@ -22,7 +23,8 @@ def sections(data: bytes) -> Iterator[Passage]:
         for number, page in enumerate(document, 1):
             text = page.get_textpage().get_text_bounded().replace(_HYPHEN_AT_LINE_END, "")
             page.close()
-            has_text = has_text or bool(text.strip())
+            if text.strip():
+                has_text = True
             yield Passage(text, page=number)
     if not has_text:
         raise InvalidInputError("This PDF has no text. If it is a scan, run OCR on it first.")

@@ -12,7 +12,7 @@ from dataclasses import astuple
 
 from treadle.errors import InvalidInputError
 from treadle.knowledge import limits
-from treadle.knowledge.reading.formats import Format, format_of
+from treadle.knowledge.reading.formats import FileFormat, format_of
 from treadle.knowledge.reading.passages import Passage
 
 # Text and Markdown of this size cost about a second to parse, at their worst.
@@ -20,17 +20,20 @@ _HARMLESS_BYTES = 100_000
 
 
 def read(name: str, data: bytes) -> list[Passage]:
-    """The file's passages, of which there is at least one. This blocks."""
+    """Return a file's passages, of which there is at least one. This blocks, so async callers use a thread."""
     kind = format_of(name)
     if len(data) > limits.FILE_BYTES:
         raise InvalidInputError(f"It is larger than {limits.FILE_BYTES // 10**6} MB. Split it.")
-    passages = _read_apart(kind, data) if kind.needs or len(data) > _HARMLESS_BYTES else kind.parse(data)
+    passages = _parse_safely(kind, data)
     if not passages:
         raise InvalidInputError("It has no text.")
     return passages
 
 
-def _read_apart(kind: Format, data: bytes) -> list[Passage]:
+def _parse_safely(kind: FileFormat, data: bytes) -> list[Passage]:
+    """Parse a file in a child process, unless it is a small one of text or Markdown."""
+    if not kind.needs and len(data) <= _HARMLESS_BYTES:
+        return kind.parse(data)
     # -P keeps the working folder, which may be the one being added, off the import path.
     command = [sys.executable, "-P", "-m", __name__, kind.suffixes[0], str(limits.READER_BYTES)]
     try:
@@ -50,16 +53,21 @@ def _read_apart(kind: Format, data: bytes) -> list[Passage]:
     return [Passage(*fields) for fields in answer]
 
 
-def _serve(suffix: str, memory: int) -> None:
-    """The other process: bytes in, and JSON out, either the passages or the reason for a refusal."""
-    if sys.platform != "win32":
-        import resource
+def _limit_resources(memory: int) -> None:
+    if sys.platform == "win32":
+        return
+    import resource
 
-        # The CPU limit ends a reader whose parent was killed. macOS refuses a limit on memory.
-        for kind, most in ((resource.RLIMIT_CPU, 2 * limits.READER_SECONDS), (resource.RLIMIT_AS, memory)):
-            with suppress(ValueError, OSError):
-                resource.setrlimit(kind, (most, most))
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    # The CPU limit ends a child whose parent was killed. Errors are ignored, since macOS refuses a limit on memory.
+    for kind, most in ((resource.RLIMIT_CPU, 2 * limits.READER_SECONDS), (resource.RLIMIT_AS, memory)):
+        with suppress(ValueError, OSError):
+            resource.setrlimit(kind, (most, most))
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+
+def _run_child(suffix: str, memory: int) -> None:
+    """Parse the file on stdin, and write JSON to stdout: either the passages, or the reason for refusing it."""
+    _limit_resources(memory)
     try:
         passages = format_of(f"file{suffix}").parse(sys.stdin.buffer.read())
         sys.stdout.write(json.dumps([astuple(passage) for passage in passages]))
@@ -68,4 +76,4 @@ def _serve(suffix: str, memory: int) -> None:
 
 
 if __name__ == "__main__":
-    _serve(sys.argv[1], int(sys.argv[2]))
+    _run_child(sys.argv[1], int(sys.argv[2]))

@@ -1,4 +1,4 @@
-"""Plain text."""
+"""Parsing plain text."""
 
 from collections.abc import Iterator
 
@@ -7,10 +7,12 @@ from treadle.knowledge.reading.passages import Passage
 
 
 def sections(data: bytes) -> Iterator[Passage]:
+    """Yield the whole file as one section."""
     yield Passage(decode(data))
 
 
 def decode(data: bytes) -> str:
+    """Decode UTF-8 text, and refuse anything else."""
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError:

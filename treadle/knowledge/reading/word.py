@@ -1,4 +1,4 @@
-"""Word, by way of HTML, which keeps its headings, tables, text boxes and footnotes."""
+"""Parsing Word files by converting them to HTML, which keeps their headings, tables, text boxes and footnotes."""
 
 from collections.abc import Iterator
 from io import BytesIO
@@ -14,6 +14,7 @@ from treadle.knowledge.reading.passages import Passage
 
 
 def sections(data: bytes) -> Iterator[Passage]:
+    """Return the sections of a .docx file."""
     try:
         with ZipFile(BytesIO(data)) as archive:
             # ZipFile yields no more of a member than it declares, so a false size gains nothing.
