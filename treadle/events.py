@@ -28,7 +28,7 @@ class Reasoning:
 
 @dataclass(frozen=True)
 class Call:
-    """A tool call begins. One that pauses for approval begins again when it is resumed."""
+    """The start of a tool call. A call that pauses for approval starts again when it is resumed."""
 
     id: str
     name: str
@@ -38,7 +38,7 @@ class Call:
 
 @dataclass(frozen=True)
 class Progress:
-    """The tool of call `id` wrote `data` to its stream writer."""
+    """A report from a running call. `data` is what the tool of call `id` wrote to its stream writer."""
 
     id: str
     name: str
@@ -47,25 +47,36 @@ class Progress:
 
     @property
     def message(self) -> str:
-        said = self.data.get("message") if isinstance(self.data, dict) else self.data
-        return said if isinstance(said, str) else ""
+        """The report's text: `data` itself if it is a string, or its "message". Otherwise, an empty string."""
+        message = self.data
+        if isinstance(message, dict):
+            message = message.get("message")
+        if isinstance(message, str):
+            return message
+        return ""
 
     @property
     def done(self) -> float | None:
+        """How much of the work is done, if `data` has a valid number under "done"."""
         return self._number("done")
 
     @property
     def total(self) -> float | None:
+        """How much work there is in all, if `data` has a valid number under "total"."""
         return self._number("total")
 
     def _number(self, key: str) -> float | None:
-        value = self.data.get(key) if isinstance(self.data, dict) else None
-        return value if isinstance(value, int | float) and 0 <= value < float("inf") else None
+        if not isinstance(self.data, dict):
+            return None
+        value = self.data.get(key)
+        if isinstance(value, int | float) and 0 <= value < float("inf"):
+            return value
+        return None
 
 
 @dataclass(frozen=True)
 class Result:
-    """Call `id` has ended. `message` holds its content, status and artifact."""
+    """The end of call `id`. `message` holds its content, status and artifact."""
 
     id: str
     name: str

@@ -1,4 +1,4 @@
-"""For testing your own agent: a model that follows a script, and a database to throw away."""
+"""Helpers for testing your own agent: a model that follows a script, and a temporary database."""
 
 import contextlib
 import json
@@ -33,13 +33,14 @@ class ScriptError(ModelError, AssertionError):
 
 
 def call(name: str, /, **args: Any) -> ToolCall:
-    """A step in which the model calls a tool. A list of them is one reply with parallel calls."""
+    """Return a step in which the model calls a tool. A list of such steps is one reply with parallel calls."""
     return ToolCall(name=name, args=args, id=f"call_{uuid4().hex[:24]}", type="tool_call")
 
 
 class ScriptedModel(BaseChatModel):
-    """Gives one step for each request: text, calls, an exception to raise, or a function of the messages.
+    """A chat model that answers each request with the next step of a script.
 
+    A step is text, one or more calls, an exception to raise, or a function of the messages that returns one of these.
     As a context manager, it fails if any step is left unused.
     """
 
@@ -70,6 +71,7 @@ class ScriptedModel(BaseChatModel):
         return "scripted"
 
     def bind_tools(self, tools: Any, **options: Any) -> Self:
+        """Return this same model, since the script decides which tools are called."""
         return self
 
     def _next(self, messages: list[BaseMessage]) -> AIMessage:
@@ -77,14 +79,13 @@ class ScriptedModel(BaseChatModel):
         if not self._steps:
             raise ScriptError(f"The script has no step left for request {len(self._requests)}.")
         step = self._steps.pop(0)
-        reply = step(messages) if callable(step) else step
-        if isinstance(reply, Exception):
-            raise reply
-        if isinstance(reply, str):
-            reply = AIMessage(reply)
-        elif not isinstance(reply, AIMessage):
-            reply = AIMessage("", tool_calls=[reply] if isinstance(reply, dict) else list(reply))
-        return reply.model_copy(update={"response_metadata": {"model_name": "scripted", **reply.response_metadata}})
+        if callable(step):
+            step = step(messages)
+        if isinstance(step, Exception):
+            raise step
+        reply = _to_message(step)
+        metadata = {"model_name": "scripted", **reply.response_metadata}
+        return reply.model_copy(update={"response_metadata": metadata})
 
     def _generate(self, messages: list[BaseMessage], *args: Any, **options: Any) -> ChatResult:
         return ChatResult(generations=[ChatGeneration(message=self._next(messages))])
@@ -108,26 +109,47 @@ class ScriptedModel(BaseChatModel):
         yield ChatGenerationChunk(message=last)
 
 
+def _to_message(reply: str | ToolCall | Sequence[ToolCall] | AIMessage) -> AIMessage:
+    if isinstance(reply, AIMessage):
+        return reply
+    if isinstance(reply, str):
+        return AIMessage(reply)
+    if isinstance(reply, dict):
+        return AIMessage("", tool_calls=[reply])
+    return AIMessage("", tool_calls=list(reply))
+
+
 @contextlib.contextmanager
 def temporary_database(server: str | None = None) -> Iterator[str]:
-    """The URL of an empty database, which is gone afterwards.
+    """Yield the URL of an empty database, and remove the database afterwards.
 
     It is made on the PostgreSQL at the URL `server`, or else on a private one that is started for it.
     """
     if server is None:
-        with tempfile.TemporaryDirectory(prefix="treadle-") as home:
-            private = LocalPostgres(Path(home), programs=Settings().home / "programs")
-            try:
-                yield private.start()
-            finally:
-                private.stop()
-        return
+        yield from _private_server()
+    else:
+        yield from _database_on(server)
+
+
+def _private_server() -> Iterator[str]:
+    with tempfile.TemporaryDirectory(prefix="treadle-") as home:
+        private = LocalPostgres(Path(home), programs=Settings().home / "programs")
+        try:
+            yield private.start()
+        finally:
+            private.stop()
+
+
+def _database_on(server: str) -> Iterator[str]:
     name = f"treadle_test_{uuid4().hex}"
     with psycopg.connect(server, autocommit=True) as connection:
         connection.execute(f"CREATE DATABASE {name} ENCODING 'UTF8' TEMPLATE template0".encode())
     try:
         parts = urlsplit(server)
-        yield f"{parts.scheme}://{parts.netloc}/{name}" + (f"?{parts.query}" if parts.query else "")
+        url = f"{parts.scheme}://{parts.netloc}/{name}"
+        if parts.query:
+            url += f"?{parts.query}"
+        yield url
     finally:
         with psycopg.connect(server, autocommit=True) as connection:
             connection.execute(f"DROP DATABASE {name} WITH (FORCE)".encode())

@@ -5,7 +5,7 @@ import signal
 from random import Random
 
 from benchmarks.fault_run.site import LEASE_SECONDS, Site
-from treadle.store.local.processes import Processes, send
+from treadle.store.local.server import ServerProcesses, send_signal
 
 
 class UnheededError(Exception):
@@ -45,10 +45,10 @@ async def _restart_postgres(site: Site, random: Random) -> None:
 
 
 async def _kill_postgres(site: Site, random: Random) -> None:
-    processes = Processes(site.folder / "postgres")
-    send(signal.SIGKILL, processes.postmasters())
+    processes = ServerProcesses(site.folder / "postgres")
+    send_signal(signal.SIGKILL, processes.postmasters())
     await asyncio.sleep(0.05)
-    send(signal.SIGKILL, processes.orphans())
+    send_signal(signal.SIGKILL, processes.orphans())
     await asyncio.sleep(LEASE_SECONDS * random.uniform(0, 1.3))
     await asyncio.to_thread(site.postgres.start)
 

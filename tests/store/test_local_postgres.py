@@ -20,7 +20,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from treadle.errors import DatabaseError
 from treadle.settings import Settings
-from treadle.store.local import LocalPostgres, download, programs
+from treadle.store.local import LocalPostgres, programs
 from treadle.store.local.address import SOCKET
 
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
@@ -297,7 +297,7 @@ def test_a_home_that_cannot_be_made(server, home):
 def test_without_postgresql_it_is_downloaded_once(server_in, tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(programs, "_installed", list)
     downloads = tmp_path / "程序, it's here"
-    interrupted = downloads / f"postgresql-{download.VERSION}" / "bin"
+    interrupted = downloads / f"postgresql-{programs.DOWNLOAD_VERSION}" / "bin"
     interrupted.mkdir(parents=True)
     (interrupted / "postgres").write_text("cut off")
     servers = [server_in(tmp_path / name, downloads) for name in ("one", "two")]
@@ -305,7 +305,7 @@ def test_without_postgresql_it_is_downloaded_once(server_in, tmp_path, monkeypat
     with caplog.at_level(logging.INFO, "treadle.store"), ThreadPoolExecutor(2) as threads:
         urls = list(threads.map(LocalPostgres.start, servers))
 
-    assert [server.status().version for server in servers] == [download.VERSION] * 2
+    assert [server.status().version for server in servers] == [programs.DOWNLOAD_VERSION] * 2
     assert [ask(url, "SELECT timezone('Asia/Shanghai', to_timestamp(0))").hour for url in urls] == [8, 8]
     (record,) = (record for record in caplog.records if record.name == "treadle.store")
     assert "conda-forge" in record.message
@@ -319,7 +319,7 @@ def test_a_failed_download_says_what_to_do_also_inside_an_event_loop(server_in, 
         server_in(home, None).start()
 
     monkeypatch.setattr(programs, "_installed", list)
-    monkeypatch.setattr(download, "_install", offline)
+    monkeypatch.setattr(programs, "_install", offline)
     with pytest.raises(DatabaseError, match=r"no route.*install PostgreSQL"):
         asyncio.run(start())
 
@@ -328,7 +328,7 @@ def test_a_failed_download_says_what_to_do_also_inside_an_event_loop(server_in, 
 def test_programs_that_could_not_run_from_home_go_to_the_cache(tmp_path, monkeypatch, name):
     monkeypatch.setattr(programs, "_installed", list)
     monkeypatch.setattr(programs.platformdirs, "user_cache_path", lambda _: tmp_path / "cache")
-    monkeypatch.setattr(download, "fetch", lambda folder: folder)
+    monkeypatch.setattr(programs, "_download", lambda folder: folder)
     assert programs.find_programs(tmp_path / name, None) == tmp_path / "cache" / "programs"
 
 

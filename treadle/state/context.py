@@ -1,4 +1,4 @@
-"""Who is calling."""
+"""The context of a run, which says who the caller is."""
 
 from collections.abc import Collection
 from dataclasses import KW_ONLY, dataclass

@@ -15,7 +15,7 @@ _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
 def check_id(kind: str, value: object) -> str:
-    """Refuse a bad id rather than clean it, since cleaning could turn two ids into one."""
+    """Return an id if it is valid, and raise an error if not. Cleaning a bad id could turn two ids into one."""
     if not isinstance(value, str) or not value.strip():
         raise InvalidInputError(f"A {kind} must be a string that is not blank, not {value!r}.")
     if len(value) > MAX_ID_CHARS:
@@ -26,11 +26,13 @@ def check_id(kind: str, value: object) -> str:
 
 
 def clean(value: Any, _depth: int = 0) -> Any:
-    """`value` with what cannot be stored replaced, in any dict or list. Other objects are left as they are."""
+    """Replace whatever cannot be stored, at any depth of dicts, lists and tuples. Other objects are left unchanged."""
     if _depth > MAX_DEPTH:
         raise InvalidInputError(f"The value is nested more than {MAX_DEPTH} levels deep.")
     if isinstance(value, str):
-        return _UNSTORABLE.sub("\ufffd", value) if _UNSTORABLE.search(value) else value
+        if _UNSTORABLE.search(value):
+            return _UNSTORABLE.sub("\ufffd", value)
+        return value
     if type(value) is dict:
         return {clean(key): clean(item, _depth + 1) for key, item in value.items()}
     if type(value) in (list, tuple):
@@ -43,16 +45,18 @@ def clean(value: Any, _depth: int = 0) -> Any:
 
 
 def check_json(value: Any, _depth: int = 0) -> None:
-    """Refuse arguments that `clean` would change in meaning: a tool must not act on another number."""
+    """Refuse arguments whose meaning `clean` would change, since a tool must not act on a different number."""
     if _depth > MAX_DEPTH // 2:
         raise InvalidInputError(f"arguments may be nested {MAX_DEPTH // 2} levels deep")
-    if isinstance(value, dict | list | tuple):
-        for item in value.values() if isinstance(value, dict) else value:
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        for item in value:
             check_json(item, _depth + 1)
     elif isinstance(value, int | float) and clean(value) is not value:
         raise InvalidInputError("a number must be finite and fit 64 bits; send a longer one as a string")
 
 
 def to_json(value: Any) -> Any:
-    """`value` as plain JSON data, which reads back from storage exactly as it went in."""
+    """Convert a value to plain JSON data, which reads back from storage exactly as it went in."""
     return clean(to_jsonable_python(clean(value), fallback=str, bytes_mode="base64"))

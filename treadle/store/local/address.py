@@ -1,4 +1,4 @@
-"""How a client reaches the server: a Unix socket in its private folder."""
+"""The address of the private server, which is a Unix socket in its private folder."""
 
 import hashlib
 import os
@@ -10,10 +10,10 @@ from treadle.errors import DatabaseError
 
 SUPERUSER = "treadle"
 PORT = 5432
-"""Only part of the socket's name: no TCP port is opened."""
+"""This is only part of the socket's name. No TCP port is opened."""
 SOCKET = f".s.PGSQL.{PORT}"
 
-_LONGEST_SOCKET_PATH = 103  # macOS; Linux allows 107.
+_LONGEST_SOCKET_PATH = 103  # This is the limit on macOS. Linux allows 107.
 
 # libpq takes whatever a URL leaves out from the environment, where it is meant for another server.
 # Each is overridden only when set, since an older psql refuses a parameter that it does not know.
@@ -30,25 +30,29 @@ _OVERRIDES = {
 }
 
 
-class Address:
-    """The socket's folder, or a short link to it where libpq cannot use its path."""
+class SocketAddress:
+    """Where clients find the socket: in its folder, or through a short link if libpq cannot use the folder's path."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._link = None
         if not _suits_libpq(folder):
             digest = hashlib.sha256(bytes(folder)).hexdigest()[:16]
-            # Not TMPDIR, which may be just as long, and differs between processes.
+            # TMPDIR is not used, since it may be just as long, and differs between processes.
             self._link = Path("/tmp", f"treadle-{os.geteuid()}-{digest}")
 
     @property
     def url(self) -> str:
+        """The URL for a client in this process's environment."""
         parameters = {"host": str(self._link or self._folder), "port": str(PORT)}
-        parameters.update(override for name, override in _OVERRIDES.items() if name in os.environ)
-        return f"postgresql://{SUPERUSER}@/postgres?{urlencode(parameters, safe='/', quote_via=quote)}"
+        for variable, (parameter, value) in _OVERRIDES.items():
+            if variable in os.environ:
+                parameters[parameter] = value
+        query = urlencode(parameters, safe="/", quote_via=quote)
+        return f"postgresql://{SUPERUSER}@/postgres?{query}"
 
-    def publish(self) -> None:
-        """Make the link, if one is needed."""
+    def create_link(self) -> None:
+        """Create the link, if one is needed."""
         if self._link is None:
             return
         with suppress(FileExistsError):
@@ -59,13 +63,14 @@ class Address:
                 "has it. Remove that, or set TREADLE_HOME to a short path without commas."
             )
 
-    def withdraw(self) -> None:
+    def remove_link(self) -> None:
+        """Remove the link, if there is one."""
         if self._link and self._is_ours(self._link):
             self._link.unlink()
 
     def accepts(self) -> bool:
-        """Whether a server is there, and is neither recovering nor shutting down."""
-        from psycopg import pq  # Slow to import, and a constructor should be cheap.
+        """Return whether a server is there, and is neither recovering nor shutting down."""
+        from psycopg import pq  # It is slow to import, and creating a LocalPostgres should be cheap.
 
         if self._link and not self._is_ours(self._link):
             return False
@@ -80,6 +85,8 @@ class Address:
 
 
 def _suits_libpq(folder: Path) -> bool:
+    if len(bytes(folder / SOCKET)) > _LONGEST_SOCKET_PATH:
+        return False
     # A comma separates hosts, and has no escape. A name that is not UTF-8 is not printable.
     name = str(folder)
-    return len(bytes(folder / SOCKET)) <= _LONGEST_SOCKET_PATH and "," not in name and name.isprintable()
+    return "," not in name and name.isprintable()
