@@ -13,9 +13,10 @@ shop: .venv/.run
 	@$(BIN)/python -m examples.shop sample $(if $(CUSTOMER),--user '$(CUSTOMER)') </dev/null
 	@$(BIN)/treadle chat examples.shop:agent $(if $(CUSTOMER),--user '$(CUSTOMER)') $(ARGS)
 
+# Bytecode is cached even where the environment forbids it, or every process would compile Treadle again.
 test: .venv/.dev
 	@$(BIN)/python tests/web/chromium.py </dev/null
-	$(BIN)/pytest -q -n auto $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n auto --dist worksteal $(ARGS)
 
 test-model: .venv/.dev
 	$(BIN)/pytest -q -m real_model

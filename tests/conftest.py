@@ -1,14 +1,27 @@
 """Real parts throughout: only the model is a stand-in, served over HTTP to the real DeepSeek client."""
 
+import gc
 import os
 
 import psycopg
 import pytest
 from psycopg.rows import dict_row
 
+from tests.databases import migrated_database, server_with_template
 from tests.standin import serving
 from treadle import Agent, Limits
 from treadle.testing import temporary_database
+
+
+def pytest_collection_modifyitems(items):
+    """Start the slow tests first, so that no worker is left with one after the others have finished."""
+    items.sort(key=lambda item: item.get_closest_marker("slow") is None)
+
+
+def pytest_collection_finish():
+    """What is imported by now stays for good, so the garbage collector need not look through it again and again."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
@@ -25,14 +38,18 @@ def _own_settings(request, monkeypatch, tmp_path):
 
 @pytest.fixture(scope="session")
 def server():
-    with temporary_database() as url:
+    with server_with_template() as url:
         yield url
 
 
 @pytest.fixture
-def database(server, monkeypatch, _own_settings):
-    """The URL of an empty database, which is also TREADLE_DATABASE_URL."""
-    with temporary_database(server) as url:
+def database(request, server, monkeypatch, _own_settings):
+    """The URL of a database with no data, which is also TREADLE_DATABASE_URL.
+
+    It has Treadle's tables already, unless the test is marked `unmigrated`.
+    """
+    create = temporary_database if request.node.get_closest_marker("unmigrated") else migrated_database
+    with create(server) as url:
         monkeypatch.setenv("TREADLE_DATABASE_URL", url)
         yield url
 
@@ -59,8 +76,10 @@ def standin(monkeypatch, _own_settings):
 
 
 @pytest.fixture
-def make_agent(database, standin):
+def make_agent(database, standin, monkeypatch):
     """`make_agent(*tools, limits={...}, **options)`. With no tools, it has the built-in ones."""
+    # Each model client would read every certificate in this file, and the stand-in needs none.
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
     agents = []
 
     def make(*tools, limits=None, **options):

@@ -6,6 +6,7 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pytest
 from hatchling.builders.wheel import WheelBuilder
 
 from tests.standin import calls, script
@@ -14,6 +15,7 @@ ROOT = Path(__file__).parent.parent
 TURN = "import sys, treadle; print(treadle.__file__, treadle.Agent().thread('t', user='ana').run(sys.argv[1]).text)"
 
 
+@pytest.mark.unmigrated
 def test_the_wheel_has_every_file_and_a_second_process_resumes_its_thread(database, standin, tmp_path):
     [wheel] = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
     with zipfile.ZipFile(wheel) as archive:

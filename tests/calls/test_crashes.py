@@ -10,6 +10,7 @@ import pytest
 
 from tests.calls.crashing import MESSAGE, act
 from tests.helpers import results
+from tests.processes import Forked
 
 UNKNOWN = "Outcome unknown"
 
@@ -22,7 +23,7 @@ def start(database, standin, sql):
     def run(*arguments):
         environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
         command = [sys.executable, "-m", "tests.calls.crashing", *arguments]
-        started.append(subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True))
+        started.append(Forked(command, env=environment, stdout=subprocess.PIPE, text=True))
         return started[-1]
 
     yield run

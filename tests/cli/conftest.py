@@ -4,13 +4,16 @@ import shutil
 import signal
 import subprocess
 import sys
+import termios
 from contextlib import ExitStack
 from pathlib import Path
 from unittest.mock import patch
 
 import pexpect
 import pytest
+from ptyprocess import PtyProcess
 
+from tests import processes
 from treadle.cli import main
 
 COMMAND = [sys.executable, "-m", "treadle"]
@@ -60,6 +63,19 @@ def hear_ctrl_c():
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
+class Terminal(pexpect.spawn):
+    """`pexpect.spawn`, with a forked process."""
+
+    if processes.CAN_FORK:
+
+        def _spawnpty(self, command, env, **_):
+            ours, theirs = os.openpty()
+            termios.tcsetwinsize(theirs, (24, 80))
+            pid = processes.fork(map(os.fsdecode, command), [theirs] * 3, env)
+            os.close(theirs)
+            return PtyProcess(pid, ours)
+
+
 @pytest.fixture
 def terminal():
     """Start a command on a terminal of 80 by 24."""
@@ -67,7 +83,7 @@ def terminal():
 
         def spawn(*args):
             env = os.environ | {"TERM": "xterm-256color", "PROMPT_TOOLKIT_NO_CPR": "1"}
-            child = pexpect.spawn(
+            child = Terminal(
                 COMMAND[0], [*COMMAND[1:], *args], env=env, encoding="utf-8", timeout=60, preexec_fn=hear_ctrl_c
             )
             child.logfile_read = io.StringIO()

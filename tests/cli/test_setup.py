@@ -135,11 +135,13 @@ def test_status_of_a_configured_server(treadle, database, monkeypatch):
     assert "hunter2" not in out
 
 
+@pytest.mark.unmigrated
 def test_doctor_passes_with_one_request(treadle, database, standin):
     assert verdicts(treadle("doctor").out) == dict.fromkeys(["settings", "key", "model", "database"], "ok")
     assert len(standin.requests) == 1
 
 
+@pytest.mark.unmigrated
 def test_doctor_checks_everything_though_some_fail(treadle, database, monkeypatch):
     monkeypatch.setenv("TREADLE_POOL_SIZE", "0")
     out = treadle("doctor", code=1).out

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from langgraph_sdk import get_sync_client
 
+from tests.processes import Forked
 from treadle import Context, loops
 from treadle.settings import Settings
 from treadle.store import keys
@@ -51,7 +52,7 @@ class Site(contextlib.ExitStack):
         with log.open("w") as stderr:
             line = [sys.executable, "-m", "treadle", command, agent, "--port", "0", *arguments]
             options = {"env": environment, "cwd": self.folder, "stdout": subprocess.PIPE, "text": True}
-            popen = self.enter_context(subprocess.Popen(line, stderr=stderr, **options))
+            popen = self.enter_context(Forked(line, stderr=stderr, **options))
         self.callback(popen.kill)
         return Process(popen, log)
 

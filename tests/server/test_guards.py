@@ -14,6 +14,7 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
 from fastapi import FastAPI
 
+from tests import processes
 from tests.server.conftest import SECRET
 from tests.server.harness import texts, user
 from tests.standin import calls, script
@@ -195,7 +196,9 @@ def test_keys_are_created_listed_and_revoked(shared, http, monkeypatch):
     monkeypatch.setenv("TREADLE_DATABASE_URL", shared.database)
 
     def treadle(*arguments):
-        return subprocess.check_output([sys.executable, "-m", "treadle", "keys", *arguments], text=True)
+        done = processes.run([sys.executable, "-m", "treadle", "keys", *arguments], text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
 
     [key] = treadle("create", "keyed", "--permission", "refunds").splitlines()
     [listed] = json.loads(treadle("list", "--user", "keyed", "--json"))

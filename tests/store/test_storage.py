@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from tests.helpers import ANA, said
+from tests.processes import Forked, run
 from tests.standin import calls, script
 from treadle import Agent, tool
 from treadle.errors import ConfigurationError, DatabaseError
@@ -16,10 +17,11 @@ from treadle.store.local import LocalPostgres
 from treadle.testing import ScriptedModel
 
 
+@pytest.mark.unmigrated
 def test_processes_that_start_together_on_an_empty_database_all_start(database, sql):
     program = "import sys, treadle; a = treadle.Agent(); print(flush=True); input(); a.thread(user='u').call('x')"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    processes = [subprocess.Popen([sys.executable, "-c", program], **pipes) for _ in range(3)]
+    processes = [Forked([sys.executable, "-c", program], **pipes) for _ in range(3)]
     for process in processes:
         process.stdout.readline()
 
@@ -30,6 +32,7 @@ def test_processes_that_start_together_on_an_empty_database_all_start(database, 
     assert len(sql("SELECT * FROM treadle.threads")) == 3
 
 
+@pytest.mark.unmigrated
 def test_an_applications_database_can_host_it(make_agent, sql):
     for table in ("store", "checkpoints", "threads", "migrations"):
         sql(f"CREATE TABLE {table} AS SELECT 'theirs' AS owner")
@@ -40,6 +43,7 @@ def test_an_applications_database_can_host_it(make_agent, sql):
     assert sql("SELECT * FROM store UNION SELECT * FROM checkpoints") == [{"owner": "theirs"}]
 
 
+@pytest.mark.unmigrated
 def test_a_role_that_owns_only_the_schema_is_enough(database, sql):
     role = "app_" + urlsplit(database).path[-12:]
     sql(f"CREATE ROLE {role}")
@@ -50,6 +54,7 @@ def test_a_role_that_owns_only_the_schema_is_enough(database, sql):
         assert agent.thread(user="ana").call("calculate", {"expression": "1"}).text == "1"
 
 
+@pytest.mark.unmigrated
 def test_a_database_from_a_newer_release_is_refused(make_agent, sql):
     make_agent().threads("ana")
     sql("INSERT INTO treadle.migrations VALUES ('9999_future')")
@@ -137,4 +142,4 @@ else:
 
 
 def test_an_agent_works_on_both_sides_of_a_fork(database, standin):
-    assert subprocess.run([sys.executable, "-c", FORKING], capture_output=True, text=True).stdout == "{'done'} 0\n"
+    assert run([sys.executable, "-c", FORKING], text=True).stdout == "{'done'} 0\n"

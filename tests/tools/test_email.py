@@ -18,6 +18,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.helpers import results
+from tests.processes import Forked
 from tests.standin import calls, script
 from tests.tools.calling import approved, outcome, result_of
 from treadle import Edit, loops
@@ -250,7 +251,7 @@ def test_only_the_servers_word_settles_a_message(serve, thread_with, monkeypatch
 def test_a_process_killed_after_sending_never_sends_again(serve, make_agent, sql):
     mailbox = serve()
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2]), "PYTHONUTF8": "1"}
-    with subprocess.Popen([sys.executable, "-c", RESUME], env=environment, stdin=subprocess.PIPE) as process:
+    with Forked([sys.executable, "-c", RESUME], env=environment, stdin=subprocess.PIPE) as process:
         mailbox.answer = lambda server: process.kill() or "250 Queued"
         process.communicate(script(calls(("send_email", LETTER)), "finished").encode())
     assert process.returncode == -signal.SIGKILL

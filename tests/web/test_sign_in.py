@@ -10,6 +10,7 @@ import httpx
 import psycopg
 from playwright.sync_api import expect
 
+from tests.processes import Forked
 from tests.server.harness import ROOT
 from tests.standin import calls
 
@@ -70,7 +71,7 @@ def test_revoking_the_key_ends_the_session_and_keeps_the_draft(web, ana):
 def test_mounted_with_the_applications_own_sign_in_and_no_model_key(visit, database, tmp_path):
     command = [sys.executable, "-m", "uvicorn", "--factory", "tests.web.served:mounted", "--port", "0"]
     options = {"env": os.environ | {"PYTHONPATH": str(ROOT)}, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen([*command, "--no-access-log"], **options) as server:
+    with Forked([*command, "--no-access-log"], **options) as server:
         try:
             url = next(found[0] for line in server.stderr if (found := re.search(r"http://127\S+", line)))
             staff = visit(url=f"{url}/help/chat", extra_http_headers={"x-staff": "mei"})

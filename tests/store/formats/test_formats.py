@@ -6,6 +6,7 @@ from tests.helpers import results
 from tests.store.formats.record import agent_of, read_dump
 
 
+@pytest.mark.unmigrated
 @pytest.mark.parametrize("name", ["1"])
 def test_it_opens_and_resumes(name, sql, standin):
     sql(read_dump(name))

@@ -14,6 +14,8 @@ from tests.store.formats.record import HERE, read_dump
 from tests.store.formats.record_served import AGENT, APPROVE, EMAIL, PAY, PAY_AND_REFUND, QUEUED, WIRE
 from treadle.cli import main
 
+pytestmark = pytest.mark.unmigrated
+
 
 @pytest.fixture(params=["1-served"])
 def kept(request, sql):
