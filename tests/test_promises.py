@@ -16,9 +16,9 @@ import pytest
 from tests.helpers import results
 from tests.standin import calls, script
 from treadle import Context, Edit, ToolRuntime, errors, tool
-from treadle.graph import repair
+from treadle.graph import repair, view
 from treadle.graph.calls import clearance
-from treadle.graph.model import replies, view
+from treadle.models import replies
 from treadle.store import items, leases
 from treadle.store.ledger import Claim
 
@@ -193,13 +193,13 @@ def _no_strict_reading(patch, sql):
 
 
 def _no_repair(patch, sql):
-    patch.setattr(repair, "close", lambda run, graph, config, saved: asyncio.sleep(0, config))
+    patch.setattr(repair, "close_turn", lambda execution, toolbox, config, saved, ending: asyncio.sleep(0, config))
 
 
 def _no_repair_or_pairing(patch, sql):
     _no_repair(patch, sql)
     patch.setattr(view, "paired", iter)
-    patch.setattr("treadle.graph.model.call.paired", iter)
+    patch.setattr("treadle.graph.model_call.paired", iter)
 
 
 @pytest.mark.parametrize(

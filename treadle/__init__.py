@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from langgraph.prebuilt import ToolRuntime
 
     from treadle.agent import Agent
+    from treadle.calls.policy import tool
+    from treadle.calls.runtime import idempotency_key, transaction
     from treadle.errors import TreadleError
     from treadle.server import create_app
     from treadle.settings import Limits
@@ -14,8 +16,6 @@ if TYPE_CHECKING:
     from treadle.state.schema import AgentState
     from treadle.state.turn import Edit, Reject, Turn
     from treadle.thread import Thread
-    from treadle.tools.policy import tool
-    from treadle.tools.runtime import idempotency_key, transaction
 
 __all__ = [
     "Agent",
@@ -47,9 +47,9 @@ _HOMES = {
     "TreadleError": "treadle.errors",
     "Turn": "treadle.state.turn",
     "create_app": "treadle.server",
-    "idempotency_key": "treadle.tools.runtime",
-    "tool": "treadle.tools.policy",
-    "transaction": "treadle.tools.runtime",
+    "idempotency_key": "treadle.calls.runtime",
+    "tool": "treadle.calls.policy",
+    "transaction": "treadle.calls.runtime",
 }
 
 if not TYPE_CHECKING:

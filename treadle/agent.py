@@ -11,21 +11,24 @@ from langgraph.store.base import BaseStore
 
 from treadle import loops
 from treadle.errors import InvalidInputError
-from treadle.graph import admission
+from treadle.graph.adapter import ChatAdapter
 from treadle.graph.build import build
 from treadle.graph.compiled import AgentGraph
-from treadle.graph.model.providers import ModelSource
-from treadle.graph.runner import Runner
+from treadle.host.adapter import HostedGraph
+from treadle.host.host import Host
+from treadle.host.validation import check_thread_id
+from treadle.models.providers import ModelSource
 from treadle.settings import Limits, Settings
 from treadle.state.context import Context
 from treadle.state.messages import new_id
 from treadle.state.schema import AgentState
 from treadle.store import threads
 from treadle.store.database import Database
-from treadle.store.items import UserStore
 from treadle.store.threads import ThreadInfo
 from treadle.thread import Thread
 from treadle.tools import builtin_tools
+
+DEFAULT_NAME = "agent"
 
 # It has no date in it: a prompt that changes would miss the provider's cache.
 SYSTEM_PROMPT = (
@@ -60,9 +63,9 @@ class Agent:
         limits: Limits | None = None,
     ) -> None:
         settings = Settings()
-        self._context_schema = context_schema
+        limits = limits or Limits()
         self._model = ModelSource(settings.model if model is None else model, settings)
-        graph, toolbox = build(
+        graph, self.toolbox = build(
             model=self._model,
             tools=builtin_tools() if tools is None else tools,
             system_prompt=system_prompt,
@@ -70,8 +73,9 @@ class Agent:
             context_schema=context_schema,
             middleware=middleware,
         )
-        self._runner = Runner(Database(settings, database), toolbox, limits or Limits())
-        self.graph = AgentGraph.over(graph, self._runner)
+        self.host = Host(Database(settings, database), limits)
+        self.hosted = HostedGraph(DEFAULT_NAME, graph, ChatAdapter(self.toolbox, context_schema, limits))
+        self.graph = AgentGraph.wrap(self.host, self.hosted)
         """The compiled LangGraph graph. A run needs a `thread_id` in its config, and a `context`."""
 
     def thread(
@@ -90,28 +94,29 @@ class Agent:
             raise InvalidInputError("Pass either context=, or user= with its permissions and timezone.")
         if context is None and user is None:
             raise InvalidInputError('A thread needs a user: agent.thread("order-42", user="ana").')
-        caller = admission.context(context or given, self._context_schema)
-        return Thread(self.graph, new_id() if thread_id is None else admission.thread_id(thread_id), caller)
+        caller = self.hosted.adapter.check_caller(context or given)
+        if thread_id is None:
+            thread_id = new_id()
+        return Thread(self.host, self.hosted, check_thread_id(thread_id), caller)
 
     def threads(self, user: str, *, limit: int | None = 100, offset: int = 0) -> list[ThreadInfo]:
         """A user's threads, the most recently used first."""
         return loops.call(self.athreads(user, limit=limit, offset=offset))
 
     async def athreads(self, user: str, *, limit: int | None = 100, offset: int = 0) -> list[ThreadInfo]:
-        return await threads.of_user(self._runner.database, Context(user).user_id, limit, offset)
+        return await threads.of_user(self.host.database, Context(user).user_id, limit, offset)
 
     def store(self, user: str, *, permissions: Collection[str] = ()) -> BaseStore:
         """The store as this user's tools see it."""
-        caller = Context(user, permissions=permissions)
-        return UserStore(self._runner.database, caller.user_id, caller.permissions)
+        return self.host.store(Context(user, permissions=permissions))
 
     def tools(self, context: Context) -> list[BaseTool]:
         """The tools that this caller may use."""
-        return self._runner.toolbox.permitted(context)
+        return self.toolbox.permitted(context)
 
     def database_url(self) -> str:
         """Where this agent's PostgreSQL is, for your own tables beside Treadle's. This starts the private one."""
-        return loops.call(self._runner.database.url())
+        return loops.call(self.host.database.url())
 
     def model(self) -> BaseChatModel:
         """The chat model. Raises the error that a turn would if it cannot be set up, as with no key."""
@@ -122,7 +127,7 @@ class Agent:
         loops.call(self.aclose())
 
     async def aclose(self) -> None:
-        await loops.acall(self._runner.close())
+        await loops.acall(self.host.close())
         await loops.acall(self._model.close())
 
     def __enter__(self) -> Self:

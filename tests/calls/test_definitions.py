@@ -10,8 +10,8 @@ from langgraph.prebuilt import InjectedState
 from pydantic import BaseModel
 
 from treadle import Agent, Context, Limits, tool
+from treadle.calls.policy import policy_of
 from treadle.errors import ConfigurationError, DefinitionError, InvalidInputError
-from treadle.tools.policy import policy_of
 
 
 def named(name, function=lambda: "", **options):

@@ -17,7 +17,7 @@ from langchain_deepseek import ChatDeepSeek
 
 from tests.standin import calls, script
 from treadle import loops
-from treadle.graph.model.providers import mended
+from treadle.models.providers import mended
 
 HISTORY = [
     SystemMessage("Be brief."),

@@ -1,1 +1,1 @@
-"""The compiled graph, and the checks round its model and its tools."""
+"""The chat agent: the model node, the ToolNode, budgets and history."""

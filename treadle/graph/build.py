@@ -9,22 +9,20 @@ from langchain_core.messages import SystemMessage
 from langchain_core.tools import BaseTool
 from langgraph.channels import LastValue
 from langgraph.graph import END, StateGraph
-from langgraph.graph.state import CompiledStateGraph
 from typing_extensions import TypedDict, is_typeddict
 
+from treadle.calls.toolbox import Toolbox, as_tool
 from treadle.errors import DefinitionError
 from treadle.graph.calls.execution import ToolExecution
 from treadle.graph.calls.gate import ToolGate
 from treadle.graph.middleware import fitted, in_thread
-from treadle.graph.model.call import ModelCall
-from treadle.graph.model.providers import ModelSource
-from treadle.graph.model.step import VIEW, ModelStep
+from treadle.graph.model_call import ModelCall
+from treadle.graph.model_step import VIEW, ModelStep
+from treadle.host.checkpoints import Graph
+from treadle.models.providers import ModelSource
 from treadle.state.context import Context
 from treadle.state.messages import last_reply, origin
 from treadle.state.schema import AgentState, LastWrite
-from treadle.tools.toolbox import Toolbox, as_tool
-
-Graph = CompiledStateGraph[Any, Any, Any, Any]
 
 
 def build(

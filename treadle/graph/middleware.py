@@ -10,7 +10,7 @@ from langchain.agents.middleware import AgentMiddleware, ModelRetryMiddleware
 
 from treadle import loops
 from treadle.errors import DefinitionError
-from treadle.graph.model import failures
+from treadle.models import failures
 
 
 def fitted(middleware: object) -> AgentMiddleware[Any, Any]:

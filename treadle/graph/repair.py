@@ -12,23 +12,25 @@ from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.graph import END, START
 from langgraph.types import Command, StateSnapshot
 
+from treadle.calls.toolbox import Toolbox
 from treadle.errors import TreadleError
-from treadle.graph.build import Graph
-from treadle.graph.calls import approvals, results
+from treadle.graph.calls import results
 from treadle.graph.calls.results import Output
-from treadle.graph.run import Run
+from treadle.host import interrupts
+from treadle.host.adapter import Ending
+from treadle.host.checkpoints import Graph, at_latest
+from treadle.host.execution import Execution
 from treadle.state.messages import error_result, last_reply, new_id, unanswered_calls
 from treadle.store import audit
 
 log = logging.getLogger("treadle.graph")
 
 
-def latest_of(config: RunnableConfig) -> RunnableConfig:
-    return {**config, "configurable": {k: v for k, v in config["configurable"].items() if k != "checkpoint_id"}}
-
-
-async def close(run: Run, graph: Graph, config: RunnableConfig, saved: CheckpointTuple) -> RunnableConfig:
+async def close_turn(
+    run: Execution, toolbox: Toolbox, config: RunnableConfig, saved: CheckpointTuple, ending: Ending
+) -> RunnableConfig:
     """Store a result for every call that lacks one, and return the config to go on from."""
+    graph = run.graph
     branching = "checkpoint_id" in config["configurable"]
     snapshot = await (graph.aget_state(config) if branching else _keeping_finished(graph, config, saved))
     history: list[AnyMessage] = snapshot.values.get("messages", [])
@@ -39,7 +41,7 @@ async def close(run: Run, graph: Graph, config: RunnableConfig, saved: Checkpoin
         added = [message for message in accepted["messages"] if message.id not in applied]
 
     writes: list[tuple[str, Any]] = []
-    for output in await open_results(run, snapshot, [*history, *added]):
+    for output in await open_results(run, toolbox, snapshot, [*history, *added]):
         added.append(output.message)
         try:
             output.try_updates(graph.channels, snapshot.values)
@@ -49,18 +51,18 @@ async def close(run: Run, graph: Graph, config: RunnableConfig, saved: Checkpoin
     if not added:
         return config
     await graph.aupdate_state(config, Command(update=[*writes, ("messages", added)]), as_node="tools")
-    return latest_of(config)
+    return at_latest(config)
 
 
 async def open_results(
-    run: Run, snapshot: StateSnapshot, messages: list[AnyMessage], *, record: bool = True
+    run: Execution, toolbox: Toolbox, snapshot: StateSnapshot, messages: list[AnyMessage], *, record: bool = True
 ) -> list[Output]:
     """A true result for each call that has none. Unless `record`, the ledger is only read."""
     reply, _ = last_reply(messages)
-    waiting = {question.value["call_id"]: question for question in approvals.asked(snapshot).values()}
+    waiting = {question.value["call_id"]: question for question in interrupts.asked(snapshot).values()}
     message_id = reply.id if reply else None
     calls = unanswered_calls(messages)
-    return [await _result(run, message_id, call, waiting.get(call["id"]), record) for call in calls]
+    return [await _result(run, toolbox, message_id, call, waiting.get(call["id"]), record) for call in calls]
 
 
 async def with_free_ids(
@@ -92,7 +94,9 @@ async def _keeping_finished(graph: Graph, config: RunnableConfig, saved: Checkpo
     return snapshot
 
 
-async def _result(run: Run, message_id: str | None, call: ToolCall, question: Any, record: bool) -> Output:
+async def _result(
+    run: Execution, toolbox: Toolbox, message_id: str | None, call: ToolCall, question: Any, record: bool
+) -> Output:
     claim = run.claim(message_id, call)
     if entry := await audit.find(run.database, claim.key):
         output = results.recorded(call, entry)
@@ -100,10 +104,10 @@ async def _result(run: Run, message_id: str | None, call: ToolCall, question: An
             output.message.response_metadata["edited_args"] = entry.args
         return output
     if question:
-        outcome: audit.Outcome = "expired" if approvals.expired(question) else "declined"
+        outcome: audit.Outcome = "expired" if interrupts.expired(question) else "declined"
         if record:
             await claim.refuse(run.database, outcome)
         return Output(results.not_run(call, outcome))
-    if (signature := run.toolbox.get(call["name"])) and signature.policy.effect:
+    if (signature := toolbox.get(call["name"])) and signature.policy.effect:
         return Output(error_result(call, "Not run: the turn was interrupted first. It took no effect."))
     return Output(error_result(call, "The turn was interrupted before this call returned a result."))

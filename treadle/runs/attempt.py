@@ -12,11 +12,9 @@ from langgraph.runtime import RunControl
 from psycopg.types.json import Jsonb
 
 from treadle.errors import DatabaseError, LeaseLostError, ThreadBusyError, ThreadNotFoundError, TreadleError
-from treadle.graph import admission
-from treadle.graph.build import Graph
 from treadle.graph.compiled import AgentGraph
-from treadle.graph.run import Run
-from treadle.graph.runner import Request
+from treadle.host.execution import Execution, Invocation
+from treadle.host.validation import check_config
 from treadle.runs import notices, records, resumption
 from treadle.runs.frames import Framer, frame
 from treadle.runs.journal import Journal, Writer
@@ -44,12 +42,12 @@ class Attempt:
         assert record.request is not None
         self.record = record
         self._graph, self._journal, self._tool_loop = graph, journal, tool_loop
-        self._database = graph.runner.database
+        self._database = graph._host.database
         self._order = Order.loads(record.request)
         self._control = RunControl()
         self._playing: asyncio.Task[Any] | None = None
         self._stopped = record.cancel is not None
-        self._run: Run | None = None
+        self._run: Execution | None = None
         self._writer: Writer | None = None
 
     @property
@@ -119,7 +117,7 @@ class Attempt:
         options = {"stream_mode": framer.graph_modes, "subgraphs": self._order.subgraphs, "control": self._control}
         try:
             request = self._request(options, again=record.attempts > 1)
-            self._playing = asyncio.create_task(self._graph.runner.run(self._graph, request, emit))
+            self._playing = asyncio.create_task(self._graph._host.run(self._graph._hosted, request, emit))
             if self._stopped:
                 self._playing.cancel()
             await asyncio.wait([self._playing])
@@ -127,17 +125,19 @@ class Attempt:
             await self._journal.flush(writer)
         return not self._playing.cancelled() and (self._playing.result() or True)
 
-    def _request(self, options: dict[str, Any], *, again: bool) -> Request:
-        async def revise(run: Run, graph: Graph, given: Any, config: RunnableConfig) -> tuple[Any, RunnableConfig]:
+    def _request(self, options: dict[str, Any], *, again: bool) -> Invocation:
+        async def revise(run: Execution, given: Any, config: RunnableConfig) -> tuple[Any, RunnableConfig]:
             await self._confirm_job()
             self._run = run
-            return await resumption.remainder(run, graph, self.record, given, config) if again else (given, config)
+            return await resumption.remainder(run, self.record, given, config) if again else (given, config)
 
         order = self._order
         config: Any = order.config | {"metadata": order.config.get("metadata", {}) | {"run_id": str(self.record.id)}}
-        context = admission.context(order.context, self._graph.context_schema)  # type: ignore[arg-type]
-        config = admission.config(self._graph.config, config)
-        return Request(order.input, config, context, self._tool_loop, options, may_begin=False, revise=revise)
+        context = self._graph._hosted.adapter.check_caller(order.context)
+        config = check_config(self._graph.config, config)
+        return Invocation(
+            order.input, config, context, self._tool_loop, options, may_create_thread=False, on_lease=revise
+        )
 
     async def _confirm_job(self) -> None:
         """Call with the thread held. The lease fences only a worker that took it before its run was taken over."""
@@ -150,7 +150,7 @@ class Attempt:
         is_message = isinstance(self._order.input, dict)
         try:
             request = self._request({"interrupt_before": "*", "stream_mode": "custom"}, again=True)
-            async with self._graph.runner.holding(self._graph, record.thread_id, request.context) as (run, _):
+            async with self._graph._host.hold(self._graph._hosted, record.thread_id, request.caller) as run:
                 await self._confirm_job()
                 # An answer cannot be taken back: its call may have been refused or run already.
                 undoable = record.cancel == "rollback" and (is_message or record.started_at is None)
@@ -163,7 +163,7 @@ class Attempt:
                 begun, _ = await resumption.progress(run, record)
                 run.lease.status = "error" if record.error else None
             if is_message and not begun:
-                await self._graph.runner.run(self._graph, request, lambda _: None)
+                await self._graph._host.run(self._graph._hosted, request, lambda _: None)
         except (LeaseLostError, DatabaseError, ThreadBusyError):
             raise  # these pass, so the caller tries again
         except Exception as failure:

@@ -6,11 +6,12 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.graph import END, START
 
 from treadle.errors import ConflictError
-from treadle.graph import admission, private, repair
+from treadle.graph import repair
 from treadle.graph.compiled import AgentGraph
-from treadle.graph.model.step import VIEW
-from treadle.graph.run import Run
-from treadle.graph.runner import starting_point
+from treadle.graph.model_step import VIEW
+from treadle.host import private
+from treadle.host.checkpoints import starting_point
+from treadle.host.execution import Execution
 from treadle.state.context import Context
 from treadle.state.messages import new_id
 from treadle.store import directory
@@ -21,16 +22,17 @@ from treadle.store.leases import Lease
 async def update_state(agent: AgentGraph, config: RunnableConfig, caller: Context, values: dict[str, Any]) -> Any:
     """Apply `values`, and return the new checkpoint's config. With messages, a run with no input answers them."""
     thread_id = config["configurable"]["thread_id"]
-    if (await directory.get(agent.runner.database, thread_id, caller.user_id)).status == "busy":
+    if (await directory.get(agent._host.database, thread_id, caller.user_id)).status == "busy":
         raise ConflictError(f"Thread {thread_id!r} has a run open. Wait for it, or cancel it, first.")
-    values = admission.state_update(values, agent.runner.limits)
-    async with agent.runner.holding(agent, thread_id, caller) as (run, graph):
+    values = agent._hosted.adapter.check_update(values)
+    async with agent._host.hold(agent._hosted, thread_id, caller) as run:
+        graph = run.graph
         saved, config = await starting_point(graph, config)
         if saved and private.is_unfinished(saved, graph.trigger_to_nodes):
             is_branch = "checkpoint_id" in config["configurable"]
             if not (values.get("messages") or is_branch) and (await graph.aget_state(config)).interrupts:
                 raise ConflictError("A call is pending, and an update would decline it. Answer it first.")
-            config = await repair.close(run, graph, config, saved)
+            config = await agent._hosted.adapter.close_turn(run, config, saved, "message")
         added = await repair.with_free_ids(graph, config, values.get("messages", []), new_turn=False)
         run.lease.status = "idle"
         return await graph.aupdate_state(config, values | {"messages": added}, as_node=START if added else "model")
@@ -41,7 +43,7 @@ async def copy(agent: AgentGraph, source: Listing, caller: Context) -> Listing:
 
     Earlier checkpoints are not copied: from those, an effect could run again under the new thread's keys.
     """
-    runner = agent.runner
+    runner = agent._host
     config: RunnableConfig = {"configurable": {"thread_id": source.id}}
     snapshot = await agent.aget_state(config)
     saved, _ = await starting_point(agent, snapshot.config)
@@ -49,12 +51,13 @@ async def copy(agent: AgentGraph, source: Listing, caller: Context) -> Listing:
     made = await directory.create(runner.database, new_id(), caller.user_id, source.metadata, None, source.title)
     assert made, "a new id is never taken"
     if saved:
-        reading = Run(runner.database, runner.toolbox, runner.limits, caller, Lease(source.id))
         messages = snapshot.values.get("messages", [])
-        closing = await repair.open_results(reading, snapshot, messages, record=False)
+        reading = Execution(runner.database, runner.limits, caller, Lease(source.id), runner.saver, agent)
+        closing = await agent._hosted.adapter.results_for_copy(reading, snapshot)
         view = {key: value for key, value in saved.checkpoint["channel_values"].items() if key == VIEW}
-        values = snapshot.values | view | {"messages": [*messages, *(output.message for output in closing)]}
-        async with runner.holding(agent, made.id, caller) as (_, graph):
+        values = snapshot.values | view | {"messages": [*messages, *closing]}
+        async with runner.hold(agent._hosted, made.id, caller) as run:
+            graph = run.graph
             config = {"configurable": {"thread_id": made.id}}
             await graph.aupdate_state(config, values, as_node="model")
             await graph.aupdate_state(config, None, as_node=END)

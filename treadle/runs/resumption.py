@@ -6,9 +6,8 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langgraph.types import Command
 
-from treadle.graph.build import Graph
-from treadle.graph.repair import latest_of
-from treadle.graph.run import Run
+from treadle.host.checkpoints import at_latest
+from treadle.host.execution import Execution
 from treadle.runs.records import Record
 from treadle.store import audit
 from treadle.store.connection import Connection
@@ -21,7 +20,7 @@ class SupersededError(Exception):
     """Between two attempts, a caller outside the queue went on with the thread."""
 
 
-async def progress(run: Run, record: Record) -> tuple[bool, bool]:
+async def progress(run: Execution, record: Record) -> tuple[bool, bool]:
     """Whether the run has stored a checkpoint, and whether the thread's last one is its."""
     [row] = await run.database.fetch(
         f"""
@@ -33,24 +32,22 @@ async def progress(run: Run, record: Record) -> tuple[bool, bool]:
     return row["its"] is not None, row["its"] is not None and row["its"] == row["last"]
 
 
-async def remainder(
-    run: Run, graph: Graph, record: Record, given: Any, config: RunnableConfig
-) -> tuple[Any, RunnableConfig]:
+async def remainder(run: Execution, record: Record, given: Any, config: RunnableConfig) -> tuple[Any, RunnableConfig]:
     """The input and config that finish what an earlier attempt began."""
     begun, is_last = await progress(run, record)
     if begun and not is_last:
         raise SupersededError
     if begun:
-        return None, latest_of(config)
+        return None, at_latest(config)
     if isinstance(given, Command) and given.resume:
         # A call may have finished with no checkpoint after it yet, and then its answer is spent.
-        pending = {interrupt.id for interrupt in (await graph.aget_state(config)).interrupts}
+        pending = {interrupt.id for interrupt in (await run.graph.aget_state(config)).interrupts}
         unspent = {key: answer for key, answer in given.resume.items() if key in pending}
-        return (replace(given, resume=unspent), config) if unspent else (None, latest_of(config))
+        return (replace(given, resume=unspent), config) if unspent else (None, at_latest(config))
     return given, config
 
 
-async def roll_back(run: Run, record: Record) -> bool:
+async def roll_back(run: Execution, record: Record) -> bool:
     """Remove the run's checkpoints. False, and nothing is removed, if that would hide an effect."""
     begun, is_last = await progress(run, record)
     entries = await audit.search(run.database, user_id=record.user_id, thread_id=record.thread_id)

@@ -25,7 +25,7 @@ class Service:
     def __init__(self, graph: AgentGraph, settings: ServiceSettings, *, works: bool = True) -> None:
         self.graph = graph
         self.settings = settings
-        self.database = graph.runner.database
+        self.database = graph._host.database
         self.journal = Journal(self.database)
         self.metrics = Metrics()
         self.queue = queue.Queue(self.database)

@@ -40,8 +40,8 @@ class Worker:
     ) -> None:
         self._graph, self._queue, self._journal, self._metrics = graph, queue, journal, metrics
         self._settings, self._tool_loop = settings, tool_loop
-        self._database = graph.runner.database
-        self._silence = graph.runner.limits.lease_seconds
+        self._database = graph._host.database
+        self._silence = graph._host.limits.lease_seconds
         self._jobs: dict[int, Attempt | None] = {}
         self._last_chance = asyncio.Lock()
 

@@ -10,7 +10,6 @@ from fastapi import HTTPException, Request
 
 from treadle import loops
 from treadle.errors import ConfigurationError, InvalidInputError
-from treadle.graph import admission
 from treadle.runs.service import Service
 from treadle.state.context import Context
 from treadle.store import keys, sessions
@@ -41,7 +40,7 @@ class Authenticator:
     async def identify(self, request: Request, credential: str | None) -> Context:
         try:
             found = await self._ask_own(request) or await self._check(credential)
-            return admission.context(found, self._service.graph.context_schema)  # type: ignore[arg-type]
+            return self._service.graph._hosted.adapter.check_caller(found)
         except InvalidInputError as error:
             raise unauthorized(f"The credentials do not name a user that this agent can serve. {error}") from None
 

@@ -11,7 +11,6 @@ from langgraph.types import Command
 from pydantic import BeforeValidator, Field
 
 from treadle.errors import InvalidInputError, NotFoundError
-from treadle.graph import admission, answers
 from treadle.runs import intake
 from treadle.runs.records import Order, Record, Strategy
 from treadle.runs.service import Service
@@ -21,7 +20,6 @@ from treadle.state.context import Context
 from treadle.state.messages import new_id
 from treadle.state.values import check_id
 from treadle.store import directory
-from treadle.store.items import UserStore
 
 Mode = Literal["values", "updates", "messages", "messages-tuple", "custom", "tools"]
 IdempotencyKey = Annotated[
@@ -123,8 +121,8 @@ async def submit(
 async def _order(service: Service, user: Context, thread_id: str, body: NewRun, given: Any) -> Order:
     graph = service.graph
     context = vars(user) | ({"timezone": body.context.timezone} if body.context.timezone else {})
-    user = admission.context(context, graph.context_schema)  # type: ignore[arg-type]
-    given = admission.run_input(given or _input(service, body), graph.runner.limits)
+    user = graph._hosted.adapter.check_caller(context)
+    given = graph._hosted.adapter.check_input(given or _input(service, body))
     at = body.at or body.config.configurable.get("checkpoint_id")
 
     if at or not isinstance(given, dict):
@@ -136,9 +134,7 @@ async def _order(service: Service, user: Context, thread_id: str, body: NewRun, 
         now = await views.snapshot(graph, thread_id)
         if at and at != now.config["configurable"].get("checkpoint_id"):
             now = await views.snapshot(graph, thread_id, at)
-        resume = given.resume if answers.names_its_calls(given.resume) else answers.bind(given.resume, now)
-        store = UserStore(service.database, user.user_id, user.permissions)
-        given = replace(given, resume=answers.accept(resume, now, graph.runner.toolbox, user, store))
+        given = replace(given, resume=await graph._host.check_answers(graph._hosted, user, now, given.resume))
 
     config: dict[str, Any] = body.config.model_dump(include={"tags", "recursion_limit"}, exclude_defaults=True)
     config["metadata"] = inputs.settable(body.config.metadata | body.metadata)

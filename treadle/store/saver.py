@@ -3,7 +3,7 @@
 import contextlib
 import copy
 import secrets
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from typing import Any, Self, TypeVar
 
 from langchain_core.runnables import RunnableConfig
@@ -20,8 +20,6 @@ from treadle.store.stock import Insert, Inserts, SaverOn
 
 T = TypeVar("T")
 
-_NOT_A_CALL = "~__pregel_pull"  # how the path of every task but a tool call begins
-
 
 class Saver(BasePostgresSaver):
     """LangGraph's saver, usable from any thread or loop. It writes only under a lease.
@@ -34,14 +32,16 @@ class Saver(BasePostgresSaver):
         self._database = database
         self._histories = history.Histories()
         self._lease: Lease | None = None
+        self._runs_alone: Callable[[str], bool] = lambda task_path: False
         self._unsent = Inserts()
         self._latest: list[CheckpointTuple | None] = []
 
     @contextlib.asynccontextmanager
-    async def under(self, lease: Lease) -> AsyncIterator[Self]:
+    async def under(self, lease: Lease, runs_alone: Callable[[str], bool]) -> AsyncIterator[Self]:
         """A saver for one run, which shares this one's memory of histories."""
         saver = copy.copy(self)
         saver._lease, saver._unsent, saver._latest = lease, Inserts(), []
+        saver._runs_alone = runs_alone
         try:
             yield saver
         finally:
@@ -103,7 +103,7 @@ class Saver(BasePostgresSaver):
         if "__interrupt__" in channels:
             lease.status = "interrupted"
         await SaverOn(inserts, self.serde).aput_writes(config, writes, task_id, task_path)
-        is_alone = task_path.startswith(_NOT_A_CALL) and not config["configurable"].get("checkpoint_ns")
+        is_alone = self._runs_alone(task_path) and not config["configurable"].get("checkpoint_ns")
         if is_alone and channels.isdisjoint(WRITES_IDX_MAP):
             # Its step has ended well, and nothing more happens until the step's checkpoint commits. One commit will do.
             self._unsent.extend(inserts)

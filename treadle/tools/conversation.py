@@ -8,9 +8,9 @@ from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Command
 from pydantic import StringConstraints
 
+from treadle.calls.policy import tool
 from treadle.state.context import Context
 from treadle.state.schema import AgentState
-from treadle.tools.policy import tool
 
 Language = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=50)]
 

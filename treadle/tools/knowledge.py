@@ -6,10 +6,10 @@ from typing import Annotated
 from langgraph.prebuilt import ToolRuntime
 from pydantic import Field, StringConstraints
 
+from treadle.calls.policy import tool
+from treadle.calls.runtime import database
 from treadle.knowledge import documents, limits
 from treadle.state.context import Context
-from treadle.tools.policy import tool
-from treadle.tools.runtime import database
 
 Query = Annotated[
     str,

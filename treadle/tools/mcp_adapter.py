@@ -21,8 +21,8 @@ from mcp.types import Tool
 from pydantic import Field, ValidationError
 
 from treadle import loops
+from treadle.calls.policy import policy_of, tool
 from treadle.errors import ConfigurationError, TreadleError
-from treadle.tools.policy import policy_of, tool
 
 with suppress_langchain_beta_warning():  # LangChain's version is pinned, so its adapter cannot change.
     from langchain.mcp import as_langchain_tool

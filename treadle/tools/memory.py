@@ -6,12 +6,12 @@ from langchain_core.tools import ToolException
 from langgraph.prebuilt import ToolRuntime
 from pydantic import Field, StringConstraints
 
+from treadle.calls.policy import tool
+from treadle.calls.runtime import database
 from treadle.errors import InvalidInputError, NotFoundError
 from treadle.knowledge import limits, memories
 from treadle.knowledge.memories import Memory
 from treadle.state.context import Context
-from treadle.tools.policy import tool
-from treadle.tools.runtime import database
 
 Fact = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=limits.MEMORY_CHARS)]
 Query = Annotated[str, StringConstraints(strip_whitespace=True, max_length=limits.QUERY_CHARS)]

@@ -8,9 +8,9 @@ from langgraph.prebuilt import ToolRuntime
 from langgraph.store.base import BaseStore
 from pydantic import StringConstraints
 
+from treadle.calls.policy import tool
 from treadle.state.context import Context
 from treadle.store.preferences import MAX_PREFERENCES, NAMESPACE, read
-from treadle.tools.policy import tool
 
 Key = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100)]
 Value = Annotated[str, StringConstraints(max_length=1000)] | bool | int | float

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from treadle import loops
+from treadle.calls.policy import policy_of
 from treadle.cli import output
 from treadle.cli.chat.conversation import Conversation
 from treadle.cli.chat.tour import run_tour
@@ -17,7 +18,6 @@ from treadle.cli.escaping import as_json
 from treadle.errors import InvalidInputError
 from treadle.events import End
 from treadle.store import preferences
-from treadle.tools.policy import policy_of
 
 _COMMAND_LINE = re.compile(r"/[a-zA-Z]+(?:\s+.*)?", re.DOTALL)
 

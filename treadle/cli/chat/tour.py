@@ -12,6 +12,7 @@ from langgraph.prebuilt import ToolRuntime
 
 from treadle import loops
 from treadle.agent import Agent
+from treadle.calls.policy import tool
 from treadle.cli import output
 from treadle.cli.chat.conversation import Conversation
 from treadle.cli.chat.readers import Answer, KeyboardReader
@@ -22,7 +23,6 @@ from treadle.state.context import Context
 from treadle.store import users
 from treadle.testing import ScriptedModel, Step, call
 from treadle.tools import builtin_tools
-from treadle.tools.policy import tool
 
 # Every stored message has this label, so that what a killed tour leaves behind cannot be taken for a model's words.
 _LABEL = "[scripted]"

@@ -109,8 +109,8 @@ async def _try_model(settings: "Settings", *, send_request: bool) -> None:
     """Build the model's client, which needs its key, and optionally wait for the start of a reply."""
     import asyncio
 
-    from treadle.graph.model import failures
-    from treadle.graph.model.providers import ModelSource
+    from treadle.models import failures
+    from treadle.models.providers import ModelSource
 
     source = ModelSource(settings.model, settings)
     model = await source.get()

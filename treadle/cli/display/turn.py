@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.text import Text as RichText
 
 from treadle.agent import Agent
+from treadle.calls.policy import policy_of
 from treadle.cli import logs
 from treadle.cli.display import calls
 from treadle.cli.display.views import LiveView, PlainView, TurnView
@@ -19,7 +20,6 @@ from treadle.errors import TreadleError
 from treadle.events import Call, End, Event, Progress, Reasoning, Result, Text
 from treadle.state.context import Context
 from treadle.state.turn import Turn
-from treadle.tools.policy import policy_of
 
 log = logging.getLogger("treadle.cli")
 

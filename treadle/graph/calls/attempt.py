@@ -9,14 +9,14 @@ from langgraph.errors import GraphInterrupt
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from treadle import loops
+from treadle.calls.signature import Signature
 from treadle.errors import DefinitionError
 from treadle.graph.calls import results
 from treadle.graph.calls.clearance import current_passage
 from treadle.graph.calls.results import Output
-from treadle.graph.run import Run
+from treadle.host.execution import Execution
 from treadle.state.values import to_json
 from treadle.store.ledger import Claim
-from treadle.tools.signature import Signature
 
 
 class ToolTimeoutError(ToolException):
@@ -28,7 +28,7 @@ class Attempt:
 
     work: asyncio.Future[Any]
 
-    def __init__(self, run: Run, signature: Signature, request: ToolCallRequest) -> None:
+    def __init__(self, run: Execution, signature: Signature, request: ToolCallRequest) -> None:
         self._run = run
         self.signature = signature
         self.request = request

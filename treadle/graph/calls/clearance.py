@@ -16,13 +16,15 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Interrupt
 
 from treadle import loops
-from treadle.graph.calls import approvals, results
-from treadle.graph.run import Run
+from treadle.calls.signature import Signature
+from treadle.graph.calls import results
+from treadle.graph.execution import current_chat
+from treadle.host import interrupts
+from treadle.host.execution import Execution
 from treadle.state.messages import current_turn, error_result
 from treadle.state.values import clean
 from treadle.store import audit
 from treadle.store.audit import Entry, Outcome
-from treadle.tools.signature import Signature
 
 log = logging.getLogger("treadle.tools")
 
@@ -43,19 +45,19 @@ class Passage:
 current_passage: ContextVar[Passage] = ContextVar("treadle_passage")
 
 
-async def clear(run: Run, request: ToolCallRequest, tool: BaseTool) -> ToolCallRequest | ToolMessage:
+async def clear(run: Execution, request: ToolCallRequest, tool: BaseTool) -> ToolCallRequest | ToolMessage:
     """The request as it may run, or the result that takes its place. Pauses the graph to ask."""
     passage = current_passage.get()
-    signature = run.toolbox.signature(tool)
+    signature = current_chat.get().toolbox.signature(tool)
     policy = signature.policy
     call = _with_args(request.tool_call, signature.without_injected(request.tool_call["args"]))
     earlier: list[Entry] = []
     if policy.effect or policy.approval:
-        scope = {"user_id": run.context.user_id, "thread_id": run.lease.thread_id, "tool": call["name"]}
+        scope = {"user_id": run.caller.user_id, "thread_id": run.lease.thread_id, "tool": call["name"]}
         earlier = await audit.search(run.database, **scope)  # type: ignore[arg-type]
     entry = next((e for e in earlier if str(e.key) == passage.key), None)
 
-    permitted = policy.permits(run.context)
+    permitted = policy.permits(run.caller)
     if entry and (entry.outcome in results.REFUSALS or not permitted):
         return results.recorded(call, await audit.find(run.database, passage.key) or entry).message
     if not permitted:
@@ -70,11 +72,17 @@ async def clear(run: Run, request: ToolCallRequest, tool: BaseTool) -> ToolCallR
         warning = _warning(earlier, call, request.state["messages"]) if policy.effect else ""
         task_id = request.runtime.execution_info.task_id  # type: ignore[union-attr]
         # A call that was asked about stays asked, whatever its predicate would say now.
-        question = run.asked.get(approvals.interrupt_id(task_id))
+        question = run.asked.get(interrupts.interrupt_id(task_id))
         checked = signature.without_injected(arguments.named) or call["args"]
         if not question and (warning or await _needs_approval(run, signature, checked)):
             description = f"{await _preview(run, signature, checked)}\n\n{warning}".strip()
-            question = approvals.request(task_id, call, signature, description, run.limits.approval_seconds)
+            question = interrupts.request(
+                task_id,
+                call,
+                signature.definition.get("function", {}).get("parameters", {}),
+                description,
+                run.limits.approval_seconds,
+            )
         if question and (refusal := await _decide(run, call, question, signature, checked)):
             return refusal
     passage.cleared = tool
@@ -85,16 +93,16 @@ def _with_args(call: ToolCall, args: dict[str, Any]) -> ToolCall:
     return {**call, "args": args}
 
 
-async def _consult(run: Run, function: Callable[..., Any], args: dict[str, Any]) -> Any:
+async def _consult(run: Execution, function: Callable[..., Any], args: dict[str, Any]) -> Any:
     """Call one of a policy's functions, sync or async, off the main loop."""
     async with asyncio.timeout(run.limits.tool_seconds):
-        answer = await asyncio.wrap_future(loops.in_thread(lambda: function(args, run.context)))
+        answer = await asyncio.wrap_future(loops.in_thread(lambda: function(args, run.caller)))
         if inspect.iscoroutine(answer):
             return await asyncio.wrap_future(loops.Job(answer, run.tool_loop).outcome)
         return answer
 
 
-async def _needs_approval(run: Run, signature: Signature, args: dict[str, Any]) -> bool:
+async def _needs_approval(run: Execution, signature: Signature, args: dict[str, Any]) -> bool:
     rule = signature.policy.approval
     try:
         return rule if isinstance(rule, bool) else bool(await _consult(run, rule, args))
@@ -103,26 +111,26 @@ async def _needs_approval(run: Run, signature: Signature, args: dict[str, Any]) 
         return True
 
 
-async def _preview(run: Run, signature: Signature, args: dict[str, Any]) -> str:
+async def _preview(run: Execution, signature: Signature, args: dict[str, Any]) -> str:
     if signature.policy.preview:
         return str(clean(await _consult(run, signature.policy.preview, args)))
     return signature.tool.description.strip().split("\n\n")[0]
 
 
-async def _has_changed(run: Run, question: Interrupt, signature: Signature, args: dict[str, Any]) -> bool:
+async def _has_changed(run: Execution, question: Interrupt, signature: Signature, args: dict[str, Any]) -> bool:
     """Whether the call would now do other than what the person was told, as when a price has moved."""
-    told = approvals.pending(question).description
+    told = interrupts.pending(question).description
     return bool(signature.policy.preview) and not told.startswith((await _preview(run, signature, args)).strip())
 
 
 async def _decide(
-    run: Run, call: ToolCall, question: Interrupt, signature: Signature, args: dict[str, Any]
+    run: Execution, call: ToolCall, question: Interrupt, signature: Signature, args: dict[str, Any]
 ) -> ToolMessage | None:
     # Not `interrupt()`: after a cancel it hands back the stored answer, though a newer one rejects.
     passage = current_passage.get()
     decision = run.decisions.get(question.id)
     outcome: Outcome
-    if question.id in run.asked and approvals.expired(question):
+    if question.id in run.asked and interrupts.expired(question):
         outcome, reason = "expired", ""
     elif decision is None:
         run.pauses.append(question)
@@ -132,7 +140,7 @@ async def _decide(
     elif decision["type"] == "approve" and await _has_changed(run, question, signature, args):
         outcome, reason = "expired", results.CHANGED
     else:
-        passage.approver = run.context.user_id
+        passage.approver = run.caller.user_id
         if decision["type"] == "edit":
             passage.edited = signature.without_injected(decision["edited_action"]["args"])
         return None

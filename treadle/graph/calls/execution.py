@@ -12,17 +12,18 @@ from langchain_core.messages import ToolMessage
 from langchain_core.tools import ToolException
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
+from treadle.calls.runtime import TRANSACTION
 from treadle.graph.calls import results
 from treadle.graph.calls.attempt import Attempt, ToolTimeoutError
 from treadle.graph.calls.clearance import clear, current_passage
 from treadle.graph.calls.gate import Handler
 from treadle.graph.calls.results import Output
-from treadle.graph.run import Run, current_run
+from treadle.graph.execution import current_chat
+from treadle.host.execution import Execution
 from treadle.state.messages import error_result
 from treadle.store import audit, transaction
 from treadle.store.audit import Outcome
 from treadle.store.ledger import Claim
-from treadle.tools.runtime import TRANSACTION
 
 
 class ToolExecution(AgentMiddleware[Any, Any]):
@@ -30,9 +31,9 @@ class ToolExecution(AgentMiddleware[Any, Any]):
         self._late: set[asyncio.Task[Any]] = set()
 
     async def awrap_tool_call(self, request: ToolCallRequest, handler: Handler) -> Any:
-        run, passage = current_run.get(), current_passage.get()
+        run, passage = current_chat.get().execution, current_passage.get()
         if (tool := request.tool) is None:
-            names = ", ".join(known.name for known in run.toolbox.permitted(run.context)) or "none"
+            names = ", ".join(known.name for known in current_chat.get().toolbox.permitted(run.caller)) or "none"
             call = request.tool_call
             return error_result(call, f"There is no tool named {call['name']!r}. The tools are: {names}.")
         if tool is not passage.cleared:  # a middleware brought it in
@@ -41,7 +42,7 @@ class ToolExecution(AgentMiddleware[Any, Any]):
                 return cleared
             request = cleared
 
-        attempt = Attempt(run, run.toolbox.signature(tool), request)
+        attempt = Attempt(run, current_chat.get().toolbox.signature(tool), request)
         policy = attempt.signature.policy
         if policy.effect == "transaction":
             return (await _in_transaction(run, attempt)).for_graph()
@@ -51,7 +52,7 @@ class ToolExecution(AgentMiddleware[Any, Any]):
         await attempt.run()
         return attempt.work.result()
 
-    async def _in_ledger(self, run: Run, attempt: Attempt) -> Output:
+    async def _in_ledger(self, run: Execution, attempt: Attempt) -> Output:
         passage, claim, policy = current_passage.get(), attempt.claim(), attempt.signature.policy
         again: list[Outcome] = ["running", "unknown", "failed"] if policy.idempotent or not policy.effect else []
         attempt.prepare()
@@ -78,7 +79,7 @@ class ToolExecution(AgentMiddleware[Any, Any]):
         late.exception()  # with the database down, the row stays unknown, which is true enough
 
 
-async def _record(run: Run, attempt: Attempt, claim: Claim, doubted: bool) -> Outcome:
+async def _record(run: Execution, attempt: Attempt, claim: Claim, doubted: bool) -> Outcome:
     """Enter the outcome, whenever it comes. `doubted` says that an earlier attempt may have taken effect."""
     await asyncio.wait([attempt.work])
     outcome: Outcome
@@ -95,7 +96,7 @@ async def _record(run: Run, attempt: Attempt, claim: Claim, doubted: bool) -> Ou
     return outcome
 
 
-async def _in_transaction(run: Run, attempt: Attempt) -> Output:
+async def _in_transaction(run: Execution, attempt: Attempt) -> Output:
     claim = attempt.claim()
     try:
         output = await _transact(run, attempt, claim)
@@ -113,7 +114,7 @@ async def _in_transaction(run: Run, attempt: Attempt) -> Output:
     return output
 
 
-async def _transact(run: Run, attempt: Attempt, claim: Claim) -> Output | None:
+async def _transact(run: Execution, attempt: Attempt, claim: Claim) -> Output | None:
     """Commit if the tool succeeds. None if the call is in the ledger already."""
     passage = current_passage.get()
     async with transaction.begin(run.database, claim) as opened:
@@ -132,7 +133,7 @@ async def _transact(run: Run, attempt: Attempt, claim: Claim) -> Output | None:
         return output
 
 
-async def _rolled_back(run: Run, claim: Claim) -> bool:
+async def _rolled_back(run: Execution, claim: Claim) -> bool:
     """Record the failure. That conflicts if the connection broke after the commit had gone through."""
     anew = replace(claim)
     if recorded := await run.database.run(lambda connection: anew.write(connection, "failed", again=["failed"])):
@@ -140,7 +141,7 @@ async def _rolled_back(run: Run, claim: Claim) -> bool:
     return recorded
 
 
-async def _replay(run: Run, attempt: Attempt, claim: Claim) -> Output:
+async def _replay(run: Execution, attempt: Attempt, claim: Claim) -> Output:
     entry = await audit.find(run.database, claim.key)
     assert entry, "the claim has just conflicted with it"
     if attempt.signature.policy.effect:

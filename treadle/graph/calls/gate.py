@@ -13,15 +13,16 @@ from langchain_core.tools import ToolException
 from langgraph.errors import GraphInterrupt
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
+from treadle.calls.runtime import DATABASE, KEY
 from treadle.errors import InvalidInputError, LeaseLostError, PermissionDeniedError
 from treadle.events import Call, Progress, Result
-from treadle.graph import private
 from treadle.graph.calls import results
 from treadle.graph.calls.clearance import Passage, clear, current_passage
 from treadle.graph.calls.results import Output
-from treadle.graph.run import Run, current_run
+from treadle.graph.execution import current_chat
+from treadle.host import private
+from treadle.host.execution import Execution
 from treadle.state.messages import error_result, last_reply
-from treadle.tools.runtime import DATABASE, KEY
 
 log = logging.getLogger("treadle.tools")
 
@@ -33,13 +34,13 @@ class ToolGate(AgentMiddleware[Any, Any]):
         self.channels: dict[str, Any] = {}
 
     async def awrap_tool_call(self, request: ToolCallRequest, handler: Handler) -> Any:
-        run = current_run.get()
+        run = current_chat.get().execution
         call, history = request.tool_call, request.state["messages"]
         reply, _ = last_reply(history)
         message_id = reply.id if reply else None
         passage = Passage(message_id, run.key(message_id, call["id"]))
         current_passage.set(passage)
-        run.tell(Call(str(call["id"]), call["name"], call["args"]))
+        run.emit(Call(str(call["id"]), call["name"], call["args"]))
 
         started = time.monotonic()
         try:
@@ -68,11 +69,11 @@ class ToolGate(AgentMiddleware[Any, Any]):
         output.message.response_metadata["seconds"] = round(time.monotonic() - started, 3)
         if passage.edited is not None:
             output.message.response_metadata["edited_args"] = passage.edited
-        run.tell(Result(str(call["id"]), call["name"], output.message))
+        run.emit(Result(str(call["id"]), call["name"], output.message))
         return output.for_graph()
 
 
-def _equipped(run: Run, request: ToolCallRequest, key: str) -> ToolCallRequest:
+def _equipped(run: Execution, request: ToolCallRequest, key: str) -> ToolCallRequest:
     """The request, with its idempotency key, and a stream writer that knows which call is writing."""
     call, runtime = request.tool_call, request.runtime
     to_stream = private.context_bound(runtime.stream_writer)
@@ -80,7 +81,7 @@ def _equipped(run: Run, request: ToolCallRequest, key: str) -> ToolCallRequest:
     def write(data: Any) -> None:
         to_stream(data)
         runtime.emit_output_delta(data)  # in the "tools" mode, it carries the call's id
-        run.tell(Progress(str(call["id"]), call["name"], data))
+        run.emit(Progress(str(call["id"]), call["name"], data))
 
     config = private.with_stream_writer(runtime.config, write)
     config["configurable"] |= {KEY: key, DATABASE: run.database}

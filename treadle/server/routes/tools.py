@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from fastapi import Request
 
+from treadle.calls.signature import Signature
 from treadle.errors import InvalidInputError, NotFoundError, PermissionDeniedError
 from treadle.server import views
 from treadle.server.bodies import Body, Id
@@ -13,7 +14,6 @@ from treadle.server.following import address
 from treadle.server.submitting import ContextBody, IdempotencyKey, Mode, NewRun, submit
 from treadle.state.messages import direct_call
 from treadle.state.values import check_json
-from treadle.tools.signature import Signature
 
 router = routes("tools")
 
@@ -40,9 +40,9 @@ def _described(signature: Signature) -> dict[str, Any]:
 
 
 @router.get("/tools")
-async def list_tools(user: Caller, service: Backend) -> Json:
+async def list_tools(request: Request, user: Caller) -> Json:
     """Each with the JSON Schema that the model is offered."""
-    toolbox = service.graph.runner.toolbox
+    toolbox = request.app.state.agent.toolbox
     return Json([_described(toolbox.signature(tool)) for tool in toolbox.permitted(user)])
 
 
@@ -58,7 +58,7 @@ async def call_tool(
     """Accept a run that calls one tool, with the same checks and approvals as the model's. Needs `tools:call`."""
     if DIRECT_CALLS not in user.permissions:
         raise PermissionDeniedError(f"Calling a tool directly needs the permission {DIRECT_CALLS}.")
-    signature = service.graph.runner.toolbox.get(body.name)
+    signature = request.app.state.agent.toolbox.get(body.name)
     if signature is None or not signature.policy.permits(user):
         raise NotFoundError(f"You have no tool named {body.name!r}. GET /tools lists yours.")
     try:

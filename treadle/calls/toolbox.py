@@ -9,11 +9,11 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, Tool
 from langgraph.prebuilt import ToolRuntime
 
+from treadle.calls import injection
+from treadle.calls.policy import tool
+from treadle.calls.signature import Signature, json_validator
 from treadle.errors import DefinitionError
 from treadle.state.context import Context
-from treadle.tools import injection
-from treadle.tools.policy import tool
-from treadle.tools.signature import Signature, json_validator
 
 MAX_TOOLS = 128
 

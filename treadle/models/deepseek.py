@@ -9,7 +9,7 @@ from langchain_core.outputs import ChatGenerationChunk
 from langchain_deepseek import ChatDeepSeek
 from openai.resources.chat import AsyncCompletions
 
-from treadle.graph.model.streaming import LeanCompletions
+from treadle.models.streaming import LeanCompletions
 
 _json = json.JSONEncoder(ensure_ascii=False).encode
 

@@ -20,8 +20,8 @@ from pydantic import BaseModel, Field, ValidationError, create_model, v1
 from pydantic_core import InitErrorDetails, PydanticCustomError
 from referencing import Registry
 
-from treadle.tools import injection
-from treadle.tools.policy import policy_of
+from treadle.calls import injection
+from treadle.calls.policy import policy_of
 
 _PROBLEMS_SHOWN = 10
 

@@ -7,10 +7,10 @@ from langchain_core.messages import AIMessage, AnyMessage, HumanMessage
 from langgraph.constants import TAG_NOSTREAM
 
 from treadle.errors import ModelContextError, ModelModerationError
-from treadle.graph.model import failures, providers
-from treadle.graph.model.call import within_deadline
-from treadle.graph.model.view import View, shortened, size, tokens
-from treadle.graph.run import Run
+from treadle.graph.model_call import within_deadline
+from treadle.graph.view import View, shortened, size, tokens
+from treadle.host.execution import Execution
+from treadle.models import failures, providers
 from treadle.state.messages import begins_turn
 from treadle.state.values import clean
 
@@ -23,7 +23,9 @@ _INSTRUCTION = (
 )
 
 
-async def summarise(run: Run, model: Any, view: View, messages: Sequence[AnyMessage], room: int, chars: int) -> View:
+async def summarise(
+    execution: Execution, model: Any, view: View, messages: Sequence[AnyMessage], room: int, chars: int
+) -> View:
     """The view with only the latest turns left whole. The cut is between turns, never inside one."""
     shown = view.shown(messages)
     cut = end = len(shown)
@@ -44,13 +46,14 @@ async def summarise(run: Run, model: Any, view: View, messages: Sequence[AnyMess
             HumanMessage(_INSTRUCTION.format(chars=limit)),
         ]
         try:
-            reply = await within_deadline(run, providers.mended(model).ainvoke(request, {"tags": [TAG_NOSTREAM]}))
+            answering = providers.mended(model).ainvoke(request, {"tags": [TAG_NOSTREAM]})
+            reply = await within_deadline(answering, execution.limits.model_seconds)
         except Exception as error:
             failure = failures.classify(error)
             if isinstance(failure, ModelContextError | ModelModerationError):
                 continue  # it would be refused on every later turn too
             raise failure from error
-        run.usage = run.usage.plus(reply)
+        execution.usage = execution.usage.plus(reply)
         summary = clean(str(reply.text))[: limit * 2] or summary
     return view.summarised(summary or "none could be made", shown[cut:])
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph._internal._config import ensure_config
-from langgraph._internal._constants import CONFIG_KEY_RESUMING, CONFIG_KEY_RUNTIME, CONFIG_KEY_TASK_ID, TASKS
+from langgraph._internal._constants import CONFIG_KEY_RESUMING, CONFIG_KEY_RUNTIME, CONFIG_KEY_TASK_ID, PULL, TASKS
 from langgraph.checkpoint.base import CheckpointTuple
 
 Writer = Callable[[Any], None]
@@ -16,7 +16,7 @@ def is_nested(config: RunnableConfig) -> bool:
     return CONFIG_KEY_TASK_ID in config.get("configurable", {})
 
 
-def resolve(*configs: RunnableConfig | None) -> RunnableConfig:
+def merge_with_ambient(*configs: RunnableConfig | None) -> RunnableConfig:
     """The caller's config over the ambient one, as LangGraph would merge them."""
     return ensure_config(*configs)
 
@@ -36,6 +36,11 @@ def context_bound(write: Writer) -> Writer:
     """LangGraph's writer reads a context variable, which a thread that the tool starts would lack."""
     context = copy_context()
     return lambda data: context.copy().run(write, data)
+
+
+def is_triggered_by_edge(task_path: str) -> bool:
+    """Whether a task was started by an edge, and not by a `Send`."""
+    return task_path.startswith(f"~{PULL}")
 
 
 def is_unfinished(saved: CheckpointTuple, triggers: Collection[str]) -> bool:

@@ -13,7 +13,7 @@ from langchain_openai.chat_models.base import BaseChatOpenAI
 
 from treadle import loops
 from treadle.errors import ConfigurationError, DefinitionError, ModelKeyError
-from treadle.graph.model import deepseek
+from treadle.models import deepseek
 from treadle.settings import Settings
 
 _DISCONTINUED = ("deepseek-chat", "deepseek-reasoner")

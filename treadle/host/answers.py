@@ -5,16 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from langgraph.prebuilt import ToolRuntime
 from langgraph.store.base import BaseStore
 from langgraph.types import StateSnapshot
 
-from treadle.errors import InvalidAnswerError, InvalidInputError
-from treadle.graph.calls import approvals
+from treadle.errors import InvalidAnswerError
+from treadle.host import interrupts
+from treadle.host.adapter import GraphAdapter
 from treadle.state.context import Context
-from treadle.state.values import check_json
-from treadle.tools.signature import InvalidArgumentsError
-from treadle.tools.toolbox import Toolbox
 
 _INTERRUPT_ID = re.compile("[0-9a-f]{32}")
 
@@ -40,30 +37,24 @@ def bind(resume: Any, snapshot: StateSnapshot) -> dict[str, Any]:
 
 
 def accept(
-    resume: Any, snapshot: StateSnapshot, toolbox: Toolbox, context: Context, store: BaseStore | None
+    resume: Any, snapshot: StateSnapshot, adapter: GraphAdapter, caller: Context, store: BaseStore
 ) -> dict[str, Any]:
     """The answers by interrupt id, every one valid."""
 
     def check_args(name: str, args: dict[str, Any]) -> None:
-        if signature := toolbox.get(name):
-            runtime = ToolRuntime(snapshot.values, context, snapshot.config, lambda _: None, "edit", store)
-            try:
-                check_json(args)
-                signature.parse(signature.without_injected(args), runtime)
-            except (InvalidArgumentsError, InvalidInputError) as error:
-                raise InvalidAnswerError(f"The edit was refused, and the call is still pending. {error}") from None
+        adapter.check_edit(name, args, snapshot, caller, store)
 
-    interrupts = {interrupt.id: interrupt for interrupt in snapshot.interrupts}
+    waiting = {interrupt.id: interrupt for interrupt in snapshot.interrupts}
     accepted = {}
     for key, answer in (resume.answers if isinstance(resume, Shorthand) else resume).items():
-        if key not in interrupts:
+        if key not in waiting:
             raise InvalidAnswerError(f"No call {key!r} is pending; it may be answered already. {_listing(snapshot)}")
         if isinstance(resume, Shorthand):
-            answer = approvals.spell_out(answer, interrupts[key])
-        accepted[key] = approvals.check(answer, interrupts[key], check_args)
+            answer = interrupts.spell_out(answer, waiting[key])
+        accepted[key] = interrupts.check(answer, waiting[key], check_args)
     return accepted
 
 
 def _listing(snapshot: StateSnapshot) -> str:
-    calls = ", ".join(f"{call.id} ({call.name})" for call in map(approvals.pending, snapshot.interrupts))
+    calls = ", ".join(f"{call.id} ({call.name})" for call in map(interrupts.pending, snapshot.interrupts))
     return f"Pending: {calls}." if calls else "Nothing is pending."

@@ -10,7 +10,6 @@ from langgraph.types import Interrupt, StateSnapshot
 from treadle.errors import InvalidAnswerError, InvalidInputError
 from treadle.state.turn import Edit, Pending, Reject
 from treadle.state.values import to_json
-from treadle.tools.signature import Signature
 
 MAX_REASON_CHARS = 10_000
 
@@ -23,14 +22,14 @@ def interrupt_id(task_id: str) -> str:
     return task_id.replace("-", "")
 
 
-def request(task_id: str, call: ToolCall, signature: Signature, description: str, seconds: float) -> Interrupt:
+def request(task_id: str, call: ToolCall, schema: dict[str, Any], description: str, seconds: float) -> Interrupt:
     value = {
         "action_requests": [{"name": call["name"], "args": call["args"], "description": description}],
         "review_configs": [
             {
                 "action_name": call["name"],
                 "allowed_decisions": _DECISIONS,
-                "args_schema": to_json(signature.definition.get("function", {}).get("parameters", {})),
+                "args_schema": to_json(schema),
             }
         ],
         "call_id": call["id"],

@@ -7,7 +7,7 @@ from uuid import uuid4
 from langchain_core.messages import AIMessage, AnyMessage, InvalidToolCall, ToolCall, ToolCallChunk
 
 from treadle.errors import InvalidInputError, ModelUnavailableError
-from treadle.graph.model import failures
+from treadle.models import failures
 from treadle.state.messages import cleaned, error_result, new_id
 from treadle.state.values import check_json
 

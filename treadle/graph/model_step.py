@@ -1,0 +1,210 @@
+"""The outermost wrapper of a model call: budgets, a history that fits and is valid, and typed errors."""
+
+import json
+from dataclasses import asdict, replace
+from typing import Annotated, Any, NotRequired
+
+from langchain.agents.middleware import (
+    AgentMiddleware,
+    AgentState,
+    ExtendedModelResponse,
+    ModelRequest,
+    ModelResponse,
+)
+from langchain.agents.middleware.types import PrivateStateAttr
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, AnyMessage, BaseMessage
+from langchain_core.tools import BaseTool
+from langgraph.types import Command
+
+from treadle.calls.policy import policy_of
+from treadle.errors import ModelContextError, ModelError, ModelModerationError
+from treadle.events import Call, Result, Text
+from treadle.graph import budgets
+from treadle.graph.execution import ChatExecution, current_chat
+from treadle.graph.model_call import ModelHandler, emit_reply
+from treadle.graph.summary import summarise
+from treadle.graph.view import View, size, tokens
+from treadle.models import failures, replies
+from treadle.models.providers import ModelSource
+from treadle.state.messages import cleaned, current_turn, last_reply, notice, origin, unanswered_calls
+from treadle.store import preferences
+
+VIEW = "model_view"
+"""The private state field that holds the `View`."""
+
+_DEFAULT_WINDOW = 128_000
+_USABLE_SHARE = 0.75  # The rest of the window is for the reply, and for error in the estimate.
+_MOST_SHRINKS = 3
+
+
+class _StateWithView(AgentState[Any]):
+    model_view: NotRequired[Annotated[dict[str, Any], PrivateStateAttr]]
+
+
+class ModelStep(AgentMiddleware[Any, Any]):
+    """Decides whether the model is called and what it is shown, and turns its reply into messages to store."""
+
+    state_schema = _StateWithView
+
+    def __init__(self, source: ModelSource) -> None:
+        self._source = source
+        self._stated_window: int | None = None
+
+    async def awrap_model_call(self, request: ModelRequest[Any], handler: ModelHandler) -> Any:
+        chat = current_chat.get()
+        turn = current_turn(request.messages)
+        reply, _ = last_reply(request.messages)
+        if reply and origin(reply) == "call" and unanswered_calls(request.messages):
+            return ModelResponse([])  # A direct call needs no model: the edge sends it to the tools.
+        if turn and origin(turn[0]) == "call":
+            return ModelResponse([notice(turn[-1].text)])  # A middleware has answered the direct call.
+        limit_notice = await budgets.check(chat, turn)
+        if limit_notice:
+            _emit_unheard(chat, [limit_notice])
+            return ModelResponse([limit_notice])
+
+        state: Any = request.state
+        stored_view = View(**state.get(VIEW, {}))
+        view = stored_view
+        if turn and not any(isinstance(message, AIMessage) for message in turn):
+            view = view.within(request.messages).knowing(await _read_preferences(request), before=turn[0])
+        permitted = [tool for tool in request.tools if policy_of(tool).permits(chat.execution.caller)]
+        request = request.override(model=await self._source.get(), tools=permitted)
+
+        try:
+            answer, view = await self._ask_despite_refusal(chat, request, handler, view)
+        except ModelModerationError:
+            chat.update_after_failure = {VIEW: asdict(stored_view.withholding(request.messages))}
+            raise
+        messages = _to_store(chat, answer, request.messages)
+        _emit_unheard(chat, messages)
+        response: ModelResponse[Any] = ModelResponse(messages)
+        if view == stored_view:
+            return response
+        return ExtendedModelResponse(response, Command(update={VIEW: asdict(view)}))
+
+    async def _ask_despite_refusal(
+        self, chat: ChatExecution, request: ModelRequest[Any], handler: ModelHandler, view: View
+    ) -> tuple[list[BaseMessage], View]:
+        """Ask the model. If it refuses something that would fail every later turn too, ask again without that."""
+        try:
+            return await self._ask(chat, request, handler, view)
+        except ModelModerationError:
+            if not view.refused:
+                raise
+            # This is the second refusal in a row, although the first suspect is withheld.
+            # If this turn passes alone, the cause is older.
+            reduced = view.afresh(current_turn(request.messages))
+        except ModelError as error:
+            # The cause may be an attachment that this model cannot take.
+            reduced = view.without_attachments(request.messages)
+            if type(error) is not ModelError or reduced == view:
+                raise
+        return await self._ask(chat, request, handler, reduced)
+
+    async def _ask(
+        self, chat: ChatExecution, request: ModelRequest[Any], handler: ModelHandler, view: View
+    ) -> tuple[list[BaseMessage], View]:
+        """Ask the model, and shrink the history each time that it does not fit the context."""
+        fixed = _fixed_size(chat, request)
+        room = self._window(chat, request.model) - fixed
+        overflow: ModelContextError | None = None
+        refused_size = 0
+        for _ in range(_MOST_SHRINKS + 1):
+            result_chars = min(chat.execution.limits.result_chars, max(200, room // 3))
+            messages = view.render(view.shown(request.messages), result_chars)
+            if size(messages) > room * _USABLE_SHARE:
+                view = await summarise(chat.execution, request.model, view, request.messages, room, result_chars)
+                messages = view.render(view.shown(request.messages), result_chars)
+            if overflow and size(messages) >= refused_size:
+                break
+            chat.shown = list(messages)
+            try:
+                response = await handler(request.override(messages=messages))
+                return response.result, replace(view, refused=False)
+            except Exception as error:
+                if error is not chat.model_failure:
+                    raise
+                overflow = _as_overflow(error)
+                self._stated_window = failures.stated_window(error) or self._stated_window
+                refused_size = size(messages)
+                halved = min(room, refused_size) // 2
+                room = min(self._window(chat, request.model) - fixed, halved)
+        assert overflow, "the loop ends only after the model has refused a request"
+        raise overflow
+
+    def _window(self, chat: ChatExecution, model: BaseChatModel) -> int:
+        """Return the size of the model's context, in tokens."""
+        profile = getattr(model, "profile", None) or {}
+        known = chat.execution.limits.context_tokens or profile.get("max_input_tokens") or _DEFAULT_WINDOW
+        return int(min(known, self._stated_window or known))
+
+
+def _as_overflow(error: Exception) -> ModelContextError:
+    """Return the provider's error if it says that the request was too long. Raise any other as Treadle's own."""
+    failure = failures.classify(error)
+    if isinstance(failure, ModelContextError):
+        return failure
+    if failure is error:
+        raise failure from None
+    raise failure from error
+
+
+async def _read_preferences(request: ModelRequest[Any]) -> dict[str, Any]:
+    """Return the user's saved preferences, and the language that this thread has set."""
+    known = await preferences.read(request.runtime.store)  # type: ignore[arg-type]
+    language = request.state.get("preferred_language")
+    if language:
+        known["preferred_language"] = language
+    return known
+
+
+def _fixed_size(chat: ChatExecution, request: ModelRequest[Any]) -> int:
+    """Return the tokens that the tools and the system prompt take."""
+    definitions = []
+    for tool in request.tools:
+        if isinstance(tool, BaseTool):
+            definitions.append(chat.toolbox.signature(tool).definition)
+        else:
+            definitions.append(tool)
+    return tokens(json.dumps(definitions, ensure_ascii=False, default=str) + (request.system_prompt or ""))
+
+
+def _to_store(chat: ChatExecution, answer: list[Any], history: list[AnyMessage]) -> list[Any]:
+    """Return the answer as it is stored, with a result for each call that must not run, and charge the budgets."""
+    taken_ids = {message.id for message in history}
+    stored: list[AnyMessage] = []
+    for message in answer:
+        if not isinstance(message, AIMessage):
+            stored.append(cleaned(message))
+            continue
+        reply, *refusals = replies.settled(message, taken_ids, budgets.calls_left(chat))
+        stored += [reply, *refusals]
+        chat.spending.steps += 1
+        chat.spending.calls += len(message.tool_calls) + len(message.invalid_tool_calls)
+        if message.id in chat.streamed:
+            chat.streamed.add(reply.id)
+        if replies.ran_out(message) and not refusals:
+            stored.append(budgets.limit_notice("length", current_turn(history)))
+    return stored
+
+
+def _emit_unheard(chat: ChatExecution, messages: list[Any]) -> None:
+    """Emit what the listener has not heard: a reply that was not streamed, a notice, or a refused call."""
+    for position, message in enumerate(messages):
+        if isinstance(message, AIMessage) and message.id not in chat.streamed:
+            if position and messages[position - 1].text:
+                chat.emit(Text("\n\n"))
+            emit_reply(chat, message)
+    chat.streamed.clear()
+
+    reply, refusals = last_reply(messages)
+    if reply is None:
+        return
+    calls = {call["id"]: call for call in reply.tool_calls}
+    for refusal in refusals:
+        call = calls.get(refusal.tool_call_id)
+        if call:
+            chat.emit(Call(refusal.tool_call_id, call["name"], call["args"]))
+            chat.emit(Result(refusal.tool_call_id, call["name"], refusal))

@@ -1,0 +1,188 @@
+"""The host: it takes a thread's lease, prepares the input, runs the graph, and gives the thread back."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable
+from dataclasses import replace
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.graph import END
+from langgraph.graph.state import CompiledStateGraph
+from langgraph.store.base import BaseStore
+from langgraph.types import Command, StateSnapshot
+
+from treadle.errors import NotFoundError
+from treadle.host import answers, interrupts, private
+from treadle.host.adapter import HostedGraph
+from treadle.host.checkpoints import Graph, at_latest, names_checkpoint, starting_point
+from treadle.host.execution import Execution, Invocation, current_execution
+from treadle.host.stream import OutputStream
+from treadle.settings import Limits
+from treadle.state.context import Context
+from treadle.state.turn import Usage
+from treadle.store import threads
+from treadle.store.database import Database
+from treadle.store.items import UserStore
+from treadle.store.leases import Leases
+from treadle.store.saver import Saver
+
+
+class Host:
+    """Owns the pool, the leases and the saver of one database, and runs graphs on them. Use it on the main loop."""
+
+    def __init__(self, database: Database, limits: Limits) -> None:
+        self.database = database
+        self.limits = limits
+        self.saver = Saver(database)
+        self._leases = Leases(database, limits)
+        self._running: set[asyncio.Task[Usage]] = set()
+
+    async def run(self, hosted: HostedGraph, invocation: Invocation, emit: Callable[[Any], None]) -> Usage:
+        """Run the graph until it ends or pauses, and pass each chunk of its stream to `emit`."""
+        task = asyncio.create_task(self._run(hosted, invocation, emit))
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
+        return await task
+
+    @contextlib.asynccontextmanager
+    async def hold(
+        self, hosted: HostedGraph, thread_id: str, caller: Context, *, title: str = "", create: bool = False
+    ) -> AsyncIterator[Execution]:
+        """Wait for the caller's thread, and hold its lease. Unless `create`, the thread must exist already."""
+        async with (
+            self._leases.hold(thread_id, caller.user_id, title=title, begin=create) as lease,
+            self.saver.under(lease, hosted.adapter.runs_alone) as saver,
+        ):
+            graph = _plain_copy(hosted.graph, saver, self.store(caller))
+            yield Execution(self.database, self.limits, caller, lease, saver, graph)
+
+    async def update_state(self, hosted: HostedGraph, config: RunnableConfig, supersteps: Any) -> RunnableConfig:
+        """Apply the operator's `update_state`. It checks no owner, and waits for the thread as a run does."""
+        thread_id = config["configurable"]["thread_id"]
+        async with (
+            self._leases.hold(thread_id, None, title="", begin=True) as lease,
+            self.saver.under(lease, hosted.adapter.runs_alone) as saver,
+        ):
+            return await _plain_copy(hosted.graph, saver).abulk_update_state(config, supersteps)
+
+    async def check_answers(
+        self, hosted: HostedGraph, caller: Context, snapshot: StateSnapshot, resume: Any
+    ) -> dict[str, Any]:
+        """Return a resume as valid answers by interrupt id, or raise InvalidAnswerError."""
+        if not answers.names_its_calls(resume):
+            resume = answers.bind(resume, snapshot)
+        return answers.accept(resume, snapshot, hosted.adapter, caller, self.store(caller))
+
+    def store(self, caller: Context) -> BaseStore:
+        """Return the Store as this caller sees it."""
+        return UserStore(self.database, caller.user_id, caller.permissions)
+
+    async def close(self) -> None:
+        """Cancel the runs in flight, and close the pool."""
+        for task in self._running:
+            task.cancel()
+        await asyncio.gather(*self._running, return_exceptions=True)
+        await self.database.close()
+
+    async def _run(self, hosted: HostedGraph, invocation: Invocation, emit: Callable[[Any], None]) -> Usage:
+        var_child_runnable_config.set(None)  # Validation has merged the ambient config into the invocation's.
+        given = invocation.input
+        config = invocation.config
+        thread_id = invocation.thread_id
+        if isinstance(given, Command) and given.resume is not None and not answers.names_its_calls(given.resume):
+            await threads.get(self.database, thread_id, invocation.caller.user_id)
+            snapshot = await _plain_copy(hosted.graph, self.saver).aget_state(
+                {"configurable": {"thread_id": thread_id}}
+            )
+            given = replace(given, resume=answers.bind(given.resume, snapshot))
+
+        title = ""
+        create = False
+        if isinstance(given, dict):
+            title = hosted.adapter.title(given)
+            create = invocation.may_create_thread
+
+        stream = OutputStream(hosted, invocation, emit)
+        async with self.hold(hosted, thread_id, invocation.caller, title=title, create=create) as execution:
+            execution.tool_loop = invocation.tool_loop
+            execution.listener = invocation.listener
+            current_execution.set(execution)
+            if invocation.on_lease:
+                given, config = await invocation.on_lease(execution, given, config)
+            given, config = await self._prepare(hosted, execution, given, config)
+            await _execute(hosted, execution, replace(invocation, input=given, config=config), stream)
+
+        # A listener may answer at once, so it is told only when the pause is stored and the thread is free.
+        for pause in execution.pauses:
+            stream.send_custom(interrupts.announcement(pause))
+        return execution.usage
+
+    async def _prepare(
+        self, hosted: HostedGraph, execution: Execution, given: Any, config: RunnableConfig
+    ) -> tuple[Any, RunnableConfig]:
+        """Return the input and the config for the graph, after closing an unfinished turn if the input ends it."""
+        graph = execution.graph
+        saved, config = await starting_point(graph, config)
+        unfinished = None
+        if saved:
+            execution.lease.checkpoint_id = saved.checkpoint["id"]
+            if private.is_unfinished(saved, graph.trigger_to_nodes):
+                unfinished = saved
+
+        if isinstance(given, dict):
+            if unfinished:
+                config = await hosted.adapter.close_turn(execution, config, unfinished, "message")
+            elif not names_checkpoint(config):
+                execution.saver.expect(saved)
+            return await hosted.adapter.prepare_input(execution, config, given), private.as_new_turn(config)
+
+        if saved is None:
+            raise NotFoundError(f"Thread {execution.thread_id!r} has no turn to go on with.")
+        if given and given.goto:
+            if unfinished:
+                closed = await hosted.adapter.close_turn(execution, config, unfinished, "dismissal")
+                await graph.aupdate_state(closed, None, as_node=END)
+            return None, at_latest(config)
+        snapshot = await graph.aget_state(config)
+        execution.asked = interrupts.asked(snapshot)
+        if given and given.resume is not None:
+            given = replace(given, resume=await self.check_answers(hosted, execution.caller, snapshot, given.resume))
+            execution.decisions = {k: a["decisions"][0] for k, a in given.resume.items() if k in execution.asked}
+        return given, config
+
+
+async def _execute(hosted: HostedGraph, execution: Execution, invocation: Invocation, stream: OutputStream) -> None:
+    """Run the graph, and leave its status and its usage on the lease."""
+    options: Any = invocation.options | {
+        "stream_mode": stream.modes,
+        "context": hosted.adapter.build_context(execution.caller),
+        "durability": "sync",  # Anything less can repeat an effect, or lose the turn, after a crash.
+    }
+    lease = execution.lease
+    lease.status = "idle"
+    try:
+        chunks: Any = execution.graph.astream(invocation.input, invocation.config, **options)
+        async with hosted.adapter.executing(execution, invocation.config), contextlib.aclosing(chunks):
+            async for chunk in chunks:
+                if stream.is_pause(chunk):
+                    # Its reader may answer at once, so let the write of the pause begin, and wait for it.
+                    await asyncio.sleep(0)
+                    await lease.settled()
+                stream.send(chunk)
+    except Exception:
+        lease.status = "error"
+        raise
+    finally:
+        lease.spent = execution.usage
+
+
+def _plain_copy(graph: Graph, saver: Saver, store: BaseStore | None = None) -> Graph:
+    """Return the graph as plain LangGraph, on this saver and this store."""
+    plain: Graph = object.__new__(CompiledStateGraph)
+    vars(plain).update(vars(graph))
+    plain.config = None  # Validation has merged it into the invocation's.
+    plain.checkpointer = saver
+    plain.store = store
+    return plain

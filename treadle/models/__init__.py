@@ -1,0 +1,1 @@
+"""Provider clients, and the assembly of a streamed reply."""
