@@ -8,14 +8,17 @@ def _replace(name: str, replacement: object) -> None:
     patch(name, replacement).start()  # unlike an assignment, this fails if the guard has been renamed
 
 
-def _wind_up() -> None:
+def _cancel() -> None:
     """A cancelled run just ends, even if it has yet to store its message."""
-    _replace("treadle.runs.attempt.Attempt._wind_up", lambda self, _: self._finish("interrupted", None, wound_up=True))
+    _replace(
+        "treadle.runs.attempt.RunAttempt._finish_cancelled",
+        lambda self, _: self._finish("interrupted", cancel_handled=True),
+    )
 
 
 def _sweep() -> None:
     """No one takes over the runs of a dead worker."""
-    _replace("treadle.runs.recovery.sweep", lambda *_: asyncio.sleep(0, 0))
+    _replace("treadle.runs.recovery.Recovery.sweep", lambda *_: asyncio.sleep(0, 0))
 
 
 def _ledger() -> None:
@@ -36,4 +39,4 @@ def _scope() -> None:
     _replace("treadle.store.items.scope", lambda _: "everyone")
 
 
-GUARDS = {"wind-up": _wind_up, "sweep": _sweep, "ledger": _ledger, "approval": _approval, "scope": _scope}
+GUARDS = {"cancel": _cancel, "sweep": _sweep, "ledger": _ledger, "approval": _approval, "scope": _scope}

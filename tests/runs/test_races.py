@@ -3,20 +3,19 @@
 import asyncio
 
 import pytest
-from fastapi import Request
-from langchain_core.messages import HumanMessage
+from langgraph.types import Command
 
 from tests.standin import calls, script
 from treadle import Context, loops, tool
 from treadle.errors import LeaseLostError
-from treadle.runs import intake, recovery
-from treadle.runs.attempt import Attempt
-from treadle.runs.frames import frame
-from treadle.runs.journal import Reader, Writer
-from treadle.runs.records import Order
-from treadle.runs.service import Service
+from treadle.runs.attempt import RunAttempt
+from treadle.runs.event_log import EventLog, EventWriter
+from treadle.runs.metrics import Metrics
+from treadle.runs.recovery import Recovery
+from treadle.runs.run import RunOptions
+from treadle.runs.service import RunService
+from treadle.runs.sse import encode_event
 from treadle.runs.worker import Worker
-from treadle.server import submitting
 from treadle.settings import ServiceSettings
 
 
@@ -32,32 +31,31 @@ def agent(make_agent):
 
 @pytest.fixture
 def service(agent):
-    service = Service(agent.graph, ServiceSettings(drain_seconds=0.1))
+    service = RunService(agent.host, agent.hosted, ServiceSettings(drain_seconds=0.1), Metrics())
     yield service
     loops.call(service.stop())
 
 
 async def accept(service, text):
-    order = Order({"messages": [HumanMessage(text)]}, {"configurable": {"thread_id": "t"}}, {"user_id": "ana"})
-    submission = intake.Submission("t", "ana", order, ["values"], begin="kept")
-    return await intake.accept(service.database, service.queue, submission, most_open=10)
+    options = RunOptions(stream_modes=["values"], create_thread="kept")
+    return await service.submit(Context("ana"), "t", options, input={"messages": [text]})
 
 
 def said(agent):
     return [message.text for message in agent.thread("t", user="ana").messages()]
 
 
-def test_a_worker_that_was_paused_before_it_took_the_thread_does_not_play_the_run_again(agent, service, monkeypatch):
-    make, ended = Attempt.make, asyncio.Event()
+def test_a_worker_that_was_paused_before_it_took_the_thread_does_not_execute_the_run_again(agent, service, monkeypatch):
+    execute, ended = RunAttempt.execute, asyncio.Event()
 
-    async def paused_at_first(attempt, hand_over):
-        if (record := attempt.record).attempts > 1:
-            return await make(attempt, hand_over)
-        attempt.stop = lambda: None  # its watch was paused too
-        await recovery.hand_over(service.database, service.queue, record.id, record.job_id, crashed=True)
-        await service.ended(record)
+    async def paused_at_first(attempt):
+        if attempt.run.attempts > 1:
+            return await execute(attempt)
+        attempt.stop = lambda: None  # its monitor was paused too
+        await attempt._hand_over(crashed=True)
+        await service.wait(attempt.run)
         try:
-            return await make(attempt, hand_over)
+            return await execute(attempt)
         finally:
             ended.set()
 
@@ -66,56 +64,56 @@ def test_a_worker_that_was_paused_before_it_took_the_thread_does_not_play_the_ru
         await service.start(loops.tool_loop())
         await ended.wait()
 
-    monkeypatch.setattr(Attempt, "make", paused_at_first)
+    monkeypatch.setattr(RunAttempt, "execute", paused_at_first)
     loops.call(scenario())
 
     assert said(agent) == ["Hi", "done"]
 
 
-def test_a_reader_hears_nothing_from_a_replaced_attempt_in_the_same_process(service):
+def test_a_reader_gets_nothing_from_a_replaced_attempt_in_the_same_process(agent, service):
     async def scenario():
-        record, journal = await accept(service, "Hi"), service.journal
-        await journal.follow(reader := Reader(service.database, record, after=0))
-        replaced, current = Writer(record.id, record.job_id - 1, 0), Writer(record.id, record.job_id, 0)
-        journal.add(replaced, frame("custom", "stale"))
-        journal.add(current, frame("custom", "true"))
-        writing = asyncio.create_task(journal.keep_writing())
+        run, event_log = await accept(service, "Hi"), EventLog(agent.host.database)
+        reader = await event_log.subscribe(run, after=0)
+        replaced, current = EventWriter(run.id, run.job_id - 1, 0), EventWriter(run.id, run.job_id, 0)
+        event_log.append(replaced, encode_event("custom", "stale"))
+        event_log.append(current, encode_event("custom", "true"))
+        writing = asyncio.create_task(event_log.write_forever())
         await current.flushed.wait()
         writing.cancel()
         return await reader.read()
 
-    assert loops.call(scenario()) == [(1, frame("custom", "true"))]
+    assert loops.call(scenario()) == [(1, encode_event("custom", "true"))]
 
 
-def test_a_cancelled_run_keeps_its_place_when_winding_it_up_fails(agent, service, monkeypatch):
-    wind_up = Attempt._wind_up
+def test_a_cancelled_run_keeps_its_place_when_finishing_it_fails(agent, service, monkeypatch):
+    finish_cancelled = RunAttempt._finish_cancelled
 
-    async def failing_at_first(attempt, record):
-        if record.attempts == 1:
+    async def failing_at_first(attempt, run):
+        if run.attempts == 1:
             raise LeaseLostError("lost")
-        return await wind_up(attempt, record)
+        return await finish_cancelled(attempt, run)
 
     async def scenario():
         first, second = await accept(service, "First"), await accept(service, "Second")
-        await intake.cancel(service.database, "ana", "interrupt", ids=[first.id])
+        await service.cancel("ana", "interrupt", run_ids=[first.id])
         await service.start(loops.tool_loop())
-        await service.ended(second)
+        await service.wait(second)
 
-    monkeypatch.setattr(Attempt, "_wind_up", failing_at_first)
+    monkeypatch.setattr(RunAttempt, "_finish_cancelled", failing_at_first)
     loops.call(scenario())
 
     assert said(agent) == ["First", "Second", "done"]
 
 
-def test_a_watch_that_waited_out_an_outage_gives_the_workers_time_to_beat(service, monkeypatch):
-    unheld, looks, swept = Worker._unheld, [], []
+def test_a_monitor_that_waited_out_an_outage_gives_the_workers_time_to_beat(service, monkeypatch):
+    list_orphaned_jobs, looks, swept = Worker._list_orphaned_jobs, [], []
 
     async def caught_in_an_outage(worker):
         looks.append(worker)
         if len(looks) == 6:
             await asyncio.sleep(2)
             swept.clear()
-        return await unheld(worker)
+        return await list_orphaned_jobs(worker)
 
     async def sweep(*_):
         swept.append(len(looks))
@@ -126,8 +124,8 @@ def test_a_watch_that_waited_out_an_outage_gives_the_workers_time_to_beat(servic
         while len(looks) < 7:
             await asyncio.sleep(0.05)
 
-    monkeypatch.setattr(Worker, "_unheld", caught_in_an_outage)
-    monkeypatch.setattr(recovery, "sweep", sweep)
+    monkeypatch.setattr(Worker, "_list_orphaned_jobs", caught_in_an_outage)
+    monkeypatch.setattr(Recovery, "sweep", sweep)
     loops.call(scenario())
 
     assert 6 not in swept
@@ -135,20 +133,19 @@ def test_a_watch_that_waited_out_an_outage_gives_the_workers_time_to_beat(servic
 
 def test_a_retried_answer_gets_its_run_though_that_spent_the_answer_meanwhile(agent, service, monkeypatch):
     agent.thread("t", user="ana").run(script(calls(("refund", {}))))
-    body = submitting.NewRun(command={"resume": {"decisions": [{"type": "approve"}]}})
-    order, originals = submitting._order, []
+    command = Command(resume={"decisions": [{"type": "approve"}]})
+    build_request, originals = RunService._build_request, []
 
     async def submit():
-        request = Request({"type": "http"}, lambda: asyncio.sleep(0, {"type": "http.request", "body": b"{}"}))
-        return await submitting.submit(request, service, Context("ana"), "t", body, "key")
+        return await service.submit(Context("ana"), "t", RunOptions(idempotency_key="key"), command=command)
 
     async def overtaken(*arguments):
-        monkeypatch.setattr(submitting, "_order", order)
+        monkeypatch.setattr(RunService, "_build_request", build_request)
         originals.append(await submit())
-        await service.ended(originals[0])
-        return await order(*arguments)
+        await service.wait(originals[0])
+        return await build_request(*arguments)
 
-    monkeypatch.setattr(submitting, "_order", overtaken)
+    monkeypatch.setattr(RunService, "_build_request", overtaken)
     loops.call(service.start(loops.tool_loop()))
 
     assert loops.call(submit()).id == originals[0].id

@@ -1,1 +1,1 @@
-"""Runs that outlive their connection and their process. All of it works on the main loop."""
+"""Runs that outlive their connection and their process. They are executed on the main loop."""

@@ -2,196 +2,287 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
-from contextvars import ContextVar
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphDrained, GraphRecursionError
 from langgraph.runtime import RunControl
-from psycopg.types.json import Jsonb
+from langgraph.types import Command
 
 from treadle.errors import DatabaseError, LeaseLostError, ThreadBusyError, ThreadNotFoundError, TreadleError
-from treadle.graph.compiled import AgentGraph
+from treadle.host.adapter import HostedGraph
+from treadle.host.checkpoints import at_latest
 from treadle.host.execution import Execution, Invocation
+from treadle.host.host import Host
 from treadle.host.validation import check_config
-from treadle.runs import notices, records, resumption
-from treadle.runs.frames import Framer, frame
-from treadle.runs.journal import Journal, Writer
-from treadle.runs.records import COLUMNS, Order, Record, Status
+from treadle.runs.event_log import EventLog, EventWriter
+from treadle.runs.recovery import Recovery
+from treadle.runs.repository import RunRepository
+from treadle.runs.run import Run, RunRequest, RunStatus
+from treadle.runs.sse import ChunkEncoder, encode_event
 from treadle.state.turn import Usage
 from treadle.state.values import clean
+from treadle.store import audit, checkpoints
 from treadle.store.database import lease_lost
 
 log = logging.getLogger("treadle.runs")
 
-current_record: ContextVar[Record | None] = ContextVar("treadle_record", default=None)
-"""So that every log line can name its run and thread."""
-
-_FINISH = f"""
-UPDATE runs SET
-    status = CASE WHEN error IS NULL THEN %(status)s ELSE status END, error = coalesce(error, %(error)s),
-    checkpoint_id = %(checkpoint_id)s, job_id = NULL, request = NULL, updated_at = clock_timestamp()
-WHERE id = %(id)s AND job_id = %(job_id)s AND (cancel IS DISTINCT FROM 'rollback' OR %(wound_up)s)
-RETURNING {COLUMNS}, pg_notify('{notices.CHANGED}', id || ' ' || %(journal)s)
-"""
+_TRANSIENT_ERRORS = (LeaseLostError, DatabaseError, ThreadBusyError)
+_MAY_HAVE_HAPPENED = ("succeeded", "unknown", "running")
 
 
-class Attempt:
-    def __init__(self, graph: AgentGraph, journal: Journal, record: Record, tool_loop: asyncio.AbstractEventLoop):
-        assert record.request is not None
-        self.record = record
-        self._graph, self._journal, self._tool_loop = graph, journal, tool_loop
-        self._database = graph._host.database
-        self._order = Order.loads(record.request)
+class _SupersededError(Exception):
+    """Between two attempts, a caller outside the queue went on with the thread."""
+
+
+class RunAttempt:
+    """Executes a run that its job has started, and then finishes it or hands it over to a new job."""
+
+    def __init__(
+        self,
+        run: Run,
+        *,
+        host: Host,
+        hosted: HostedGraph,
+        repository: RunRepository,
+        event_log: EventLog,
+        recovery: Recovery,
+        tool_loop: asyncio.AbstractEventLoop,
+    ) -> None:
+        assert run.request is not None
+        self.run = run
+        self._request = RunRequest.loads(run.request)
+        self._host = host
+        self._hosted = hosted
+        self._repository = repository
+        self._event_log = event_log
+        self._recovery = recovery
+        self._tool_loop = tool_loop
         self._control = RunControl()
-        self._playing: asyncio.Task[Any] | None = None
-        self._stopped = record.cancel is not None
-        self._run: Execution | None = None
-        self._writer: Writer | None = None
+        self._stopped = run.cancel is not None
+        self._graph_task: asyncio.Task[Any] | None = None
+        self._execution: Execution | None = None
+        self._writer: EventWriter | None = None
 
     @property
     def usage(self) -> Usage:
-        return self._run.usage if self._run else Usage()
+        """The tokens that this attempt has spent."""
+        if self._execution is None:
+            return Usage()
+        return self._execution.usage
 
-    def pause(self) -> None:
+    def stop_after_step(self) -> None:
         """Stop between two steps, where nothing is in flight."""
         self._control.request_drain()
 
     def stop(self) -> None:
-        if self._playing and not self._stopped:
-            self._playing.cancel()
+        """Stop at once."""
+        if self._graph_task and not self._stopped:
+            self._graph_task.cancel()
         self._stopped = True
 
-    async def make(self, hand_over: Callable[[bool], Awaitable[None]]) -> Status | None:
-        """How the run ended, or None if it is another job's now. `hand_over` is told whether to count a crash."""
-        status, error = "interrupted", None
+    async def execute(self) -> RunStatus | None:
+        """Make the attempt. Return the run's final status, or None if it is another job's now."""
+        status: RunStatus = "interrupted"
+        error = None
         try:
-            if not self._stopped and await self._play():
-                status = "success"
+            if not self._stopped:
+                status = await self._stream()
         except (GraphDrained, ThreadBusyError):
             self._stopped = True
         except (LeaseLostError, DatabaseError) as failure:
             log.warning("The attempt was cut short: %s", failure)
-            await hand_over(True)
+            await self._hand_over(crashed=True)
             return None
-        except (resumption.SupersededError, ThreadNotFoundError):
-            return await self._finish("interrupted", None, wound_up=True)
+        except (_SupersededError, ThreadNotFoundError):
+            return await self._finish("interrupted", cancel_handled=True)
         except Exception as failure:
-            status, error = "error", _describe(failure, self.record)
-        if status != "interrupted" and (ended := await self._finish(status, error, wound_up=False)):
-            return ended
+            status = "error"
+            error = _report_failure(failure, self.run)
 
-        now = await records.find(self._database, self.record.id)
-        if now is None or now.job_id != self.record.job_id:
-            return None
-        if now.cancel is None:
-            await hand_over(False)
-            return None
-        try:
-            return await self._wind_up(now)
-        except (LeaseLostError, DatabaseError, ThreadBusyError) as failure:
-            # Were the job just to end, the thread's next run would overtake this one.
-            log.warning("Winding up was cut short: %s", failure)
-            await asyncio.sleep(1)  # no limit of crashes ends these tries
-            await hand_over(True)
-            return None
+        if status != "interrupted":
+            final_status = await self._finish(status, error=error)
+            if final_status:
+                return final_status
+        return await self._handle_unfinished()
 
-    async def _play(self) -> bool:
-        """False if it was stopped."""
-        record, framer = self.record, Framer(self.record.modes)
-        stored = 0
-        if record.attempts > 1:
-            rows = await self._database.fetch("SELECT max(last_event) FROM run_events WHERE run_id = %s", [record.id])
-            stored = rows[0]["max"] or 0
-        self._writer = writer = Writer(record.id, record.job_id or 0, stored)
-        about = {"run_id": record.id, "thread_id": record.thread_id, "attempt": record.attempts}
-        self._journal.add(writer, frame("metadata", about))
+    async def _stream(self) -> RunStatus:
+        """Run the graph, and store its events. Return "success", or "interrupted" if it was stopped."""
+        run = self.run
+        encoder = ChunkEncoder(run.modes)
+        writer = await self._event_log.open_writer(run)
+        self._writer = writer
+        metadata = {"run_id": run.id, "thread_id": run.thread_id, "attempt": run.attempts}
+        self._event_log.append(writer, encode_event("metadata", metadata))
 
         def emit(chunk: Any) -> None:
-            for framed in framer.frames(chunk):
-                self._journal.add(writer, framed)
-            if framer.begins_answer(chunk):
-                self._journal.hurry()
+            for encoded in encoder.encode(chunk):
+                self._event_log.append(writer, encoded)
+            if encoder.starts_reply(chunk):
+                self._event_log.write_now()
 
-        options = {"stream_mode": framer.graph_modes, "subgraphs": self._order.subgraphs, "control": self._control}
+        options = {"stream_mode": encoder.graph_modes, "subgraphs": self._request.subgraphs, "control": self._control}
         try:
-            request = self._request(options, again=record.attempts > 1)
-            self._playing = asyncio.create_task(self._graph._host.run(self._graph._hosted, request, emit))
+            invocation = self._build_invocation(options, may_have_begun=run.attempts > 1)
+            self._graph_task = asyncio.create_task(self._host.run(self._hosted, invocation, emit))
             if self._stopped:
-                self._playing.cancel()
-            await asyncio.wait([self._playing])
+                self._graph_task.cancel()
+            await asyncio.wait([self._graph_task])
         finally:
-            await self._journal.flush(writer)
-        return not self._playing.cancelled() and (self._playing.result() or True)
+            await self._event_log.flush(writer)
+        if self._graph_task.cancelled():
+            return "interrupted"
+        self._graph_task.result()  # This raises if the graph failed.
+        return "success"
 
-    def _request(self, options: dict[str, Any], *, again: bool) -> Invocation:
-        async def revise(run: Execution, given: Any, config: RunnableConfig) -> tuple[Any, RunnableConfig]:
-            await self._confirm_job()
-            self._run = run
-            return await resumption.remainder(run, self.record, given, config) if again else (given, config)
-
-        order = self._order
-        config: Any = order.config | {"metadata": order.config.get("metadata", {}) | {"run_id": str(self.record.id)}}
-        context = self._graph._hosted.adapter.check_caller(order.context)
-        config = check_config(self._graph.config, config)
+    def _build_invocation(self, options: dict[str, Any], *, may_have_begun: bool) -> Invocation:
+        request = self._request
+        metadata = request.config.get("metadata", {}) | {"run_id": str(self.run.id)}
+        config: Any = request.config | {"metadata": metadata}
+        caller = self._hosted.adapter.check_caller(request.context)
         return Invocation(
-            order.input, config, context, self._tool_loop, options, may_create_thread=False, on_lease=revise
+            request.input,
+            check_config(self._hosted.graph.config, config),
+            caller,
+            self._tool_loop,
+            options,
+            may_create_thread=False,
+            on_lease=partial(self._on_lease, may_have_begun=may_have_begun),
         )
 
+    async def _on_lease(
+        self, execution: Execution, graph_input: Any, config: RunnableConfig, *, may_have_begun: bool
+    ) -> tuple[Any, RunnableConfig]:
+        await self._confirm_job()
+        self._execution = execution
+        if may_have_begun:
+            return await self._remaining_work(execution, graph_input, config)
+        return graph_input, config
+
     async def _confirm_job(self) -> None:
-        """Call with the thread held. The lease fences only a worker that took it before its run was taken over."""
-        mine = [self.record.id, self.record.job_id]
-        if not await self._database.fetch("SELECT 1 FROM runs WHERE id = %s AND job_id = %s", mine):
+        """Raise if the run has been taken over. Call it with the lease held.
+
+        The lease alone fences only a worker that took it before the takeover.
+        """
+        if not await self._repository.has_same_job(self.run):
             raise lease_lost()
 
-    async def _wind_up(self, record: Record) -> Status | None:
-        """After a cancel: take the run out of its thread, or else make sure that its message is there."""
-        is_message = isinstance(self._order.input, dict)
-        try:
-            request = self._request({"interrupt_before": "*", "stream_mode": "custom"}, again=True)
-            async with self._graph._host.hold(self._graph._hosted, record.thread_id, request.caller) as run:
-                await self._confirm_job()
-                # An answer cannot be taken back: its call may have been refused or run already.
-                undoable = record.cancel == "rollback" and (is_message or record.started_at is None)
-                if undoable and await resumption.roll_back(run, record):
-                    await self._database.fetch(
-                        "DELETE FROM runs WHERE id = %s AND job_id = %s RETURNING pg_notify(%s, id::text)",
-                        [record.id, record.job_id, notices.CHANGED],
-                    )
-                    return "interrupted"
-                begun, _ = await resumption.progress(run, record)
-                run.lease.status = "error" if record.error else None
-            if is_message and not begun:
-                await self._graph._host.run(self._graph._hosted, request, lambda _: None)
-        except (LeaseLostError, DatabaseError, ThreadBusyError):
-            raise  # these pass, so the caller tries again
-        except Exception as failure:
-            _describe(failure, record)
-        return await self._finish("interrupted", None, wound_up=True)
+    async def _remaining_work(
+        self, execution: Execution, graph_input: Any, config: RunnableConfig
+    ) -> tuple[Any, RunnableConfig]:
+        """Return the input and config that finish what an earlier attempt began."""
+        progress = await self._get_progress()
+        if progress.is_superseded:
+            raise _SupersededError
+        if progress.has_begun:
+            return None, at_latest(config)
+        if not (isinstance(graph_input, Command) and graph_input.resume):
+            return graph_input, config
 
-    async def _finish(self, status: str, error: dict[str, str] | None, *, wound_up: bool) -> Status | None:
-        params = {
-            "id": self.record.id,
-            "job_id": self.record.job_id,
-            "status": status,
-            "error": Jsonb(error) if error else None,
-            "checkpoint_id": self._run.lease.checkpoint_id if self._run else None,
-            "wound_up": wound_up,
-            "journal": self._journal.name,
-        }
-        if not (rows := await self._database.fetch(_FINISH, params)):
-            self._journal.changed(str(self.record.id))  # a first try may have committed as its connection broke
+        # A call may have finished with no checkpoint after it yet, and then its answer has been used.
+        snapshot = await execution.graph.aget_state(config)
+        pending = {interrupt.id for interrupt in snapshot.interrupts}
+        unused = {key: answer for key, answer in graph_input.resume.items() if key in pending}
+        if not unused:
+            return None, at_latest(config)
+        return replace(graph_input, resume=unused), config
+
+    async def _handle_unfinished(self) -> RunStatus | None:
+        """Find out why the run stopped or could not be finished: a takeover, a stopping worker, or a cancel."""
+        current = await self._repository.find_run(self.run.id)
+        if current is None or current.job_id != self.run.job_id:
             return None
-        del rows[0]["pg_notify"]
-        self._journal.ended(record := Record(**rows[0]), self._writer)
-        return record.status
+        if current.cancel is None:
+            await self._hand_over(crashed=False)
+            return None
+        try:
+            return await self._finish_cancelled(current)
+        except _TRANSIENT_ERRORS as failure:
+            log.warning("Finishing the cancelled run was cut short: %s", failure)
+            # Wait before retrying, since the crash limit does not apply to a cancelled run.
+            await asyncio.sleep(1)
+            # If the job simply ended, the thread's next run would overtake this one.
+            await self._hand_over(crashed=True)
+            return None
+
+    async def _finish_cancelled(self, run: Run) -> RunStatus | None:
+        """Roll a cancelled run back if that was requested and is safe, or else make sure that its message is stored."""
+        is_message = isinstance(self._request.input, dict)
+        # An answer cannot be taken back once its run has started, since its call may have been refused or run.
+        may_roll_back = run.cancel == "rollback" and (is_message or run.started_at is None)
+        try:
+            store_input_only = {"interrupt_before": "*", "stream_mode": "custom"}
+            invocation = self._build_invocation(store_input_only, may_have_begun=True)
+            async with self._host.hold(self._hosted, run.thread_id, invocation.caller) as execution:
+                await self._confirm_job()
+                if may_roll_back and await self._roll_back(execution, run):
+                    await self._repository.delete_rolled_back_run(run)
+                    return "interrupted"
+                progress = await self._get_progress()
+                if run.error:
+                    execution.lease.status = "error"
+            if is_message and not progress.has_begun:
+                await self._host.run(self._hosted, invocation, lambda _: None)
+        except _TRANSIENT_ERRORS:
+            raise
+        except Exception as failure:
+            _report_failure(failure, run)
+        return await self._finish("interrupted", cancel_handled=True)
+
+    async def _roll_back(self, execution: Execution, run: Run) -> bool:
+        """Delete the run's checkpoints. Return False, and delete nothing, if that would hide an effect."""
+        progress = await self._get_progress()
+        if progress.is_superseded or await self._may_have_had_effect(run):
+            return False
+        if progress.has_begun:
+            await checkpoints.delete_of_run(self._host.database, execution.lease, run.id)
+        return True
+
+    async def _may_have_had_effect(self, run: Run) -> bool:
+        if run.started_at is None:
+            return False
+        entries = await audit.search(self._host.database, user_id=run.user_id, thread_id=run.thread_id)
+        return any(entry.started_at >= run.started_at and entry.outcome in _MAY_HAVE_HAPPENED for entry in entries)
+
+    async def _get_progress(self) -> checkpoints.RunProgress:
+        return await checkpoints.get_run_progress(self._host.database, self.run.thread_id, self.run.id)
+
+    async def _hand_over(self, *, crashed: bool) -> None:
+        assert self.run.job_id is not None
+        await self._recovery.hand_over(self.run.id, self.run.job_id, crashed=crashed)
+
+    async def _finish(
+        self, status: RunStatus, *, error: dict[str, str] | None = None, cancel_handled: bool = False
+    ) -> RunStatus | None:
+        """Finish the run, and tell this process's readers. Return None if the repository refused."""
+        checkpoint_id = None
+        if self._execution:
+            checkpoint_id = self._execution.lease.checkpoint_id
+        finished = await self._repository.finish_run(
+            self.run,
+            status,
+            error=error,
+            checkpoint_id=checkpoint_id,
+            cancel_handled=cancel_handled,
+            sender=self._event_log.sender,
+        )
+        if finished is None:
+            # A first try may have committed just as its connection broke.
+            self._event_log.announce_change(self.run.id)
+            return None
+        if self._writer:
+            self._event_log.announce_end(finished, self._writer.last_stored_id)
+        else:
+            self._event_log.announce_change(finished.id)
+        return finished.status
 
 
-def _describe(error: Exception, record: Record) -> dict[str, str]:
-    """Log an error, and say as much of it as a client may know."""
+def _report_failure(error: Exception, run: Run) -> dict[str, str]:
+    """Log an error, and return as much of it as a client may know."""
     if isinstance(error, TreadleError | GraphRecursionError):
         log.warning("The run failed with %s", type(error).__name__)
         return {"error": type(error).__name__, "message": clean(str(error))}
     log.error("The run raised an exception", exc_info=error)
-    return {"error": "InternalError", "message": f"The run hit an internal error (reference {record.id})."}
+    return {"error": "InternalError", "message": f"The run hit an internal error (reference {run.id})."}

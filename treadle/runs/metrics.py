@@ -1,21 +1,24 @@
-"""What one process tells Prometheus. No label names a user or a thread."""
+"""The Prometheus metrics of one process. No label names a user or a thread."""
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-_SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 180)
+_BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 180)
 
 
 class Metrics:
+    """The metrics, in a registry of their own so that a process can have several apps."""
+
     def __init__(self) -> None:
-        self.registry = registry = CollectorRegistry()
+        registry = CollectorRegistry()
+        self.registry = registry
         ProcessCollector(registry=registry)
         self.requests = Counter("treadle_requests", "HTTP requests.", ["method", "route", "status"], registry=registry)
         self.request_seconds = Histogram(
-            "treadle_request_seconds", "Time until a response began.", ["route"], buckets=_SECONDS, registry=registry
+            "treadle_request_seconds", "Time until a response began.", ["route"], buckets=_BUCKETS, registry=registry
         )
         self.runs = Counter("treadle_runs", "Runs that ended here.", ["status"], registry=registry)
         self.run_seconds = Histogram(
-            "treadle_run_seconds", "Time an attempt took.", buckets=_SECONDS, registry=registry
+            "treadle_run_seconds", "Time an attempt took.", buckets=_BUCKETS, registry=registry
         )
         self.running = Gauge("treadle_runs_running", "Runs that this worker holds.", registry=registry)
         self.queued = Gauge("treadle_runs_queued", "Runs that wait for any worker.", registry=registry)

@@ -1,4 +1,7 @@
-"""Procrastinate, on Treadle's pool. A job names a run, and a thread's jobs share a lock that keeps their order."""
+"""The job queue, which is Procrastinate on Treadle's pool. This module owns the `procrastinate_` tables.
+
+A job names a run, and a thread's jobs share a lock that keeps them in order.
+"""
 
 import asyncio
 import contextlib
@@ -19,101 +22,161 @@ from treadle.store.database import Database
 
 log = logging.getLogger("treadle.runs")
 
-QUEUE = "treadle"
-CHANNEL = f"procrastinate_queue_v1#{QUEUE}"
-
+_QUEUE = "treadle"
 _TASK = "treadle.run"
+_FIRST_ATTEMPT_PRIORITY = 0
+_LATER_ATTEMPT_PRIORITY = 1
+
+JOB_ADDED = f"procrastinate_queue_v1#{_QUEUE}"
+"""The channel on which Procrastinate announces a new job."""
+
+JobHandler = Callable[[UUID, int, int], Awaitable[None]]
+"""Called with the run's id, the job's id, and how many times a worker has crashed under the run."""
 
 
 class _Connector(BaseAsyncConnector):
-    """Waits out an outage, where Procrastinate's own would end the worker, and never misses a wake-up."""
+    """A connector that waits out an outage, where Procrastinate's own would end the worker, and misses no wake-up."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._woken = False
-        self._notice = asyncio.Event()
+        self._may_have_jobs = False
+        self._wakeup = asyncio.Event()
         self.paused = False
         self.worker_id: int | None = None
 
-    def wake(self, _: object = None) -> None:
-        self._woken = True
-        self._notice.set()
+    def wake(self) -> None:
+        self._may_have_jobs = True
+        self._wakeup.set()
 
     async def listen_notify(self, on_notification: Notify, channels: Iterable[str]) -> None:
-        while await self._notice.wait():
-            self._notice.clear()
-            await on_notification(channel=CHANNEL, payload='{"type": "job_inserted"}')
+        while True:
+            await self._wakeup.wait()
+            self._wakeup.clear()
+            await on_notification(channel=JOB_ADDED, payload='{"type": "job_inserted"}')
 
     async def execute_query_all_async(self, query: str, **arguments: Any) -> list[dict[str, Any]]:
-        return await self._database.fetch(query, arguments, patience=math.inf)
+        return await self._database.fetch(query, arguments, outage_timeout=math.inf)
 
     async def execute_query_one_async(self, query: str, **arguments: Any) -> dict[str, Any]:
-        if query != sql.queries["fetch_job"]:
-            return (await self.execute_query_all_async(query, **arguments))[0]
-        # The worker forgets a wake-up that comes while it is fetching, so look again for it.
-        self.worker_id, self._woken = arguments["worker_id"], True
-        while self._woken and not self.paused:
-            self._woken = False
-            with contextlib.suppress(DatabaseError):
-                [job] = await self._database.fetch(query, arguments, patience=1)
-                if job["id"] is not None:
-                    return job
-        return {"id": None}
+        if query == sql.queries["fetch_job"]:
+            return await self._fetch_job(query, arguments)
+        rows = await self.execute_query_all_async(query, **arguments)
+        return rows[0]
 
     async def execute_query_async(self, query: str, **arguments: Any) -> None:
-        if query != sql.queries["finish_job"]:
+        if query == sql.queries["finish_job"]:
+            await self._finish_job(query, arguments)
+        else:
             await self.execute_query_all_async(query, **arguments)
-            return
-        with contextlib.suppress(DatabaseError):  # the job was handed over, or the sweep will remove it
-            await self._database.fetch(query, arguments, patience=1)
-        self.wake()  # nothing else says that the thread's next job is free
 
     async def execute_query_all_async_with_connection(
         self, connection: Connection, query: str, **arguments: Any
     ) -> list[dict[str, Any]]:
         jobs = [tuple(job._replace(args=Jsonb(job.args))) for job in arguments["jobs"]]
-        return await (await connection.execute(query, {"jobs": jobs})).fetchall()
+        cursor = await connection.execute(query, {"jobs": jobs})
+        return await cursor.fetchall()
+
+    async def _fetch_job(self, query: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        self.worker_id = arguments["worker_id"]
+        # Procrastinate's worker forgets a wake-up that comes while it is fetching, so fetch again after one.
+        self._may_have_jobs = True
+        while self._may_have_jobs and not self.paused:
+            self._may_have_jobs = False
+            with contextlib.suppress(DatabaseError):
+                [job] = await self._database.fetch(query, arguments, outage_timeout=1)
+                if job["id"] is not None:
+                    return job
+        return {"id": None}
+
+    async def _finish_job(self, query: str, arguments: dict[str, Any]) -> None:
+        with contextlib.suppress(DatabaseError):  # The job was handed over, or the sweep will remove it.
+            await self._database.fetch(query, arguments, outage_timeout=1)
+        self.wake()  # Nothing else announces that the thread's next job is free.
 
 
-class Queue:
+class JobQueue:
+    """Every operation on the jobs. A method that takes a `connection` works in the caller's transaction."""
+
     def __init__(self, database: Database) -> None:
-        self.connector = _Connector(database)
-        self._app = App(connector=self.connector)
+        self._database = database
+        self._connector = _Connector(database)
+        self._app = App(connector=self._connector)
 
-    async def add(self, connection: Connection, run_id: UUID, thread_id: str, *, crashes: int | None = None) -> int:
-        """Add a job in the caller's transaction. With `crashes`, it is a later attempt, and goes first."""
-        job = Job(
-            queue=QUEUE,
-            task_name=_TASK,
-            lock=thread_id,
-            queueing_lock=None,
-            priority=int(crashes is not None),
-            task_kwargs={"run_id": str(run_id), "crashes": crashes or 0},
+    async def add_job(self, connection: Connection, run_id: UUID, thread_id: str) -> int:
+        """Add the job for a run's first attempt, and return its id."""
+        return await self._defer(connection, run_id, thread_id, crashes=0, priority=_FIRST_ATTEMPT_PRIORITY)
+
+    async def replace_job(self, connection: Connection, job_id: int, run_id: UUID, thread_id: str, crashes: int) -> int:
+        """Replace a job with one that goes ahead of the thread's later runs, and return the new id."""
+        await connection.execute("DELETE FROM procrastinate_jobs WHERE id = %s", [job_id])
+        return await self._defer(connection, run_id, thread_id, crashes=crashes, priority=_LATER_ATTEMPT_PRIORITY)
+
+    async def delete_jobs(self, job_ids: list[int]) -> None:
+        """Delete jobs, which frees the next job of each one's thread."""
+        await self._database.fetch("DELETE FROM procrastinate_jobs WHERE id = ANY(%s)", [job_ids])
+        self.wake()
+
+    async def list_stalled_jobs(self, seconds: float) -> list[int]:
+        """List the jobs of the workers that have sent no heartbeat for `seconds`."""
+        rows = await self._database.fetch(
+            """
+            SELECT jobs.id FROM procrastinate_jobs AS jobs
+            LEFT JOIN procrastinate_workers AS workers ON workers.id = worker_id
+            WHERE status = 'doing' AND coalesce(last_heartbeat < now() - make_interval(secs => %s), true)
+            """,
+            [seconds],
         )
-        added = await self._app.job_manager.defer_job_async(job, connection)
-        assert added.id is not None
-        return added.id
+        return [row["id"] for row in rows]
 
-    async def work(self, do: Callable[[UUID, int, int], Awaitable[None]], concurrency: int, heartbeat: float) -> None:
-        """Call `do(run_id, job_id, crashes)` for each job, until cancelled."""
+    async def list_own_jobs(self) -> set[int]:
+        """List the jobs that the database has given to this process."""
+        rows = await self._database.fetch(
+            "SELECT id FROM procrastinate_jobs WHERE status = 'doing' AND worker_id = %s", [self._connector.worker_id]
+        )
+        return {row["id"] for row in rows}
 
-        @self._app.task(name=_TASK, queue=QUEUE, pass_context=True)
-        async def _(context: JobContext, run_id: str, crashes: int) -> None:
-            await do(UUID(run_id), context.job.id or 0, crashes)
+    def wake(self) -> None:
+        """Look for a job now, without waiting for the next poll."""
+        self._connector.wake()
+
+    def pause(self) -> None:
+        """Take no more jobs."""
+        self._connector.paused = True
+
+    async def process_jobs(self, handler: JobHandler, concurrency: int, heartbeat_seconds: float) -> None:
+        """Call `handler` for each job, until cancelled."""
+
+        @self._app.task(name=_TASK, queue=_QUEUE, pass_context=True)
+        async def handle_job(context: JobContext, run_id: str, crashes: int) -> None:
+            assert context.job.id is not None
+            await handler(UUID(run_id), context.job.id, crashes)
 
         while True:
             try:
                 await self._app.run_worker_async(
-                    queues=[QUEUE],
+                    queues=[_QUEUE],
                     concurrency=concurrency,
                     delete_jobs="always",
                     install_signal_handlers=False,
                     fetch_job_polling_interval=1,
-                    abort_job_polling_interval=3600,  # a cancel is a column of the run, and outlives its job
-                    update_heartbeat_interval=heartbeat,
-                    stalled_worker_timeout=24 * 3600,  # a paused worker that lost its row could fetch nothing
+                    abort_job_polling_interval=3600,  # A cancel is a column of the run, so that it outlives its job.
+                    update_heartbeat_interval=heartbeat_seconds,
+                    stalled_worker_timeout=24 * 3600,  # A paused worker that lost its row could fetch nothing.
                     shutdown_graceful_timeout=0,
                 )
             except Exception as error:
                 log.warning("The worker stopped, and will start again: %s", error)
             await asyncio.sleep(1)
+
+    async def _defer(self, connection: Connection, run_id: UUID, thread_id: str, *, crashes: int, priority: int) -> int:
+        job = Job(
+            queue=_QUEUE,
+            task_name=_TASK,
+            lock=thread_id,
+            queueing_lock=None,
+            priority=priority,
+            task_kwargs={"run_id": str(run_id), "crashes": crashes},
+        )
+        deferred = await self._app.job_manager.defer_job_async(job, connection)
+        assert deferred.id is not None
+        return deferred.id

@@ -1,68 +1,52 @@
-"""Giving a run to another job, when its worker has died or is leaving."""
+"""Handing a run over to another job, when its worker has died or is stopping."""
 
 from uuid import UUID
 
-from psycopg.types.json import Jsonb
-
-from treadle.runs import notices
-from treadle.runs.queue import Queue
+from treadle.runs.queue import JobQueue
+from treadle.runs.repository import RunRepository
 from treadle.store.connection import Connection
 from treadle.store.database import Database
 
-MOST_CRASHES = 3
+MAX_CRASHES = 3
 
-_GAVE_UP = {
+_WORKER_LOST = {
     "error": "WorkerLostError",
-    "message": f"The run's worker stopped under it {MOST_CRASHES} times, so it was given up. Its message is kept.",
+    "message": f"The run's worker stopped under it {MAX_CRASHES} times, so it was given up. Its message is kept.",
 }
-_STALLED = """
-SELECT jobs.id FROM procrastinate_jobs AS jobs LEFT JOIN procrastinate_workers AS workers ON workers.id = worker_id
-WHERE status = 'doing' AND coalesce(last_heartbeat < now() - make_interval(secs => %s), true)
-"""
 
 
-async def hand_over(database: Database, queue: Queue, run_id: UUID, job_id: int, *, crashed: bool) -> None:
-    """Replace the run's job, if it is still `job_id`. From then on, the old job can change nothing."""
+class Recovery:
+    """Replaces the jobs of runs that have to be attempted again."""
 
-    async def work(connection: Connection) -> None:
-        async with connection.transaction():
-            found = await connection.execute(
-                "SELECT thread_id, status, crashes FROM runs WHERE id = %s AND job_id = %s FOR UPDATE", [run_id, job_id]
-            )
-            if not (run := await found.fetchone()):
-                return
-            crashes = run["crashes"] + (crashed and run["status"] == "running")
-            await connection.execute("DELETE FROM procrastinate_jobs WHERE id = %s", [job_id])
-            await connection.execute(
-                "UPDATE runs SET job_id = %s, crashes = %s, updated_at = clock_timestamp(),"
-                " status = CASE WHEN status = 'running' THEN 'pending' ELSE status END WHERE id = %s",
-                [await queue.add(connection, run_id, run["thread_id"], crashes=crashes), crashes, run_id],
-            )
-            if crashes >= MOST_CRASHES:  # the new job only makes sure of the message
-                await connection.execute(
-                    "UPDATE runs SET status = 'error', error = %s, cancel = coalesce(cancel, 'interrupt')"
-                    " WHERE id = %s RETURNING pg_notify(%s, id::text)",
-                    [Jsonb(_GAVE_UP), run_id, notices.CHANGED],
-                )
+    def __init__(self, database: Database, repository: RunRepository, queue: JobQueue) -> None:
+        self._database = database
+        self._repository = repository
+        self._queue = queue
 
-    await database.run(work)
+    async def hand_over(self, run_id: UUID, job_id: int, *, crashed: bool) -> None:
+        """Replace the run's job, if that is still `job_id`. From then on, the old job can change nothing."""
 
+        async def work(connection: Connection) -> None:
+            async with connection.transaction():
+                run = await self._repository.lock_run(connection, run_id, job_id)
+                if run is None:
+                    return
+                crashes = run.crashes
+                if crashed and run.status == "running":
+                    crashes += 1
+                new_job_id = await self._queue.replace_job(connection, job_id, run_id, run.thread_id, crashes)
+                await self._repository.requeue_run(connection, run_id, new_job_id, crashes)
+                if crashes >= MAX_CRASHES:
+                    await self._repository.give_up_run(connection, run_id, _WORKER_LOST)
 
-async def stalled(database: Database, seconds: float) -> list[int]:
-    """The jobs of the workers that have been silent for `seconds`."""
-    return [row["id"] for row in await database.fetch(_STALLED, [seconds])]
+        await self._database.run(work)
 
-
-async def sweep(database: Database, queue: Queue, abandoned: list[int]) -> int:
-    """Hand over each run whose job is gone, or is `abandoned`."""
-    lost = await database.fetch(
-        "SELECT id, job_id FROM runs WHERE job_id IS NOT NULL"
-        " AND (job_id = ANY(%s) OR NOT EXISTS (SELECT FROM procrastinate_jobs WHERE id = job_id)) ORDER BY created_at",
-        [abandoned],
-    )
-    for run in lost:
-        await hand_over(database, queue, run["id"], run["job_id"], crashed=True)
-    if abandoned:  # the rest had finished their runs, and would keep their threads' locks for ever
-        await database.fetch("DELETE FROM procrastinate_jobs WHERE id = ANY(%s)", [abandoned])
-        queue.connector.wake()
-    return len(lost)
+    async def sweep(self, abandoned_job_ids: list[int]) -> int:
+        """Hand over each run whose job is gone or abandoned, and return how many there were."""
+        lost = await self._repository.list_lost_runs(abandoned_job_ids)
+        for run_id, job_id in lost:
+            await self.hand_over(run_id, job_id, crashed=True)
+        if abandoned_job_ids:
+            # The remaining jobs had finished their runs, and would keep their threads' locks for ever.
+            await self._queue.delete_jobs(abandoned_job_ids)
+        return len(lost)

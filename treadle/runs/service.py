@@ -1,86 +1,310 @@
-"""All the background work of one process that serves or works on an agent's runs."""
+"""The run service, through which every durable run is submitted, followed and cancelled."""
 
 import asyncio
 import contextvars
 import logging
 import math
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Collection, Coroutine
+from dataclasses import replace
 from typing import Any
+from uuid import UUID, uuid4
 
-from treadle.graph.compiled import AgentGraph
-from treadle.runs import notices, queue
-from treadle.runs.journal import NO_EVENTS, Journal, Reader
+from langgraph.types import Command
+
+from treadle import loops
+from treadle.errors import ConflictError, InvalidInputError, LimitError, NotFoundError
+from treadle.host.adapter import HostedGraph
+from treadle.host.host import Host
+from treadle.runs import notifications, validation
+from treadle.runs.event_log import SKIP_ALL_EVENTS, EventLog, EventReader
 from treadle.runs.metrics import Metrics
-from treadle.runs.records import Record
+from treadle.runs.queue import JOB_ADDED, JobQueue
+from treadle.runs.repository import RunRepository
+from treadle.runs.run import OPEN_STATUSES, CancelAction, DirectCall, Run, RunOptions, RunRequest, RunStatus
+from treadle.runs.thread_state import ThreadStates, thread_config
 from treadle.runs.worker import Worker
 from treadle.settings import ServiceSettings
-from treadle.store.database import PATIENCE
+from treadle.state.context import Context
+from treadle.state.values import check_id
+from treadle.store import threads
+from treadle.store.connection import Connection
+from treadle.store.database import default_outage_timeout
 
 log = logging.getLogger("treadle.runs")
 
-Duty = Callable[[], Coroutine[Any, Any, None]]
+BackgroundTask = Callable[[], Coroutine[Any, Any, None]]
 
 
-class Service:
-    def __init__(self, graph: AgentGraph, settings: ServiceSettings, *, works: bool = True) -> None:
-        self.graph = graph
-        self.settings = settings
-        self.database = graph._host.database
-        self.journal = Journal(self.database)
-        self.metrics = Metrics()
-        self.queue = queue.Queue(self.database)
-        self.stopping = False
-        self.stopped = False
-        self._works = works
+class RunService:
+    """Accepts runs of one graph, and streams and cancels them. With `worker`, this process also executes them.
+
+    Its methods may be called from any loop.
+    """
+
+    def __init__(
+        self, host: Host, hosted: HostedGraph, settings: ServiceSettings, metrics: Metrics, *, worker: bool = True
+    ) -> None:
+        self._host = host
+        self._hosted = hosted
+        self._database = host.database
+        self._settings = settings
+        self._metrics = metrics
+        self._states = ThreadStates(host, hosted)
+        self._repository = RunRepository(host.database)
+        self._queue = JobQueue(host.database)
+        self._event_log = EventLog(host.database)
+        self._has_worker = worker
         self._worker: Worker | None = None
-        self._duties: list[asyncio.Task[None]] = []
+        self._tasks: list[asyncio.Task[None]] = []
+        self.stopping = False
+        """True from the moment that `stop` is called."""
+        self.stopped = False
+        """True once `stop` has finished. Readers of events should then go to another process."""
 
-    @property
-    def started(self) -> bool:
-        return bool(self._duties) or self.stopping
+    # Submitting
 
-    async def start(self, tool_loop: asyncio.AbstractEventLoop) -> None:
-        """Does nothing if it is running. It needs no database yet: each duty waits for one."""
-        if self._duties:
-            return
-        self.stopping = self.stopped = False
-        handlers: dict[str, Callable[[str], None]] = {notices.CHANGED: self.journal.changed}
-        duties: list[Duty] = [lambda: notices.listen(self.database, handlers)]
-        if self._works:
-            self.queue = queue.Queue(self.database)
-            self._worker = worker = Worker(self.graph, self.queue, self.journal, self.metrics, self.settings, tool_loop)
-            handlers |= {notices.CANCELLED: worker.cancelled, queue.CHANNEL: self.queue.connector.wake}
-            duties += [self.journal.keep_writing, worker.take_jobs, worker.watch, worker.tidy]
-        self._duties = [asyncio.create_task(_keep(duty), context=contextvars.Context()) for duty in duties]
+    async def submit(
+        self,
+        caller: Context,
+        thread_id: str,
+        options: RunOptions,
+        *,
+        input: dict[str, Any] | None = None,
+        command: Command[Any] | None = None,
+        direct_call: DirectCall | None = None,
+    ) -> Run:
+        """Validate a run and accept it. Once this returns, the run survives any crash.
 
-    async def ended(self, record: Record) -> None:
-        """Wait until a run has ended, or is gone."""
-        reader = Reader(self.database, record, after=NO_EVENTS)
-        await self.journal.follow(reader)
+        A run brings new `input`, or a `command` that answers or dismisses what is pending, or a `direct_call`. With
+        none of them, it goes on with an unfinished turn. All are checked as a client's, who is not trusted.
+        """
+        try:
+            request = await self._build_request(caller, thread_id, options, input, command, direct_call)
+        except (InvalidInputError, NotFoundError):
+            # A retried answer is no longer pending, and must not be refused for that. Its first copy may have
+            # been accepted at any moment until now, so the key is looked up after the checks.
+            original = await self._find_original(caller.user_id, options)
+            if original is None:
+                raise
+            return original
+        return await self._accept(caller.user_id, thread_id, request, options)
+
+    async def _build_request(
+        self,
+        caller: Context,
+        thread_id: str,
+        options: RunOptions,
+        input: dict[str, Any] | None,
+        command: Command[Any] | None,
+        direct_call: DirectCall | None,
+    ) -> RunRequest:
+        """Check the context, the input, the checkpoint and the answers, in that order. Nothing is written."""
+        context = dict(vars(caller))
+        if options.timezone:
+            context["timezone"] = options.timezone
+        caller = self._hosted.adapter.check_caller(context)
+
+        graph_input = validation.build_graph_input(self._hosted.graph, input, command, direct_call)
+        graph_input = self._hosted.adapter.check_input(graph_input)
+
+        checkpoint_id = options.checkpoint_id
+        if checkpoint_id or not isinstance(graph_input, dict):
+            # What follows may read the thread, so its owner is checked first. A plain message can wait for `_accept`.
+            await threads.get_details(self._database, thread_id, caller.user_id)
+        if checkpoint_id:
+            await self._states.check_checkpoint(thread_id, check_id("checkpoint id", checkpoint_id))
+        if isinstance(graph_input, Command) and graph_input.resume is not None:
+            answers = await self._check_answers(caller, thread_id, checkpoint_id, graph_input.resume)
+            graph_input = replace(graph_input, resume=answers)
+
+        config = validation.without_reserved_keys(options.config, options.metadata)
+        config["configurable"] |= thread_config(thread_id, checkpoint_id)["configurable"]
+        return RunRequest(graph_input, config, context, options.stream_subgraphs)
+
+    async def _check_answers(
+        self, caller: Context, thread_id: str, checkpoint_id: str | None, resume: Any
+    ) -> dict[str, Any]:
+        """Return a resume as valid answers by interrupt id.
+
+        They are checked now so that the caller is told, and again by the run once it holds the thread.
+        """
+        snapshot = await self._states.get_preferring_latest(thread_id, checkpoint_id)
+        return await self._host.check_answers(self._hosted, caller, snapshot, resume)
+
+    async def _accept(self, user_id: str, thread_id: str, request: RunRequest, options: RunOptions) -> Run:
+        """Store a run together with its job, in one transaction."""
+        run_id = uuid4()
+        is_retry = False
+
+        async def work(connection: Connection) -> Run:
+            nonlocal is_retry
+            if is_retry:  # The connection broke, perhaps after the commit.
+                committed = await self._repository.find_run(run_id, connection)
+                if committed:
+                    return committed
+            is_retry = True
+
+            async with connection.transaction():
+                if options.idempotency_key is not None:
+                    await self._repository.lock_idempotency_key(connection, user_id, options.idempotency_key)
+                    original = await self._find_original(user_id, options, connection)
+                    if original:
+                        return original
+                if options.create_thread != "never" and isinstance(request.input, dict):
+                    temporary = options.create_thread == "temporary"
+                    await threads.create_if_missing(connection, thread_id, user_id, temporary=temporary)
+                await self._reserve_thread(connection, user_id, thread_id, options)
+                job_id = await self._queue.add_job(connection, run_id, thread_id)
+                return await self._repository.insert_run(
+                    connection,
+                    run_id=run_id,
+                    thread_id=thread_id,
+                    user_id=user_id,
+                    job_id=job_id,
+                    request=request,
+                    options=options,
+                )
+
+        return await self._database.run(work)
+
+    async def _reserve_thread(self, connection: Connection, user_id: str, thread_id: str, options: RunOptions) -> None:
+        """Lock the thread, check the user's limit of open runs, and apply the multitask strategy."""
+        thread = await threads.lock_for_new_run(connection, thread_id, user_id)
+        limit = self._settings.open_runs
+        if thread.users_open_runs >= limit:
+            raise LimitError(f"You have {limit:,} runs open, which is the limit. Wait for some to finish.")
+        if options.strategy == "reject":
+            if thread.is_leased or await self._repository.has_open_run(connection, thread_id, user_id):
+                raise ConflictError(f"Thread {thread_id!r} is busy, and multitask_strategy is 'reject'.")
+        elif options.strategy != "enqueue":
+            await self._repository.cancel_runs(user_id, options.strategy, thread_id=thread_id, connection=connection)
+
+    async def _find_original(
+        self, user_id: str, options: RunOptions, connection: Connection | None = None
+    ) -> Run | None:
+        """Return the run that an earlier request with the same idempotency key made, if there is one."""
+        if options.idempotency_key is None:
+            return None
+        original = await self._repository.find_run_by_key(user_id, options.idempotency_key, connection)
+        if original and original.fingerprint != options.fingerprint:
+            raise ConflictError("This Idempotency-Key was used for a different request. Use a new key for each run.")
+        return original
+
+    # Following
+
+    async def events(self, run: Run, *, after: int = 0) -> EventReader:
+        """Subscribe to the run's events after that id. Pass the reader to `unsubscribe` when done."""
+        # A run that has not started has no stored events, so its reader begins without a query.
+        check_table = run.attempts > 0 or run.ended
+        return await loops.acall(self._event_log.subscribe(run, after, check_table=check_table))
+
+    async def unsubscribe(self, reader: EventReader) -> None:
+        """End a subscription that `events` began."""
+        await loops.acall(self._event_log.unsubscribe(reader))
+
+    async def wait(self, run: Run) -> None:
+        """Wait until the run has ended or been deleted, or this service has stopped."""
+        reader = await loops.acall(self._event_log.subscribe(run, SKIP_ALL_EVENTS))
         try:
             while not (reader.ended or self.stopped):
                 await reader.read()
         finally:
-            await self.journal.unfollow(reader)
+            await self.unsubscribe(reader)
+
+    # Reading, cancelling and deleting
+
+    async def get(self, user_id: str, thread_id: str, run_id: UUID) -> Run:
+        """Return a run of the user's thread, or raise."""
+        run = await self._repository.find_run(run_id)
+        if run is None or run.user_id != user_id or run.thread_id != thread_id:
+            raise NotFoundError(f"Run {run_id} was not found.")
+        return run
+
+    async def search(self, user_id: str, thread_id: str, *, status: str | None, limit: int, offset: int) -> list[Run]:
+        """List the runs of the user's thread, the newest first."""
+        return await self._repository.list_runs(thread_id, user_id, status, limit, offset)
+
+    async def cancel(
+        self,
+        user_id: str,
+        action: CancelAction,
+        *,
+        thread_id: str | None = None,
+        run_ids: list[UUID] | None = None,
+        statuses: Collection[RunStatus] = OPEN_STATUSES,
+    ) -> int:
+        """Ask the user's open runs that match to stop, and return how many there were."""
+        return await self._repository.cancel_runs(
+            user_id, action, thread_id=thread_id, run_ids=run_ids, statuses=statuses
+        )
+
+    async def delete(self, run: Run) -> None:
+        """Delete a finished run and its events. Its messages stay in the thread."""
+        if run.job_id is not None:
+            raise ConflictError(f"Run {run.id} has not finished. Cancel it, and wait for that, first.")
+        await self._repository.delete_run(run.id)
+
+    # Starting and stopping
+
+    @property
+    def started(self) -> bool:
+        """Whether `start` has been called. It stays true after `stop`."""
+        return bool(self._tasks) or self.stopping
+
+    async def start(self, tool_loop: asyncio.AbstractEventLoop) -> None:
+        """Start the background tasks, unless they are running. The database need not be up, since each waits for it."""
+        await loops.acall(self._start(tool_loop))
+
+    async def _start(self, tool_loop: asyncio.AbstractEventLoop) -> None:
+        if self._tasks:
+            return
+        self.stopping = False
+        self.stopped = False
+        handlers: dict[str, Callable[[str], None]] = {notifications.RUN_CHANGED: self._event_log.handle_notification}
+        tasks: list[BackgroundTask] = [lambda: notifications.listen(self._database, handlers)]
+        if self._has_worker:
+            self._queue = JobQueue(self._database)  # A queue that has been drained stays paused.
+            worker = Worker(
+                host=self._host,
+                hosted=self._hosted,
+                repository=self._repository,
+                queue=self._queue,
+                event_log=self._event_log,
+                metrics=self._metrics,
+                settings=self._settings,
+                tool_loop=tool_loop,
+            )
+            self._worker = worker
+            handlers[notifications.RUN_CANCELLED] = worker.stop_run
+            handlers[JOB_ADDED] = lambda _: self._queue.wake()
+            tasks += [self._event_log.write_forever, worker.process_jobs, worker.monitor_runs, worker.delete_expired]
+        # Each gets an empty context, so that it inherits nothing from the request that happened to start it.
+        self._tasks = [asyncio.create_task(_supervise(task), context=contextvars.Context()) for task in tasks]
 
     async def stop(self) -> None:
-        """Drain, and hand over what is left."""
+        """Drain the worker, hand over the runs that are left, and end the background tasks."""
+        await loops.acall(self._stop())
+
+    async def _stop(self) -> None:
         self.stopping = True
         if self._worker:
             await self._worker.drain()
-        duties, self._duties, self._worker = self._duties, [], None
-        for duty in duties:
-            duty.cancel()
-        if duties:
-            await asyncio.wait(duties, timeout=3)  # with the database down, the worker cannot sign off
+        tasks = self._tasks
+        self._tasks = []
+        self._worker = None
+        for task in tasks:
+            task.cancel()
+        if tasks:
+            await asyncio.wait(tasks, timeout=3)  # With the database down, the worker cannot unregister.
         self.stopped = True
 
 
-async def _keep(duty: Duty) -> None:
-    PATIENCE.set(math.inf)
+async def _supervise(task: BackgroundTask) -> None:
+    """Run a background task, and restart it whenever it fails. It and its runs wait out an outage of any length."""
+    default_outage_timeout.set(math.inf)
     while True:
         try:
-            await duty()
+            await task()
         except Exception:
             log.exception("A background task failed, and will start again")
             await asyncio.sleep(1)

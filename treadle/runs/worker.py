@@ -1,136 +1,184 @@
-"""A worker: it takes jobs, watches over its own runs and the other workers', and leaves in good order."""
+"""The worker, which executes jobs, recovers the runs of dead workers, and deletes what has expired."""
 
 import asyncio
 import contextlib
 import logging
 import time
+from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import asdict
 from uuid import UUID
 
 from treadle.errors import DatabaseError
-from treadle.graph.compiled import AgentGraph
-from treadle.runs import expiry, recovery
-from treadle.runs.attempt import Attempt, current_record
-from treadle.runs.journal import Journal
+from treadle.host.adapter import HostedGraph
+from treadle.host.host import Host
+from treadle.runs.attempt import RunAttempt
+from treadle.runs.event_log import EventLog
 from treadle.runs.metrics import Metrics
-from treadle.runs.queue import Queue
-from treadle.runs.records import COLUMNS, Record
+from treadle.runs.queue import JobQueue
+from treadle.runs.recovery import MAX_CRASHES, Recovery
+from treadle.runs.repository import RunRepository
+from treadle.runs.run import Run, RunStatus
 from treadle.settings import ServiceSettings
+from treadle.store import items, threads
 
 log = logging.getLogger("treadle.runs")
 
-_START = f"""
-UPDATE runs SET
-    status = CASE WHEN cancel IS NULL THEN 'running' ELSE status END, attempts = attempts + 1,
-    started_at = coalesce(started_at, CASE WHEN cancel IS NULL THEN clock_timestamp() END),
-    updated_at = clock_timestamp()
-WHERE id = %s AND job_id = %s RETURNING {COLUMNS}, request
-"""
+current_run: ContextVar[Run | None] = ContextVar("treadle_current_run", default=None)
+"""The run that this task is working on, so that every log line can name it and its thread."""
+
+_STOP_SECONDS = 5
 
 
 class Worker:
+    """The part of a process that works on runs. `RunService` starts its three background tasks."""
+
     def __init__(
         self,
-        graph: AgentGraph,
-        queue: Queue,
-        journal: Journal,
+        *,
+        host: Host,
+        hosted: HostedGraph,
+        repository: RunRepository,
+        queue: JobQueue,
+        event_log: EventLog,
         metrics: Metrics,
         settings: ServiceSettings,
         tool_loop: asyncio.AbstractEventLoop,
     ) -> None:
-        self._graph, self._queue, self._journal, self._metrics = graph, queue, journal, metrics
-        self._settings, self._tool_loop = settings, tool_loop
-        self._database = graph._host.database
-        self._silence = graph._host.limits.lease_seconds
-        self._jobs: dict[int, Attempt | None] = {}
-        self._last_chance = asyncio.Lock()
+        self._host = host
+        self._hosted = hosted
+        self._repository = repository
+        self._queue = queue
+        self._event_log = event_log
+        self._metrics = metrics
+        self._settings = settings
+        self._tool_loop = tool_loop
+        self._recovery = Recovery(host.database, repository, queue)
+        self._dead_after_seconds = host.limits.lease_seconds
+        self._job_ids: set[int] = set()
+        """The jobs that this worker holds, including those whose attempt has not started."""
+        self._attempts: dict[int, RunAttempt] = {}
+        self._last_attempt_lock = asyncio.Lock()
 
-    async def take_jobs(self) -> None:
-        await self._queue.work(self._do, self._settings.concurrency, heartbeat=self._silence / 5)
+    # Executing
 
-    def cancelled(self, run_id: str) -> None:
-        for attempt in self._attempts():
-            if str(attempt.record.id) == run_id:
-                attempt.stop()
+    async def process_jobs(self) -> None:
+        """Take jobs from the queue and execute their runs, until cancelled."""
+        heartbeat_seconds = self._dead_after_seconds / 5
+        await self._queue.process_jobs(self._handle_job, self._settings.concurrency, heartbeat_seconds)
 
-    async def drain(self) -> None:
-        """Take no more jobs. Let runs finish; then stop them between steps; then wherever they are."""
-        self._queue.connector.paused = True
-        seconds = self._settings.drain_seconds
-        for step, wait in [(None, seconds / 2), (Attempt.pause, seconds / 2), (Attempt.stop, 5)]:
-            deadline = time.monotonic() + wait
-            while self._jobs and time.monotonic() < deadline:
-                for attempt in self._attempts():
-                    if step:
-                        step(attempt)
-                await asyncio.sleep(0.05)
-
-    def _attempts(self) -> list[Attempt]:
-        return [attempt for attempt in self._jobs.values() if attempt]
-
-    async def _do(self, run_id: UUID, job_id: int, crashes: int) -> None:
-        async def hand_over(crashed: bool) -> None:
-            await recovery.hand_over(self._database, self._queue, run_id, job_id, crashed=crashed)
-
-        self._jobs[job_id] = None
+    async def _handle_job(self, run_id: UUID, job_id: int, crashes: int) -> None:
+        self._job_ids.add(job_id)
         try:
-            # A crash counts against every run in the process, so on their last try they go one at a time.
-            async with self._last_chance if crashes == recovery.MOST_CRASHES - 1 else contextlib.nullcontext():
-                if not (rows := await self._database.fetch(_START, [run_id, job_id])):
-                    return
-                current_record.set(record := Record(**rows[0]))
-                self._jobs[job_id] = attempt = Attempt(self._graph, self._journal, record, self._tool_loop)
-                with self._metrics.running.track_inprogress(), self._metrics.run_seconds.time():
-                    status = await attempt.make(hand_over)
+            if crashes == MAX_CRASHES - 1:
+                # A crash counts against every run in the process, so runs on their last attempt go one at a time.
+                async with self._last_attempt_lock:
+                    await self._attempt_run(run_id, job_id)
+            else:
+                await self._attempt_run(run_id, job_id)
         finally:
-            del self._jobs[job_id]
-        for kind, tokens in (spent := asdict(attempt.usage)).items():
+            self._job_ids.remove(job_id)
+            self._attempts.pop(job_id, None)
+
+    async def _attempt_run(self, run_id: UUID, job_id: int) -> None:
+        run = await self._repository.start_run(run_id, job_id)
+        if run is None:
+            return
+        current_run.set(run)
+        attempt = RunAttempt(
+            run,
+            host=self._host,
+            hosted=self._hosted,
+            repository=self._repository,
+            event_log=self._event_log,
+            recovery=self._recovery,
+            tool_loop=self._tool_loop,
+        )
+        self._attempts[job_id] = attempt
+        with self._metrics.running.track_inprogress(), self._metrics.run_seconds.time():
+            status = await attempt.execute()
+        self._record_outcome(attempt, status)
+
+    def _record_outcome(self, attempt: RunAttempt, status: RunStatus | None) -> None:
+        usage = asdict(attempt.usage)
+        for kind, tokens in usage.items():
             self._metrics.tokens.labels(kind.removesuffix("_tokens")).inc(tokens)
         if status:
             self._metrics.runs.labels(status).inc()
-        log.info("run %s", status or "handed over", extra={"fields": {"attempt": record.attempts, **spent}})
+        log.info("run %s", status or "handed over", extra={"fields": {"attempt": attempt.run.attempts, **usage}})
 
-    async def watch(self) -> None:
-        beat = self._silence / 10
-        steady_since = last = time.monotonic()
-        unheld: set[int] = set()
+    # Stopping
+
+    def stop_run(self, run_id: str) -> None:
+        """Stop this worker's attempt at a run, if it has one."""
+        for attempt in self._attempts.values():
+            if str(attempt.run.id) == run_id:
+                attempt.stop()
+
+    async def drain(self) -> None:
+        """Take no more jobs. Let runs finish, then stop them between steps, and then stop them wherever they are."""
+        self._queue.pause()
+        half = self._settings.drain_seconds / 2
+        await self._wait_for_jobs(half)
+        await self._wait_for_jobs(half, RunAttempt.stop_after_step)
+        await self._wait_for_jobs(_STOP_SECONDS, RunAttempt.stop)
+
+    async def _wait_for_jobs(self, seconds: float, stop: Callable[[RunAttempt], None] | None = None) -> None:
+        """Wait until no job is left. `stop` is applied on every poll, since an attempt may start meanwhile."""
+        deadline = time.monotonic() + seconds
+        while self._job_ids and time.monotonic() < deadline:
+            if stop:
+                for attempt in self._attempts.values():
+                    stop(attempt)
+            await asyncio.sleep(0.05)
+
+    # Monitoring
+
+    async def monitor_runs(self) -> None:
+        """Stop the attempts that are no longer wanted, and recover the runs of dead workers, until cancelled."""
+        interval = self._dead_after_seconds / 10
+        last_check = time.monotonic()
+        steady_since = last_check
+        orphaned: set[int] = set()
         while True:
-            await asyncio.sleep(beat)
+            await asyncio.sleep(interval)
             with contextlib.suppress(DatabaseError):
-                await self._stop_unwanted()
-                # A job is ours and unheld when the reply to its fetch was lost.
-                unheld, before = await self._unheld(), unheld
-                stalled = await recovery.stalled(self._database, self._silence)
-                # After an outage every worker looks dead, until it has had time to beat again.
-                # Any of the reads may have waited one out, so the clock is read after them all.
-                if time.monotonic() - last > 4 * beat:
-                    steady_since = time.monotonic()
-                last = time.monotonic()
-                if last - steady_since > 3 * beat:
-                    found = await recovery.sweep(self._database, self._queue, [*stalled, *(unheld & before)])
-                    self._metrics.recovered.inc(found)
+                await self._stop_unwanted_attempts()
+                orphaned_before = orphaned
+                orphaned = await self._list_orphaned_jobs()
+                stalled = await self._queue.list_stalled_jobs(self._dead_after_seconds)
 
-    async def _stop_unwanted(self) -> None:
-        """Find the cancels whose notice was missed, and the runs that were deleted or taken over."""
-        held = {job_id: attempt for job_id, attempt in self._jobs.items() if attempt}
-        [row] = await self._database.fetch(
-            "SELECT array_agg(job_id) FILTER (WHERE job_id = ANY(%s) AND cancel IS NULL) AS wanted,"
-            " count(*) FILTER (WHERE status = 'pending') AS queued FROM runs WHERE job_id IS NOT NULL",
-            [list(held)],
-        )
-        self._metrics.queued.set(row["queued"])
-        for job_id in held.keys() - set(row["wanted"] or ()):
-            held[job_id].stop()
+                # After an outage every worker looks dead, until it has had time to send a heartbeat.
+                # Any of the reads above may have waited out an outage, so the clock is read after them all.
+                now = time.monotonic()
+                if now - last_check > 4 * interval:
+                    steady_since = now
+                last_check = now
+                if now - steady_since > 3 * interval:
+                    recovered = await self._recovery.sweep([*stalled, *(orphaned & orphaned_before)])
+                    self._metrics.recovered.inc(recovered)
 
-    async def _unheld(self) -> set[int]:
-        rows = await self._database.fetch(
-            "SELECT id FROM procrastinate_jobs WHERE status = 'doing' AND worker_id = %s",
-            [self._queue.connector.worker_id],
-        )
-        return {row["id"] for row in rows} - self._jobs.keys()
+    async def _stop_unwanted_attempts(self) -> None:
+        """Stop the attempts whose run was deleted, taken over, or cancelled by a notification that was missed."""
+        attempts = dict(self._attempts)
+        open_runs = await self._repository.check_open_runs(list(attempts))
+        self._metrics.queued.set(open_runs.queued)
+        for job_id, attempt in attempts.items():
+            if job_id not in open_runs.wanted_job_ids:
+                attempt.stop()
 
-    async def tidy(self) -> None:
+    async def _list_orphaned_jobs(self) -> set[int]:
+        """List the jobs that were given to this worker but never reached it, because the reply to a fetch was lost."""
+        given = await self._queue.list_own_jobs()
+        return given - self._job_ids
+
+    # Expiring
+
+    async def delete_expired(self) -> None:
+        """Regularly delete old events, idle threads and expired store items, until cancelled."""
         while True:
             with contextlib.suppress(DatabaseError):
-                await expiry.expire(self._database, self._settings)
+                await self._repository.expire_events(self._settings.event_seconds)
+                await threads.delete_expired(self._host.database, self._settings.thread_ttl_days)
+                await items.delete_expired(self._host.database)
             await asyncio.sleep(min(60, self._settings.event_seconds))

@@ -9,12 +9,14 @@ from fastapi.middleware.cors import CORSMiddleware
 
 from treadle import loops
 from treadle.agent import Agent
-from treadle.runs.service import Service
+from treadle.runs.metrics import Metrics
+from treadle.runs.service import RunService
+from treadle.runs.thread_state import ThreadStates
 from treadle.server import problems
 from treadle.server.auth import Authenticate, Authenticator
-from treadle.server.dependencies import caller
-from treadle.server.envelope import Envelope
-from treadle.server.rates import Rates
+from treadle.server.dependencies import authenticate
+from treadle.server.limiters import RateLimiter, SignInLimiter, UploadLimiter
+from treadle.server.middleware import RequestMiddleware
 from treadle.server.routes import (
     account,
     assistants,
@@ -24,13 +26,13 @@ from treadle.server.routes import (
     sessions,
     state,
     store,
-    streams,
     system,
     threads,
     tools,
 )
 from treadle.server.web import pages
 from treadle.settings import ServiceSettings
+from treadle.store.database import Database
 
 
 def create_app(
@@ -40,41 +42,45 @@ def create_app(
     worker: bool = True,
     settings: ServiceSettings | None = None,
 ) -> FastAPI:
-    """An agent's LangGraph-compatible API and web chat, to run with any ASGI server or to mount in your own app.
+    """Create an agent's LangGraph-compatible API and web chat, to run with any ASGI server or mount in your own app.
 
     Args:
         auth: Your own function from a request to its `Context`. If it gives None, keys and JWTs are tried.
         worker: Whether this process works on runs too, or leaves them to `treadle worker`.
     """
     settings = settings or ServiceSettings()
-    service = Service(agent.graph, settings, works=worker)
+    database = agent.host.database
+    metrics = Metrics()
+    service = RunService(agent.host, agent.hosted, settings, metrics, worker=worker)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        await loops.acall(service.start(loops.callers_loop()))
+        await service.start(loops.callers_loop())
         try:
             yield
         finally:
-            await loops.acall(service.stop())
+            await service.stop()
 
     app = FastAPI(title="Treadle", version=version("treadle"), lifespan=lifespan, docs_url=None, redoc_url=None)
+    _install_core(app, service, database, metrics, settings)
     app.state.agent = agent
-    app.state.service = service
-    app.state.authenticator = Authenticator(service, auth)
-    app.state.rates = Rates(settings.requests_per_second)
-    app.state.sign_ins = sessions.Attempts()
-    app.state.uploads = documents.Uploads()
-    problems.install(app)
+    app.state.graph = agent.hosted.graph
+    app.state.toolbox = agent.toolbox
+    app.state.thread_states = ThreadStates(agent.host, agent.hosted)
+    app.state.authenticator = Authenticator(database, agent.hosted.adapter, settings, auth)
+    app.state.rate_limiter = RateLimiter(settings.requests_per_second)
+    app.state.sign_in_limiter = SignInLimiter()
+    app.state.upload_limiter = UploadLimiter()
 
-    app.include_router(system.public)
     app.include_router(pages.router)
     app.include_router(sessions.public, responses=problems.DOCUMENTED)
-    langgraph = (assistants, threads, state, runs, streams, store, system)
-    for module in (*langgraph, sessions, account, tools, documents, memories):
-        app.include_router(module.router, dependencies=[Depends(caller)], responses=problems.DOCUMENTED)
+    langgraph_api = (assistants, threads, state, runs, store, system)
+    treadle_api = (sessions, account, tools, documents, memories)
+    for module in (*langgraph_api, *treadle_api):
+        app.include_router(module.router, dependencies=[Depends(authenticate)], responses=problems.DOCUMENTED)
 
-    app.add_middleware(Envelope, service=service)
-    if origins := [origin.strip().rstrip("/") for origin in settings.cors_origins.split(",") if origin.strip()]:
+    origins = [origin.strip().rstrip("/") for origin in settings.cors_origins.split(",") if origin.strip()]
+    if origins:
         app.add_middleware(
             CORSMiddleware,
             allow_origins=origins,
@@ -85,11 +91,21 @@ def create_app(
     return app
 
 
-def health_app(service: Service) -> FastAPI:
-    """Only the routes that need no credentials, for a worker."""
+def create_health_app(service: RunService, database: Database, metrics: Metrics, settings: ServiceSettings) -> FastAPI:
+    """Create a worker's app, which has only the health and metrics routes."""
     app = FastAPI(openapi_url=None)
-    app.state.service = service
-    problems.install(app)
-    app.include_router(system.public)
-    app.add_middleware(Envelope, service=service)
+    _install_core(app, service, database, metrics, settings)
     return app
+
+
+def _install_core(
+    app: FastAPI, service: RunService, database: Database, metrics: Metrics, settings: ServiceSettings
+) -> None:
+    """Add what both apps have: the error handlers, the request middleware, and the health and metrics routes."""
+    app.state.service = service
+    app.state.database = database
+    app.state.metrics = metrics
+    app.state.settings = settings
+    problems.install(app)
+    app.add_middleware(RequestMiddleware, service=service, metrics=metrics, body_bytes=settings.body_bytes)
+    app.include_router(system.public)

@@ -1,4 +1,4 @@
-"""Who is calling: the application's own function, an API key, a session or a JWT. Nothing else can say."""
+"""Authentication, by the application's own function, an API key, a session or a JWT, and by nothing else."""
 
 import asyncio
 import inspect
@@ -10,14 +10,16 @@ from fastapi import HTTPException, Request
 
 from treadle import loops
 from treadle.errors import ConfigurationError, InvalidInputError
-from treadle.runs.service import Service
+from treadle.host.adapter import GraphAdapter
+from treadle.settings import ServiceSettings
 from treadle.state.context import Context
 from treadle.store import keys, sessions
+from treadle.store.database import Database
 
 Authenticate = Callable[[Request], Context | Awaitable[Context | None] | None]
 
-_SYMMETRIC = ["HS256", "HS384", "HS512"]
-_ASYMMETRIC = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA"]
+_SYMMETRIC_ALGORITHMS = ["HS256", "HS384", "HS512"]
+_PUBLIC_KEY_ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA"]
 _LEEWAY_SECONDS = 5
 
 
@@ -26,66 +28,90 @@ def unauthorized(detail: str) -> HTTPException:
 
 
 class Authenticator:
-    def __init__(self, service: Service, own: Authenticate | None) -> None:
-        self._service = service
-        self._settings = settings = service.settings
-        self._own = own
+    """Finds out who made a request."""
+
+    def __init__(
+        self, database: Database, adapter: GraphAdapter, settings: ServiceSettings, custom: Authenticate | None
+    ) -> None:
+        self._database = database
+        self._adapter = adapter
+        self._settings = settings
+        self._custom = custom
         if settings.jwt_secret and settings.jwt_jwks_url:
             raise ConfigurationError("Set TREADLE_JWT_SECRET or TREADLE_JWT_JWKS_URL, and not both.")
-        try:
-            self._jwks = jwt.PyJWKClient(settings.jwt_jwks_url, timeout=5) if settings.jwt_jwks_url else None
-        except jwt.PyJWKClientError:
-            raise ConfigurationError("TREADLE_JWT_JWKS_URL must be an http or https address.") from None
+        self._jwks: jwt.PyJWKClient | None = None
+        if settings.jwt_jwks_url:
+            try:
+                self._jwks = jwt.PyJWKClient(settings.jwt_jwks_url, timeout=5)
+            except jwt.PyJWKClientError:
+                raise ConfigurationError("TREADLE_JWT_JWKS_URL must be an http or https address.") from None
 
     async def identify(self, request: Request, credential: str | None) -> Context:
+        """Return the caller, or raise a 401. The application's own function is asked first."""
         try:
-            found = await self._ask_own(request) or await self._check(credential)
-            return self._service.graph._hosted.adapter.check_caller(found)
+            caller = await self._call_custom(request)
+            if not caller:
+                caller = await self._check_credential(credential)
+            return self._adapter.check_caller(caller)
         except InvalidInputError as error:
             raise unauthorized(f"The credentials do not name a user that this agent can serve. {error}") from None
 
-    async def _ask_own(self, request: Request) -> Any:
-        if (own := self._own) is None:
+    async def _call_custom(self, request: Request) -> Any:
+        custom = self._custom
+        if custom is None:
             return None
-        if inspect.iscoroutinefunction(own):
-            return await own(request)
-        found = await asyncio.wrap_future(loops.in_thread(lambda: own(request)))
-        return await found if inspect.isawaitable(found) else found
+        if inspect.iscoroutinefunction(custom):
+            return await custom(request)
+        result = await asyncio.wrap_future(loops.in_thread(lambda: custom(request)))
+        if inspect.isawaitable(result):
+            return await result
+        return result
 
-    async def _check(self, credential: str | None) -> Context:
+    async def _check_credential(self, credential: str | None) -> Context:
         if not credential:
             raise unauthorized("Credentials are needed. Send a key from `treadle keys create` in x-api-key.")
         if credential.startswith(sessions.PREFIX):
-            if found := await sessions.identify(self._service.database, credential):
-                return found
-            raise unauthorized("The session has ended. Sign in again.")
-        if not credential.startswith(keys.PREFIX) and (self._jwks or self._settings.jwt_secret):
+            caller = await sessions.identify(self._database, credential)
+            if caller is None:
+                raise unauthorized("The session has ended. Sign in again.")
+            return caller
+        accepts_jwts = self._jwks or self._settings.jwt_secret
+        if accepts_jwts and not credential.startswith(keys.PREFIX):
             return await self._check_jwt(credential)
-        if found := await keys.identify(self._service.database, credential):
-            return found
-        raise unauthorized("The API key is unknown, or has been revoked.")
+        caller = await keys.identify(self._database, credential)
+        if caller is None:
+            raise unauthorized("The API key is unknown, or has been revoked.")
+        return caller
 
     async def _check_jwt(self, token: str) -> Context:
-        settings, jwks = self._settings, self._jwks
-        key: Any = settings.jwt_secret.get_secret_value() if settings.jwt_secret else None
         try:
-            if jwks:
-                key = await asyncio.wrap_future(loops.in_thread(lambda: jwks.get_signing_key_from_jwt(token)))
+            key, algorithms = await self._get_signing_key(token)
             claims = jwt.decode(
                 token,
                 key,
-                _ASYMMETRIC if jwks else _SYMMETRIC,
+                algorithms,
                 options={"require": ["exp", "sub"]},
-                audience=settings.jwt_audience,
-                issuer=settings.jwt_issuer,
+                audience=self._settings.jwt_audience,
+                issuer=self._settings.jwt_issuer,
                 leeway=_LEEWAY_SECONDS,
             )
         except (jwt.PyJWKClientConnectionError, OSError):
             raise HTTPException(503, "The keys that sign tokens cannot be fetched. Try again shortly.") from None
         except (jwt.PyJWTError, ValueError) as error:
-            raise unauthorized(f"The token was refused: {ascii(str(error))[1:-1][:200]}.") from None
+            reason = ascii(str(error))[1:-1]  # It may quote the token, so escape it, and drop the quotation marks.
+            raise unauthorized(f"The token was refused: {reason[:200]}.") from None
         permissions = claims.get("permissions", claims.get("scope", []))
-        permissions = permissions.split() if isinstance(permissions, str) else permissions
+        if isinstance(permissions, str):
+            permissions = permissions.split()
         if not (isinstance(permissions, list) and all(isinstance(name, str) for name in permissions)):
             raise unauthorized("The token's permissions must be a list of names.")
         return Context(claims["sub"], permissions=permissions, timezone=claims.get("zoneinfo", "UTC"))
+
+    async def _get_signing_key(self, token: str) -> tuple[Any, list[str]]:
+        """Return the key that must have signed the token, and the algorithms that it may have used."""
+        jwks = self._jwks
+        if jwks:
+            key = await asyncio.wrap_future(loops.in_thread(lambda: jwks.get_signing_key_from_jwt(token)))
+            return key, _PUBLIC_KEY_ALGORITHMS
+        assert self._settings.jwt_secret is not None
+        return self._settings.jwt_secret.get_secret_value(), _SYMMETRIC_ALGORITHMS

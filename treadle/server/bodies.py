@@ -1,4 +1,4 @@
-"""What request bodies share. An option that no field names is refused by name."""
+"""The parts that request bodies share. An option that is not one of a body's fields is refused by name."""
 
 from typing import Annotated, Any, Literal
 
@@ -14,11 +14,22 @@ class Body(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _without_the_unset(cls, given: Any) -> Any:
-        """Clients spell an option that they leave unset as null, or as an empty list."""
-        if not isinstance(given, dict):
-            return given
-        return {k: v for k, v in given.items() if v is not None and (k in cls.model_fields or v not in ([], {}))}
+    def _drop_unset_options(cls, data: Any) -> Any:
+        """Drop the options that a client left unset, which it sends as null, or as an empty list or object."""
+        if not isinstance(data, dict):
+            return data
+        kept = {}
+        for name, value in data.items():
+            is_unknown_and_empty = name not in cls.model_fields and value in ([], {})
+            if value is not None and not is_unknown_and_empty:
+                kept[name] = value
+        return kept
+
+
+class ContextBody(Body):
+    """The rest of the context comes from the credentials."""
+
+    timezone: str | None = None
 
 
 class Checkpoint(Body):
@@ -33,5 +44,6 @@ class AtCheckpoint(Body):
     checkpoint_id: Id | None = None
 
     @property
-    def at(self) -> str | None:
+    def named_checkpoint_id(self) -> str | None:
+        """The checkpoint that the body names, in either of the two ways."""
         return self.checkpoint.checkpoint_id or self.checkpoint_id

@@ -1,76 +1,97 @@
-"""What routes ask for, and how they read and write JSON."""
+"""The dependencies that routes declare, and the router that cleans their JSON bodies."""
 
 import json
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from fastapi.routing import APIRoute
 from fastapi.security import APIKeyHeader, HTTPAuthorizationCredentials, HTTPBearer
 
+from treadle.calls.toolbox import Toolbox
 from treadle.errors import InvalidInputError, ThreadNotFoundError
-from treadle.runs.frames import dumps
-from treadle.runs.service import Service
+from treadle.host.checkpoints import Graph
+from treadle.runs.metrics import Metrics
+from treadle.runs.service import RunService
+from treadle.runs.thread_state import ThreadStates
 from treadle.state.context import Context
 from treadle.state.values import MAX_DEPTH, check_id, clean
-from treadle.store import directory
+from treadle.store import threads
+from treadle.store.database import Database
 
 _KEY = APIKeyHeader(name="x-api-key", auto_error=False)
 _BEARER = HTTPBearer(auto_error=False)
 
 
-async def _credential(
+def _from_app_state(name: str) -> Callable[[Request], Awaitable[Any]]:
+    """Return a dependency on one of the objects that `create_app` made."""
+
+    # It is async because FastAPI would run a plain function in a thread.
+    async def get(request: Request) -> Any:
+        return getattr(request.app.state, name)
+
+    return get
+
+
+Db = Annotated[Database, Depends(_from_app_state("database"))]
+Runs = Annotated[RunService, Depends(_from_app_state("service"))]
+States = Annotated[ThreadStates, Depends(_from_app_state("thread_states"))]
+Tools = Annotated[Toolbox, Depends(_from_app_state("toolbox"))]
+ServedGraph = Annotated[Graph, Depends(_from_app_state("graph"))]
+ProcessMetrics = Annotated[Metrics, Depends(_from_app_state("metrics"))]
+
+
+async def _get_heartbeat_seconds(request: Request) -> float:
+    return float(request.app.state.settings.heartbeat_seconds)
+
+
+HeartbeatSeconds = Annotated[float, Depends(_get_heartbeat_seconds)]
+
+
+async def _get_credential(
     key: Annotated[str | None, Depends(_KEY)],
     bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(_BEARER)],
 ) -> str | None:
-    # The bearer first: the SDK fills x-api-key from the environment, whatever else it is given.
-    return bearer.credentials if bearer else key
+    # The bearer token wins, since the SDK fills x-api-key from the environment whatever else it is given.
+    if bearer:
+        return bearer.credentials
+    return key
 
 
-Credential = Annotated[str | None, Depends(_credential)]
+Credential = Annotated[str | None, Depends(_get_credential)]
 
 
-async def caller(request: Request, credential: Credential) -> Context:
-    found: Context = await request.app.state.authenticator.identify(request, credential)
-    request.state.user_id = found.user_id
-    request.app.state.rates.spend(found.user_id)
-    return found
+async def authenticate(request: Request, credential: Credential) -> Context:
+    """Identify the caller, and count the request against their rate limit."""
+    caller: Context = await request.app.state.authenticator.identify(request, credential)
+    request.state.user_id = caller.user_id
+    request.app.state.rate_limiter.count_request(caller.user_id)
+    return caller
 
 
-async def _service(request: Request) -> Service:
-    service: Service = request.app.state.service
-    return service
+Caller = Annotated[Context, Depends(authenticate)]
 
 
-async def _thread_id(thread_id: str) -> str:
+async def _check_thread_id(thread_id: str) -> str:
     try:
         return check_id("thread id", thread_id)
     except InvalidInputError:
         raise ThreadNotFoundError(thread_id[:300]) from None
 
 
-Caller = Annotated[Context, Depends(caller)]
-Backend = Annotated[Service, Depends(_service)]
-ThreadId = Annotated[str, Depends(_thread_id)]
+ThreadId = Annotated[str, Depends(_check_thread_id)]
 
 
-async def _own_thread(thread_id: ThreadId, user: Caller, service: Backend) -> directory.Listing:
-    return await directory.get(service.database, thread_id, user.user_id)
+async def _get_own_thread(thread_id: ThreadId, user: Caller, database: Db) -> threads.ThreadDetails:
+    return await threads.get_details(database, thread_id, user.user_id)
 
 
-OwnThread = Annotated[directory.Listing, Depends(_own_thread)]
-
-
-class Json(Response):
-    """Returned as it is, which skips FastAPI's slow walk through every message."""
-
-    media_type = "application/json"
-
-    def render(self, content: Any) -> bytes:
-        return dumps(content)
+OwnThread = Annotated[threads.ThreadDetails, Depends(_get_own_thread)]
 
 
 class _CleanRequest(Request):
+    """A request whose JSON is made safe to store as it is parsed."""
+
     async def json(self) -> Any:
         try:
             return clean(json.loads(await self.body()))
@@ -80,7 +101,7 @@ class _CleanRequest(Request):
             raise HTTPException(422, f"The body is not JSON: {error}.") from None
 
 
-class _Route(APIRoute):
+class _CleanRoute(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
@@ -90,5 +111,6 @@ class _Route(APIRoute):
         return with_clean_body
 
 
-def routes(tag: str) -> APIRouter:
-    return APIRouter(tags=[tag], route_class=_Route)
+def new_router(tag: str) -> APIRouter:
+    """Return a router whose routes get clean bodies, and are listed under `tag` in the API's reference."""
+    return APIRouter(tags=[tag], route_class=_CleanRoute)

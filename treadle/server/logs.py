@@ -5,10 +5,10 @@ import logging
 from datetime import UTC, datetime
 
 from treadle.masking import without_secrets
-from treadle.runs.attempt import current_record
+from treadle.runs.worker import current_run
 
 
-class _JsonLines(logging.Formatter):
+class _JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         line = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
@@ -16,7 +16,8 @@ class _JsonLines(logging.Formatter):
             "logger": record.name,
             "message": without_secrets(record.getMessage()),
         }
-        if run := current_record.get():
+        run = current_run.get()
+        if run:
             line |= {"run_id": str(run.id), "thread_id": run.thread_id, "user_id": run.user_id}
         if record.exc_info:
             line["exception"] = without_secrets(self.formatException(record.exc_info))
@@ -24,9 +25,10 @@ class _JsonLines(logging.Formatter):
 
 
 def configure() -> None:
+    """Send all of this process's logs and warnings to stderr as JSON."""
     handler = logging.StreamHandler()
-    handler.setFormatter(_JsonLines())
+    handler.setFormatter(_JsonFormatter())
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
     logging.getLogger("treadle").setLevel(logging.INFO)
-    logging.getLogger("psycopg").setLevel(logging.ERROR)  # in an outage it repeats itself many times a second
+    logging.getLogger("psycopg").setLevel(logging.ERROR)  # In an outage it warns many times a second.

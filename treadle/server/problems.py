@@ -19,7 +19,7 @@ _STATUSES: dict[type[Exception], int] = {
     errors.LeaseLostError: 409,
     errors.LimitError: 429,
 }
-_PROBLEMS_SHOWN = 5
+_MAX_PROBLEMS_SHOWN = 5
 
 
 class Problem(BaseModel):
@@ -33,31 +33,44 @@ DOCUMENTED: dict[int | str, dict[str, Any]] = {
 
 
 def response(status: int, detail: str) -> JSONResponse:
-    return JSONResponse({"detail": clean(detail)}, status, {"Retry-After": "1"} if status in (429, 503) else None)
+    """Return an error response. One that is worth retrying says when."""
+    headers = {}
+    if status in (429, 503):
+        headers["Retry-After"] = "1"
+    return JSONResponse({"detail": clean(detail)}, status, headers)
 
 
 def install(app: FastAPI) -> None:
-    for kind in _STATUSES:
-        app.add_exception_handler(kind, _refused)
-    app.add_exception_handler(errors.DatabaseError, _unavailable)
-    app.add_exception_handler(RequestValidationError, _invalid)
+    """Add the handlers that turn Treadle's errors, and invalid requests, into responses."""
+    for error_type in _STATUSES:
+        app.add_exception_handler(error_type, _handle_refusal)
+    app.add_exception_handler(errors.DatabaseError, _handle_database_error)
+    app.add_exception_handler(RequestValidationError, _handle_invalid_request)
 
 
-async def _refused(_: Request, error: Exception) -> JSONResponse:
-    return response(next(status for kind, status in _STATUSES.items() if isinstance(error, kind)), str(error))
+async def _handle_refusal(_: Request, error: Exception) -> JSONResponse:
+    status = next(status for error_type, status in _STATUSES.items() if isinstance(error, error_type))
+    return response(status, str(error))
 
 
-async def _unavailable(request: Request, error: Exception) -> JSONResponse:
-    request.state.failure = str(error)  # for the log: it may name the host
+async def _handle_database_error(request: Request, error: Exception) -> JSONResponse:
+    request.state.failure = str(error)  # Only the log gets the cause, which may name the host.
     return response(503, "The database is unavailable. Try again shortly.")
 
 
-async def _invalid(_: Request, error: Any) -> JSONResponse:
-    def said(problem: dict[str, Any]) -> str:
-        where = ".".join(map(str, problem["loc"][1:] or problem["loc"]))[:200]
-        if problem["type"] == "extra_forbidden":
-            return f"{where} is not supported."
-        shown = f" (not {str(problem['input'])[:50]!r})" if problem["type"] == "literal_error" else ""
-        return f"{where}: {problem['msg'].removeprefix('Value error, ')}{shown}."
+async def _handle_invalid_request(_: Request, error: Any) -> JSONResponse:
+    sentences = [_describe_problem(problem) for problem in error.errors()[:_MAX_PROBLEMS_SHOWN]]
+    return response(422, " ".join(sentences))
 
-    return response(422, " ".join(map(said, error.errors()[:_PROBLEMS_SHOWN])))
+
+def _describe_problem(problem: dict[str, Any]) -> str:
+    """Turn one of Pydantic's errors into a sentence."""
+    # The location begins with "body" or "query", which is shown only if nothing follows it.
+    location = problem["loc"][1:] or problem["loc"]
+    field = ".".join(str(part) for part in location)[:200]
+    if problem["type"] == "extra_forbidden":
+        return f"{field} is not supported."
+    message = problem["msg"].removeprefix("Value error, ")
+    if problem["type"] == "literal_error":
+        message += f" (not {str(problem['input'])[:50]!r})"
+    return f"{field}: {message}."

@@ -6,79 +6,84 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langgraph.types import PregelTask, StateSnapshot
 
-from treadle.errors import NotFoundError
-from treadle.graph.compiled import AgentGraph
-from treadle.runs.records import Record
-from treadle.store.directory import Listing
+from treadle.runs.run import Run
+from treadle.store.threads import ThreadDetails
 
-ASSISTANT = "agent"
-ABOUT_THE_AGENT = {"graph_id": ASSISTANT, "assistant_id": ASSISTANT}
+ASSISTANT_ID = "agent"
+ASSISTANT_METADATA = {"graph_id": ASSISTANT_ID, "assistant_id": ASSISTANT_ID}
 
 
-def config(thread_id: str, checkpoint_id: str | None = None) -> RunnableConfig:
-    at = {"checkpoint_id": checkpoint_id} if checkpoint_id else {}
-    return {"configurable": {"thread_id": thread_id, "checkpoint_ns": "", **at}}
+def select_fields(view: dict[str, Any], select: Collection[str] | None) -> dict[str, Any]:
+    """Keep only the selected fields of a view, or all of them if none is selected."""
+    if not select:
+        return view
+    return {key: value for key, value in view.items() if key in select}
 
 
-async def snapshot(graph: AgentGraph, thread_id: str, checkpoint_id: str | None = None) -> StateSnapshot:
-    found = await graph.aget_state(config(thread_id, checkpoint_id))
-    if checkpoint_id and found.created_at is None:
-        raise NotFoundError(f"The thread has no checkpoint {checkpoint_id!r}.")
-    return found
-
-
-def selected(view: dict[str, Any], select: Collection[str] | None) -> dict[str, Any]:
-    return {key: value for key, value in view.items() if key in select} if select else view
-
-
-async def thread(graph: AgentGraph, listing: Listing, *, with_state: bool = True) -> dict[str, Any]:
+def thread_view(thread: ThreadDetails, snapshot: StateSnapshot | None = None) -> dict[str, Any]:
+    """Describe a thread. Without a snapshot, its values and interrupts are empty."""
     view = {
-        "thread_id": listing.id,
-        "created_at": listing.created_at,
-        "updated_at": listing.updated_at,
-        "metadata": ABOUT_THE_AGENT | listing.metadata,
-        "status": listing.status,
-        "title": listing.title,
+        "thread_id": thread.id,
+        "created_at": thread.created_at,
+        "updated_at": thread.updated_at,
+        "metadata": ASSISTANT_METADATA | thread.metadata,
+        "status": thread.status,
+        "title": thread.title,
         "values": {},
         "interrupts": {},
     }
-    if with_state:
-        now = await snapshot(graph, listing.id)
-        view |= {"values": now.values, "interrupts": {t.id: t.interrupts for t in now.tasks if t.interrupts}}
+    if snapshot is not None:
+        view["values"] = snapshot.values
+        view["interrupts"] = {task.id: task.interrupts for task in snapshot.tasks if task.interrupts}
     return view
 
 
-def checkpoint(given: RunnableConfig | None) -> dict[str, Any] | None:
-    if given is None:
+def checkpoint_view(config: RunnableConfig | None) -> dict[str, Any] | None:
+    if config is None:
         return None
-    at = given["configurable"]
-    return {"thread_id": at["thread_id"], "checkpoint_ns": "", "checkpoint_id": at.get("checkpoint_id")}
-
-
-def state(now: StateSnapshot) -> dict[str, Any]:
-    at, parent = checkpoint(now.config), checkpoint(now.parent_config)
     return {
-        "values": now.values,
-        "next": now.next,
-        "tasks": [_task(task) for task in now.tasks],
-        "interrupts": now.interrupts,
-        "metadata": now.metadata or {},
-        "created_at": now.created_at,
-        "checkpoint": at,
-        "parent_checkpoint": parent,
-        "checkpoint_id": at and at["checkpoint_id"],
-        "parent_checkpoint_id": parent and parent["checkpoint_id"],
+        "thread_id": config["configurable"]["thread_id"],
+        "checkpoint_ns": "",
+        "checkpoint_id": _checkpoint_id(config),
     }
 
 
-def _task(task: PregelTask) -> dict[str, Any]:
-    # Only the exception's name: a middleware's text may hold a secret.
-    error = (task.error if isinstance(task.error, str) else repr(task.error)).partition("(")[0] if task.error else None
+def state_view(snapshot: StateSnapshot) -> dict[str, Any]:
+    return {
+        "values": snapshot.values,
+        "next": snapshot.next,
+        "tasks": [_task_view(task) for task in snapshot.tasks],
+        "interrupts": snapshot.interrupts,
+        "metadata": snapshot.metadata or {},
+        "created_at": snapshot.created_at,
+        "checkpoint": checkpoint_view(snapshot.config),
+        "parent_checkpoint": checkpoint_view(snapshot.parent_config),
+        "checkpoint_id": _checkpoint_id(snapshot.config),
+        "parent_checkpoint_id": _checkpoint_id(snapshot.parent_config),
+    }
+
+
+def run_view(run: Run) -> dict[str, Any]:
+    return {
+        "run_id": run.id,
+        "thread_id": run.thread_id,
+        "assistant_id": ASSISTANT_ID,
+        "created_at": run.created_at,
+        "updated_at": run.updated_at,
+        "status": run.status,
+        "metadata": run.metadata,
+        "multitask_strategy": run.strategy,
+        "kwargs": {"stream_mode": run.modes},
+        "error": run.error,
+    }
+
+
+def _task_view(task: PregelTask) -> dict[str, Any]:
     return {
         "id": task.id,
         "name": task.name,
         "path": task.path,
-        "error": error,
+        "error": _exception_name(task.error),
         "interrupts": task.interrupts,
         "checkpoint": None,
         "state": None,
@@ -86,16 +91,16 @@ def _task(task: PregelTask) -> dict[str, Any]:
     }
 
 
-def run(record: Record) -> dict[str, Any]:
-    return {
-        "run_id": record.id,
-        "thread_id": record.thread_id,
-        "assistant_id": ASSISTANT,
-        "created_at": record.created_at,
-        "updated_at": record.updated_at,
-        "status": record.status,
-        "metadata": record.metadata,
-        "multitask_strategy": record.strategy,
-        "kwargs": {"stream_mode": record.modes},
-        "error": record.error,
-    }
+def _checkpoint_id(config: RunnableConfig | None) -> Any:
+    if config is None:
+        return None
+    return config["configurable"].get("checkpoint_id")
+
+
+def _exception_name(error: BaseException | str | None) -> str | None:
+    """Return only the name of a task's exception, since a middleware's text may hold a secret."""
+    if not error:
+        return None
+    if not isinstance(error, str):
+        error = repr(error)
+    return error.partition("(")[0]

@@ -26,19 +26,21 @@ _DEFAULTS = {
 
 
 def without_driver(url: str) -> str:
-    """SQLAlchemy writes `postgresql+driver://`, which libpq does not read."""
+    """Remove the driver from SQLAlchemy's `postgresql+driver://`, which libpq cannot read."""
     return re.sub(r"^(postgres(?:ql)?)\+\w+://", r"\1://", url.strip())
 
 
 def conninfo(url: str) -> str:
-    """`url`, checked, with Treadle's defaults."""
+    """Validate `url`, and return it as a connection string with Treadle's defaults."""
     try:
         parts = conninfo_to_dict(without_driver(url))
     except psycopg.Error:
         parts = {}
     # An unescaped @ or / in a password spills it into other parts, which errors would print.
-    spilled = "@" in str(parts.get("host", ""))[1:] + str(parts.get("dbname", ""))
-    if not parts or spilled or re.search(r"[^\d,]", str(parts.get("port", ""))):
+    host_has_at = "@" in str(parts.get("host", ""))[1:]  # A leading @ names an abstract socket.
+    dbname_has_at = "@" in str(parts.get("dbname", ""))
+    port_has_text = re.search(r"[^\d,]", str(parts.get("port", "")))
+    if not parts or host_has_at or dbname_has_at or port_has_text:
         raise ConfigurationError(
             "The database URL is not valid. Write TREADLE_DATABASE_URL as "
             "postgresql://USER:PASSWORD@HOST:PORT/DATABASE, and percent-encode any @ / : % in the password."
@@ -47,12 +49,12 @@ def conninfo(url: str) -> str:
 
 
 async def use_schema(connection: psycopg.AsyncConnection[Any]) -> None:
-    """LangGraph's SQL names no schema, so this is what keeps its tables apart from the application's."""
+    """Set the search path. LangGraph's SQL names no schema, so this keeps its tables apart from the application's."""
     await connection.execute("SET search_path = treadle")
 
 
 async def connect(info: str) -> Connection:
-    """A connection outside the pool, with the role's own search path."""
+    """Open a connection outside the pool, with the role's own search path."""
     try:
         return await psycopg.AsyncConnection.connect(info, **OPTIONS)
     except psycopg.Error as error:

@@ -1,4 +1,4 @@
-"""`runtime.store`: LangGraph's Store, confined to one user."""
+"""The `store` table, and `runtime.store`, which is LangGraph's Store confined to one user."""
 
 from collections.abc import Collection, Iterable, Mapping
 from functools import partial
@@ -8,13 +8,11 @@ from urllib.parse import unquote
 from langgraph.store.base import (
     BaseStore,
     GetOp,
-    Item,
     ListNamespacesOp,
     MatchCondition,
     Op,
     PutOp,
     Result,
-    SearchItem,
     SearchOp,
 )
 
@@ -33,21 +31,35 @@ _MAX_ADDRESS_BYTES = 2500  # a row of PostgreSQL's index holds about 2,700
 
 
 def _escape(label: str) -> str:
-    """Stored namespaces are joined with dots, and an email address is an ordinary label here."""
+    """Escape the dots in a label, such as an email address, since a stored namespace is joined with dots."""
     return label.replace("%", "%25").replace(".", "%2E")
 
 
 def scope(user_id: str) -> str:
-    """The first label of everything that this user stores."""
+    """Return the first label of everything that this user stores."""
     return "user:" + _escape(user_id)
 
 
-def owner(scope: str) -> str:
-    return unquote(scope.removeprefix("user:"))
+async def list_owners(database: Database) -> list[str]:
+    """List the ids of the users who have stored an item."""
+    rows = await database.fetch(
+        "SELECT DISTINCT split_part(prefix, '.', 1) AS scope FROM store WHERE prefix ^@ %s", [scope("")]
+    )
+    return [unquote(row["scope"].removeprefix("user:")) for row in rows]
+
+
+async def delete_of_user(connection: Connection, user_id: str) -> None:
+    """Delete all of a user's own items, in the caller's transaction."""
+    await connection.execute("DELETE FROM store WHERE prefix ^@ %s", [scope(user_id) + "."])
+
+
+async def delete_expired(database: Database) -> None:
+    """Delete the items whose time to live has passed."""
+    await database.fetch("DELETE FROM store WHERE expires_at < now()")
 
 
 class UserStore(BaseStore):
-    """Every namespace is the user's own, except those under "@shared"."""
+    """A Store in which every namespace is the user's own, except those under "@shared"."""
 
     supports_ttl = True
 
@@ -63,12 +75,13 @@ class UserStore(BaseStore):
         return await self._database.run(partial(_execute, [self._confine(op) for op in ops]))
 
     def _confine(self, op: Op) -> Op:
+        """Validate an operation, and rewrite it to reach only what this user may."""
         if isinstance(op, SearchOp):
             _check_page(op.limit, op.offset)
-            return op._replace(namespace_prefix=self._inward(op.namespace_prefix), filter=to_json(op.filter))
+            return op._replace(namespace_prefix=self._add_scope(op.namespace_prefix), filter=to_json(op.filter))
         if isinstance(op, ListNamespacesOp):
             return self._confine_listing(op)
-        namespace = self._inward(op.namespace)
+        namespace = self._add_scope(op.namespace)
         if not op.namespace:
             raise InvalidInputError("A namespace needs at least one label.")
         if clean(op.key) != op.key:
@@ -79,34 +92,46 @@ class UserStore(BaseStore):
             raise PermissionDeniedError(f"Writing under {SHARED!r} needs the permission {WRITE_SHARED!r}.")
         if len(".".join((*namespace, op.key)).encode()) > _MAX_ADDRESS_BYTES:
             raise InvalidInputError(f"A user id, namespace and key may have {_MAX_ADDRESS_BYTES} bytes in all.")
-        if op.value is not None and not isinstance(op.value, Mapping):
+        if op.value is None:
+            return op._replace(namespace=namespace)
+        if not isinstance(op.value, Mapping):
             raise InvalidInputError(f"A stored value must be a dict, not {type(op.value).__name__}.")
-        return op._replace(namespace=namespace, value=None if op.value is None else to_json(dict(op.value)))
+        return op._replace(namespace=namespace, value=to_json(dict(op.value)))
 
     def _confine_listing(self, op: ListNamespacesOp) -> ListNamespacesOp:
         _check_page(op.limit, op.offset)
-        asked = op.match_conditions or ()
-        prefixes = [self._inward(tuple(c.path)) for c in asked if c.match_type == "prefix"]
-        root = prefixes[0][0] if prefixes else self._scope
-        conditions = [MatchCondition("prefix", path) for path in [(root,), *prefixes]]
-        for suffix in (_labels(tuple(c.path)) for c in asked if c.match_type == "suffix"):
-            conditions.append(MatchCondition("suffix", suffix))
-            if root != SHARED:  # the scope itself must not count as a part of the suffix
-                conditions.append(MatchCondition("prefix", (root, *"*" * len(suffix))))
-        depth = None if op.max_depth is None else op.max_depth + (root != SHARED)
-        return op._replace(match_conditions=tuple(conditions), max_depth=depth)
+        requested = op.match_conditions or ()
+        prefixes = [self._add_scope(tuple(match.path)) for match in requested if match.match_type == "prefix"]
+        suffixes = [_escape_labels(tuple(match.path)) for match in requested if match.match_type == "suffix"]
+        root = self._scope
+        if prefixes:
+            root = prefixes[0][0]
+        is_scoped = root != SHARED
 
-    def _inward(self, namespace: Namespace) -> Namespace:
-        labels = _labels(namespace)
-        return labels if labels[:1] == (SHARED,) else (self._scope, *labels)
+        conditions = [MatchCondition("prefix", path) for path in [(root,), *prefixes]]
+        for suffix in suffixes:
+            conditions.append(MatchCondition("suffix", suffix))
+            if is_scoped:  # The scope itself must not count as a part of the suffix.
+                wildcards = ["*"] * len(suffix)
+                conditions.append(MatchCondition("prefix", (root, *wildcards)))
+        max_depth = op.max_depth
+        if max_depth is not None and is_scoped:
+            max_depth += 1
+        return op._replace(match_conditions=tuple(conditions), max_depth=max_depth)
+
+    def _add_scope(self, namespace: Namespace) -> Namespace:
+        labels = _escape_labels(namespace)
+        if labels[:1] == (SHARED,):
+            return labels
+        return (self._scope, *labels)
 
     # BaseStore's own versions of these refuse a dot in a label, before `batch` could escape it.
 
     def get(self, namespace: Namespace, key: str, **options: Any) -> Any:
-        return self.batch([_get(namespace, key, **options)])[0]
+        return self.batch([_get_op(namespace, key, **options)])[0]
 
     async def aget(self, namespace: Namespace, key: str, **options: Any) -> Any:
-        return (await self.abatch([_get(namespace, key, **options)]))[0]
+        return (await self.abatch([_get_op(namespace, key, **options)]))[0]
 
     def search(self, namespace_prefix: Namespace, /, **options: Any) -> Any:
         return self.batch([SearchOp(namespace_prefix, **options)])[0]
@@ -127,22 +152,22 @@ class UserStore(BaseStore):
         await self.aput(namespace, key, None)
 
     def list_namespaces(self, **options: Any) -> Any:
-        return self.batch([_listing(**options)])[0]
+        return self.batch([_list_op(**options)])[0]
 
     async def alist_namespaces(self, **options: Any) -> Any:
-        return (await self.abatch([_listing(**options)]))[0]
+        return (await self.abatch([_list_op(**options)]))[0]
 
 
-def _get(namespace: Namespace, key: str, refresh_ttl: bool | None = None) -> GetOp:
+def _get_op(namespace: Namespace, key: str, refresh_ttl: bool | None = None) -> GetOp:
     return GetOp(namespace, str(key), refresh_ttl is not False)
 
 
-def _listing(prefix: Namespace | None = None, suffix: Namespace | None = None, **options: Any) -> Op:
+def _list_op(prefix: Namespace | None = None, suffix: Namespace | None = None, **options: Any) -> Op:
     conditions = (MatchCondition("prefix", prefix or ()), MatchCondition("suffix", suffix or ()))
     return ListNamespacesOp(conditions, **options)
 
 
-def _labels(namespace: Namespace) -> Namespace:
+def _escape_labels(namespace: Namespace) -> Namespace:
     if isinstance(namespace, str):
         raise InvalidInputError(f"A namespace is a tuple: write ({namespace!r},).")
     return tuple(_escape(check_id("namespace label", label)) for label in namespace)
@@ -153,17 +178,21 @@ def _check_page(limit: int, offset: int) -> None:
         raise InvalidInputError("limit and offset cannot be negative.")
 
 
-def _outward(namespace: Namespace) -> Namespace:
-    return tuple(map(unquote, namespace if namespace[0] == SHARED else namespace[1:]))
+def _remove_scope(namespace: Namespace) -> Namespace:
+    if namespace[0] != SHARED:
+        namespace = namespace[1:]
+    return tuple(unquote(label) for label in namespace)
 
 
 async def _execute(ops: list[Op], connection: Connection) -> list[Result]:
+    """Run confined operations, and give their results the namespaces that the user knows them by."""
     results: list[Any] = await StockStore(connection).abatch(ops)
     for position, (op, result) in enumerate(zip(ops, results, strict=True)):
         if isinstance(op, ListNamespacesOp):
-            results[position] = [_outward(namespace) for namespace in result]
+            results[position] = [_remove_scope(namespace) for namespace in result]
+        elif isinstance(op, SearchOp):
+            for item in result or ():
+                item.namespace = _remove_scope(item.namespace)
         elif result:
-            found: list[Item] | list[SearchItem] = result if isinstance(result, list) else [result]
-            for item in found:
-                item.namespace = _outward(item.namespace)
+            result.namespace = _remove_scope(result.namespace)
     return results

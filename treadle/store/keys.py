@@ -1,4 +1,4 @@
-"""API keys. Only a digest is stored, and a key has too many random bits to need a slow one."""
+"""The `api_keys` table. Only a digest of each key is stored."""
 
 import hashlib
 import secrets
@@ -17,6 +17,8 @@ _COLUMNS = "id, user_id, permissions, timezone, created_at, revoked_at"
 
 @dataclass(frozen=True)
 class KeyInfo:
+    """An API key without its secret."""
+
     id: str
     """The key's first characters, which are no secret."""
     user_id: str
@@ -26,31 +28,36 @@ class KeyInfo:
     revoked_at: datetime | None
 
 
-def _digest(key: str) -> bytes:
-    return hashlib.sha256(key.encode(errors="replace")).digest()
+def digest(secret: str) -> bytes:
+    """Hash a key or a session's token. Both have too many random bits to need a slow hash."""
+    return hashlib.sha256(secret.encode(errors="replace")).digest()
 
 
 async def create(database: Database, caller: Context) -> str:
+    """Create a key that acts as `caller`, and return it. It cannot be read again."""
     key_id = PREFIX + secrets.token_hex(6)
     key = f"{key_id}_{secrets.token_hex(24)}"
     permissions = sorted(check_id("permission", name) for name in caller.permissions)
     await database.fetch(
         "INSERT INTO api_keys (id, digest, user_id, permissions, timezone) VALUES (%s, %s, %s, %s, %s)"
         " ON CONFLICT (digest) DO NOTHING",
-        [key_id, _digest(key), caller.user_id, permissions, caller.timezone],
+        [key_id, digest(key), caller.user_id, permissions, caller.timezone],
     )
     return key
 
 
 async def identify(database: Database, key: str) -> Context | None:
+    """Return the caller that a key stands for, or None if it is unknown or revoked."""
     rows = await database.fetch(
-        "SELECT user_id, permissions, timezone FROM api_keys WHERE digest = %s AND revoked_at IS NULL", [_digest(key)]
+        "SELECT user_id, permissions, timezone FROM api_keys WHERE digest = %s AND revoked_at IS NULL", [digest(key)]
     )
-    return Context(**rows[0]) if rows else None
+    if not rows:
+        return None
+    return Context(**rows[0])
 
 
 async def of_user(database: Database, user_id: str | None) -> list[KeyInfo]:
-    """With no user, everyone's."""
+    """List the user's keys, or everyone's if `user_id` is None."""
     rows = await database.fetch(
         f"SELECT {_COLUMNS} FROM api_keys WHERE coalesce(user_id = %s, true) ORDER BY created_at", [user_id]
     )
@@ -58,10 +65,11 @@ async def of_user(database: Database, user_id: str | None) -> list[KeyInfo]:
 
 
 async def revoke(database: Database, key_or_id: str) -> KeyInfo:
+    """Revoke a key, which also ends the sessions that were opened with it."""
     rows = await database.fetch(
         "UPDATE api_keys SET revoked_at = coalesce(revoked_at, now())"
         f" WHERE id = %s OR digest = %s RETURNING {_COLUMNS}",
-        [clean(key_or_id), _digest(key_or_id)],
+        [clean(key_or_id), digest(key_or_id)],
     )
     if not rows:
         raise NotFoundError("There is no such key. `treadle keys list` shows their ids.")

@@ -1,4 +1,9 @@
-"""One run at a time on a thread. A lease is a row with an expiry, so holding one holds no connection."""
+"""Leases, which let one run at a time write to a thread.
+
+A lease is a token and an expiry in the thread's row, so holding one holds no connection. This module owns those two
+columns of `threads`. Its statements also create the thread, and set its owner, title and status, because each of those
+must happen at the moment that the lease is taken or released.
+"""
 
 import asyncio
 import contextlib
@@ -29,7 +34,7 @@ WHERE id = (
     FOR UPDATE SKIP LOCKED
 ) RETURNING id
 """
-_BEGIN = """
+_CREATE_AND_TAKE = """
 INSERT INTO threads (id, user_id, title, lease, lease_until)
 SELECT %(thread)s, %(user)s, %(title)s, %(token)s, now() + make_interval(secs => %(seconds)s)
 WHERE NOT EXISTS (SELECT FROM threads WHERE id = %(thread)s)
@@ -41,7 +46,7 @@ UPDATE threads SET lease_until = now() + make_interval(secs => %s) WHERE lease =
 _RELEASE = """
 UPDATE threads SET lease = NULL, lease_until = NULL, status = coalesce(%(status)s, status) WHERE lease = %(token)s
 """
-_EVICT = """
+_TERMINATE_TRANSACTIONS = """
 SELECT pg_terminate_backend(pid) FROM pg_locks
 WHERE locktype = 'advisory' AND objsubid = 1 AND (classid::bigint << 32 | objid::bigint) = ANY(%s)
 """
@@ -49,7 +54,7 @@ WHERE locktype = 'advisory' AND objsubid = 1 AND (classid::bigint << 32 | objid:
 
 @dataclass
 class Lease:
-    """The right to write to one thread. Each write shows `token` to `hold_lease()` in its transaction."""
+    """The right to write to one thread. Each write passes `token` to `hold_lease()` in its transaction."""
 
     thread_id: str
     token: int = field(default_factory=lambda: secrets.randbits(63))
@@ -66,13 +71,19 @@ class Lease:
         task = asyncio.create_task(write)
         self._writes.add(task)
         task.add_done_callback(self._writes.discard)
-        task.add_done_callback(lambda done: done.cancelled() or done.exception())  # unread after a cancel
+        task.add_done_callback(_retrieve_exception)
         return await asyncio.shield(task)
 
     async def settled(self) -> None:
         """Wait for the writes in flight."""
         if self._writes:
             await asyncio.wait(self._writes)
+
+
+def _retrieve_exception(task: asyncio.Task[Any]) -> None:
+    """Keep asyncio from logging the failure of a write whose caller was cancelled, and so never reads it."""
+    if not task.cancelled():
+        task.exception()
 
 
 class Leases:
@@ -92,7 +103,7 @@ class Leases:
         With no `user_id` the caller is the operator. Unless `begin`, the thread must exist already.
         """
         lease = Lease(thread_id)
-        # Runs in this process queue here, in order. A stranger has a queue apart, and so is refused at once.
+        # Runs in this process queue here, in order. Another user has a separate queue, and so is refused at once.
         queue = self._queues.setdefault((thread_id, user_id), asyncio.Lock())
         async with contextlib.AsyncExitStack() as stack:
             try:
@@ -107,14 +118,15 @@ class Leases:
                     "so this one was not accepted. Send it again."
                 ) from None
             try:
-                async with asyncio.timeout(None) as stop, self._renewed(lease, stop):
+                async with asyncio.timeout(None) as cancel_scope, self._keep_renewed(lease, cancel_scope):
                     yield lease
             except TimeoutError:
-                if stop.expired():
+                if cancel_scope.expired():
                     raise lease_lost() from None
                 raise
 
     async def _take(self, lease: Lease, user_id: str | None, title: str, begin: bool) -> bool:
+        """Try once to take the lease, and return whether that succeeded."""
         params = {
             "thread": lease.thread_id,
             "user": user_id,
@@ -124,34 +136,38 @@ class Leases:
         }
         if await lease.finish(self._database.fetch(_TAKE, params)):
             return True
-        begun = await lease.finish(self._database.fetch(_BEGIN, params)) if begin else []
-        if begun:
-            return True
+        if begin:
+            created = await lease.finish(self._database.fetch(_CREATE_AND_TAKE, params))
+            if created:
+                return True
         rows = await self._database.fetch(
             "SELECT user_id, lease, lease_until < now() AS expired FROM threads WHERE id = %s",
             [lease.thread_id],
         )
         if not rows and begin:
-            return False  # deleted just now: begin it on the next try
+            return False  # It was deleted just now, so the next try creates it.
         if not rows or (user_id is not None and rows[0]["user_id"] not in (user_id, None)):
             raise ThreadNotFoundError(lease.thread_id)
         if rows[0]["expired"]:
-            await evict(self._database, [rows[0]["lease"]])
+            await terminate_transactions(self._database, [rows[0]["lease"]])
         return False
 
     async def _release(self, lease: Lease, user_id: str | None) -> None:
         await lease.settled()
-        query, params = _RELEASE, {"status": lease.status, "token": lease.token}
+        query = _RELEASE
+        params: dict[str, Any] = {"status": lease.status, "token": lease.token}
         if lease.spent.total_tokens:
-            query, params = f"WITH spent AS ({usage.ADD}) {query}", params | {"user": user_id, **vars(lease.spent)}
-        with contextlib.suppress(DatabaseError):  # it will expire
-            await self._database.fetch(query, params, patience=1)
+            # One statement spans `usage` and `threads`, so that the thread's next run sees what this one spent.
+            query = f"WITH spent AS ({usage.ADD_TOKENS}) {_RELEASE}"
+            params |= {"user": user_id, **vars(lease.spent)}
+        with contextlib.suppress(DatabaseError):  # A lease that cannot be released expires.
+            await self._database.fetch(query, params, outage_timeout=1)
 
     @contextlib.asynccontextmanager
-    async def _renewed(self, lease: Lease, stop: asyncio.Timeout) -> AsyncIterator[None]:
-        self._held[lease.token] = stop
+    async def _keep_renewed(self, lease: Lease, cancel_scope: asyncio.Timeout) -> AsyncIterator[None]:
+        self._held[lease.token] = cancel_scope
         if self._heartbeat is None:
-            self._heartbeat = asyncio.create_task(self._beat(), context=contextvars.Context())
+            self._heartbeat = asyncio.create_task(self._renew_forever(), context=contextvars.Context())
         try:
             yield
         finally:
@@ -160,18 +176,23 @@ class Leases:
                 self._heartbeat.cancel()
                 self._heartbeat = None
 
-    async def _beat(self) -> None:
-        seconds = self._limits.lease_seconds
+    async def _renew_forever(self) -> None:
         while True:
-            await asyncio.sleep(seconds / 5)
-            tokens = list(self._held)
+            await asyncio.sleep(self._limits.lease_seconds / 5)
             with contextlib.suppress(DatabaseError):
-                renewed = {row["lease"] for row in await self._database.fetch(_RENEW, [seconds, tokens])}
-                for token in set(tokens) - renewed:
-                    if stop := self._held.pop(token, None):
-                        stop.reschedule(0)
+                await self._renew()
+
+    async def _renew(self) -> None:
+        """Extend every held lease, and cancel the holders of those that have been lost."""
+        tokens = list(self._held)
+        rows = await self._database.fetch(_RENEW, [self._limits.lease_seconds, tokens])
+        renewed = {row["lease"] for row in rows}
+        for token in set(tokens) - renewed:
+            cancel_scope = self._held.pop(token, None)
+            if cancel_scope:
+                cancel_scope.reschedule(0)
 
 
-async def evict(database: Database, tokens: list[int]) -> None:
+async def terminate_transactions(database: Database, tokens: list[int]) -> None:
     """End the open transactions of these leases. One left by a paused process would block a takeover for ever."""
-    await database.fetch(_EVICT, [tokens])
+    await database.fetch(_TERMINATE_TRANSACTIONS, [tokens])

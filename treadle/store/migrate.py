@@ -20,23 +20,16 @@ async def migrate(connection: Connection) -> list[str]:
     """Apply what is missing, and return the names applied. The caller closes `connection` to unlock."""
     _check_server(connection)
     await use_schema(connection)
-    scripts = {
-        script.name.removesuffix(".sql"): script.read_text("utf-8")
-        for script in (files("treadle.store") / "migrations").iterdir()
-        if script.name.endswith(".sql")
-    }
-    # Its whole schema, as pinned. A release that raises the pin must copy this one, and add its migrations.
-    queue = distribution("procrastinate").locate_file("procrastinate/sql/schema.sql")
-    scripts["0002_procrastinate"] = Path(str(queue)).read_text("utf-8")
+    scripts = _read_scripts()
     try:
         # The common start takes no lock, and needs no right to create anything.
-        if not await _missing(connection, set(scripts)):
+        if not await _list_missing(connection, set(scripts)):
             return []
-        # Polled, since a session that blocks on the lock deadlocks with CREATE INDEX CONCURRENTLY.
-        while not await _ask(connection, f"pg_try_advisory_lock({_LOCK})"):
+        # Poll for the lock, since a session that blocks on it deadlocks with CREATE INDEX CONCURRENTLY.
+        while not await _is_true(connection, f"pg_try_advisory_lock({_LOCK})"):
             await asyncio.sleep(0.05)
-        missing = await _missing(connection, set(scripts))
-        if not await _ask(connection, "to_regnamespace('treadle')"):
+        missing = await _list_missing(connection, set(scripts))
+        if not await _is_true(connection, "to_regnamespace('treadle')"):
             await connection.execute("CREATE SCHEMA treadle")
         # A release that raises LangGraph's pins must add a script, even an empty one, to get here.
         await AsyncPostgresSaver(connection).setup()
@@ -59,25 +52,42 @@ async def migrate(connection: Connection) -> list[str]:
     return missing
 
 
+def _read_scripts() -> dict[str, str]:
+    """Return the SQL of every migration, by name."""
+    scripts = {
+        script.name.removesuffix(".sql"): script.read_text("utf-8")
+        for script in (files("treadle.store") / "migrations").iterdir()
+        if script.name.endswith(".sql")
+    }
+    # This is Procrastinate's pinned schema. A release that raises the pin must copy it, and add its migrations.
+    queue_schema = distribution("procrastinate").locate_file("procrastinate/sql/schema.sql")
+    scripts["0002_procrastinate"] = Path(str(queue_schema)).read_text("utf-8")
+    return scripts
+
+
 def _check_server(connection: Connection) -> None:
-    if (major := connection.info.server_version // 10_000) < _OLDEST_SERVER:
+    major = connection.info.server_version // 10_000
+    if major < _OLDEST_SERVER:
         raise DatabaseError(f"Treadle needs PostgreSQL {_OLDEST_SERVER} or later; this server is {major}.")
-    if (encoding := connection.info.parameter_status("server_encoding")) != "UTF8":
+    encoding = connection.info.parameter_status("server_encoding")
+    if encoding != "UTF8":
         raise DatabaseError(
             f"The database's encoding is {encoding}. Use one made with: "
             "CREATE DATABASE name ENCODING 'UTF8' TEMPLATE template0"
         )
 
 
-async def _missing(connection: Connection, known: set[str]) -> list[str]:
+async def _list_missing(connection: Connection, known: set[str]) -> list[str]:
     applied: set[str] = set()
-    if await _ask(connection, "to_regclass('treadle.migrations')"):
+    if await _is_true(connection, "to_regclass('treadle.migrations')"):
         applied = {row["name"] async for row in await connection.execute("SELECT name FROM migrations")}
-    if newer := sorted(applied - known):
+    newer = sorted(applied - known)
+    if newer:
         raise DatabaseError(f"A newer Treadle has migrated this database ({newer[-1]}). Upgrade Treadle.")
     return sorted(known - applied)
 
 
-async def _ask(connection: Connection, expression: str) -> bool:
-    row = await (await connection.execute(f"SELECT {expression} AS answer")).fetchone()
+async def _is_true(connection: Connection, expression: str) -> bool:
+    cursor = await connection.execute(f"SELECT {expression} AS answer")
+    row = await cursor.fetchone()
     return bool(row and row["answer"])

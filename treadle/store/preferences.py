@@ -9,6 +9,7 @@ MAX_PREFERENCES = 100
 
 
 async def read(store: BaseStore) -> dict[str, Any]:
+    """Return the user's preferences, sorted by name."""
     items = await store.asearch(NAMESPACE, limit=MAX_PREFERENCES, refresh_ttl=False)
-    found = {item.key: item.value.get("value", item.value) for item in items if item.namespace == NAMESPACE}
-    return dict(sorted(found.items()))
+    preferences = {item.key: item.value.get("value", item.value) for item in items if item.namespace == NAMESPACE}
+    return dict(sorted(preferences.items()))

@@ -1,16 +1,39 @@
-"""Whose each thread is; listing and deleting threads."""
+"""The `threads` table: whose each thread is, its metadata and its time to live.
 
+`leases.py` owns the two lease columns, and writes the few others that change in the same statement.
+"""
+
+import re
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
+from typing import Any, Literal
+
+from psycopg.types.json import Jsonb
 
 from treadle.errors import ThreadNotFoundError
+from treadle.store import checkpoints, leases
 from treadle.store.connection import Connection
 from treadle.store.database import Database
-from treadle.store.leases import evict
+
+ThreadStatus = Literal["idle", "busy", "interrupted", "error"]
+SortColumn = Literal["id", "status", "created_at", "updated_at"]
+
+_TEMPORARY_TTL = timedelta(hours=1)
+_EXPIRY_BATCH = 500
+
+# This reads `runs`, so that a search or a delete sees a thread and its open runs at the same moment.
+_HAS_OPEN_RUN = """EXISTS (
+    SELECT FROM runs WHERE runs.user_id = threads.user_id AND thread_id = threads.id AND job_id IS NOT NULL
+)"""
+_STATUS = f"CASE WHEN lease_until > now() OR {_HAS_OPEN_RUN} THEN 'busy' ELSE status END"
+_INFO_COLUMNS = "id, user_id, title, created_at, updated_at"
+_DETAILS_COLUMNS = f"id, title, metadata, {_STATUS} AS status, created_at, updated_at"
 
 
 @dataclass(frozen=True)
 class ThreadInfo:
+    """A thread as the library and the terminal list it."""
+
     id: str
     user_id: str | None
     title: str
@@ -18,49 +41,212 @@ class ThreadInfo:
     updated_at: datetime
 
 
-_SELECT = "SELECT id, user_id, title, created_at, updated_at FROM threads"
+@dataclass(frozen=True)
+class ThreadDetails:
+    """A thread as the API shows it, with its metadata and status."""
+
+    id: str
+    title: str
+    metadata: dict[str, Any]
+    status: ThreadStatus
+    created_at: datetime
+    updated_at: datetime
+
+
+@dataclass(frozen=True)
+class ThreadQuery:
+    """The conditions of a search among one user's threads."""
+
+    user_id: str
+    metadata: dict[str, Any]
+    ids: list[str] | None = None
+    status: ThreadStatus | None = None
+    title: str = ""
+    """Words that the title must all contain, in any case."""
+
+    def to_sql(self) -> tuple[str, list[Any]]:
+        """Return a WHERE clause and its parameters."""
+        conditions: dict[str, Any] = {"user_id = %s AND NOT temporary": self.user_id}
+        if self.metadata:
+            conditions["metadata <> '{}' AND metadata @> %s"] = Jsonb(self.metadata)
+        if self.ids is not None:
+            conditions["id = ANY(%s)"] = self.ids
+        if self.status is not None:
+            conditions[f"{_STATUS} = %s"] = self.status
+        patterns = [f"%{_escape_like(word)}%" for word in self.title.split()]
+        if patterns:
+            conditions["title ILIKE ALL(%s)"] = patterns
+        return " AND ".join(conditions), list(conditions.values())
+
+
+@dataclass(frozen=True)
+class LockedThread:
+    """What decides whether a thread can take another run."""
+
+    is_leased: bool
+    users_open_runs: int
+    """How many runs its owner has open, on all threads."""
+
+
+def _escape_like(text: str) -> str:
+    return re.sub(r"[%_\\]", r"\\\g<0>", text)
 
 
 async def find(database: Database, thread_id: str, user_id: str) -> ThreadInfo | None:
-    """The user's thread, or None if no one has begun it. Another user's is not found."""
-    rows = await database.fetch(f"{_SELECT} WHERE id = %s", [thread_id])
-    if rows and rows[0]["user_id"] not in (user_id, None):
+    """Return the user's thread, or None if no one has begun it. Raise if it is another user's."""
+    rows = await database.fetch(f"SELECT {_INFO_COLUMNS} FROM threads WHERE id = %s", [thread_id])
+    if not rows or rows[0]["user_id"] is None:
+        return None
+    if rows[0]["user_id"] != user_id:
         raise ThreadNotFoundError(thread_id)
-    return ThreadInfo(**rows[0]) if rows and rows[0]["user_id"] else None
+    return ThreadInfo(**rows[0])
 
 
 async def get(database: Database, thread_id: str, user_id: str) -> ThreadInfo:
-    if info := await find(database, thread_id, user_id):
-        return info
-    raise ThreadNotFoundError(thread_id)
+    """Return the user's thread, or raise."""
+    thread = await find(database, thread_id, user_id)
+    if thread is None:
+        raise ThreadNotFoundError(thread_id)
+    return thread
+
+
+async def get_details(database: Database, thread_id: str, user_id: str) -> ThreadDetails:
+    """Return the user's thread with its metadata and status, or raise."""
+    rows = await database.fetch(
+        f"SELECT {_DETAILS_COLUMNS} FROM threads WHERE id = %s AND user_id = %s", [thread_id, user_id]
+    )
+    if not rows:
+        raise ThreadNotFoundError(thread_id)
+    return ThreadDetails(**rows[0])
 
 
 async def of_user(database: Database, user_id: str, limit: int | None, offset: int = 0) -> list[ThreadInfo]:
-    """The user's threads, the most recently used first. With no limit, the temporary ones too."""
+    """List the user's threads, the most recently used first. With no limit, the temporary ones are included."""
+    include_temporary = limit is None
     rows = await database.fetch(
-        f"{_SELECT} WHERE user_id = %s AND (%s OR NOT temporary) ORDER BY updated_at DESC, id LIMIT %s OFFSET %s",
-        [user_id, limit is None, limit, offset],
+        f"SELECT {_INFO_COLUMNS} FROM threads WHERE user_id = %s AND (%s OR NOT temporary)"
+        " ORDER BY updated_at DESC, id LIMIT %s OFFSET %s",
+        [user_id, include_temporary, limit, offset],
     )
     return [ThreadInfo(**row) for row in rows]
 
 
-async def delete(database: Database, thread_ids: list[str], user_id: str | None = None, *, where: str = "true") -> None:
-    """Remove the threads, all but their audit, and stop their runs. With `user_id`, only that user's.
+async def search(
+    database: Database, query: ThreadQuery, sort_by: SortColumn, *, descending: bool, limit: int, offset: int
+) -> list[ThreadDetails]:
+    """Return one page of the threads that match."""
+    where, params = query.to_sql()
+    order: str = sort_by
+    if descending:
+        order += " DESC"
+    rows = await database.fetch(
+        f"SELECT {_DETAILS_COLUMNS} FROM threads WHERE {where} ORDER BY {order}, id LIMIT %s OFFSET %s",
+        [*params, limit, offset],
+    )
+    return [ThreadDetails(**row) for row in rows]
 
-    `where` is SQL of our own, which a thread must still match at the moment that it is deleted.
+
+async def count(database: Database, query: ThreadQuery) -> int:
+    """Count the threads that match."""
+    where, params = query.to_sql()
+    [row] = await database.fetch(f"SELECT count(*) FROM threads WHERE {where}", params)
+    return int(row["count"])
+
+
+async def create(
+    database: Database, thread_id: str, user_id: str, metadata: dict[str, Any], ttl: timedelta | None, title: str = ""
+) -> ThreadDetails | None:
+    """Create a thread. Return None if the id is taken."""
+    rows = await database.fetch(
+        "INSERT INTO threads (id, user_id, metadata, ttl, title) VALUES (%s, %s, %s, %s, %s)"
+        f" ON CONFLICT DO NOTHING RETURNING {_DETAILS_COLUMNS}",
+        [thread_id, user_id, Jsonb(metadata), ttl, title],
+    )
+    if not rows:
+        return None
+    return ThreadDetails(**rows[0])
+
+
+async def create_if_missing(connection: Connection, thread_id: str, user_id: str, *, temporary: bool) -> None:
+    """Create a thread in the caller's transaction. A temporary thread is listed nowhere, and expires soon."""
+    ttl = None
+    if temporary:
+        ttl = _TEMPORARY_TTL
+    await connection.execute(
+        "INSERT INTO threads (id, user_id, temporary, ttl) VALUES (%s, %s, %s, %s) ON CONFLICT DO NOTHING",
+        [thread_id, user_id, temporary, ttl],
+    )
+
+
+async def lock_for_new_run(connection: Connection, thread_id: str, user_id: str) -> LockedThread:
+    """Lock the user's thread until the caller's transaction ends, and mark it as used.
+
+    The lock puts a thread's new runs in order, and keeps the thread from expiring meanwhile.
     """
-    mine = f"id = ANY(%s) AND coalesce(user_id = %s, true) AND {where}"
-    held = await database.fetch(f"SELECT lease FROM threads WHERE {mine} AND lease IS NOT NULL", [thread_ids, user_id])
-    if held:
-        await evict(database, [row["lease"] for row in held])
+    # The statement also counts in `runs`, which saves every turn a round trip.
+    cursor = await connection.execute(
+        """
+        UPDATE threads SET updated_at = now() WHERE id = %(thread_id)s AND user_id = %(user_id)s
+        RETURNING coalesce(lease_until > now(), false) AS is_leased,
+            (SELECT count(*) FROM runs WHERE user_id = %(user_id)s AND job_id IS NOT NULL) AS users_open_runs
+        """,
+        {"thread_id": thread_id, "user_id": user_id},
+    )
+    row = await cursor.fetchone()
+    if row is None:
+        raise ThreadNotFoundError(thread_id)
+    return LockedThread(**row)
+
+
+async def update(
+    database: Database, thread_id: str, user_id: str, metadata: dict[str, Any], ttl: timedelta | None, title: str = ""
+) -> ThreadDetails:
+    """Merge `metadata` in key by key, and set the time to live and the title if they are given.
+
+    A new title alone does not count as use, so the thread keeps its place in the list.
+    """
+    only_renamed = bool(title) and not (metadata or ttl)
+    rows = await database.fetch(
+        "UPDATE threads SET metadata = metadata || %s, ttl = coalesce(%s, ttl),"
+        " title = coalesce(nullif(%s, ''), title), updated_at = CASE WHEN %s THEN updated_at ELSE now() END"
+        f" WHERE id = %s AND user_id = %s RETURNING {_DETAILS_COLUMNS}",
+        [Jsonb(metadata), ttl, title, only_renamed, thread_id, user_id],
+    )
+    if not rows:
+        raise ThreadNotFoundError(thread_id)
+    return ThreadDetails(**rows[0])
+
+
+async def delete(database: Database, thread_ids: list[str], user_id: str | None = None) -> None:
+    """Delete the threads, all but their audit, and stop their runs. With `user_id`, delete only that user's."""
+    await _delete_where(database, "id = ANY(%s) AND coalesce(user_id = %s, true)", [thread_ids, user_id])
+
+
+async def delete_expired(database: Database, ttl_days: float | None) -> None:
+    """Delete the threads that have been idle for longer than their own time to live, or than `ttl_days`."""
+    too_old = "ttl IS NOT NULL AND updated_at < now() - ttl"
+    if ttl_days:
+        too_old = f"({too_old}) OR updated_at < now() - {ttl_days:f} * interval '1 day'"
+    expired = f"({too_old}) AND coalesce(lease_until < now(), true) AND NOT {_HAS_OPEN_RUN}"
+    while True:
+        rows = await database.fetch(f"SELECT id FROM threads WHERE {expired} LIMIT {_EXPIRY_BATCH}")
+        if not rows:
+            return
+        # The condition is checked again, since a thread may have been used since it was selected.
+        await _delete_where(database, f"id = ANY(%s) AND {expired}", [[row["id"] for row in rows]])
+
+
+async def _delete_where(database: Database, condition: str, params: list[Any]) -> None:
+    leased = await database.fetch(f"SELECT lease FROM threads WHERE {condition} AND lease IS NOT NULL", params)
+    if leased:
+        await leases.terminate_transactions(database, [row["lease"] for row in leased])
 
     async def work(connection: Connection) -> None:
         async with connection.transaction():
-            # First, so that it waits for writes in flight and fences all later ones.
-            gone = await connection.execute(f"DELETE FROM threads WHERE {mine} RETURNING id", [thread_ids, user_id])
-            ids = [row["id"] async for row in gone]
-            for table in ("checkpoints", "checkpoint_blobs", "checkpoint_writes"):
-                await connection.execute(f"DELETE FROM {table} WHERE thread_id = ANY(%s)", [ids])
+            # The thread's row goes first, which waits for writes in flight and fences all later ones.
+            deleted = await connection.execute(f"DELETE FROM threads WHERE {condition} RETURNING id", params)
+            ids = [row["id"] async for row in deleted]
+            await checkpoints.delete_of_threads(connection, ids)
             await connection.execute(
                 "UPDATE ledger SET message_id = NULL, result = NULL,"
                 " note = CASE WHEN outcome = 'rejected' THEN '' ELSE note END WHERE thread_id = ANY(%s)",

@@ -1,4 +1,4 @@
-"""Tokens spent, by user and UTC day."""
+"""The `usage` table: tokens spent, by user and UTC day."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from treadle.store.database import Database
 
 _TODAY = "(now() AT TIME ZONE 'UTC')::date"
 
-ADD = f"""
+ADD_TOKENS = f"""
 INSERT INTO usage SELECT %(user)s, {_TODAY}, %(input_tokens)s, %(output_tokens)s, %(cached_tokens)s
 WHERE EXISTS (SELECT FROM threads WHERE user_id = %(user)s) OR EXISTS (SELECT FROM usage WHERE user_id = %(user)s)
 ON CONFLICT (user_id, day) DO UPDATE SET
@@ -15,19 +15,22 @@ ON CONFLICT (user_id, day) DO UPDATE SET
     output_tokens = usage.output_tokens + excluded.output_tokens,
     cached_tokens = usage.cached_tokens + excluded.cached_tokens
 """
-"""It goes with the release of a run's lease. Nothing is added for a user who has been erased meanwhile."""
+"""Adds to a user's day, as part of the statement that releases a lease. It skips a user who was erased meanwhile."""
 
 
 async def today(database: Database, user_id: str) -> Usage:
+    """Return what the user has spent today."""
     rows = await database.fetch(
         f"SELECT input_tokens, output_tokens, cached_tokens FROM usage WHERE user_id = %s AND day = {_TODAY}",
         [user_id],
     )
-    return Usage(**rows[0]) if rows else Usage()
+    if not rows:
+        return Usage()
+    return Usage(**rows[0])
 
 
 async def by_day(database: Database, user_id: str, days: int) -> list[dict[str, Any]]:
-    """The last `days` days on which the user spent anything, the oldest first."""
+    """List what the user spent on each of the last `days` days, the oldest first. Idle days are left out."""
     return await database.fetch(
         "SELECT day, input_tokens, output_tokens, cached_tokens FROM usage"
         f" WHERE user_id = %s AND day > {_TODAY} - %s::integer ORDER BY day",

@@ -1,4 +1,8 @@
-"""Everything that is stored of a user: list, export, erase."""
+"""Listing, exporting and erasing everything that is stored of a user.
+
+This is the one module that reads and deletes across tables, by `user_id`. An erasure has to be one transaction, and
+some of the tables belong to higher layers, which this one cannot import.
+"""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -29,6 +33,8 @@ _DOCUMENTS = """
 
 @dataclass(frozen=True)
 class UserInfo:
+    """A user as `treadle users` lists them."""
+
     id: str
     threads: int = 0
     tokens: int = 0
@@ -36,6 +42,7 @@ class UserInfo:
 
 
 async def everyone(database: Database) -> list[UserInfo]:
+    """List every user of whom anything is stored."""
     known = " UNION ".join(f"SELECT user_id FROM {table}" for table in ("threads", *TABLES))
     rows = await database.fetch(f"""
         SELECT user_id AS id, coalesce(threads, 0) AS threads, coalesce(tokens, 0) AS tokens, last_seen
@@ -48,20 +55,19 @@ async def everyone(database: Database) -> list[UserInfo]:
         ) AS u USING (user_id)
         WHERE user_id <> '{SHARED}'
     """)
-    scopes = await database.fetch(
-        "SELECT DISTINCT split_part(prefix, '.', 1) AS scope FROM store WHERE prefix ^@ %s", [items.scope("")]
-    )
-    users = {user_id: UserInfo(user_id) for user_id in (items.owner(row["scope"]) for row in scopes)}
+    users = {user_id: UserInfo(user_id) for user_id in await items.list_owners(database)}
     users |= {row["id"]: UserInfo(**row) for row in rows}
     return [users[user_id] for user_id in sorted(users)]
 
 
 async def export(database: Database, user_id: str) -> dict[str, Any]:
+    """Return everything that is stored of the user, as plain JSON."""
     await _check_known(database, user_id)
+    own_threads = await threads.of_user(database, user_id, None)
     stored = await items.UserStore(database, user_id).asearch((), limit=2**31, refresh_ttl=False)
     return {
         "user_id": user_id,
-        "threads": [await export_thread(database, t) for t in await threads.of_user(database, user_id, None)],
+        "threads": [await export_thread(database, thread) for thread in own_threads],
         "store": [to_json(item.dict()) for item in stored],
         "audit": [entry.to_dict() for entry in await audit.search(database, user_id=user_id)],
         "usage": to_json(await database.fetch("SELECT * FROM usage WHERE user_id = %s ORDER BY day", [user_id])),
@@ -73,14 +79,18 @@ async def export(database: Database, user_id: str) -> dict[str, Any]:
 
 
 async def erase(database: Database, user_id: str) -> None:
-    """Remove it all, the audit too. What the user wrote under "@shared" is everyone's, and stays."""
+    """Delete all that is stored of the user, the audit too.
+
+    What they wrote under "@shared" is everyone's, and stays.
+    """
     await _check_known(database, user_id)
-    await threads.delete(database, [t.id for t in await threads.of_user(database, user_id, None)], user_id)
+    own_threads = await threads.of_user(database, user_id, None)
+    await threads.delete(database, [thread.id for thread in own_threads], user_id)
 
     async def work(connection: Connection) -> None:
         async with connection.transaction():
             await connection.execute("SELECT hold_knowledge(%s)", [user_id])
-            await connection.execute("DELETE FROM store WHERE prefix ^@ %s", [items.scope(user_id) + "."])
+            await items.delete_of_user(connection, user_id)
             for table in TABLES:
                 await connection.execute(f"DELETE FROM {table} WHERE user_id = %s", [user_id])
 
@@ -89,9 +99,9 @@ async def erase(database: Database, user_id: str) -> None:
 
 async def _check_known(database: Database, user_id: str) -> None:
     check_id("user id", user_id)
-    found = " OR ".join(f"EXISTS (SELECT FROM {t} WHERE user_id = %(user)s)" for t in ("threads", *TABLES))
-    if user_id == SHARED or not await database.fetch(
-        f"SELECT 1 WHERE {found} OR EXISTS (SELECT FROM store WHERE prefix ^@ %(scope)s)",
-        {"user": user_id, "scope": items.scope(user_id) + "."},
-    ):
+    conditions = [f"EXISTS (SELECT FROM {table} WHERE user_id = %(user)s)" for table in ("threads", *TABLES)]
+    conditions.append("EXISTS (SELECT FROM store WHERE prefix ^@ %(scope)s)")
+    query = "SELECT 1 WHERE " + " OR ".join(conditions)
+    params = {"user": user_id, "scope": items.scope(user_id) + "."}
+    if user_id == SHARED or not await database.fetch(query, params):
         raise NotFoundError(f"Nothing is stored of user {user_id!r}. `treadle users` lists them all.")

@@ -37,23 +37,30 @@ def serve(
 
     logs.configure()
     with load_agent(agent) as loaded, process.listen(host, port) as listener:
-        app = create_app(loaded, auth=load_function(auth) if auth else None, worker=worker)
-        loops.call(app.state.service.database.fetch("SELECT"))  # a wrong URL should stop it here
-        bound, port = listener.getsockname()[:2]
-        lines = [f"Serving on {_url(host, port)}"]
+        authenticate = None
+        if auth:
+            authenticate = load_function(auth)
+        app = create_app(loaded, auth=authenticate, worker=worker)
+        database = loaded.host.database
+        loops.call(database.fetch("SELECT"))  # A wrong URL should stop the command here.
+        bound_host, bound_port = listener.getsockname()[:2]
+        lines = [f"Serving on {_url(host, bound_port)}"]
         # Anywhere else, stdout is likely a container's log, which more people read than should sign in.
-        if link and (ipaddress.ip_address(bound).is_loopback or sys.stdout.isatty()):
-            reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(bound, host)
-            lines.append(_invitation(app.state.service.database, _url(reachable, port), permission or []))
+        if link and (ipaddress.ip_address(bound_host).is_loopback or sys.stdout.isatty()):
+            reachable_host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(bound_host, host)
+            lines.append(_create_sign_in_line(database, _url(reachable_host, bound_port), permission or []))
         output.write("\n".join(lines))
         process.run(app.state.service, app, listener)
 
 
 def _url(host: str, port: int) -> str:
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    if ":" in host:
+        return f"http://[{host}]:{port}"
+    return f"http://{host}:{port}"
 
 
-def _invitation(database: "Database", url: str, permissions: list[str]) -> str:
+def _create_sign_in_line(database: "Database", url: str, permissions: list[str]) -> str:
+    """Create a one-time link for the OS user, and return the line that announces it."""
     from treadle import loops
     from treadle.server.routes.tools import DIRECT_CALLS
     from treadle.state.context import Context
@@ -63,11 +70,11 @@ def _invitation(database: "Database", url: str, permissions: list[str]) -> str:
         user = Context(
             user_or_default(None), permissions={DIRECT_CALLS, *permissions}, timezone=timezone_or_default(None)
         )
-    except (ConfigurationError, InvalidInputError) as error:  # the API serves well enough without one
+    except (ConfigurationError, InvalidInputError) as error:  # The API serves well enough without a link.
         return f"There is no sign-in link. {error}"
     secret = loops.call(sessions.create_link(database, user))
     minutes = sessions.LINK_LIFETIME.seconds // 60
-    # In the fragment, which a browser sends to no server and so to no log.
+    # The secret goes in the fragment, which a browser sends to no server and so to no log.
     return f"Sign in as {user.user_id}, once, within {minutes} minutes: {url}/#link={secret}"
 
 
@@ -79,15 +86,23 @@ def worker(
     """Work on the agent's runs, with no API."""
     from treadle import loops
     from treadle.cli.loading import load_agent
-    from treadle.runs.service import Service
+    from treadle.runs.metrics import Metrics
+    from treadle.runs.service import RunService
     from treadle.server import logs, process
-    from treadle.server.app import health_app
+    from treadle.server.app import create_health_app
     from treadle.settings import ServiceSettings
 
     logs.configure()
     with load_agent(agent) as loaded:
-        service = Service(loaded.graph, ServiceSettings())
-        listener = None if port is None else process.listen(host, port)
-        loops.call(service.database.fetch("SELECT"))
-        output.write("Working" + (f", with health on http://{host}:{listener.getsockname()[1]}" if listener else ""))
-        process.run(service, health_app(service), listener)
+        settings = ServiceSettings()
+        metrics = Metrics()
+        database = loaded.host.database
+        service = RunService(loaded.host, loaded.hosted, settings, metrics)
+        listener = None
+        announcement = "Working"
+        if port is not None:
+            listener = process.listen(host, port)
+            announcement += f", with health on http://{host}:{listener.getsockname()[1]}"
+        loops.call(database.fetch("SELECT"))  # A wrong URL should stop the command here.
+        output.write(announcement)
+        process.run(service, create_health_app(service, database, metrics, settings), listener)

@@ -1,1 +1,1 @@
-"""The routes, a module for each kind of thing."""
+"""The routes, with one module for each resource."""

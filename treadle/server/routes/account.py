@@ -10,10 +10,11 @@ from treadle.errors import TreadleError
 from treadle.knowledge import limits
 from treadle.knowledge.reading.formats import BY_SUFFIX
 from treadle.server.bodies import Id, Limit, Offset
-from treadle.server.dependencies import Backend, Caller, Json, routes
+from treadle.server.dependencies import Caller, Db, new_router
+from treadle.server.responses import Json
 from treadle.store import audit
 
-router = routes("account")
+router = new_router("account")
 
 
 @router.get("/me")
@@ -38,7 +39,7 @@ async def get_me(request: Request, user: Caller) -> Json:
 @router.get("/audit")
 async def list_audit(
     user: Caller,
-    service: Backend,
+    database: Db,
     thread_id: Annotated[Id | None, Query()] = None,
     outcome: audit.Outcome | None = None,
     limit: Annotated[Limit, Query()] = 50,
@@ -46,6 +47,6 @@ async def list_audit(
 ) -> Json:
     """The caller's calls that were effects, or were put to a person, the newest first."""
     found = await audit.search(
-        service.database, user_id=user.user_id, thread_id=thread_id, outcome=outcome, limit=limit, offset=offset
+        database, user_id=user.user_id, thread_id=thread_id, outcome=outcome, limit=limit, offset=offset
     )
     return Json([entry.to_dict() for entry in found])

@@ -8,15 +8,15 @@ from pydantic import PydanticUserError
 
 from treadle.errors import NotFoundError
 from treadle.server import views
-from treadle.server.bodies import Body, Limit, Offset
-from treadle.server.dependencies import Backend, Json, routes
-from treadle.server.submitting import ContextBody
+from treadle.server.bodies import Body, ContextBody, Limit, Offset
+from treadle.server.dependencies import ServedGraph, new_router
+from treadle.server.responses import Json
 
-router = routes("assistants")
+router = new_router("assistants")
 
 _ASSISTANT = {
-    **views.ABOUT_THE_AGENT,
-    "name": views.ASSISTANT,
+    **views.ASSISTANT_METADATA,
+    "name": views.ASSISTANT_ID,
     "description": None,
     "config": {},
     "context": {},
@@ -27,22 +27,27 @@ _ASSISTANT = {
 }
 
 
-async def _known(assistant_id: str) -> None:
-    if assistant_id != views.ASSISTANT:
-        raise NotFoundError(f"There is no assistant {assistant_id[:100]!r}. This server's is {views.ASSISTANT!r}.")
+def check_assistant_id(assistant_id: str) -> None:
+    """Raise unless this is the id of the server's assistant."""
+    if assistant_id != views.ASSISTANT_ID:
+        raise NotFoundError(f"There is no assistant {assistant_id[:100]!r}. This server's is {views.ASSISTANT_ID!r}.")
 
 
-Known = Annotated[None, Depends(_known)]
+async def _require_assistant(assistant_id: str) -> None:
+    check_assistant_id(assistant_id)
+
+
+KnownAssistant = Annotated[None, Depends(_require_assistant)]
 
 
 class AssistantFilter(Body):
     metadata: dict[str, Any] = {}
-    graph_id: str = views.ASSISTANT
+    graph_id: str = views.ASSISTANT_ID
     name: str = ""
 
     def matches(self) -> bool:
-        named = self.graph_id == views.ASSISTANT and self.name.lower() in views.ASSISTANT
-        return named and self.metadata in ({}, _ASSISTANT["metadata"])
+        name_matches = self.graph_id == views.ASSISTANT_ID and self.name.lower() in views.ASSISTANT_ID
+        return name_matches and self.metadata in ({}, _ASSISTANT["metadata"])
 
 
 class AssistantSearch(AssistantFilter):
@@ -55,45 +60,50 @@ class AssistantSearch(AssistantFilter):
 
 @router.post("/assistants/search")
 async def search_assistants(body: AssistantSearch) -> Json:
-    return Json([views.selected(_ASSISTANT, body.select)] if body.matches() and not body.offset else [])
+    if body.offset or not body.matches():
+        return Json([])
+    return Json([views.select_fields(_ASSISTANT, body.select)])
 
 
 @router.post("/assistants/count")
 async def count_assistants(body: AssistantFilter) -> Json:
-    return Json(int(body.matches()))
+    if body.matches():
+        return Json(1)
+    return Json(0)
 
 
 @router.get("/assistants/{assistant_id}")
-async def get_assistant(_: Known) -> Json:
+async def get_assistant(_: KnownAssistant) -> Json:
     return Json(_ASSISTANT)
 
 
 @router.get("/assistants/{assistant_id}/graph")
-async def get_graph(_: Known, service: Backend) -> Json:
-    return Json(service.graph.get_graph().to_json())
+async def get_graph(_: KnownAssistant, graph: ServedGraph) -> Json:
+    return Json(graph.get_graph().to_json())
 
 
 @router.get("/assistants/{assistant_id}/subgraphs")
-async def get_subgraphs(_: Known) -> Json:
+async def get_subgraphs(_: KnownAssistant) -> Json:
     return Json({})
 
 
 @router.get("/assistants/{assistant_id}/schemas")
-async def get_schemas(_: Known, service: Backend) -> Json:
-    def described(schema: Callable[[], Any]) -> Any:
-        try:
-            return schema()
-        except PydanticUserError:  # a state field of a type that JSON Schema cannot describe
-            return None
-
-    output = described(service.graph.get_output_jsonschema)
+async def get_schemas(_: KnownAssistant, graph: ServedGraph) -> Json:
+    output_schema = _schema_or_none(graph.get_output_jsonschema)
     return Json(
         {
-            "graph_id": views.ASSISTANT,
-            "input_schema": described(service.graph.get_input_jsonschema),
-            "output_schema": output,
-            "state_schema": output,
+            "graph_id": views.ASSISTANT_ID,
+            "input_schema": _schema_or_none(graph.get_input_jsonschema),
+            "output_schema": output_schema,
+            "state_schema": output_schema,
             "config_schema": None,
             "context_schema": ContextBody.model_json_schema(),
         }
     )
+
+
+def _schema_or_none(get_schema: Callable[[], Any]) -> Any:
+    try:
+        return get_schema()
+    except PydanticUserError:  # A state field has a type that JSON Schema cannot describe.
+        return None

@@ -2,9 +2,10 @@
 
 from treadle.knowledge import memories
 from treadle.server.bodies import Body
-from treadle.server.dependencies import Backend, Caller, Json, routes
+from treadle.server.dependencies import Caller, Db, new_router
+from treadle.server.responses import Json
 
-router = routes("memories")
+router = new_router("memories")
 
 
 class Fact(Body):
@@ -12,22 +13,22 @@ class Fact(Body):
 
 
 @router.get("/memories")
-async def list_memories(user: Caller, service: Backend) -> Json:
+async def list_memories(user: Caller, database: Db) -> Json:
     """The newest first."""
-    return Json(await memories.of_user(service.database, user.user_id))
+    return Json(await memories.of_user(database, user.user_id))
 
 
 @router.post("/memories")
-async def add_memory(body: Fact, user: Caller, service: Backend) -> Json:
+async def add_memory(body: Fact, user: Caller, database: Db) -> Json:
     """Adding a fact twice keeps one."""
-    return Json(await memories.add(service.database, user.user_id, body.text))
+    return Json(await memories.add(database, user.user_id, body.text))
 
 
 @router.put("/memories/{memory_id}")
-async def change_memory(memory_id: str, body: Fact, user: Caller, service: Backend) -> Json:
-    return Json(await memories.change(service.database, user.user_id, memory_id, body.text))
+async def change_memory(memory_id: str, body: Fact, user: Caller, database: Db) -> Json:
+    return Json(await memories.change(database, user.user_id, memory_id, body.text))
 
 
 @router.delete("/memories/{memory_id}", status_code=204)
-async def delete_memory(memory_id: str, user: Caller, service: Backend) -> None:
-    await memories.remove(service.database, user.user_id, memory_id)
+async def delete_memory(memory_id: str, user: Caller, database: Db) -> None:
+    await memories.remove(database, user.user_id, memory_id)

@@ -1,29 +1,100 @@
-"""Runs: create, read, cancel and delete."""
+"""Runs: create, read, cancel and delete; and stream, wait and join."""
 
-from typing import Annotated, Literal
+import hashlib
+import json
+from typing import Annotated, Any, Literal
 from uuid import UUID
 
-from fastapi import Depends, Query, Request, Response
-from pydantic import Field
+from fastapi import Depends, Header, HTTPException, Query, Request, Response
+from langgraph.graph import END
+from langgraph.types import Command
+from pydantic import BeforeValidator, Field
 
-from treadle import loops
 from treadle.errors import ConflictError, InvalidInputError, NotFoundError
-from treadle.runs import intake, records
-from treadle.runs.records import Cancel, Record
+from treadle.runs.run import (
+    OPEN_STATUSES,
+    CancelAction,
+    DirectCall,
+    MultitaskStrategy,
+    Run,
+    RunOptions,
+    RunStatus,
+    ThreadCreation,
+)
+from treadle.runs.service import RunService
 from treadle.server import views
-from treadle.server.bodies import Body, Id, Limit, Offset
-from treadle.server.dependencies import Backend, Caller, Json, OwnThread, ThreadId, routes
-from treadle.server.following import address
-from treadle.server.submitting import IdempotencyKey, NewRun, submit
+from treadle.server.bodies import AtCheckpoint, Body, ContextBody, Id, Limit, Offset
+from treadle.server.dependencies import Caller, HeartbeatSeconds, OwnThread, Runs, States, ThreadId, new_router
+from treadle.server.responses import EventStream, Json, RunResult, location_headers
+from treadle.server.routes.assistants import check_assistant_id
+from treadle.state.context import Context
+from treadle.state.messages import new_id
+from treadle.state.values import check_id
 
-router = routes("runs")
+router = new_router("runs")
+
+StreamMode = Literal["values", "updates", "messages", "messages-tuple", "custom", "tools"]
+IdempotencyKey = Annotated[
+    str | None, Header(min_length=1, max_length=255, description="A retry with the same key gets the same run.")
+]
+
+_EVENT_STREAM: dict[int | str, dict[str, Any]] = {
+    200: {"content": {"text/event-stream": {}}, "description": "Ends with an `end` or an `error` event."}
+}
 
 
-async def _own_run(thread_id: ThreadId, run_id: UUID, user: Caller, service: Backend) -> Record:
-    return await records.get(service.database, run_id, thread_id, user.user_id)
+def _string_as_list(value: Any) -> Any:
+    if isinstance(value, str):
+        return [value]
+    return value
 
 
-OwnRun = Annotated[Record, Depends(_own_run)]
+class CommandBody(Body):
+    resume: Any = None
+    update: dict[str, Any] | None = None
+    goto: Annotated[list[Literal["__end__"]], BeforeValidator(_string_as_list)] = Field(
+        [], description="Declines what is pending."
+    )
+
+    def to_command(self) -> Command[Any]:
+        if self.goto:
+            return Command(resume=self.resume, update=self.update, goto=END)
+        return Command(resume=self.resume, update=self.update)
+
+
+class ConfigBody(Body):
+    tags: list[str] = []
+    recursion_limit: Annotated[int, Field(ge=1, le=10**6)] | None = None
+    configurable: dict[str, Any] = {}
+    metadata: dict[str, Any] = {}
+
+    def to_config(self) -> dict[str, Any]:
+        config = self.model_dump(include={"tags", "recursion_limit"}, exclude_defaults=True)
+        return config | {"metadata": self.metadata, "configurable": self.configurable}
+
+
+class NewRun(AtCheckpoint):
+    assistant_id: str = views.ASSISTANT_ID
+    input: dict[str, Any] | None = None
+    command: CommandBody | None = None
+    config: ConfigBody = ConfigBody()
+    context: ContextBody = ContextBody()
+    metadata: dict[str, Any] = {}
+    stream_mode: Annotated[list[StreamMode], BeforeValidator(_string_as_list)] = ["values"]
+    stream_subgraphs: bool = False
+    multitask_strategy: MultitaskStrategy = "enqueue"
+    if_not_exists: Literal["create", "reject"] = "reject"
+    on_disconnect: Literal["cancel", "continue"] = "continue"
+    on_completion: Literal["delete", "keep"] = Field("delete", description="For the thread of a run that names none.")
+    after_seconds: Literal[0] = 0
+    stream_resumable: bool = Field(True, description="Every stream is.")
+    durability: Literal["sync", "async", "exit"] = Field("sync", description="It is always sync.")
+    checkpoint_during: bool = Field(True, description="It is always true.")
+    strict_resume: bool = Field(True, description="It is always true.")
+
+    @property
+    def cancel_on_disconnect(self) -> bool:
+        return self.on_disconnect == "cancel"
 
 
 class CancelMany(Body):
@@ -32,10 +103,69 @@ class CancelMany(Body):
     status: Literal["pending", "running", "all"] | None = None
 
 
-def _created(record: Record) -> Json:
-    return Json(
-        views.run(record), headers={"Content-Location": address(record), "Location": f"{address(record)}/stream"}
+async def submit_run(
+    request: Request,
+    runs: RunService,
+    user: Context,
+    thread_id: str | None,
+    body: NewRun,
+    idempotency_key: str | None,
+    *,
+    store_events: bool = True,
+    direct_call: DirectCall | None = None,
+) -> Run:
+    """Turn a request into the arguments of `RunService.submit`. With no `thread_id`, the run gets a new thread."""
+    check_assistant_id(body.assistant_id)
+    fingerprint = ""
+    if idempotency_key is not None:
+        check_id("Idempotency-Key", idempotency_key)
+        canonical = json.dumps([thread_id, await request.json()], sort_keys=True)
+        fingerprint = hashlib.sha256(canonical.encode()).hexdigest()
+    stream_modes: list[str] = []
+    if store_events:
+        stream_modes = list(body.stream_mode)
+    command = None
+    if body.command:
+        command = body.command.to_command()
+
+    options = RunOptions(
+        config=body.config.to_config(),
+        metadata=body.metadata,
+        checkpoint_id=body.named_checkpoint_id or body.config.configurable.get("checkpoint_id"),
+        timezone=body.context.timezone,
+        stream_modes=stream_modes,
+        stream_subgraphs=body.stream_subgraphs,
+        strategy=body.multitask_strategy,
+        create_thread=_thread_creation(thread_id, body),
+        idempotency_key=idempotency_key,
+        fingerprint=fingerprint,
     )
+    run = await runs.submit(
+        user, thread_id or new_id(), options, input=body.input, command=command, direct_call=direct_call
+    )
+    request.state.run_id = str(run.id)
+    request.state.thread_id = run.thread_id
+    return run
+
+
+def _thread_creation(thread_id: str | None, body: NewRun) -> ThreadCreation:
+    if thread_id is None and body.on_completion == "delete":
+        return "temporary"
+    if thread_id is None or body.if_not_exists == "create":
+        return "kept"
+    return "never"
+
+
+def accepted_response(run: Run) -> Json:
+    """Describe a run that has just been accepted, and say where its stream is."""
+    return Json(views.run_view(run), headers=location_headers(run, "stream"))
+
+
+async def _get_own_run(thread_id: ThreadId, run_id: UUID, user: Caller, runs: Runs) -> Run:
+    return await runs.get(user.user_id, thread_id, run_id)
+
+
+OwnRun = Annotated[Run, Depends(_get_own_run)]
 
 
 @router.post("/threads/{thread_id}/runs")
@@ -44,62 +174,166 @@ async def create_run(
     thread_id: ThreadId,
     body: NewRun,
     user: Caller,
-    service: Backend,
+    runs: Runs,
     idempotency_key: IdempotencyKey = None,
 ) -> Json:
     """Accept a run, and return at once."""
-    return _created(await submit(request, service, user, thread_id, body, idempotency_key))
+    return accepted_response(await submit_run(request, runs, user, thread_id, body, idempotency_key))
 
 
 @router.post("/runs")
 async def create_threadless_run(
-    request: Request, body: NewRun, user: Caller, service: Backend, idempotency_key: IdempotencyKey = None
+    request: Request, body: NewRun, user: Caller, runs: Runs, idempotency_key: IdempotencyKey = None
 ) -> Json:
-    return _created(await submit(request, service, user, None, body, idempotency_key))
+    return accepted_response(await submit_run(request, runs, user, None, body, idempotency_key))
 
 
 @router.get("/threads/{thread_id}/runs")
 async def list_runs(
     thread: OwnThread,
     user: Caller,
-    service: Backend,
-    status: records.Status | Literal["timeout"] | None = None,
+    runs: Runs,
+    status: RunStatus | Literal["timeout"] | None = None,
     limit: Annotated[Limit, Query()] = 10,
     offset: Annotated[Offset, Query()] = 0,
     select: Annotated[list[str] | None, Query()] = None,
 ) -> Json:
-    found = await records.of_thread(service.database, thread.id, user.user_id, status, limit, offset)
-    return Json([views.selected(views.run(record), select) for record in found])
+    found = await runs.search(user.user_id, thread.id, status=status, limit=limit, offset=offset)
+    return Json([views.select_fields(views.run_view(run), select) for run in found])
 
 
 @router.get("/threads/{thread_id}/runs/{run_id}")
 async def get_run(run: OwnRun) -> Json:
-    return Json(views.run(run))
+    return Json(views.run_view(run))
 
 
 @router.delete("/threads/{thread_id}/runs/{run_id}", status_code=204)
-async def delete_run(run: OwnRun, service: Backend) -> None:
+async def delete_run(run: OwnRun, runs: Runs) -> None:
     """Forget a finished run and its events. Its messages stay in the thread."""
-    await records.delete(service.database, run)
+    await runs.delete(run)
 
 
 @router.post("/threads/{thread_id}/runs/{run_id}/cancel", status_code=202)
-async def cancel_run(run: OwnRun, service: Backend, action: Cancel = "interrupt", wait: bool = False) -> Response:
+async def cancel_run(run: OwnRun, runs: Runs, action: CancelAction = "interrupt", wait: bool = False) -> Response:
     """`interrupt` keeps what the run has done. `rollback` removes it, unless it had an effect."""
-    if not await intake.cancel(service.database, run.user_id, action, ids=[run.id]) and run.status != "interrupted":
+    cancelled = await runs.cancel(run.user_id, action, run_ids=[run.id])
+    if not cancelled and run.status != "interrupted":
         raise ConflictError(f"Run {run.id} has finished already.")
-    if wait:
-        await loops.acall(service.ended(run))
-    return Response(status_code=204 if wait else 202)
+    if not wait:
+        return Response(status_code=202)
+    await runs.wait(run)
+    return Response(status_code=204)
 
 
 @router.post("/runs/cancel", status_code=204)
-async def cancel_runs(body: CancelMany, user: Caller, service: Backend, action: Cancel = "interrupt") -> None:
+async def cancel_runs(body: CancelMany, user: Caller, runs: Runs, action: CancelAction = "interrupt") -> None:
     if not (body.thread_id or body.run_ids or body.status):
         raise InvalidInputError("Say which runs to cancel: thread_id, run_ids or status.")
-    status = None if body.status == "all" else body.status
-    chosen = await intake.cancel(
-        service.database, user.user_id, action, thread_id=body.thread_id, ids=body.run_ids, status=status
+    statuses = OPEN_STATUSES
+    if body.status is not None and body.status != "all":
+        statuses = (body.status,)
+    cancelled = await runs.cancel(
+        user.user_id, action, thread_id=body.thread_id, run_ids=body.run_ids, statuses=statuses
     )
-    if not chosen and (body.thread_id or body.run_ids):
+    if not cancelled and (body.thread_id or body.run_ids):
         raise NotFoundError("No open run of yours matches.")
+
+
+@router.post("/threads/{thread_id}/runs/stream", response_class=Response, responses=_EVENT_STREAM)
+async def stream_run(
+    request: Request,
+    thread_id: ThreadId,
+    body: NewRun,
+    user: Caller,
+    runs: Runs,
+    heartbeat: HeartbeatSeconds,
+    idempotency_key: IdempotencyKey = None,
+) -> Response:
+    run = await submit_run(request, runs, user, thread_id, body, idempotency_key)
+    return EventStream(runs, run, heartbeat_seconds=heartbeat, cancel_on_disconnect=body.cancel_on_disconnect)
+
+
+@router.post("/runs/stream", response_class=Response, responses=_EVENT_STREAM)
+async def stream_threadless_run(
+    request: Request,
+    body: NewRun,
+    user: Caller,
+    runs: Runs,
+    heartbeat: HeartbeatSeconds,
+    idempotency_key: IdempotencyKey = None,
+) -> Response:
+    run = await submit_run(request, runs, user, None, body, idempotency_key)
+    return EventStream(runs, run, heartbeat_seconds=heartbeat, cancel_on_disconnect=body.cancel_on_disconnect)
+
+
+@router.post("/threads/{thread_id}/runs/wait")
+async def wait_for_run(
+    request: Request,
+    thread_id: ThreadId,
+    body: NewRun,
+    user: Caller,
+    runs: Runs,
+    states: States,
+    heartbeat: HeartbeatSeconds,
+    idempotency_key: IdempotencyKey = None,
+) -> Response:
+    """The state that the run leaves, or `{"__error__": ...}`."""
+    run = await submit_run(request, runs, user, thread_id, body, idempotency_key, store_events=False)
+    return RunResult(runs, states, run, heartbeat_seconds=heartbeat, cancel_on_disconnect=body.cancel_on_disconnect)
+
+
+@router.post("/runs/wait")
+async def wait_for_threadless_run(
+    request: Request,
+    body: NewRun,
+    user: Caller,
+    runs: Runs,
+    states: States,
+    heartbeat: HeartbeatSeconds,
+    idempotency_key: IdempotencyKey = None,
+) -> Response:
+    run = await submit_run(request, runs, user, None, body, idempotency_key, store_events=False)
+    return RunResult(runs, states, run, heartbeat_seconds=heartbeat, cancel_on_disconnect=body.cancel_on_disconnect)
+
+
+@router.get("/threads/{thread_id}/runs/{run_id}/join")
+async def join_run(
+    run: OwnRun, runs: Runs, states: States, heartbeat: HeartbeatSeconds, cancel_on_disconnect: bool = False
+) -> Response:
+    return RunResult(runs, states, run, heartbeat_seconds=heartbeat, cancel_on_disconnect=cancel_on_disconnect)
+
+
+@router.get("/threads/{thread_id}/runs/{run_id}/stream", response_class=Response, responses=_EVENT_STREAM)
+async def join_stream(
+    run: OwnRun,
+    runs: Runs,
+    heartbeat: HeartbeatSeconds,
+    stream_mode: Annotated[list[str] | None, Query()] = None,
+    cancel_on_disconnect: bool = False,
+    last_event_id: Annotated[str, Header(pattern=r"^(-1|-|[0-9]{0,9})$")] = "",
+) -> Response:
+    """The run's events after `Last-Event-ID`, or all of them."""
+    after = 0
+    if last_event_id.isdecimal():
+        after = int(last_event_id)
+    if after and not run.events_kept:
+        raise HTTPException(410, "The run's events have expired. Read the thread's state instead.")
+    modes = [mode for value in stream_mode or () for mode in _parse_stream_modes(value)]
+    for mode in modes:
+        if mode not in run.modes:
+            raise InvalidInputError(f"The run was not created with the stream_mode {mode!r}, but with {run.modes}.")
+    return EventStream(
+        runs, run, heartbeat_seconds=heartbeat, cancel_on_disconnect=cancel_on_disconnect, after=after, modes=modes
+    )
+
+
+def _parse_stream_modes(value: str) -> list[str]:
+    """Read one `stream_mode` value. The JavaScript SDK sends a list as JSON, and the Python one sends none as ""."""
+    if not value:
+        return []
+    if not value.startswith("["):
+        return [value]
+    try:
+        return [str(mode) for mode in json.loads(value)]
+    except (ValueError, RecursionError):
+        return [value]

@@ -5,14 +5,13 @@ from typing import Annotated, Any, Literal
 from fastapi import Query
 from pydantic import Field
 
-from treadle import loops
-from treadle.runs import edits
-from treadle.server import inputs, views
+from treadle.server import views
 from treadle.server.bodies import AtCheckpoint, Body, Checkpoint, Id, Limit
-from treadle.server.dependencies import Backend, Caller, Json, OwnThread, routes
+from treadle.server.dependencies import Caller, OwnThread, States, new_router
+from treadle.server.responses import Json
 from treadle.state.values import check_id
 
-router = routes("state")
+router = new_router("state")
 
 Select = Annotated[list[str] | None, Query()]
 
@@ -38,52 +37,62 @@ class HistoryQuery(Body):
     checkpoint: Checkpoint = Checkpoint()
     select: list[str] | None = None
 
+    @property
+    def before_id(self) -> str | None:
+        """The id of the checkpoint that `before` names, in any of its three forms."""
+        if isinstance(self.before, Before):
+            return self.before.configurable.checkpoint_id
+        if isinstance(self.before, Checkpoint):
+            return self.before.checkpoint_id
+        return self.before
+
 
 @router.get("/threads/{thread_id}/state")
-async def get_state(thread: OwnThread, service: Backend, select: Select = None) -> Json:
-    return Json(views.selected(views.state(await views.snapshot(service.graph, thread.id)), select))
+async def get_state(thread: OwnThread, states: States, select: Select = None) -> Json:
+    snapshot = await states.get(thread.id)
+    return Json(views.select_fields(views.state_view(snapshot), select))
 
 
 @router.get("/threads/{thread_id}/state/{checkpoint_id}")
-async def get_state_at(thread: OwnThread, checkpoint_id: str, service: Backend, select: Select = None) -> Json:
-    then = await views.snapshot(service.graph, thread.id, check_id("checkpoint id", checkpoint_id))
-    return Json(views.selected(views.state(then), select))
+async def get_state_at(thread: OwnThread, checkpoint_id: str, states: States, select: Select = None) -> Json:
+    snapshot = await states.get(thread.id, check_id("checkpoint id", checkpoint_id))
+    return Json(views.select_fields(views.state_view(snapshot), select))
 
 
 @router.post("/threads/{thread_id}/state/checkpoint")
-async def query_state(thread: OwnThread, body: StateQuery, service: Backend) -> Json:
-    return Json(views.selected(views.state(await views.snapshot(service.graph, thread.id, body.at)), body.select))
+async def query_state(thread: OwnThread, body: StateQuery, states: States) -> Json:
+    snapshot = await states.get(thread.id, body.named_checkpoint_id)
+    return Json(views.select_fields(views.state_view(snapshot), body.select))
 
 
 @router.post("/threads/{thread_id}/state")
-async def update_state(thread: OwnThread, body: StateUpdate, user: Caller, service: Backend) -> Json:
+async def update_state(thread: OwnThread, body: StateUpdate, user: Caller, states: States) -> Json:
     """Set state fields, or add or edit the user's own messages. From an earlier checkpoint, this branches."""
-    values = inputs.state_update(service.graph, body.values)
-    made = await loops.acall(edits.update_state(service.graph, views.config(thread.id, body.at), user, values))
-    checkpoint = views.checkpoint(made)
+    config = await states.update(user, thread.id, body.values, body.named_checkpoint_id)
+    checkpoint = views.checkpoint_view(config)
     return Json({"checkpoint": checkpoint, "configurable": checkpoint})
 
 
 @router.post("/threads/{thread_id}/history")
-async def query_history(thread: OwnThread, body: HistoryQuery, service: Backend) -> Json:
+async def query_history(thread: OwnThread, body: HistoryQuery, states: States) -> Json:
     """States, the newest first, from every branch."""
-    before = body.before.configurable if isinstance(body.before, Before) else body.before
-    before = before.checkpoint_id if isinstance(before, Checkpoint) else before
-    states = service.graph.aget_state_history(
-        views.config(thread.id, body.checkpoint.checkpoint_id),
-        filter=body.metadata,
-        before=views.config(thread.id, before) if before else None,
+    snapshots = states.history(
+        thread.id,
+        checkpoint_id=body.checkpoint.checkpoint_id,
+        before=body.before_id,
+        metadata=body.metadata,
         limit=body.limit,
     )
-    return Json([views.selected(views.state(then), body.select) async for then in states])
+    return Json([views.select_fields(views.state_view(snapshot), body.select) async for snapshot in snapshots])
 
 
 @router.get("/threads/{thread_id}/history")
 async def get_history(
     thread: OwnThread,
-    service: Backend,
+    states: States,
     limit: Annotated[Limit, Query()] = 10,
     before: Annotated[Id | None, Query()] = None,
 ) -> Json:
-    query = HistoryQuery(limit=limit, before=before and check_id("checkpoint id", before))
-    return await query_history(thread, query, service)
+    if before:
+        before = check_id("checkpoint id", before)
+    return await query_history(thread, HistoryQuery(limit=limit, before=before), states)

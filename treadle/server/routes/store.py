@@ -7,19 +7,20 @@ from pydantic import Field
 
 from treadle.errors import NotFoundError
 from treadle.server.bodies import Body, Id, Limit, Offset
-from treadle.server.dependencies import Backend, Caller, Json, routes
+from treadle.server.dependencies import Caller, Db, new_router
+from treadle.server.responses import Json
 from treadle.store.items import UserStore
 
-router = routes("store")
+router = new_router("store")
 
 Namespace = Annotated[tuple[Id, ...], Field(max_length=32)]
 
 
-async def _store(user: Caller, service: Backend) -> UserStore:
-    return UserStore(service.database, user.user_id, user.permissions)
+async def _get_own_store(user: Caller, database: Db) -> UserStore:
+    return UserStore(database, user.user_id, user.permissions)
 
 
-OwnStore = Annotated[UserStore, Depends(_store)]
+OwnStore = Annotated[UserStore, Depends(_get_own_store)]
 
 
 class Address(Body):
@@ -57,9 +58,10 @@ async def put_item(body: NewItem, store: OwnStore) -> None:
 @router.get("/store/items")
 async def get_item(namespace: str, key: str, store: OwnStore, refresh_ttl: bool = True) -> Json:
     """`namespace` is its labels, joined with dots."""
-    if item := await store.aget(tuple(namespace.split(".")), key, refresh_ttl=refresh_ttl):
-        return Json(item.dict())
-    raise NotFoundError("The item was not found.")
+    item = await store.aget(tuple(namespace.split(".")), key, refresh_ttl=refresh_ttl)
+    if item is None:
+        raise NotFoundError("The item was not found.")
+    return Json(item.dict())
 
 
 @router.delete("/store/items", status_code=204)

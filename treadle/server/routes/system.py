@@ -7,11 +7,12 @@ from fastapi import Query, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from treadle.server import problems
-from treadle.server.dependencies import Backend, Caller, Json, routes
+from treadle.server.dependencies import Caller, Db, ProcessMetrics, Runs, new_router
+from treadle.server.responses import Json
 from treadle.store import usage
 
-public = routes("system")
-router = routes("system")
+public = new_router("system")
+router = new_router("system")
 
 
 @public.get("/ok")
@@ -21,11 +22,11 @@ async def alive() -> Json:
 
 
 @public.get("/ready")
-async def ready(service: Backend) -> Response:
+async def ready(runs: Runs, database: Db) -> Response:
     """Readiness: the database answers, and the process is not stopping."""
-    if service.stopping:
+    if runs.stopping:
         return problems.response(503, "The server is stopping.")
-    await service.database.fetch("SELECT")
+    await database.fetch("SELECT")
     return Json({"ok": True})
 
 
@@ -36,12 +37,12 @@ async def info() -> Json:
 
 
 @public.get("/metrics", response_class=Response)
-async def metrics(service: Backend) -> Response:
+async def metrics(process_metrics: ProcessMetrics) -> Response:
     """For Prometheus. It names no user and no thread."""
-    return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_LATEST)
+    return Response(generate_latest(process_metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
 
 @router.get("/usage")
-async def tokens(user: Caller, service: Backend, days: Annotated[int, Query(ge=1, le=366)] = 30) -> Json:
+async def tokens(user: Caller, database: Db, days: Annotated[int, Query(ge=1, le=366)] = 30) -> Json:
     """The caller's tokens and cache hits, by UTC day."""
-    return Json(await usage.by_day(service.database, user.user_id, days))
+    return Json(await usage.by_day(database, user.user_id, days))

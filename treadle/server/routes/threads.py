@@ -6,20 +6,27 @@ from typing import Annotated, Any, Literal
 from fastapi import Header, Response
 from pydantic import Field, StringConstraints
 
-from treadle import loops
 from treadle.errors import ConflictError, InvalidInputError
-from treadle.runs import edits
 from treadle.server import views
 from treadle.server.bodies import Body, Id, Limit, Offset
-from treadle.server.dependencies import Backend, Caller, Json, OwnThread, ThreadId, routes
+from treadle.server.dependencies import Caller, Db, OwnThread, States, ThreadId, new_router
+from treadle.server.responses import Json
 from treadle.state.messages import new_id
 from treadle.state.values import check_id
-from treadle.store import directory, threads
+from treadle.store import threads
 
-router = routes("threads")
+router = new_router("threads")
 
 Selectable = Literal["thread_id", "created_at", "updated_at", "metadata", "status", "title", "values", "interrupts"]
 Title = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
+
+_SORT_COLUMNS: dict[str, threads.SortColumn] = {
+    "thread_id": "id",
+    "status": "status",
+    "created_at": "created_at",
+    "updated_at": "updated_at",
+    "state_updated_at": "updated_at",
+}
 
 
 class Ttl(Body):
@@ -34,7 +41,9 @@ class ThreadPatch(Body):
 
     @property
     def lifetime(self) -> timedelta | None:
-        return timedelta(minutes=self.ttl.ttl) if self.ttl else None
+        if self.ttl is None:
+            return None
+        return timedelta(minutes=self.ttl.ttl)
 
 
 class NewThread(ThreadPatch):
@@ -44,14 +53,17 @@ class NewThread(ThreadPatch):
 
 class ThreadFilter(Body):
     metadata: dict[str, Any] = {}
-    status: directory.Status | None = None
+    status: threads.ThreadStatus | None = None
     ids: Annotated[list[Id], Field(max_length=1000)] | None = None
     title: str = Field("", max_length=200, description="Words that the title must all contain, in any case.")
 
-    def of(self, user_id: str) -> directory.Filter:
+    def to_query(self, user_id: str) -> threads.ThreadQuery:
+        metadata = dict(self.metadata)
         # Every thread is the agent's, whether or not its creator said so.
-        metadata = {k: v for k, v in self.metadata.items() if views.ABOUT_THE_AGENT.get(k, ...) != v}
-        return directory.Filter(user_id, metadata, self.ids, self.status, self.title)
+        for key, value in views.ASSISTANT_METADATA.items():
+            if metadata.get(key) == value:
+                del metadata[key]
+        return threads.ThreadQuery(user_id, metadata, self.ids, self.status, self.title)
 
 
 class ThreadSearch(ThreadFilter):
@@ -63,59 +75,77 @@ class ThreadSearch(ThreadFilter):
 
 
 @router.post("/threads")
-async def create_thread(user: Caller, service: Backend, body: NewThread | None = None) -> Json:
+async def create_thread(user: Caller, database: Db, states: States, body: NewThread | None = None) -> Json:
     body = body or NewThread()
     thread_id = check_id("thread id", body.thread_id or new_id())
     if "/" in thread_id or not thread_id.strip("."):
         raise InvalidInputError("A thread id is a part of a path, so it cannot contain / or be only dots.")
     title = body.title or ""
-    if made := await directory.create(service.database, thread_id, user.user_id, body.metadata, body.lifetime, title):
-        return Json(await views.thread(service.graph, made, with_state=False))
-    existing = await directory.get(service.database, thread_id, user.user_id)
+    created = await threads.create(database, thread_id, user.user_id, body.metadata, body.lifetime, title)
+    if created:
+        return Json(views.thread_view(created))
+    existing = await threads.get_details(database, thread_id, user.user_id)
     if body.if_exists == "raise" and body.thread_id:
         raise ConflictError(f"Thread {thread_id!r} exists already. Pass if_exists='do_nothing' to get it.")
-    return Json(await views.thread(service.graph, existing))
+    return Json(views.thread_view(existing, await states.get(existing.id)))
 
 
 @router.post("/threads/search")
-async def search_threads(body: ThreadSearch, user: Caller, service: Backend) -> Json:
+async def search_threads(body: ThreadSearch, user: Caller, database: Db, states: States) -> Json:
     """Leave `values` and `interrupts` out of `select`, and no thread's state has to be loaded."""
-    order: Any = {"thread_id": "id", "state_updated_at": "updated_at"}.get(body.sort_by, body.sort_by)
-    page = {"descending": body.sort_order == "desc", "limit": body.limit, "offset": body.offset}
-    found = await directory.search(service.database, body.of(user.user_id), order, **page)  # type: ignore[arg-type]
-    with_state = not body.select or bool({"values", "interrupts"} & set(body.select))
-    shown = [await views.thread(service.graph, listing, with_state=with_state) for listing in found]
-    return Json([views.selected(view, body.select) for view in shown])
+    found = await threads.search(
+        database,
+        body.to_query(user.user_id),
+        _SORT_COLUMNS[body.sort_by],
+        descending=body.sort_order == "desc",
+        limit=body.limit,
+        offset=body.offset,
+    )
+    needs_state = not body.select or "values" in body.select or "interrupts" in body.select
+    results = []
+    for thread in found:
+        snapshot = None
+        if needs_state:
+            snapshot = await states.get(thread.id)
+        results.append(views.select_fields(views.thread_view(thread, snapshot), body.select))
+    return Json(results)
 
 
 @router.post("/threads/count")
-async def count_threads(body: ThreadFilter, user: Caller, service: Backend) -> Json:
-    return Json(await directory.count(service.database, body.of(user.user_id)))
+async def count_threads(body: ThreadFilter, user: Caller, database: Db) -> Json:
+    return Json(await threads.count(database, body.to_query(user.user_id)))
 
 
 @router.get("/threads/{thread_id}")
-async def get_thread(thread: OwnThread, service: Backend, include: str | None = None) -> Json:
+async def get_thread(thread: OwnThread, states: States, include: str | None = None) -> Json:
     if include:
         raise InvalidInputError("include is not supported.")
-    return Json(await views.thread(service.graph, thread))
+    return Json(views.thread_view(thread, await states.get(thread.id)))
 
 
 @router.patch("/threads/{thread_id}")
 async def update_thread(
-    thread_id: ThreadId, body: ThreadPatch, user: Caller, service: Backend, prefer: Annotated[str, Header()] = ""
+    thread_id: ThreadId,
+    body: ThreadPatch,
+    user: Caller,
+    database: Db,
+    states: States,
+    prefer: Annotated[str, Header()] = "",
 ) -> Response:
-    title = body.title or ""
-    listing = await directory.update(service.database, thread_id, user.user_id, body.metadata, body.lifetime, title)
-    return Response(status_code=204) if "return=minimal" in prefer else Json(await views.thread(service.graph, listing))
+    thread = await threads.update(database, thread_id, user.user_id, body.metadata, body.lifetime, body.title or "")
+    if "return=minimal" in prefer:
+        return Response(status_code=204)
+    return Json(views.thread_view(thread, await states.get(thread.id)))
 
 
 @router.delete("/threads/{thread_id}", status_code=204)
-async def delete_thread(thread: OwnThread, user: Caller, service: Backend) -> None:
+async def delete_thread(thread: OwnThread, user: Caller, database: Db) -> None:
     """End its runs, and remove all of it but the audit."""
-    await threads.delete(service.database, [thread.id], user.user_id)
+    await threads.delete(database, [thread.id], user.user_id)
 
 
 @router.post("/threads/{thread_id}/copy")
-async def copy_thread(thread: OwnThread, user: Caller, service: Backend) -> Json:
+async def copy_thread(thread: OwnThread, user: Caller, states: States) -> Json:
     """A new thread with this one's current state, and its pending calls declined."""
-    return Json(await views.thread(service.graph, await loops.acall(edits.copy(service.graph, thread, user))))
+    copied = await states.copy(user, thread)
+    return Json(views.thread_view(copied, await states.get(copied.id)))

@@ -7,15 +7,14 @@ from fastapi import Request
 
 from treadle.calls.signature import Signature
 from treadle.errors import InvalidInputError, NotFoundError, PermissionDeniedError
-from treadle.server import views
-from treadle.server.bodies import Body, Id
-from treadle.server.dependencies import Backend, Caller, Json, ThreadId, routes
-from treadle.server.following import address
-from treadle.server.submitting import ContextBody, IdempotencyKey, Mode, NewRun, submit
-from treadle.state.messages import direct_call
+from treadle.runs.run import DirectCall
+from treadle.server.bodies import Body, ContextBody, Id
+from treadle.server.dependencies import Caller, Runs, ThreadId, Tools, new_router
+from treadle.server.responses import Json
+from treadle.server.routes.runs import IdempotencyKey, NewRun, StreamMode, accepted_response, submit_run
 from treadle.state.values import check_json
 
-router = routes("tools")
+router = new_router("tools")
 
 DIRECT_CALLS = "tools:call"
 
@@ -24,26 +23,32 @@ class NewCall(Body):
     name: Id
     args: dict[str, Any] = {}
     context: ContextBody = ContextBody()
-    stream_mode: list[Mode] = ["values"]
+    stream_mode: list[StreamMode] = ["values"]
     if_not_exists: Literal["create", "reject"] = "reject"
 
 
-def _described(signature: Signature) -> dict[str, Any]:
-    approval = signature.policy.approval
+def _when_approval_is_needed(signature: Signature) -> str:
+    if callable(signature.policy.approval):
+        return "sometimes"
+    if signature.policy.approval:
+        return "always"
+    return "never"
+
+
+def _tool_view(signature: Signature) -> dict[str, Any]:
     return {
         "name": signature.tool.name,
         "description": signature.tool.description,
         "parameters": signature.definition.get("function", {}).get("parameters", {}),
-        "approval": "sometimes" if callable(approval) else "always" if approval else "never",
+        "approval": _when_approval_is_needed(signature),
         "effect": bool(signature.policy.effect),
     }
 
 
 @router.get("/tools")
-async def list_tools(request: Request, user: Caller) -> Json:
+async def list_tools(user: Caller, toolbox: Tools) -> Json:
     """Each with the JSON Schema that the model is offered."""
-    toolbox = request.app.state.agent.toolbox
-    return Json([_described(toolbox.signature(tool)) for tool in toolbox.permitted(user)])
+    return Json([_tool_view(toolbox.signature(tool)) for tool in toolbox.permitted(user)])
 
 
 @router.post("/threads/{thread_id}/calls")
@@ -52,21 +57,23 @@ async def call_tool(
     thread_id: ThreadId,
     body: NewCall,
     user: Caller,
-    service: Backend,
+    runs: Runs,
+    toolbox: Tools,
     idempotency_key: IdempotencyKey = None,
 ) -> Json:
     """Accept a run that calls one tool, with the same checks and approvals as the model's. Needs `tools:call`."""
     if DIRECT_CALLS not in user.permissions:
         raise PermissionDeniedError(f"Calling a tool directly needs the permission {DIRECT_CALLS}.")
-    signature = request.app.state.agent.toolbox.get(body.name)
+    signature = toolbox.get(body.name)
     if signature is None or not signature.policy.permits(user):
         raise NotFoundError(f"You have no tool named {body.name!r}. GET /tools lists yours.")
     try:
-        check_json(json.loads(await request.body()).get("args"))  # as sent: cleaning has changed any such number
+        # Check the arguments as they were sent, since cleaning the body has replaced any number that is not allowed.
+        check_json(json.loads(await request.body()).get("args"))
     except InvalidInputError as error:
         raise InvalidInputError(f"The call was refused: {error}.") from None
 
-    options = NewRun.model_validate(body.model_dump(exclude={"name", "args"}))
-    given = {"messages": [direct_call(body.name, body.args)]}
-    run = await submit(request, service, user, thread_id, options, idempotency_key, given=given)
-    return Json(views.run(run), headers={"Content-Location": address(run), "Location": f"{address(run)}/stream"})
+    new_run = NewRun.model_validate(body.model_dump(exclude={"name", "args"}))
+    call = DirectCall(body.name, body.args)
+    run = await submit_run(request, runs, user, thread_id, new_run, idempotency_key, direct_call=call)
+    return accepted_response(run)

@@ -27,14 +27,14 @@ _POLICY = {
 _CHAT_POLICY = _POLICY | {"require-trusted-types-for": "'script'", "trusted-types": "dompurify"}
 
 _HEADERS = {
-    "Cache-Control": "no-cache",  # always revalidated, so an upgrade never mixes old modules with new
+    "Cache-Control": "no-cache",  # Always revalidate, so that an upgrade never mixes old modules with new.
     "Cross-Origin-Opener-Policy": "same-origin",
     "Referrer-Policy": "no-referrer",
     "Vary": "Accept-Encoding",
-    "X-DNS-Prefetch-Control": "off",  # looking up a link's host would carry data out too
+    "X-DNS-Prefetch-Control": "off",  # Looking up a link's host would carry data out too.
 }
-# Not left to the system, whose table may call a module text/plain, which no browser will run.
-_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+# These are not left to the system, whose table may call a module text/plain, which no browser will run.
+_MEDIA_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 
 
 @router.api_route("/", methods=["GET", "HEAD"])
@@ -56,24 +56,27 @@ async def asset(request: Request, name: str) -> Response:
 
 @cache
 def _assets() -> dict[str, Path]:
-    """A request only picks from these, and never spells a path."""
+    """Return the static files by name. A request only picks from these, so it cannot name another path."""
     return {path.relative_to(_STATIC).as_posix(): path for path in _STATIC.rglob("*") if path.is_file()}
 
 
 @lru_cache(maxsize=256)
 def _read(path: Path, _modified: int) -> tuple[bytes, bytes, str]:
-    """Kept in memory: a page is some seventy small files, and they are served on the loop that runs the agent."""
+    """Return a file's bytes, the same compressed, and its ETag.
+
+    They are cached, since a page is some seventy small files, which are served on the loop that runs the agent.
+    """
     plain = path.read_bytes()
     return plain, gzip.compress(plain, 6), f'W/"{hashlib.sha256(plain).hexdigest()[:20]}"'
 
 
 def _respond(request: Request, path: Path, policy: dict[str, str]) -> Response:
-    plain, packed, tag = _read(path, path.stat().st_mtime_ns)
+    plain, compressed, etag = _read(path, path.stat().st_mtime_ns)
     rules = "; ".join(f"{name} {value}" for name, value in policy.items())
-    headers = _HEADERS | {"Content-Security-Policy": rules, "ETag": tag}
-    kind = _TYPES.get(path.suffix, "text/plain")
-    if tag in request.headers.get("if-none-match", ""):
+    headers = _HEADERS | {"Content-Security-Policy": rules, "ETag": etag}
+    media_type = _MEDIA_TYPES.get(path.suffix, "text/plain")
+    if etag in request.headers.get("if-none-match", ""):
         return Response(status_code=304, headers=headers)
     if "gzip" in request.headers.get("accept-encoding", ""):
-        return Response(packed, headers=headers | {"Content-Encoding": "gzip"}, media_type=kind)
-    return Response(plain, headers=headers, media_type=kind)
+        return Response(compressed, headers=headers | {"Content-Encoding": "gzip"}, media_type=media_type)
+    return Response(plain, headers=headers, media_type=media_type)

@@ -1,4 +1,4 @@
-"""One LISTEN connection for a process. A notice only hastens what a poll would find anyway."""
+"""PostgreSQL notifications, on one connection for each process. They only speed up what a poll would find anyway."""
 
 import asyncio
 import contextlib
@@ -10,9 +10,10 @@ from psycopg import sql
 from treadle.errors import DatabaseError
 from treadle.store.database import Database
 
-CHANGED = "treadle_run_changed"
-"""A run has new events, or has ended. The payload is its id, and perhaps who says so."""
-CANCELLED = "treadle_run_cancelled"
+RUN_CHANGED = "treadle_run_changed"
+"""A run has new events, or has ended. The payload is its id, which may be followed by a space and the sender."""
+RUN_CANCELLED = "treadle_run_cancelled"
+"""A run has been asked to stop. The payload is its id."""
 
 
 async def listen(database: Database, handlers: dict[str, Callable[[str], None]]) -> None:
@@ -22,6 +23,6 @@ async def listen(database: Database, handlers: dict[str, Callable[[str], None]])
             async with await database.connect() as connection:
                 for channel in handlers:
                     await connection.execute(sql.SQL("LISTEN {}").format(sql.Identifier(channel)))
-                async for notice in connection.notifies():
-                    handlers[notice.channel](notice.payload)
+                async for notification in connection.notifies():
+                    handlers[notification.channel](notification.payload)
         await asyncio.sleep(0.5)

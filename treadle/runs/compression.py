@@ -1,12 +1,12 @@
-"""A batch of events as it is stored: compressed, since every piece of a reply repeats the same metadata."""
+"""The compression of a stored batch of events, in which every piece of a reply repeats the same metadata."""
 
 import zlib
 
-from treadle.runs.frames import SEPARATOR
+from treadle.runs.sse import EVENT_SEPARATOR
 
 # A batch is often two or three pieces, too few to learn the repeats from, so zlib is given them beforehand.
 # Stored batches cannot be read without these exact bytes. Never edit them.
-_USUAL = (
+_DICTIONARY = (
     b'event: metadata\ndata: {"run_id":"","thread_id":"","attempt":1}\n\nevent: values\ndata: {"messages":[{"content":'
     b'"","additional_kwargs":{"reasoning_content":""},"response_metadata":{"finish_reason":"stop",'
     b'"normalized_finish_reason":"tool_call","model_name":"","usage_metadata":{"input_tokens":0,"output_tokens":0,'
@@ -24,10 +24,10 @@ _USUAL = (
 )
 
 
-def pack(frames: list[bytes]) -> bytes:
-    packer = zlib.compressobj(level=4, zdict=_USUAL)
-    return packer.compress(SEPARATOR.join(frames)) + packer.flush()
+def compress(events: list[bytes]) -> bytes:
+    compressor = zlib.compressobj(level=4, zdict=_DICTIONARY)
+    return compressor.compress(EVENT_SEPARATOR.join(events)) + compressor.flush()
 
 
-def unpack(packed: bytes) -> list[bytes]:
-    return zlib.decompressobj(zdict=_USUAL).decompress(packed).split(SEPARATOR)
+def decompress(batch: bytes) -> list[bytes]:
+    return zlib.decompressobj(zdict=_DICTIONARY).decompress(batch).split(EVENT_SEPARATOR)

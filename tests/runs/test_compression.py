@@ -2,7 +2,7 @@
 
 import base64
 
-from treadle.runs.packing import pack, unpack
+from treadle.runs.compression import compress, decompress
 
 PIECE = (
     'event: messages\ndata: [{"content":"你好","additional_kwargs":{},'
@@ -13,11 +13,11 @@ STORED = "eH3a2fUig2cBXCUzyBDkSDZSwl4248tET/YueLp0L0gjdbJSbSwA3SRB3g=="
 
 
 def test_a_batch_that_was_stored_still_opens():
-    assert unpack(base64.b64decode(STORED)) == [METADATA, PIECE]
+    assert decompress(base64.b64decode(STORED)) == [METADATA, PIECE]
 
 
 def test_a_short_batch_is_stored_in_under_half_its_size():
-    packed = pack([METADATA, PIECE])
+    compressed = compress([METADATA, PIECE])
 
-    assert unpack(packed) == [METADATA, PIECE]
-    assert len(packed) < len(METADATA + PIECE) / 2
+    assert decompress(compressed) == [METADATA, PIECE]
+    assert len(compressed) < len(METADATA + PIECE) / 2

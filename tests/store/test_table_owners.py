@@ -1,0 +1,56 @@
+"""Each table is written by the module that owns it, so that one file shows all that can happen to its rows."""
+
+import re
+from pathlib import Path
+
+import treadle
+
+SOURCE = Path(treadle.__file__).parent
+ANY_TABLE = "{"  # The name is a placeholder of an f-string.
+
+OWNERS = {
+    "runs": {"runs/repository.py"},
+    "run_events": {"runs/event_log.py"},
+    "procrastinate_jobs": {"runs/queue.py"},
+    "threads": {"store/threads.py", "store/leases.py"},  # The second owns the lease columns.
+    "checkpoints": {"store/checkpoints.py"},
+    "checkpoint_blobs": {"store/checkpoints.py"},
+    "checkpoint_writes": {"store/checkpoints.py"},
+    "store": {"store/items.py"},
+    "usage": {"store/usage.py"},
+    "api_keys": {"store/keys.py"},
+    "sessions": {"store/sessions.py"},
+    "migrations": {"store/migrate.py"},
+    "ledger": {"store/ledger.py", "store/audit.py"},
+    "memories": {"knowledge/memories.py"},
+    "knowledge_documents": {"knowledge/documents.py"},
+    "knowledge_segments": {"knowledge/index/segments.py"},
+}
+EXCEPTIONS = {
+    ("runs/repository.py", "run_events"),  # Expired events go in the statement that marks their run.
+    ("store/threads.py", "ledger"),  # Deleting a thread clears the results of its calls.
+    ("store/users.py", ANY_TABLE),  # Erasing a user is one transaction.
+    ("knowledge/index/segments.py", "knowledge_documents"),  # Merging segments moves their documents.
+}
+
+WRITE = re.compile(r"\b(?:INSERT INTO|DELETE FROM|(?<!DO )(?<!FOR )(?<!KEY )UPDATE)\s+(?:treadle\.)?(\w+|\{)")
+
+
+def writes():
+    return {
+        (path.relative_to(SOURCE).as_posix(), table)
+        for path in SOURCE.rglob("*.py")
+        for table in WRITE.findall(path.read_text())
+    }
+
+
+def test_no_module_writes_to_a_table_that_it_does_not_own():
+    trespasses = {(module, table) for module, table in writes() if module not in OWNERS.get(table, ())}
+
+    assert trespasses == EXCEPTIONS
+
+
+def test_every_owner_is_seen_to_write_to_its_table():
+    owned = {(module, table) for table, modules in OWNERS.items() for module in modules}
+
+    assert owned <= writes()

@@ -1,0 +1,317 @@
+"""The `runs` table."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from uuid import UUID
+
+from psycopg.abc import Params
+from psycopg.rows import DictRow
+from psycopg.types.json import Jsonb
+
+from treadle.runs.notifications import RUN_CANCELLED, RUN_CHANGED
+from treadle.runs.run import OPEN_STATUSES, RUN_COLUMNS, CancelAction, Run, RunOptions, RunRequest, RunStatus
+from treadle.store.connection import Connection
+from treadle.store.database import Database
+
+_EXPIRY_BATCH = 500
+
+_CANCEL = f"""
+UPDATE runs SET
+    cancel = CASE WHEN cancel = 'rollback' THEN cancel ELSE %(action)s END, updated_at = clock_timestamp(),
+    status = CASE WHEN status = 'pending' THEN 'interrupted' ELSE status END
+WHERE user_id = %(user_id)s AND job_id IS NOT NULL AND status = ANY(%(statuses)s)
+    AND coalesce(thread_id = %(thread_id)s, true) AND coalesce(id = ANY(%(run_ids)s::uuid[]), true)
+RETURNING pg_notify('{RUN_CANCELLED}', id::text), pg_notify('{RUN_CHANGED}', id::text)
+"""
+
+
+@dataclass(frozen=True)
+class LockedRun:
+    """What decides how a run is handed over to another job."""
+
+    thread_id: str
+    status: RunStatus
+    crashes: int
+
+
+@dataclass(frozen=True)
+class OpenRuns:
+    """What a worker regularly needs to know about the open runs."""
+
+    wanted_job_ids: set[int]
+    """Those of the worker's jobs whose run is still theirs, and has not been cancelled."""
+    queued: int
+    """How many runs wait for any worker."""
+
+
+class RunRepository:
+    """Every operation on the `runs` table.
+
+    A run is open while it has a `job_id`. Only that job may start or finish it, which fences a worker that wakes up
+    after its run was taken over. These are all the transitions:
+
+        Method                   From                To
+        insert_run                                   pending
+        start_run                pending             running; a cancelled run keeps its status
+        cancel_runs              pending             interrupted, and `cancel` is set
+        cancel_runs              running             running, and `cancel` is set
+        requeue_run              running             pending, with a new job; any other status is kept
+        give_up_run              any open run        error, and `cancel` is set
+        finish_run               any open run        success, error or interrupted, with no job
+        delete_rolled_back_run   a cancelled run     deleted
+        delete_run               a run with no job   deleted
+
+    A run that is cancelled while it is queued, or is given up, is over at once for its client. It stays open, because
+    its job still has to put its message in the thread. Deleting a thread deletes its runs, whatever their state.
+
+    A method that takes a `connection` works in the caller's transaction.
+    """
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    # Reading
+
+    async def find_run(self, run_id: UUID, connection: Connection | None = None) -> Run | None:
+        """Return the run with this id, whoever owns it."""
+        return await self._fetch_run(f"SELECT {RUN_COLUMNS} FROM runs WHERE id = %s", [run_id], connection)
+
+    async def find_run_by_key(self, user_id: str, key: str, connection: Connection | None = None) -> Run | None:
+        """Return the run that the user submitted with this idempotency key."""
+        query = f"SELECT {RUN_COLUMNS} FROM runs WHERE user_id = %s AND idempotency_key = %s"
+        return await self._fetch_run(query, [user_id, key], connection)
+
+    async def list_runs(self, thread_id: str, user_id: str, status: str | None, limit: int, offset: int) -> list[Run]:
+        """List a thread's runs, the newest first."""
+        rows = await self._database.fetch(
+            f"SELECT {RUN_COLUMNS} FROM runs WHERE thread_id = %s AND user_id = %s AND coalesce(status = %s, true)"
+            " ORDER BY created_at DESC LIMIT %s OFFSET %s",
+            [thread_id, user_id, status, limit, offset],
+        )
+        return [Run(**row) for row in rows]
+
+    async def has_open_run(self, connection: Connection, thread_id: str, user_id: str) -> bool:
+        """Return whether a job still has work to do on the thread."""
+        cursor = await connection.execute(
+            "SELECT 1 FROM runs WHERE user_id = %s AND thread_id = %s AND job_id IS NOT NULL", [user_id, thread_id]
+        )
+        return cursor.rowcount > 0
+
+    async def has_same_job(self, run: Run) -> bool:
+        """Return whether the run still exists, and still belongs to the job that it had when it was read."""
+        rows = await self._database.fetch("SELECT 1 FROM runs WHERE id = %s AND job_id = %s", [run.id, run.job_id])
+        return bool(rows)
+
+    async def check_open_runs(self, job_ids: list[int]) -> OpenRuns:
+        """Find which of these jobs should go on, and count the queued runs."""
+        [row] = await self._database.fetch(
+            "SELECT array_agg(job_id) FILTER (WHERE job_id = ANY(%s) AND cancel IS NULL) AS wanted,"
+            " count(*) FILTER (WHERE status = 'pending') AS queued FROM runs WHERE job_id IS NOT NULL",
+            [job_ids],
+        )
+        return OpenRuns(wanted_job_ids=set(row["wanted"] or ()), queued=row["queued"])
+
+    async def list_lost_runs(self, abandoned_job_ids: list[int]) -> list[tuple[UUID, int]]:
+        """List the id and job id of each open run whose job is gone or abandoned, the oldest first."""
+        # This reads `procrastinate_jobs`, so that a run and its job are seen at the same moment.
+        rows = await self._database.fetch(
+            """
+            SELECT id, job_id FROM runs WHERE job_id IS NOT NULL
+                AND (job_id = ANY(%s) OR NOT EXISTS (SELECT FROM procrastinate_jobs WHERE id = job_id))
+            ORDER BY created_at
+            """,
+            [abandoned_job_ids],
+        )
+        return [(row["id"], row["job_id"]) for row in rows]
+
+    # Accepting and cancelling
+
+    async def lock_idempotency_key(self, connection: Connection, user_id: str, key: str) -> None:
+        """Wait for any other transaction that is accepting a run with this key."""
+        await connection.execute("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [f"{user_id} {key}"])
+
+    async def insert_run(
+        self,
+        connection: Connection,
+        *,
+        run_id: UUID,
+        thread_id: str,
+        user_id: str,
+        job_id: int,
+        request: RunRequest,
+        options: RunOptions,
+    ) -> Run:
+        """Add a pending run."""
+        cursor = await connection.execute(
+            f"""
+            INSERT INTO runs (
+                id, thread_id, user_id, job_id, request, strategy, modes, metadata, idempotency_key, fingerprint
+            ) VALUES (
+                %(id)s, %(thread_id)s, %(user_id)s, %(job_id)s, %(request)s, %(strategy)s, %(modes)s, %(metadata)s,
+                %(idempotency_key)s, %(fingerprint)s
+            )
+            RETURNING {RUN_COLUMNS}
+            """,
+            {
+                "id": run_id,
+                "thread_id": thread_id,
+                "user_id": user_id,
+                "job_id": job_id,
+                "request": request.dumps(),
+                "strategy": options.strategy,
+                "modes": sorted(set(options.stream_modes)),
+                "metadata": Jsonb(options.metadata),
+                "idempotency_key": options.idempotency_key,
+                "fingerprint": options.fingerprint,
+            },
+        )
+        [row] = await cursor.fetchall()
+        return Run(**row)
+
+    async def cancel_runs(
+        self,
+        user_id: str,
+        action: CancelAction,
+        *,
+        thread_id: str | None = None,
+        run_ids: list[UUID] | None = None,
+        statuses: Collection[RunStatus] = OPEN_STATUSES,
+        connection: Connection | None = None,
+    ) -> int:
+        """Mark the user's open runs that match as cancelled, notify their workers, and return how many there were."""
+        params = {
+            "user_id": user_id,
+            "action": action,
+            "thread_id": thread_id,
+            "run_ids": run_ids,
+            "statuses": list(statuses),
+        }
+        return len(await self._fetch(_CANCEL, params, connection))
+
+    # Executing
+
+    async def start_run(self, run_id: UUID, job_id: int) -> Run | None:
+        """Count a new attempt, and return the run with its request. Return None if it is no longer this job's."""
+        return await self._fetch_run(
+            f"""
+            UPDATE runs SET
+                status = CASE WHEN cancel IS NULL THEN 'running' ELSE status END, attempts = attempts + 1,
+                started_at = coalesce(started_at, CASE WHEN cancel IS NULL THEN clock_timestamp() END),
+                updated_at = clock_timestamp()
+            WHERE id = %s AND job_id = %s RETURNING {RUN_COLUMNS}, request
+            """,
+            [run_id, job_id],
+        )
+
+    async def finish_run(
+        self,
+        run: Run,
+        status: RunStatus,
+        *,
+        error: dict[str, str] | None,
+        checkpoint_id: str | None,
+        cancel_handled: bool,
+        sender: str,
+    ) -> Run | None:
+        """Close a run, and notify its readers. A run that was given up keeps the status and error that it has.
+
+        Return None, and change nothing, if the run is another job's now, or if a rollback has been requested and
+        `cancel_handled` is false. `sender` names the event log that tells its own readers, and so ignores the
+        notification.
+        """
+        stored_error = None
+        if error:
+            stored_error = Jsonb(error)
+        rows = await self._database.fetch(
+            f"""
+            UPDATE runs SET
+                status = CASE WHEN error IS NULL THEN %(status)s ELSE status END, error = coalesce(error, %(error)s),
+                checkpoint_id = %(checkpoint_id)s, job_id = NULL, request = NULL, updated_at = clock_timestamp()
+            WHERE id = %(id)s AND job_id = %(job_id)s AND (cancel IS DISTINCT FROM 'rollback' OR %(cancel_handled)s)
+            RETURNING {RUN_COLUMNS}, pg_notify('{RUN_CHANGED}', id || ' ' || %(sender)s)
+            """,
+            {
+                "id": run.id,
+                "job_id": run.job_id,
+                "status": status,
+                "error": stored_error,
+                "checkpoint_id": checkpoint_id,
+                "cancel_handled": cancel_handled,
+                "sender": sender,
+            },
+        )
+        if not rows:
+            return None
+        del rows[0]["pg_notify"]
+        return Run(**rows[0])
+
+    # Handing over
+
+    async def lock_run(self, connection: Connection, run_id: UUID, job_id: int) -> LockedRun | None:
+        """Lock a run until the transaction ends. Return None if it is no longer this job's."""
+        cursor = await connection.execute(
+            "SELECT thread_id, status, crashes FROM runs WHERE id = %s AND job_id = %s FOR UPDATE", [run_id, job_id]
+        )
+        row = await cursor.fetchone()
+        if row is None:
+            return None
+        return LockedRun(**row)
+
+    async def requeue_run(self, connection: Connection, run_id: UUID, job_id: int, crashes: int) -> None:
+        """Give a locked run to a new job."""
+        await connection.execute(
+            "UPDATE runs SET job_id = %s, crashes = %s, updated_at = clock_timestamp(),"
+            " status = CASE WHEN status = 'running' THEN 'pending' ELSE status END WHERE id = %s",
+            [job_id, crashes, run_id],
+        )
+
+    async def give_up_run(self, connection: Connection, run_id: UUID, error: dict[str, str]) -> None:
+        """Fail a locked run, and cancel it so that its job only stores its message."""
+        await connection.execute(
+            "UPDATE runs SET status = 'error', error = %s, cancel = coalesce(cancel, 'interrupt')"
+            " WHERE id = %s RETURNING pg_notify(%s, id::text)",
+            [Jsonb(error), run_id, RUN_CHANGED],
+        )
+
+    # Deleting
+
+    async def delete_run(self, run_id: UUID) -> None:
+        """Delete a run and its events."""
+        await self._database.fetch("DELETE FROM runs WHERE id = %s", [run_id])
+
+    async def delete_rolled_back_run(self, run: Run) -> None:
+        """Delete a run if it is still its job's, and notify its readers."""
+        await self._database.fetch(
+            "DELETE FROM runs WHERE id = %s AND job_id = %s RETURNING pg_notify(%s, id::text)",
+            [run.id, run.job_id, RUN_CHANGED],
+        )
+
+    async def expire_events(self, seconds: float) -> None:
+        """Delete the events of the runs that finished more than `seconds` ago."""
+        # One statement spans `runs` and `run_events`, so that `events_kept` is never true of deleted events.
+        query = f"""
+            WITH expired AS (
+                UPDATE runs SET events_kept = false WHERE id IN (
+                    SELECT id FROM runs
+                    WHERE events_kept AND job_id IS NULL AND updated_at < now() - make_interval(secs => %s)
+                    LIMIT {_EXPIRY_BATCH} FOR UPDATE SKIP LOCKED
+                ) RETURNING id
+            ), deleted AS (DELETE FROM run_events WHERE run_id IN (TABLE expired))
+            TABLE expired
+        """
+        while True:
+            expired = await self._database.fetch(query, [seconds])
+            if not expired:
+                return
+
+    async def _fetch(self, query: str, params: Params, connection: Connection | None) -> list[DictRow]:
+        if connection is None:
+            return await self._database.fetch(query, params)
+        cursor = await connection.execute(query, params)
+        return await cursor.fetchall()
+
+    async def _fetch_run(self, query: str, params: Params, connection: Connection | None = None) -> Run | None:
+        rows = await self._fetch(query, params, connection)
+        if not rows:
+            return None
+        return Run(**rows[0])

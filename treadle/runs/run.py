@@ -1,0 +1,99 @@
+"""A run, what a worker needs to execute it, and the options that it is submitted with."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal, Self
+from uuid import UUID
+
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from langgraph.types import Command
+
+RunStatus = Literal["pending", "running", "success", "error", "interrupted"]
+MultitaskStrategy = Literal["enqueue", "reject", "interrupt", "rollback"]
+CancelAction = Literal["interrupt", "rollback"]
+ThreadCreation = Literal["never", "kept", "temporary"]
+
+OPEN_STATUSES: tuple[RunStatus, ...] = ("pending", "running")
+
+
+@dataclass(frozen=True)
+class Run:
+    """A row of `runs`. `RunRepository` lists the states that it goes through."""
+
+    id: UUID
+    thread_id: str
+    user_id: str
+    status: RunStatus
+    strategy: MultitaskStrategy
+    modes: list[str]
+    metadata: dict[str, Any]
+    fingerprint: str
+    job_id: int | None
+    attempts: int
+    cancel: CancelAction | None
+    checkpoint_id: str | None
+    error: dict[str, str] | None
+    events_kept: bool
+    created_at: datetime
+    started_at: datetime | None
+    updated_at: datetime
+    request: bytes | None = field(default=None, repr=False)
+    """The serialised `RunRequest`. It is loaded only when a worker starts the run."""
+
+    @property
+    def ended(self) -> bool:
+        """Whether the run is over for its client. A job may still have to store its message."""
+        return self.status not in OPEN_STATUSES
+
+
+RUN_COLUMNS = ", ".join(name for name in Run.__annotations__ if name != "request")
+
+
+@dataclass(frozen=True)
+class RunRequest:
+    """All that a worker needs to execute a run, or to finish what another began.
+
+    It is stored in `runs.request`. A released worker fails on a field that it does not know, so add columns instead.
+    """
+
+    input: dict[str, Any] | Command[Any] | None
+    config: dict[str, Any]
+    context: dict[str, Any]
+    subgraphs: bool = False
+
+    def dumps(self) -> bytes:
+        _, data = JsonPlusSerializer().dumps_typed(vars(self))
+        return data
+
+    @classmethod
+    def loads(cls, data: bytes) -> Self:
+        return cls(**JsonPlusSerializer().loads_typed(("msgpack", data)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    """How a submitted run is to be queued, executed and streamed."""
+
+    config: dict[str, Any] = field(default_factory=dict)
+    """LangGraph's `tags`, `recursion_limit`, `configurable` and `metadata`. Reserved keys are dropped."""
+    metadata: dict[str, Any] = field(default_factory=dict)
+    checkpoint_id: str | None = None
+    """The checkpoint to start from, if not the latest."""
+    timezone: str | None = None
+    """Replaces the caller's time zone for this run."""
+    stream_modes: list[str] = field(default_factory=list)
+    stream_subgraphs: bool = False
+    strategy: MultitaskStrategy = "enqueue"
+    create_thread: ThreadCreation = "never"
+    """Whether a message creates its thread if there is none, and whether that thread is kept."""
+    idempotency_key: str | None = None
+    fingerprint: str = ""
+    """A digest of the request, which tells a retry from another use of its idempotency key."""
+
+
+@dataclass(frozen=True)
+class DirectCall:
+    """A call of one tool that the caller makes without the model."""
+
+    name: str
+    args: dict[str, Any]

@@ -1,0 +1,115 @@
+"""The encoding of LangGraph's stream chunks as the server-sent events that its clients expect."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import pydantic_core
+from langchain_core.messages import AIMessageChunk, BaseMessage, BaseMessageChunk, message_chunk_to_message
+
+from treadle.state.values import to_json
+
+EVENT_SEPARATOR = b"\n\n"
+
+
+def encode_json(data: Any) -> bytes:
+    """Encode any value as JSON, falling back on its `repr` if nothing better works."""
+    try:
+        return pydantic_core.to_json(data, fallback=str, inf_nan_mode="null", bytes_mode="base64")
+    except ValueError:  # It holds a lone surrogate, or contains itself.
+        try:
+            return json.dumps(to_json(data)).encode()
+        except ValueError:
+            return json.dumps(ascii(data)).encode()
+
+
+def encode_event(name: str, data: Any) -> bytes:
+    """Encode an event, with no id yet. JSON has no raw line break, so no text can forge another event."""
+    return b"event: %s\ndata: %s" % (name.encode(), encode_json(data))
+
+
+def with_id(encoded: bytes, event_id: int) -> bytes:
+    """Complete an encoded event, so that it can be sent."""
+    return b"%s\nid: %d%s" % (encoded, event_id, EVENT_SEPARATOR)
+
+
+def stream_mode_of(encoded: bytes) -> str:
+    """Return the stream mode that a client asks for to get this event."""
+    first_line = encoded[: encoded.index(b"\n")].decode()
+    name, _, _namespace = first_line.removeprefix("event: ").partition("|")
+    if name == "messages":
+        return "messages-tuple"
+    return name.partition("/")[0]
+
+
+class ChunkEncoder:
+    """Turns the chunks of one attempt into the events of the stream modes that its client asked for."""
+
+    def __init__(self, modes: list[str]) -> None:
+        self._modes = modes
+        self._interrupts: dict[str, Any] = {}
+        self._partial_messages: dict[str | None, Any] = {}
+        self._current_reply_id: str | None = None
+
+    @property
+    def graph_modes(self) -> list[str]:
+        """LangGraph's own names for the modes. It needs at least one."""
+        return sorted({mode.removesuffix("-tuple") for mode in self._modes}) or ["custom"]
+
+    def encode(self, chunk: tuple[Any, ...]) -> Iterator[bytes]:
+        """Yield the events of a chunk, which is `(mode, data)`, or `(namespace, mode, data)` with subgraphs."""
+        mode, data = chunk[-2:]
+        suffix = ""
+        if len(chunk) > 2:
+            suffix = "".join(f"|{part}" for part in chunk[0])
+
+        if mode == "messages":
+            if "messages-tuple" in self._modes:
+                yield encode_event(f"messages{suffix}", data)
+            if "messages" in self._modes:
+                yield from self._encode_whole_message(*data)
+        elif mode in self._modes:
+            if mode == "values" and not suffix:
+                data = self._with_all_interrupts(data)
+            elif mode == "tools":
+                data = _without_error_text(data)
+            yield encode_event(mode + suffix, data)
+
+    def starts_reply(self, chunk: tuple[Any, ...]) -> bool:
+        """Return whether this is a reply's first text, which a person is waiting for."""
+        mode, data = chunk[-2:]
+        if mode != "messages":
+            return False
+        message = data[0]
+        if type(message) is not AIMessageChunk or not message.content or message.id == self._current_reply_id:
+            return False
+        self._current_reply_id = message.id
+        return True
+
+    def _with_all_interrupts(self, values: Any) -> Any:
+        """Add the earlier interrupts. LangGraph gives each in a chunk of its own, and a client keeps only the last."""
+        for interrupt in values.get("__interrupt__", ()):
+            self._interrupts[interrupt.id] = interrupt
+        if not self._interrupts:
+            return values
+        return values | {"__interrupt__": list(self._interrupts.values())}
+
+    def _encode_whole_message(self, message: BaseMessage, metadata: dict[str, Any]) -> Iterator[bytes]:
+        """Yield the events of the older mode `messages`, in which each has all of the message so far."""
+        earlier = self._partial_messages.get(message.id)
+        if earlier is None:
+            yield encode_event("messages/metadata", {message.id: {"metadata": metadata}})
+        if not isinstance(message, BaseMessageChunk):
+            yield encode_event("messages/complete", [message])
+            return
+        if earlier is not None:
+            message = earlier + message
+        self._partial_messages[message.id] = message
+        yield encode_event("messages/partial", [message_chunk_to_message(message)])
+
+
+def _without_error_text(data: Any) -> Any:
+    """Replace the text of a tool's exception, which may hold a secret."""
+    if data.get("event") == "tool-error":
+        return data | {"message": "The call did not succeed. Its result says more."}
+    return data

@@ -1,0 +1,69 @@
+"""Treadle's own statements on LangGraph's checkpoint tables: finding a run's checkpoints, and deleting them.
+
+Checkpoints are inserted only by the saver, with LangGraph's statements.
+"""
+
+from dataclasses import dataclass
+from uuid import UUID
+
+from treadle.store.connection import Connection
+from treadle.store.database import Database
+from treadle.store.leases import Lease
+
+# A repair that closes the previous turn carries the run's id too, but is no part of the run.
+_BELONGS_TO_RUN = "metadata->>'run_id' = %(run_id)s AND metadata->>'source' <> 'update'"
+
+_SELECT_PROGRESS = f"""
+SELECT max(checkpoint_id) FILTER (WHERE {_BELONGS_TO_RUN}) AS last_of_run, max(checkpoint_id) AS last_of_thread
+FROM checkpoints WHERE thread_id = %(thread_id)s AND checkpoint_ns = ''
+"""
+_DELETE_OF_RUN = f"""
+WITH deleted AS (
+    DELETE FROM checkpoints WHERE thread_id = %(thread_id)s AND {_BELONGS_TO_RUN} RETURNING checkpoint_id
+)
+DELETE FROM checkpoint_writes WHERE thread_id = %(thread_id)s AND checkpoint_id IN (TABLE deleted)
+"""
+_DELETE_UNUSED_BLOBS = """
+DELETE FROM checkpoint_blobs WHERE thread_id = %(thread_id)s AND (channel, version) NOT IN (
+    SELECT key, value FROM checkpoints, jsonb_each_text(checkpoint->'channel_versions')
+    WHERE thread_id = %(thread_id)s
+)
+"""
+
+
+@dataclass(frozen=True)
+class RunProgress:
+    """What a run has stored in its thread."""
+
+    has_begun: bool
+    """The run has stored a checkpoint."""
+    is_superseded: bool
+    """Something else has stored a checkpoint after the run's last one."""
+
+
+async def get_run_progress(database: Database, thread_id: str, run_id: UUID) -> RunProgress:
+    """Compare the run's last checkpoint with the thread's."""
+    [row] = await database.fetch(_SELECT_PROGRESS, {"thread_id": thread_id, "run_id": str(run_id)})
+    if row["last_of_run"] is None:
+        return RunProgress(has_begun=False, is_superseded=False)
+    return RunProgress(has_begun=True, is_superseded=row["last_of_run"] != row["last_of_thread"])
+
+
+async def delete_of_run(database: Database, lease: Lease, run_id: UUID) -> None:
+    """Delete a run's checkpoints from the leased thread, with their writes and the values that only they used."""
+    params = {"thread_id": lease.thread_id, "run_id": str(run_id)}
+
+    async def work(connection: Connection) -> None:
+        async with connection.transaction():
+            await connection.execute("SELECT hold_lease(%s)", [lease.token])
+            await connection.execute(_DELETE_OF_RUN, params)
+            await connection.execute(_DELETE_UNUSED_BLOBS, params)
+
+    await lease.finish(database.run(work))
+
+
+async def delete_of_threads(connection: Connection, thread_ids: list[str]) -> None:
+    """Delete all checkpoints of the threads, in the caller's transaction."""
+    await connection.execute("DELETE FROM checkpoints WHERE thread_id = ANY(%s)", [thread_ids])
+    await connection.execute("DELETE FROM checkpoint_blobs WHERE thread_id = ANY(%s)", [thread_ids])
+    await connection.execute("DELETE FROM checkpoint_writes WHERE thread_id = ANY(%s)", [thread_ids])
