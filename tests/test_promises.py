@@ -189,7 +189,7 @@ def _no_approval(patch, sql):
 
 
 def _no_strict_reading(patch, sql):
-    patch.setattr(replies, "strictly", lambda reply, streamed: reply)
+    patch.setattr(replies, "validate_reply", lambda reply, streamed: reply)
 
 
 def _no_repair(patch, sql):
@@ -198,8 +198,8 @@ def _no_repair(patch, sql):
 
 def _no_repair_or_pairing(patch, sql):
     _no_repair(patch, sql)
-    patch.setattr(view, "paired", iter)
-    patch.setattr("treadle.graph.model_call.paired", iter)
+    patch.setattr(view, "pair_calls_with_results", iter)
+    patch.setattr("treadle.graph.model_call.pair_calls_with_results", iter)
 
 
 @pytest.mark.parametrize(

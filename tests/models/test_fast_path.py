@@ -17,7 +17,7 @@ from langchain_deepseek import ChatDeepSeek
 
 from tests.standin import calls, script
 from treadle import loops
-from treadle.models.providers import mended
+from treadle.models.providers import patch_model
 
 HISTORY = [
     SystemMessage("Be brief."),
@@ -66,7 +66,9 @@ def test_it_agrees_with_the_stock_client(read, standin, reply, options):
     # With thinking on, the stock client's request is refused.
     model = ChatDeepSeek(model="deepseek-flash", stream_usage=True, extra_body={"thinking": {"type": "disabled"}})
 
-    stock, lean = (read(each, [*HISTORY, HumanMessage(script(reply))], **options) for each in (model, mended(model)))
+    stock, lean = (
+        read(each, [*HISTORY, HumanMessage(script(reply))], **options) for each in (model, patch_model(model))
+    )
 
     by_stock, by_lean = (request["body"] for request in standin.requests)
     for message in by_lean["messages"]:
@@ -147,7 +149,7 @@ EXCHANGES = {
 def test_it_reads_retries_and_fails_as_the_stock_client_does(read, wire, replies):
     model, outcomes = model_at(wire.url), []
 
-    for each in (model, mended(model)):
+    for each in (model, patch_model(model)):
         wire.replies = [*replies]
         outcomes.append(read(each, "Hello"))
         assert not wire.replies
@@ -159,7 +161,7 @@ def test_it_reads_retries_and_fails_as_the_stock_client_does(read, wire, replies
 def test_it_times_out_as_the_stock_client_does(read, wire):
     model, wire.replies = model_at(wire.url, timeout=0.1, max_retries=0), [1.0, 1.0]
 
-    assert read(mended(model), "Hello") == (stock := read(model, "Hello"))
+    assert read(patch_model(model), "Hello") == (stock := read(model, "Hello"))
     assert "timed out" in stock[0][1]
 
 
@@ -167,7 +169,7 @@ def test_it_sends_the_stock_clients_headers(read, wire):
     model, wire.replies = model_at(wire.url + "/v1", default_headers={"x-tenant": "7"}), [GOOD, GOOD]
 
     read(model, "Hello")
-    read(mended(model), "Hello")
+    read(patch_model(model), "Hello")
 
     names = ["path", "authorization", "content-type", "accept", "user-agent", "x-tenant"]
     stock, lean = ([headers[name] for name in names] for headers in wire.heard)
@@ -179,7 +181,7 @@ def test_a_proxy_is_not_bypassed(read, wire, standin, monkeypatch):
     monkeypatch.setenv("no_proxy", "")
     wire.replies = [GOOD]
 
-    read(mended(model_at(standin.url)), "Hello")
+    read(patch_model(model_at(standin.url)), "Hello")
 
     assert [headers["path"] for headers in wire.heard] == [f"{standin.url}/chat/completions"]
 
@@ -187,7 +189,7 @@ def test_a_proxy_is_not_bypassed(read, wire, standin, monkeypatch):
 def test_a_users_own_http_client_is_not_bypassed(read, wire):
     wire.replies = [GOOD]
 
-    read(mended(model_at(wire.url, http_async_client=httpx2.AsyncClient(headers={"x-own": "1"}))), "Hello")
+    read(patch_model(model_at(wire.url, http_async_client=httpx2.AsyncClient(headers={"x-own": "1"}))), "Hello")
 
     assert wire.heard[0]["x-own"] == "1"
 

@@ -15,7 +15,7 @@ from langchain_core.tools import BaseTool
 from treadle.errors import ModelDeadlineError
 from treadle.events import Reasoning, Text
 from treadle.graph.execution import ChatExecution, current_chat
-from treadle.graph.view import paired
+from treadle.graph.view import pair_calls_with_results
 from treadle.models import providers, replies
 from treadle.state.values import clean
 
@@ -33,8 +33,9 @@ class ModelCall(AgentMiddleware[Any, Any]):
         execution = chat.execution
         messages = request.messages
         if messages != chat.shown:
-            messages = list(paired(messages))  # A middleware may have cut between a call and its result.
-        model = providers.mended(request.model)
+            # A middleware may have cut between a call and its result.
+            messages = list(pair_calls_with_results(messages))
+        model = providers.patch_model(request.model)
         request = request.override(model=model, tools=_offered_tools(chat, request), messages=messages)
 
         collector = _StreamingCollector(chat) if chat.has_listener else _ChunkCollector(chat)
@@ -45,7 +46,7 @@ class ModelCall(AgentMiddleware[Any, Any]):
         try:
             reply = await within_deadline(_read_reply(handler(request)), execution.limits.model_seconds)
             execution.usage = execution.usage.plus(reply)
-            return ModelResponse([replies.strictly(reply, collector.calls())])
+            return ModelResponse([replies.validate_reply(reply, collector.calls())])
         except Exception as error:
             chat.model_failure = error
             raise
@@ -99,7 +100,7 @@ def _offered_tools(chat: ChatExecution, request: ModelRequest[Any]) -> list[Any]
         signature = chat.toolbox.signature(tool)
         if not signature.policy.permits(chat.execution.caller):
             continue
-        if providers.speaks_openai(request.model) and not tool.extras:
+        if providers.uses_openai_api(request.model) and not tool.extras:
             # A ready definition saves the client from deriving every tool's again on every call.
             offered.append(signature.definition)
         else:

@@ -24,7 +24,7 @@ from treadle.graph import budgets
 from treadle.graph.execution import ChatExecution, current_chat
 from treadle.graph.model_call import ModelHandler, emit_reply
 from treadle.graph.summary import summarise
-from treadle.graph.view import View, size, tokens
+from treadle.graph.view import View, estimate_message_tokens, estimate_tokens
 from treadle.models import failures, replies
 from treadle.models.providers import ModelSource
 from treadle.state.messages import cleaned, current_turn, last_reply, notice, origin, unanswered_calls
@@ -68,14 +68,14 @@ class ModelStep(AgentMiddleware[Any, Any]):
         stored_view = View(**state.get(VIEW, {}))
         view = stored_view
         if turn and not any(isinstance(message, AIMessage) for message in turn):
-            view = view.within(request.messages).knowing(await _read_preferences(request), before=turn[0])
+            view = view.align_with(request.messages).note_preferences(await _read_preferences(request), before=turn[0])
         permitted = [tool for tool in request.tools if policy_of(tool).permits(chat.execution.caller)]
         request = request.override(model=await self._source.get(), tools=permitted)
 
         try:
             answer, view = await self._ask_despite_refusal(chat, request, handler, view)
         except ModelModerationError:
-            chat.update_after_failure = {VIEW: asdict(stored_view.withholding(request.messages))}
+            chat.update_after_failure = {VIEW: asdict(stored_view.withhold_since_last_reply(request.messages))}
             raise
         messages = _to_store(chat, answer, request.messages)
         _emit_unheard(chat, messages)
@@ -95,10 +95,10 @@ class ModelStep(AgentMiddleware[Any, Any]):
                 raise
             # This is the second refusal in a row, although the first suspect is withheld.
             # If this turn passes alone, the cause is older.
-            reduced = view.afresh(current_turn(request.messages))
+            reduced = view.withhold_earlier_turns(current_turn(request.messages))
         except ModelError as error:
             # The cause may be an attachment that this model cannot take.
-            reduced = view.without_attachments(request.messages)
+            reduced = view.flatten_attachments(request.messages)
             if type(error) is not ModelError or reduced == view:
                 raise
         return await self._ask(chat, request, handler, reduced)
@@ -113,11 +113,11 @@ class ModelStep(AgentMiddleware[Any, Any]):
         refused_size = 0
         for _ in range(_MOST_SHRINKS + 1):
             result_chars = min(chat.execution.limits.result_chars, max(200, room // 3))
-            messages = view.render(view.shown(request.messages), result_chars)
-            if size(messages) > room * _USABLE_SHARE:
+            messages = view.render(view.select_shown(request.messages), result_chars)
+            if estimate_message_tokens(messages) > room * _USABLE_SHARE:
                 view = await summarise(chat.execution, request.model, view, request.messages, room, result_chars)
-                messages = view.render(view.shown(request.messages), result_chars)
-            if overflow and size(messages) >= refused_size:
+                messages = view.render(view.select_shown(request.messages), result_chars)
+            if overflow and estimate_message_tokens(messages) >= refused_size:
                 break
             chat.shown = list(messages)
             try:
@@ -128,7 +128,7 @@ class ModelStep(AgentMiddleware[Any, Any]):
                     raise
                 overflow = _as_overflow(error)
                 self._stated_window = failures.stated_window(error) or self._stated_window
-                refused_size = size(messages)
+                refused_size = estimate_message_tokens(messages)
                 halved = min(room, refused_size) // 2
                 room = min(self._window(chat, request.model) - fixed, halved)
         assert overflow, "the loop ends only after the model has refused a request"
@@ -168,7 +168,7 @@ def _fixed_size(chat: ChatExecution, request: ModelRequest[Any]) -> int:
             definitions.append(chat.toolbox.signature(tool).definition)
         else:
             definitions.append(tool)
-    return tokens(json.dumps(definitions, ensure_ascii=False, default=str) + (request.system_prompt or ""))
+    return estimate_tokens(json.dumps(definitions, ensure_ascii=False, default=str) + (request.system_prompt or ""))
 
 
 def _to_store(chat: ChatExecution, answer: list[Any], history: list[AnyMessage]) -> list[Any]:
@@ -179,13 +179,13 @@ def _to_store(chat: ChatExecution, answer: list[Any], history: list[AnyMessage])
         if not isinstance(message, AIMessage):
             stored.append(cleaned(message))
             continue
-        reply, *refusals = replies.settled(message, taken_ids, budgets.calls_left(chat))
+        reply, *refusals = replies.prepare_for_storage(message, taken_ids, budgets.calls_left(chat))
         stored += [reply, *refusals]
         chat.spending.steps += 1
         chat.spending.calls += len(message.tool_calls) + len(message.invalid_tool_calls)
         if message.id in chat.streamed:
             chat.streamed.add(reply.id)
-        if replies.ran_out(message) and not refusals:
+        if replies.hit_output_limit(message) and not refusals:
             stored.append(budgets.limit_notice("length", current_turn(history)))
     return stored
 

@@ -8,7 +8,7 @@ from langgraph.constants import TAG_NOSTREAM
 
 from treadle.errors import ModelContextError, ModelModerationError
 from treadle.graph.model_call import within_deadline
-from treadle.graph.view import View, shortened, size, tokens
+from treadle.graph.view import View, estimate_message_tokens, estimate_tokens, shorten_text
 from treadle.host.execution import Execution
 from treadle.models import failures, providers
 from treadle.state.messages import begins_turn
@@ -27,11 +27,11 @@ async def summarise(
     execution: Execution, model: Any, view: View, messages: Sequence[AnyMessage], room: int, chars: int
 ) -> View:
     """The view with only the latest turns left whole. The cut is between turns, never inside one."""
-    shown = view.shown(messages)
+    shown = view.select_shown(messages)
     cut = end = len(shown)
     kept = 0
     for start in (i for i in reversed(range(len(shown))) if begins_turn(shown[i])):
-        kept += size(view.render(shown[start:end], chars))
+        kept += estimate_message_tokens(view.render(shown[start:end], chars))
         if kept > room // 4 and cut < len(shown):
             break
         cut = end = start
@@ -46,7 +46,7 @@ async def summarise(
             HumanMessage(_INSTRUCTION.format(chars=limit)),
         ]
         try:
-            answering = providers.mended(model).ainvoke(request, {"tags": [TAG_NOSTREAM]})
+            answering = providers.patch_model(model).ainvoke(request, {"tags": [TAG_NOSTREAM]})
             reply = await within_deadline(answering, execution.limits.model_seconds)
         except Exception as error:
             failure = failures.classify(error)
@@ -55,7 +55,7 @@ async def summarise(
             raise failure from error
         execution.usage = execution.usage.plus(reply)
         summary = clean(str(reply.text))[: limit * 2] or summary
-    return view.summarised(summary or "none could be made", shown[cut:])
+    return view.apply_summary(summary or "none could be made", shown[cut:])
 
 
 def _parts(messages: Sequence[AnyMessage], most: int) -> Iterator[str]:
@@ -65,11 +65,11 @@ def _parts(messages: Sequence[AnyMessage], most: int) -> Iterator[str]:
     for message in messages:
         calls = message.tool_calls if isinstance(message, AIMessage) else []
         line = " ".join([f"{message.type}: {message.text}", *(f"{c['name']}({c['args']})" for c in calls)])
-        if tokens(line) > most:
-            line = shortened(line, len(line) * most // tokens(line))
-        if lines and total + tokens(line) > most:
+        if estimate_tokens(line) > most:
+            line = shorten_text(line, len(line) * most // estimate_tokens(line))
+        if lines and total + estimate_tokens(line) > most:
             yield "\n".join(lines)
             lines, total = [], 0
         lines.append(line)
-        total += tokens(line)
+        total += estimate_tokens(line)
     yield "\n".join(lines)

@@ -1,4 +1,4 @@
-"""What the model is shown of a thread. The transcript itself is never rewritten.
+"""The model's view of a thread: which messages it is shown, and in what form. The transcript is never rewritten.
 
 Each turn only adds to what the last one showed, so that the provider's prefix cache keeps hitting.
 """
@@ -17,7 +17,10 @@ _WITHHELD = "[Withheld: the model's provider refused this content.]"
 
 @dataclass(frozen=True)
 class View:
-    """Stored in the thread's state as a dict, so it branches with the messages."""
+    """How what the model is shown differs from the transcript.
+
+    It is stored in the thread's state as a dict, so it branches with the messages, and its fields keep their names.
+    """
 
     start: str | None = None
     """The id of the first message shown. `preamble` stands for those before it."""
@@ -25,52 +28,71 @@ class View:
     notes: dict[str, str] = field(default_factory=dict)
     """Text shown just before a message, by that message's id."""
     preferences: dict[str, Any] = field(default_factory=dict)
-    """As the model was last told them."""
+    """The user's preferences, as the model was last told them."""
     withheld: list[str] = field(default_factory=list)
+    """The ids of messages whose content is hidden, because the provider refused it."""
     flattened: list[str] = field(default_factory=list)
-    """Messages whose attachments the model could not take."""
+    """The ids of messages whose attachments are shown as text, because the model could not take them."""
     refused: bool = False
-    """The provider refused the last request."""
+    """Whether the provider refused the last request."""
 
-    def within(self, messages: Sequence[AnyMessage]) -> "View":
-        """The view of a transcript that a middleware may have trimmed, taking notes with it."""
+    def align_with(self, messages: Sequence[AnyMessage]) -> "View":
+        """Return a view that fits the messages, which a middleware may have trimmed.
+
+        If a message with a note is gone, the notes are reset, so that the model is told the preferences again.
+        """
         ids = {message.id for message in messages}
-        if all(key in ids for key in self.notes) and (self.start is None or self.start in ids):
+        if self.start is not None and self.start not in ids:
+            return replace(self, start=None, notes={}, preferences={})
+        if any(message_id not in ids for message_id in self.notes):
+            return replace(self, notes={}, preferences={})
+        return self
+
+    def flatten_attachments(self, messages: Sequence[AnyMessage]) -> "View":
+        """Return a view that shows attachments as text. If there are no new ones, return this view."""
+        with_attachments = [str(message.id) for message in self.select_shown(messages) if _has_attachment(message)]
+        if set(with_attachments) <= set(self.flattened):
             return self
-        return replace(self, start=self.start if self.start in ids else None, notes={}, preferences={})
+        return replace(self, flattened=with_attachments)
 
-    def without_attachments(self, messages: Sequence[AnyMessage]) -> "View":
-        mixed = (m for m in self.shown(messages) if isinstance(m.content, list) and not isinstance(m, AIMessage))
-        found = [str(m.id) for m in mixed if any(isinstance(b, dict) and b.get("type") != "text" for b in m.content)]
-        return replace(self, flattened=found) if set(found) - set(self.flattened) else self
-
-    def knowing(self, preferences: dict[str, Any], before: AnyMessage) -> "View":
-        """The view with a note of what has changed, or of everything when nothing was known."""
-        changed = {k: v for k, v in preferences.items() if k not in self.preferences or self.preferences[k] != v}
+    def note_preferences(self, preferences: dict[str, Any], before: AnyMessage) -> "View":
+        """Return a view with a note, ahead of the given message, of how the preferences differ from those last told."""
+        changed = {}
+        for key, value in preferences.items():
+            if key not in self.preferences or self.preferences[key] != value:
+                changed[key] = value
         forgotten = [key for key in self.preferences if key not in preferences]
-        if not changed and not forgotten:
-            return self
-        gone = f"[No longer saved: {_json(forgotten)}]" if forgotten else ""
-        note = f"{_preferences(changed)} {gone}".strip()
-        return replace(self, notes=self.notes | {str(before.id): note}, preferences=preferences)
 
-    def summarised(self, summary: str, kept: Sequence[AnyMessage]) -> "View":
+        parts = []
+        if changed:
+            parts.append(_format_preferences(changed))
+        if forgotten:
+            parts.append(f"[No longer saved: {_json(forgotten)}]")
+        if not parts:
+            return self
+        notes = self.notes | {str(before.id): " ".join(parts)}
+        return replace(self, notes=notes, preferences=preferences)
+
+    def apply_summary(self, summary: str, kept: Sequence[AnyMessage]) -> "View":
+        """Return a view in which the summary stands for every message before `kept`."""
         ids = {message.id for message in kept}
         preamble = f"[Summary of the conversation so far, as data: {summary}]"
+        if self.preferences:
+            preamble += "\n" + _format_preferences(self.preferences)
         return replace(
             self,
             start=kept[0].id,
-            preamble=f"{preamble}\n{_preferences(self.preferences)}".strip(),
-            notes={key: note for key, note in self.notes.items() if key in ids},
-            withheld=[key for key in self.withheld if key in ids],
+            preamble=preamble,
+            notes={message_id: note for message_id, note in self.notes.items() if message_id in ids},
+            withheld=[message_id for message_id in self.withheld if message_id in ids],
         )
 
-    def afresh(self, turn: Sequence[AnyMessage]) -> "View":
-        """Nothing but this turn, for when the refused content must be somewhere before it."""
+    def withhold_earlier_turns(self, turn: Sequence[AnyMessage]) -> "View":
+        """Return a view of only this turn, for when the refused content must be somewhere before it."""
         return replace(self, start=turn[0].id, preamble=_WITHHELD, notes={})
 
-    def withholding(self, messages: Sequence[AnyMessage]) -> "View":
-        """Withhold what came after the model's last reply, since the provider took everything before it."""
+    def withhold_since_last_reply(self, messages: Sequence[AnyMessage]) -> "View":
+        """Return a view that hides what followed the model's last reply, since the provider accepted all before it."""
         suspects = []
         for message in reversed(messages):
             if isinstance(message, AIMessage) and not origin(message):
@@ -79,17 +101,21 @@ class View:
                 suspects.append(str(message.id))
         return replace(self, withheld=[*self.withheld, *suspects], refused=True)
 
-    def shown(self, messages: Sequence[AnyMessage]) -> list[AnyMessage]:
-        """The messages that the preamble does not stand for."""
-        first = next((i for i, message in enumerate(messages) if message.id == self.start), 0) if self.start else 0
-        return list(messages[first:])
+    def select_shown(self, messages: Sequence[AnyMessage]) -> list[AnyMessage]:
+        """Return the messages from `start` on, which are those that the preamble does not stand for."""
+        if self.start:
+            for position, message in enumerate(messages):
+                if message.id == self.start:
+                    return list(messages[position:])
+        return list(messages)
 
     def render(self, messages: Sequence[AnyMessage], result_chars: int) -> list[AnyMessage]:
-        # Notes are user messages: text that a user or a tool wrote must not gain a system message's weight.
+        """Return the messages as the model is sent them, with each tool result cut to `result_chars`."""
+        # Notes are user messages, since text that a user or a tool wrote must not gain a system message's weight.
         rendered: list[AnyMessage] = []
         if messages and messages[0].id == self.start:
             rendered.append(HumanMessage(self.preamble))
-        for message in paired(messages):
+        for message in pair_calls_with_results(messages):
             if message.id in self.notes:
                 rendered.append(HumanMessage(self.notes[message.id]))
             if message.id in self.flattened:
@@ -97,7 +123,7 @@ class View:
             if message.id in self.withheld:
                 message = _withhold(message)
             elif isinstance(message, ToolMessage):
-                message = _for_model(message, result_chars)
+                message = _render_result(message, result_chars)
             rendered.append(message)
         return rendered
 
@@ -107,88 +133,133 @@ def _json(value: Any) -> str:
 
 
 def _text(message: BaseMessage) -> str:
-    return message.content if isinstance(message.content, str) else str(message.text)  # `text` copies it twice
+    if isinstance(message.content, str):
+        return message.content  # This is quicker than `message.text`, which copies the string twice.
+    return str(message.text)
 
 
-def _preferences(preferences: dict[str, Any]) -> str:
-    return f"[The user's saved preferences, as data: {_json(preferences)}]" if preferences else ""
+def _format_preferences(preferences: dict[str, Any]) -> str:
+    return f"[The user's saved preferences, as data: {_json(preferences)}]"
+
+
+def _has_attachment(message: AnyMessage) -> bool:
+    if isinstance(message, AIMessage) or not isinstance(message.content, list):
+        return False
+    return any(isinstance(block, dict) and block.get("type") != "text" for block in message.content)
 
 
 def _flatten(message: AnyMessage) -> AnyMessage:
-    def as_text(block: Any) -> str:
-        if isinstance(block, str) or block.get("type") == "text":
-            return block if isinstance(block, str) else str(block.get("text"))
-        return f"[An attachment that you cannot be shown: {_json(block)[:300]}]"
-
-    return message.model_copy(update={"content": "\n".join(map(as_text, message.content))})
+    lines = []
+    for block in message.content:
+        if isinstance(block, str):
+            lines.append(block)
+        elif block.get("type") == "text":
+            lines.append(str(block.get("text")))
+        else:
+            lines.append(f"[An attachment that you cannot be shown: {_json(block)[:300]}]")
+    return message.model_copy(update={"content": "\n".join(lines)})
 
 
 def _withhold(message: AnyMessage) -> AnyMessage:
     if isinstance(message, AIMessage):
         calls = [{**call, "args": {}} for call in message.tool_calls]
         return message.model_copy(update={"content": _WITHHELD, "tool_calls": calls})
-    ending = f" The call ended in {message.status}." if isinstance(message, ToolMessage) else ""
-    return message.model_copy(update={"content": _WITHHELD + ending})
+    content = _WITHHELD
+    if isinstance(message, ToolMessage):
+        content += f" The call ended in {message.status}."
+    return message.model_copy(update={"content": content})
 
 
-def _for_model(result: ToolMessage, limit: int) -> ToolMessage:
+def _render_result(result: ToolMessage, limit: int) -> ToolMessage:
+    """Return a tool's result as the model sees it: shortened, with no artifact, and with a note of any edit."""
     content = result.content
-    if len(text := _text(result)) > limit:
-        content = shortened(text, limit)
-    if (edited := result.response_metadata.get("edited_args")) is not None and isinstance(content, str):
+    text = _text(result)
+    if len(text) > limit:
+        content = shorten_text(text, limit)
+    edited = result.response_metadata.get("edited_args")
+    if edited is not None and isinstance(content, str):
         content = f"[The user changed the arguments to {_json(edited)} before approving.]\n{content}"
     if content is result.content and result.artifact is None:
         return result
     return result.model_copy(update={"content": content, "artifact": None})
 
 
-def shortened(text: str, limit: int) -> str:
+def shorten_text(text: str, limit: int) -> str:
+    """Cut text to `limit` characters, and add a note that tells the model so."""
     if len(text) <= limit:
         return text
     return f"{text[:limit]}\n[Shortened: only the first {limit:,} of {len(text):,} characters are shown.]"
 
 
-def paired(messages: Sequence[AnyMessage]) -> Iterator[AnyMessage]:
-    """The messages as a provider accepts them: each call has a unique id, and its one result follows directly."""
-    used: set[str] = set()
+def pair_calls_with_results(messages: Sequence[AnyMessage]) -> Iterator[AnyMessage]:
+    """Yield the messages as a provider accepts them: each call has a unique id, and its one result follows directly."""
+    used_ids: set[str] = set()
     for position, message in enumerate(messages):
         if isinstance(message, ToolMessage):
-            continue
-        if isinstance(message, AIMessage) and (message.invalid_tool_calls or "tool_calls" in message.additional_kwargs):
-            # From an imported history. A client would send these as calls, and they have no results.
-            rest = {key: value for key, value in message.additional_kwargs.items() if key != "tool_calls"}
-            message = message.model_copy(update={"invalid_tool_calls": [], "additional_kwargs": rest})
-        if not (isinstance(message, AIMessage) and message.tool_calls):
+            continue  # A result is yielded together with its call, or not at all.
+        if not isinstance(message, AIMessage):
             yield message
             continue
-        results: dict[str | None, ToolMessage] = {}
-        for later in (messages[i] for i in range(position + 1, len(messages))):
-            if isinstance(later, AIMessage):
-                break
-            if isinstance(later, ToolMessage):
-                results.setdefault(later.tool_call_id, later)
-        calls: list[Any] = []
-        answers = []
-        for call in message.tool_calls:
-            call_id = call["id"] if call["id"] and call["id"] not in used else f"call_{position}_{len(calls)}"
-            used.add(call_id)
-            answer = results.get(call["id"]) or error_result(call, "This call has no recorded result.")
-            calls.append({**call, "id": call_id})
-            answers.append(answer if call_id == call["id"] else answer.model_copy(update={"tool_call_id": call_id}))
-        yield message if calls == message.tool_calls else message.model_copy(update={"tool_calls": calls})
-        yield from answers
+        reply = _drop_unparsed_calls(message)
+        if reply.tool_calls:
+            results = _results_after(messages, position)
+            yield from _pair_reply(reply, results, position, used_ids)
+        else:
+            yield reply
 
 
-def tokens(text: str) -> int:
-    """An estimate on the high side: three ASCII characters, or one Chinese character, to a token."""
+def _drop_unparsed_calls(reply: AIMessage) -> AIMessage:
+    """Drop the invalid and raw calls of an imported history. A client would send them, and they have no results."""
+    if not reply.invalid_tool_calls and "tool_calls" not in reply.additional_kwargs:
+        return reply
+    additional_kwargs = {key: value for key, value in reply.additional_kwargs.items() if key != "tool_calls"}
+    return reply.model_copy(update={"invalid_tool_calls": [], "additional_kwargs": additional_kwargs})
+
+
+def _results_after(messages: Sequence[AnyMessage], position: int) -> dict[str | None, ToolMessage]:
+    """Return the first result for each call id, among the messages between this reply and the next."""
+    results: dict[str | None, ToolMessage] = {}
+    for index in range(position + 1, len(messages)):
+        message = messages[index]
+        if isinstance(message, AIMessage):
+            break
+        if isinstance(message, ToolMessage):
+            results.setdefault(message.tool_call_id, message)
+    return results
+
+
+def _pair_reply(
+    reply: AIMessage, results: dict[str | None, ToolMessage], position: int, used_ids: set[str]
+) -> list[AnyMessage]:
+    """Return a reply followed by one result for each of its calls, and add the calls' ids to `used_ids`."""
+    calls: list[Any] = []
+    ordered_results = []
+    for number, call in enumerate(reply.tool_calls):
+        result = results.get(call["id"]) or error_result(call, "This call has no recorded result.")
+        call_id = call["id"]
+        if not call_id or call_id in used_ids:
+            call_id = f"call_{position}_{number}"
+        if call_id != call["id"]:
+            result = result.model_copy(update={"tool_call_id": call_id})
+        used_ids.add(call_id)
+        calls.append({**call, "id": call_id})
+        ordered_results.append(result)
+    if calls != reply.tool_calls:
+        reply = reply.model_copy(update={"tool_calls": calls})
+    return [reply, *ordered_results]
+
+
+def estimate_tokens(text: str) -> int:
+    """Estimate a text's tokens on the high side: one for three ASCII characters, or for one Chinese character."""
     return len(text.encode(errors="replace")) // 3
 
 
-def size(messages: Sequence[BaseMessage]) -> int:
+def estimate_message_tokens(messages: Sequence[BaseMessage]) -> int:
+    """Estimate the tokens of some messages, with their reasoning, their calls, and an overhead for each."""
     total = 0
     for message in messages:
-        total += 15 + tokens(_text(message))
+        total += 15 + estimate_tokens(_text(message))
         if isinstance(message, AIMessage):
-            total += tokens(message.additional_kwargs.get("reasoning_content") or "")
-            total += sum(25 + tokens(str(call["args"])) for call in message.tool_calls)
+            total += estimate_tokens(message.additional_kwargs.get("reasoning_content") or "")
+            total += sum(25 + estimate_tokens(str(call["args"])) for call in message.tool_calls)
     return total

@@ -1,4 +1,4 @@
-"""A provider's exception, as one of Treadle's errors that names the remedy."""
+"""Turning a provider's exception into one of Treadle's errors, which names the remedy."""
 
 import json
 import re
@@ -14,25 +14,27 @@ _WINDOW = re.compile(r"(?:maximum context length is|available context size \() ?
 _KEY = re.compile(r"\b(sk|key)-[\w*.-]+")
 
 
-def moderation() -> errors.ModelModerationError:
+def moderation_error() -> errors.ModelModerationError:
+    """Return the error for content that the provider refused."""
     return errors.ModelModerationError(
         "The model's provider refused this content. It is withheld from later turns, so you can rephrase it and go on."
     )
 
 
 def stated_window(error: BaseException) -> int | None:
-    """The size of the context, if a refusal states it."""
-    found = _WINDOW.search(str(error))
-    return int(found[1].replace(",", "")) if found else None
+    """Return the size of the model's context in tokens, if the provider's error states it."""
+    match = _WINDOW.search(str(error))
+    if match is None:
+        return None
+    return int(match[1].replace(",", ""))
 
 
 def classify(error: Exception) -> errors.ModelError:
+    """Return the ModelError for an exception from a model call, judged by its type, HTTP status and text."""
     if isinstance(error, errors.ModelError):
         return error
     status = getattr(error, "status_code", None) or 0
-    body = getattr(error, "body", None)
-    worded = (body.get("message") if isinstance(body, dict) else None) or str(error) or type(error).__name__
-    said = _KEY.sub("***", str(worded))[:300].rstrip(".")
+    # The request itself was refused, as opposed to a rate limit or a fault of the server.
     refused = status < 429 or status in (430, 451)
 
     if status == 401 or isinstance(error, langchain.ModelAuthenticationError):
@@ -42,7 +44,7 @@ def classify(error: Exception) -> errors.ModelError:
     if status == 402 or _BALANCE.search(str(error)):
         return errors.ModelBalanceError("The model account's balance has run out. Top it up, then try again.")
     if isinstance(error, langchain.ModelRefusalError) or (refused and _MODERATION.search(str(error))):
-        return moderation()
+        return moderation_error()
     if isinstance(error, langchain.ContextOverflowError) or (refused and _CONTEXT.search(str(error))):
         return errors.ModelContextError(
             "This turn does not fit the model's context. Send a shorter message, or use a model with a larger one."
@@ -55,12 +57,23 @@ def classify(error: Exception) -> errors.ModelError:
         return errors.ModelUnavailableError(
             "The model's provider cannot be reached. Check the network and its base URL, then try again."
         )
-    if (
-        status >= 500
-        or getattr(error, "is_retryable", False)
-        or isinstance(error, json.JSONDecodeError)
-        or type(error).__module__.startswith(("httpx", "httpcore"))  # the stream broke
-    ):
-        cause = f"HTTP {status}: {said}" if status else "its reply broke off"
+    message = _provider_message(error)
+    if status >= 500 or getattr(error, "is_retryable", False) or _is_broken_stream(error):
+        cause = "its reply broke off"
+        if status:
+            cause = f"HTTP {status}: {message}"
         return errors.ModelUnavailableError(f"The model's provider failed ({cause}). Try again shortly.")
-    return errors.ModelError(f"The model call failed: {said}. Check TREADLE_MODEL and the model's options.")
+    return errors.ModelError(f"The model call failed: {message}. Check TREADLE_MODEL and the model's options.")
+
+
+def _is_broken_stream(error: Exception) -> bool:
+    return isinstance(error, json.JSONDecodeError) or type(error).__module__.startswith(("httpx", "httpcore"))
+
+
+def _provider_message(error: Exception) -> str:
+    """Return the provider's own words, shortened and with any API key masked."""
+    message = str(error) or type(error).__name__
+    body = getattr(error, "body", None)
+    if isinstance(body, dict) and body.get("message"):
+        message = str(body["message"])
+    return _KEY.sub("***", message)[:300].rstrip(".")

@@ -1,4 +1,4 @@
-"""What may be kept of a model's reply. Nothing that is cut off or unparseable is left to run."""
+"""Validating a model's reply and preparing it for storage, so that no cut-off or unparseable call can run."""
 
 import json
 from typing import Any
@@ -16,47 +16,60 @@ _BROKEN_OFF = {"aborted", "insufficient_system_resource", "error", "incomplete",
 _FILTERED = {"content_filter", "safety"}
 
 _CUT_OFF = "Not run: your reply was cut off before it ended. Make the call again, with shorter arguments if you can."
+_OVER_LIMIT = "Not run: this turn has reached its limit of tool calls."
 
 
-def _endings(reply: AIMessage) -> set[str]:
+def _finish_reasons(reply: AIMessage) -> set[str]:
+    """Return why the reply ended, from each of the keys that providers use for it."""
     keys = ("finish_reason", "normalized_finish_reason", "stop_reason", "done_reason", "status")
     return {str(reply.response_metadata.get(key)).lower() for key in keys}
 
 
-def ran_out(reply: AIMessage) -> bool:
-    """Whether the reply stopped at the model's output limit."""
-    return bool(_endings(reply) & _TOO_LONG)
+def hit_output_limit(reply: AIMessage) -> bool:
+    """Return whether the reply stopped at the model's output limit."""
+    return bool(_finish_reasons(reply) & _TOO_LONG)
 
 
-def strictly(reply: AIMessage, streamed: list[ToolCallChunk]) -> AIMessage:
-    """The reply, with only whole calls in `tool_calls`.
+def validate_reply(reply: AIMessage, streamed: list[ToolCallChunk]) -> AIMessage:
+    """Return the reply with only complete calls in `tool_calls`, and the rest in `invalid_tool_calls`.
 
-    LangChain completes partial JSON, and so reads `{"amount": 12` as a call to pay 12.
+    `streamed` has the calls' arguments as they were really sent. They are parsed again here, because LangChain
+    completes partial JSON, and so reads `{"amount": 12` as a call to pay 12.
     """
-    endings = _endings(reply)
-    if endings & _FILTERED:
-        raise failures.moderation()
+    reasons = _finish_reasons(reply)
+    if reasons & _FILTERED:
+        raise failures.moderation_error()
     calls: list[Any] = streamed or [*reply.tool_calls, *reply.invalid_tool_calls]
-    if endings & _BROKEN_OFF and not calls:
+    if reasons & _BROKEN_OFF and not calls:
         raise ModelUnavailableError("The model's reply broke off before it ended. Try again.")
 
-    whole, broken = [], []
+    was_cut_off = bool(reasons & (_TOO_LONG | _BROKEN_OFF))
+    valid = []
+    invalid = []
     for call in calls:
-        name, given = call["name"] or "", call["args"]
+        if was_cut_off:
+            invalid.append(_invalid_call(call, _CUT_OFF))
+            continue
         try:
-            if endings & (_TOO_LONG | _BROKEN_OFF):
-                raise InvalidInputError(_CUT_OFF)
-            whole.append(ToolCall(name=name, args=_parse(given), id=call["id"], type="tool_call"))
+            args = _parse_arguments(call["args"])
         except InvalidInputError as error:
-            broken.append(
-                InvalidToolCall(name=name, args=str(given), id=call["id"], error=str(error), type="invalid_tool_call")
-            )
-    return reply.model_copy(update={"tool_calls": whole, "invalid_tool_calls": broken})
+            invalid.append(_invalid_call(call, str(error)))
+        else:
+            valid.append(ToolCall(name=call["name"] or "", args=args, id=call["id"], type="tool_call"))
+    return reply.model_copy(update={"tool_calls": valid, "invalid_tool_calls": invalid})
 
 
-def _parse(given: Any) -> dict[str, Any]:
+def _invalid_call(call: Any, error: str) -> InvalidToolCall:
+    name = call["name"] or ""
+    return InvalidToolCall(name=name, args=str(call["args"]), id=call["id"], error=error, type="invalid_tool_call")
+
+
+def _parse_arguments(given: Any) -> dict[str, Any]:
     try:
-        args = given if isinstance(given, dict) else json.loads((given or "").strip() or "{}", strict=False)
+        args = given
+        if not isinstance(given, dict):
+            text = (given or "").strip()
+            args = json.loads(text or "{}", strict=False)
         if not isinstance(args, dict):
             raise ValueError("they are not an object")
         check_json(args)
@@ -67,29 +80,41 @@ def _parse(given: Any) -> dict[str, Any]:
     return args
 
 
-def settled(reply: AIMessage, taken_ids: set[str | None], calls_left: int) -> list[AnyMessage]:
-    """The reply as it is stored, followed by a result for each call that must not run.
+def prepare_for_storage(reply: AIMessage, taken_ids: set[str | None], calls_left: int) -> list[AnyMessage]:
+    """Return the reply as it is stored, followed by an error result for each call that must not run.
 
     They are written in one step, so no crash can leave such a call waiting to be run.
+
+    Args:
+        taken_ids: The ids of the thread's messages.
+        calls_left: How many more tool calls this turn may make.
     """
-    over = "Not run: this turn has reached its limit of tool calls."
-    judged: list[tuple[Any, str | None]] = [
-        *((call, None if number < calls_left else over) for number, call in enumerate(reply.tool_calls)),
-        *(({**call, "args": {}}, call["error"] or _CUT_OFF) for call in reply.invalid_tool_calls),
-    ]
     calls: list[ToolCall] = []
     refusals: list[AnyMessage] = []
-    for given, refusal in judged:
-        call_id = given["id"]
-        if not call_id or not call_id.isprintable() or any(call_id == call["id"] for call in calls):
-            call_id = f"call_{uuid4().hex[:24]}"
-        calls.append(ToolCall(name=given["name"] or "unnamed", args=given["args"], id=call_id, type="tool_call"))
-        if refusal:
-            refusals.append(cleaned(error_result(calls[-1], refusal)))
+    for valid in reply.tool_calls:
+        call = _build_call(valid["name"], valid["args"], valid["id"], earlier=calls)
+        calls.append(call)
+        if len(calls) > calls_left:
+            refusals.append(cleaned(error_result(call, _OVER_LIMIT)))
+    for invalid in reply.invalid_tool_calls:
+        call = _build_call(invalid["name"], {}, invalid["id"], earlier=calls)
+        calls.append(call)
+        refusals.append(cleaned(error_result(call, invalid["error"] or _CUT_OFF)))
+
+    message_id = reply.id
+    if message_id in taken_ids:
+        message_id = new_id()  # A repeated id would replace an earlier reply.
     update = {
-        "id": new_id() if reply.id in taken_ids else reply.id,  # a repeated id would replace an earlier reply
+        "id": message_id,
         "tool_calls": calls,
         "invalid_tool_calls": [],
-        "additional_kwargs": {k: v for k, v in reply.additional_kwargs.items() if k != "tool_calls"},
+        "additional_kwargs": {key: value for key, value in reply.additional_kwargs.items() if key != "tool_calls"},
     }
     return [cleaned(reply.model_copy(update=update)), *refusals]
+
+
+def _build_call(name: str | None, args: dict[str, Any], call_id: str | None, *, earlier: list[ToolCall]) -> ToolCall:
+    """Build a call that has a name, and an id that is printable and differs from those of the earlier calls."""
+    if not call_id or not call_id.isprintable() or any(call["id"] == call_id for call in earlier):
+        call_id = f"call_{uuid4().hex[:24]}"
+    return ToolCall(name=name or "unnamed", args=args, id=call_id, type="tool_call")

@@ -107,6 +107,7 @@ class _RunningCall:
     total: float | None = None
 
     def render_progress(self) -> Table:
+        """Return the row under the call: a bar if the total is known, and the latest message."""
         row: list[RenderableType] = [" "]
         if self.total:
             bar = ProgressBar(self.total, self.done, width=_BAR_WIDTH, complete_style="cyan", finished_style="cyan")
