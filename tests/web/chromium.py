@@ -5,7 +5,8 @@ import shutil
 import subprocess
 import sys
 
-NAMES = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
+# The headless shell comes first. The whole browser spends a second on its own toolbar for each new visitor.
+NAMES = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
 
 
 def find():
@@ -18,7 +19,10 @@ def install():
         print("Installing Chromium for the browser tests", file=sys.stderr)
         quietly = {"env": os.environ | {"DEBIAN_FRONTEND": "noninteractive"}, "stdout": subprocess.DEVNULL}
         subprocess.run(["apt-get", "update", "-qq"], check=False, **quietly)
-        subprocess.run(["apt-get", "install", "-qq", "--no-install-recommends", "chromium"], check=False, **quietly)
+        for package in ("chromium-headless-shell", "chromium"):
+            if not find():
+                command = ["apt-get", "install", "-qq", "--no-install-recommends", package]
+                subprocess.run(command, check=False, **quietly)
     if not find():
         subprocess.run([sys.executable, "-m", "playwright", "install", "--only-shell", "chromium"], check=True)
 
