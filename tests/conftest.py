@@ -13,6 +13,13 @@ from treadle import Agent, Limits
 from treadle.testing import temporary_database
 
 
+@pytest.hookimpl(wrapper=True, optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """Use one more worker than there are cores, since many tests wait for a lease or a timeout."""
+    cores = yield
+    return cores + 1
+
+
 def pytest_collection_modifyitems(items):
     """Start the slow tests first, so that no worker is left with one after the others have finished."""
     items.sort(key=lambda item: item.get_closest_marker("slow") is None)

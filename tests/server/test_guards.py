@@ -264,6 +264,7 @@ async def test_rate_and_open_runs_are_limited_for_each_user(mount):
     assert rates[1].headers["retry-after"] == "1"
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_no_server_error(shared, client, thread, tmp_path):
     run_id = client.runs.create(thread, "agent", input=user("Hi"))["run_id"]
     # Real ids, or every thread's route would stop at its 404.

@@ -12,6 +12,7 @@ from tests.standin import calls, script
 JS = Path(__file__).parent / "js"
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("npm"), reason="needs Node.js")
 def test_use_stream_holds_a_conversation_with_an_approval(client, shared):
     if not (JS / "node_modules" / ".package-lock.json").exists():
