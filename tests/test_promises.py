@@ -16,8 +16,8 @@ import pytest
 from tests.helpers import results
 from tests.standin import calls, script
 from treadle import Context, Edit, ToolRuntime, errors, tool
+from treadle.calls import approval
 from treadle.graph import repair, view
-from treadle.graph.calls import clearance
 from treadle.models import replies
 from treadle.store import items, leases
 from treadle.store.ledger import Claim
@@ -185,7 +185,7 @@ def _no_ledger(patch, sql):
 
 
 def _no_approval(patch, sql):
-    patch.setattr(clearance, "_needs_approval", lambda *_: asyncio.sleep(0, False))
+    patch.setattr(approval, "_needs_approval", lambda *_: asyncio.sleep(0, False))
 
 
 def _no_strict_reading(patch, sql):

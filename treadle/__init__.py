@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from langgraph.prebuilt import ToolRuntime
 
     from treadle.agent import Agent
-    from treadle.calls.policy import tool
+    from treadle.calls.decorator import tool
     from treadle.calls.runtime import idempotency_key, transaction
     from treadle.errors import TreadleError
     from treadle.server import create_app
@@ -48,7 +48,7 @@ _HOMES = {
     "Turn": "treadle.state.turn",
     "create_app": "treadle.server",
     "idempotency_key": "treadle.calls.runtime",
-    "tool": "treadle.calls.policy",
+    "tool": "treadle.calls.decorator",
     "transaction": "treadle.calls.runtime",
 }
 

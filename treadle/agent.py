@@ -12,8 +12,9 @@ from langgraph.store.base import BaseStore
 from treadle import loops
 from treadle.errors import InvalidInputError
 from treadle.graph.adapter import ChatAdapter
-from treadle.graph.build import build
+from treadle.graph.build import build_graph
 from treadle.graph.compiled import AgentGraph
+from treadle.graph.subagent import subagent_tool
 from treadle.host.adapter import HostedGraph
 from treadle.host.host import Host
 from treadle.host.validation import check_thread_id
@@ -65,7 +66,7 @@ class Agent:
         settings = Settings()
         limits = limits or Limits()
         self._model = ModelSource(settings.model if model is None else model, settings)
-        graph, self.toolbox = build(
+        graph, self.toolbox = build_graph(
             model=self._model,
             tools=builtin_tools() if tools is None else tools,
             system_prompt=system_prompt,
@@ -74,9 +75,14 @@ class Agent:
             middleware=middleware,
         )
         self.host = Host(Database(settings, database), limits)
-        self.hosted = HostedGraph(DEFAULT_NAME, graph, ChatAdapter(self.toolbox, context_schema, limits))
-        self.graph = AgentGraph.wrap(self.host, self.hosted)
+        self._as_built = HostedGraph(DEFAULT_NAME, graph, ChatAdapter(self.toolbox, context_schema, limits))
+        self.graph = AgentGraph.wrap(self.host, self._as_built)
         """The compiled LangGraph graph. A run needs a `thread_id` in its config, and a `context`."""
+
+    @property
+    def hosted(self) -> HostedGraph:
+        """The agent as its host runs it, with any config that has been given to `graph`."""
+        return self.graph.hosted
 
     def thread(
         self,
@@ -97,7 +103,7 @@ class Agent:
         caller = self.hosted.adapter.check_caller(context or given)
         if thread_id is None:
             thread_id = new_id()
-        return Thread(self.host, self.hosted, check_thread_id(thread_id), caller)
+        return Thread(self.graph, check_thread_id(thread_id), caller)
 
     def threads(self, user: str, *, limit: int | None = 100, offset: int = 0) -> list[ThreadInfo]:
         """A user's threads, the most recently used first."""
@@ -113,6 +119,14 @@ class Agent:
     def tools(self, context: Context) -> list[BaseTool]:
         """The tools that this caller may use."""
         return self.toolbox.permitted(context)
+
+    def as_tool(self, name: str, description: str) -> BaseTool:
+        """Return this agent as a tool of another Treadle agent. The tool takes a `request`, and gives the answer.
+
+        It keeps its own model, prompt, tools and middleware. It runs as the same user, in the calling agent's
+        thread and database, and within that agent's budgets.
+        """
+        return subagent_tool(self._as_built, self.toolbox, self.host.limits, name, description)
 
     def database_url(self) -> str:
         """Where this agent's PostgreSQL is, for your own tables beside Treadle's. This starts the private one."""

@@ -21,6 +21,10 @@ class InvalidAnswerError(InvalidInputError):
     """An answer to a pending call was refused. Whatever was pending still is."""
 
 
+class NoPreviewError(InvalidInputError):
+    """An edit cannot be previewed. It can still be sent."""
+
+
 class PermissionDeniedError(TreadleError):
     """The user lacks a permission."""
 

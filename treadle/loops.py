@@ -27,7 +27,7 @@ _starting = threading.Lock()
 
 
 class _ThreadEach(concurrent.futures.ThreadPoolExecutor):
-    """LangChain runs sync models in the loop's executor, which checkpoints need too."""
+    """An executor that starts a thread for each job. Sync models would fill a pool, which checkpoints need too."""
 
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> concurrent.futures.Future[T]:
         if not _is_quick(fn):
@@ -90,6 +90,18 @@ def callers_loop() -> asyncio.AbstractEventLoop:
     return tool_loop()
 
 
+def unblocked(wanted: asyncio.AbstractEventLoop) -> asyncio.AbstractEventLoop:
+    """Return `wanted`, or another loop if this thread is running that one, and is about to block it."""
+    try:
+        running = asyncio.get_running_loop()
+    except RuntimeError:
+        return wanted
+    thread_name = threading.current_thread().name
+    if running is _started.get((os.getpid(), thread_name)):
+        return _loop(f"{thread_name}-spare")
+    return tool_loop()
+
+
 def on_main_loop() -> bool:
     try:
         return asyncio.get_running_loop() is _started.get((os.getpid(), "treadle"))
@@ -113,10 +125,12 @@ class Job(Generic[T]):
     def _finish(self, task: asyncio.Task[T]) -> None:
         if task.cancelled():
             self.outcome.set_exception(TreadleError("The run was cancelled."))
-        elif (error := task.exception()) is not None:
-            self.outcome.set_exception(_ordinary(error))
-        else:
+            return
+        error = task.exception()
+        if error is None:
             self.outcome.set_result(task.result())
+        else:
+            self.outcome.set_exception(_ordinary(error))
 
     def cancel(self) -> None:
         if not self.outcome.done() and not self._loop.is_closed():
@@ -130,7 +144,10 @@ class Job(Generic[T]):
 
 
 def _ordinary(error: BaseException) -> Exception:
-    """A tool's `sys.exit()` must not end its caller, and an asyncio future cannot carry StopIteration."""
+    """Return an exception that is safe to pass on.
+
+    A tool's `sys.exit()` must not end its caller, and an asyncio future cannot carry StopIteration.
+    """
     if isinstance(error, Exception) and not isinstance(error, StopIteration):
         return error
     stand_in = RuntimeError(f"raised {type(error).__name__}")
@@ -167,6 +184,30 @@ async def acall(work: Coroutine[Any, Any, T]) -> T:
         await job.acancel()
 
 
+class LentThread:
+    """`call`, for a caller that lends its thread while it waits. Its locks and connections may be bound to that."""
+
+    def __init__(self) -> None:
+        self._inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+
+    def submit(self, work: Callable[[], T]) -> concurrent.futures.Future[T]:
+        """Have the waiting thread do some blocking work."""
+        outcome, run = _prepare(work)
+        self._inbox.put(run)
+        return outcome
+
+    def call(self, work: Coroutine[Any, Any, T]) -> T:
+        """Run `work` on the main loop, and do whatever it submits until it ends."""
+        if on_main_loop():
+            work.close()
+            _refuse_to_deadlock()
+        job = Job(work)
+        job.outcome.add_done_callback(lambda _: self._inbox.put(_END))
+        for run in iter(self._inbox.get, _END):
+            run()
+        return job.outcome.result()
+
+
 def stream(produce: Producer[T]) -> Generator[T, None, None]:
     """Yield what `produce` emits. It never waits for its reader, and closing the stream cancels it."""
     _refuse_to_deadlock()
@@ -174,7 +215,10 @@ def stream(produce: Producer[T]) -> Generator[T, None, None]:
     job = Job(produce(items.put))
     job.outcome.add_done_callback(lambda _: items.put(_END))
     try:
-        while (item := items.get()) is not _END:
+        while True:
+            item = items.get()
+            if item is _END:
+                break
             yield item
         job.outcome.result()
     finally:
@@ -196,7 +240,10 @@ async def astream(produce: Producer[T]) -> AsyncGenerator[T, None]:
     job = Job(produce(emit))
     job.outcome.add_done_callback(lambda _: emit(_END))
     try:
-        while (item := await items.get()) is not _END:
+        while True:
+            item = await items.get()
+            if item is _END:
+                break
             yield item
         job.outcome.result()
     finally:
@@ -209,6 +256,13 @@ def in_thread(work: Callable[[], T]) -> concurrent.futures.Future[T]:
     In a pool, a few slow tools would starve every other turn, and a hung one would block the
     process's exit.
     """
+    outcome, run = _prepare(work)
+    threading.Thread(target=run, daemon=True).start()
+    return outcome
+
+
+def _prepare(work: Callable[[], T]) -> tuple[concurrent.futures.Future[T], Callable[[], None]]:
+    """Return a future, and the function that fills it by doing the work in the current context."""
     outcome: concurrent.futures.Future[T] = concurrent.futures.Future()
     outcome.set_running_or_notify_cancel()
 
@@ -218,5 +272,4 @@ def in_thread(work: Callable[[], T]) -> concurrent.futures.Future[T]:
         except BaseException as error:
             outcome.set_exception(_ordinary(error))
 
-    threading.Thread(target=contextvars.copy_context().run, args=[run], daemon=True).start()
-    return outcome
+    return outcome, functools.partial(contextvars.copy_context().run, run)

@@ -75,6 +75,8 @@ class ServiceSettings(_Environment):
     heartbeat_seconds: PositiveFloat = 5
     cors_origins: str = ""
     """Separated by commas."""
+    group_approvals: bool = False
+    """Whether clients see all the approvals of a reply as one interrupt, as Agent Chat UI needs."""
 
     jwt_secret: SecretStr | None = Field(default=None, min_length=32)
     jwt_jwks_url: str | None = None

@@ -31,7 +31,7 @@ def _ledger() -> None:
 
 def _approval() -> None:
     """No call is put to a person."""
-    _replace("treadle.graph.calls.clearance._needs_approval", lambda *_: asyncio.sleep(0, False))
+    _replace("treadle.calls.approval._needs_approval", lambda *_: asyncio.sleep(0, False))
 
 
 def _scope() -> None:

@@ -69,13 +69,13 @@ def test_each_answer_belongs_to_its_call(shop, standin, sql):
     assert shop.done == [3, 20]
     assert [message["content"] for message in standin.sent[-4:]] == [
         "Not run: the user rejected this call. Their reason: 太多了",
-        '[The user changed the arguments to {"amount": "20"} before approving.]\nrefunded 20',
+        '[The user changed the arguments to {"amount": 20} before approving.]\nrefunded 20',
         "refunded 3",
         "Not run: the user rejected this call.",
     ]
     assert [(r["args"]["amount"], r["outcome"]) for r in sql("SELECT * FROM treadle.audit ORDER BY args::text")] == [
-        ("20", "succeeded"),
         (1, "rejected"),
+        (20, "succeeded"),
         (3, "succeeded"),
         (4, "rejected"),
     ]
@@ -136,7 +136,7 @@ def test_two_approvals_at_once_act_once(shop, bare):
     def refund(amount: int) -> str:
         """Refund an amount."""
         time.sleep(0.5)  # so that the second click arrives while the first is running
-        return shop.refund.invoke({"amount": amount})
+        return shop.refund.func(amount)
 
     thread = shop.thread(refund)
     [pending] = thread.run(two_steps).pending
@@ -208,7 +208,7 @@ def test_a_predicate_sees_checked_arguments_and_fails_closed(shop):
 
     for rule in (large, async_large):
         gated = tool(shop.refund, approval=rule)
-        assert [call.args["amount"] for call in shop.thread(gated).run(refunds(5, "500", 0)).pending] == ["500", 0]
+        assert [call.args["amount"] for call in shop.thread(gated).run(refunds(5, "500", 0)).pending] == [500, 0]
         assert shop.thread(gated, permissions={"trusted"}).run(refunds(600)).pending == []
     assert shop.done == [5, 600] * 2
 

@@ -61,4 +61,4 @@ def test_audit_filters_and_settles(treadle, shop):
 
 
 def test_audit_offers_every_outcome():
-    assert get_args(command.Outcome) == get_args(audit.Outcome)
+    assert get_args(command.Outcome) == get_args(audit.AuditOutcome)

@@ -21,14 +21,16 @@ OWNERS = {
     "api_keys": {"store/keys.py"},
     "sessions": {"store/sessions.py"},
     "migrations": {"store/migrate.py"},
-    "ledger": {"store/ledger.py", "store/audit.py"},
+    "ledger": {"store/ledger.py"},
+    "call_history": {"store/ledger.py"},
+    "approvals": {"store/approvals.py"},
+    "nested_calls": {"store/nested_calls.py"},
     "memories": {"knowledge/memories.py"},
     "knowledge_documents": {"knowledge/documents.py"},
     "knowledge_segments": {"knowledge/index/segments.py"},
 }
 EXCEPTIONS = {
     ("runs/repository.py", "run_events"),  # Expired events go in the statement that marks their run.
-    ("store/threads.py", "ledger"),  # Deleting a thread clears the results of its calls.
     ("store/users.py", ANY_TABLE),  # Erasing a user is one transaction.
     ("knowledge/index/segments.py", "knowledge_documents"),  # Merging segments moves their documents.
 }

@@ -14,7 +14,7 @@ ABSENT: Any = object()
 
 
 def marker(annotation: Any, kind: type) -> Any:
-    """The `kind` that an annotation is, or carries in an `Annotated` or a union. Else None."""
+    """Return the `kind` that an annotation is, or carries in an `Annotated` or a union. Otherwise return None."""
     plain = get_origin(annotation) or annotation
     if isinstance(annotation, kind) or (isinstance(plain, type) and issubclass(plain, kind)):
         return annotation
@@ -22,16 +22,26 @@ def marker(annotation: Any, kind: type) -> Any:
 
 
 def state_field(annotation: Any) -> str | None:
+    """Return the state field that an `InjectedState("field")` annotation names."""
     return getattr(marker(annotation, InjectedState), "field", None)
 
 
+def the_runtime(runtime: ToolRuntime[Any, Any]) -> Any:
+    return runtime
+
+
+def the_config(runtime: ToolRuntime[Any, Any]) -> Any:
+    return runtime.config
+
+
 def source(name: str, annotation: Any) -> Source | None:
-    """Where this parameter's value comes from, or None if it is the model's to give."""
+    """Return where this parameter's value comes from, or None if it is the model's to give."""
     if marker(annotation, ToolRuntime) or (name == "runtime" and annotation is Any):
-        return lambda runtime: runtime
-    if RunnableConfig in get_args(annotation):  # LangChain itself supplies one that is not optional
-        return lambda runtime: runtime.config
-    if field := state_field(annotation):
+        return the_runtime
+    if RunnableConfig in get_args(annotation):  # LangChain itself supplies one that is not optional.
+        return the_config
+    field = state_field(annotation)
+    if field:
         return lambda runtime: runtime.state.get(field, ABSENT)
     if marker(annotation, InjectedState):
         return lambda runtime: runtime.state
@@ -40,9 +50,5 @@ def source(name: str, annotation: Any) -> Source | None:
     if marker(annotation, InjectedToolCallId):
         return lambda runtime: runtime.tool_call_id
     if marker(annotation, InjectedToolArg):
-        return from_middleware
+        return lambda runtime: ABSENT  # Only a middleware, or code that invokes the tool, can supply it.
     return None
-
-
-def from_middleware(runtime: ToolRuntime[Any, Any]) -> Any:
-    return ABSENT

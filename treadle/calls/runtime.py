@@ -7,14 +7,15 @@ from langgraph.prebuilt import ToolRuntime
 from treadle.errors import DefinitionError
 from treadle.store.database import Database
 
-# Keys in a call's config. The leading underscores keep them out of checkpoints and traces.
+# These are keys in a call's config. The leading underscores keep them out of checkpoints and traces.
 KEY = "__treadle_key"
 DATABASE = "__treadle_database"
 TRANSACTION = "__treadle_transaction"
+SCOPE = "__treadle_scope"
 
 
 def idempotency_key(runtime: ToolRuntime[Any, Any]) -> str:
-    """A UUID that is the same whenever this call is tried, and differs for every other call."""
+    """Return a UUID that is the same whenever this call is tried, and differs for every other call."""
     key: str | None = runtime.config.get("configurable", {}).get(KEY)
     if key is None:
         raise DefinitionError("idempotency_key() works only in a tool that a Treadle agent is running.")
@@ -22,7 +23,7 @@ def idempotency_key(runtime: ToolRuntime[Any, Any]) -> str:
 
 
 def transaction(runtime: ToolRuntime[Any, Any]) -> Any:
-    """The psycopg connection whose transaction commits with this call's ledger row.
+    """Return the psycopg connection whose transaction commits with this call's ledger row.
 
     A sync tool gets a `Connection`, and an async tool an `AsyncConnection`. Raise to roll back.
     """
@@ -33,6 +34,6 @@ def transaction(runtime: ToolRuntime[Any, Any]) -> Any:
 
 
 def database(runtime: ToolRuntime[Any, Any]) -> Database:
-    """The agent's pool, for built-in tools that keep tables of their own. It is not confined to the user."""
+    """Return the agent's pool, for built-in tools that keep tables of their own. It is not confined to the user."""
     found: Database = runtime.config["configurable"][DATABASE]
     return found

@@ -1,4 +1,4 @@
-"""How a tool is called: what the model may send, how that is checked, and what is added to it.
+"""How a tool is called: what a caller may send, how that is checked, and what is added to it.
 
 Every private name of LangChain's tools that Treadle relies on is in this file.
 """
@@ -7,36 +7,39 @@ import copy
 import dis
 import inspect
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any, NamedTuple, get_type_hints
+from typing import Annotated, Any, get_type_hints
 
-from jsonschema import Draft202012Validator, validators
+import pydantic
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, InjectedToolArg, StructuredTool, Tool, ToolException
 from langchain_core.tools.base import get_all_basemodel_annotations
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.prebuilt import ToolRuntime
-from pydantic import BaseModel, Field, ValidationError, create_model, v1
-from pydantic_core import InitErrorDetails, PydanticCustomError
-from referencing import Registry
+from pydantic import BaseModel, PydanticUserError, ValidationError, create_model, v1
 
-from treadle.calls import injection
-from treadle.calls.policy import policy_of
+from treadle.calls import injection, json_schema
+from treadle.calls.policy import Policy, policy_of, set_policy
 
 _PROBLEMS_SHOWN = 10
+_BY_NAME_OPTIONS = ("populate_by_name", "validate_by_name", "allow_population_by_field_name")
 
 
-class Arguments(NamedTuple):
+class InvalidArgumentsError(ToolException):
+    """A tool's schema refused its arguments. The text tells the model which field is wrong, and why."""
+
+
+@dataclass(frozen=True)
+class ParsedArguments:
+    """A caller's arguments as the tool's schema has read them, with nothing injected yet."""
+
     positional: tuple[Any, ...]
     named: dict[str, Any]
 
 
-class InvalidArgumentsError(ToolException):
-    """Its text tells the model which field is wrong, and why."""
-
-
 class Signature:
-    """Checks the model's arguments on their own, then adds the injected ones.
+    """A tool's parameters. It checks the caller's arguments on their own, and adds the injected ones afterwards.
 
     LangChain validates both together, which is why it refuses `runtime` beside `extra="forbid"`.
     """
@@ -45,31 +48,32 @@ class Signature:
         self.tool = tool
         self.policy = policy_of(tool)
         self.sync, self.coroutine = _functions(tool)
+        self.parameters: dict[str, inspect.Parameter] = {}
+        self.hints: dict[str, Any] = {}
         function = self.sync or self.coroutine
-        self.parameters = dict(inspect.signature(function).parameters) if function else {}
-        self.hints = _hints(function) if function else {}
+        if function:
+            self.parameters = dict(inspect.signature(function).parameters)
+            self.hints = _type_hints(function)
+
         self._schema = tool.args_schema
         if self._schema is None and not isinstance(tool, Tool):
             self._schema = _inferred_schema(tool.name, self.parameters, self.hints)
-        self.fields = get_all_basemodel_annotations(self._schema) if isinstance(self._schema, type) else {}
-        annotations = [*((n, self.hints.get(n, Any)) for n in self.parameters), *self.fields.items()]
-        self.injected = {n: found for n, hint in annotations if (found := injection.source(n, hint))}
+        self.fields: dict[str, Any] = {}
+        if isinstance(self._schema, type):
+            self.fields = get_all_basemodel_annotations(self._schema)
+
+        self.injected: dict[str, injection.Source] = {}
+        parameter_hints = [(name, self.hints.get(name, Any)) for name in self.parameters]
+        for name, hint in [*parameter_hints, *self.fields.items()]:
+            source = injection.source(name, hint)
+            if source:
+                self.injected[name] = source
 
     @cached_property
     def offered(self) -> BaseTool:
         """The tool as the model is told of it, with a schema that neither shows nor needs what is injected."""
-        schema = self._schema
-        if isinstance(schema, dict):
-            shown = {k: v for k, v in schema.get("properties", {}).items() if k not in self.injected}
-            schema = {"type": "object", **schema, "properties": shown}
-            if "required" in schema:
-                schema["required"] = [name for name in schema["required"] if name not in self.injected]
-        elif schema and (hidden := self.injected.keys() & self.fields.keys()):
-            make, field = (create_model, Field) if issubclass(schema, BaseModel) else (v1.create_model, v1.Field)
-            loose: Any = {name: (Annotated[Any, InjectedToolArg], field(None, exclude=True)) for name in hidden}
-            schema = make(schema.__name__, __base__=schema, **loose)  # type: ignore[arg-type]
-        offered = self.tool.model_copy(update={"args_schema": schema})
-        offered.__dict__["_injected_args_keys"] = frozenset()
+        offered = self.tool.model_copy(update={"args_schema": self._schema_without_injected()})
+        vars(offered)["_injected_args_keys"] = frozenset()
         return offered
 
     @cached_property
@@ -77,115 +81,214 @@ class Signature:
         """`offered`, in OpenAI's format."""
         return convert_to_openai_tool(self.offered)
 
+    @cached_property
+    def args_schema(self) -> dict[str, Any]:
+        """The JSON Schema that a model or a form fills in. It is empty for a tool that takes Python objects."""
+        try:
+            return dict(self.definition.get("function", {}).get("parameters", {}))
+        except (PydanticUserError, ValueError):
+            return {}
+
+    @cached_property
+    def public_names(self) -> dict[str, str]:
+        """The name by which a caller gives each field, which is its alias if it has one."""
+        names = {}
+        for name, field in self.model_fields.items():
+            alias = getattr(field, "validation_alias", None) or field.alias
+            choices = getattr(alias, "choices", [alias])
+            names[name] = next((choice for choice in choices if isinstance(choice, str)), name)
+        return names
+
+    @cached_property
+    def model_fields(self) -> dict[str, Any]:
+        """The fields of the tool's pydantic model, of either major version."""
+        schema = self.offered.args_schema
+        if not isinstance(schema, type):
+            return {}
+        if issubclass(schema, BaseModel):
+            return dict(schema.model_fields)
+        return dict(schema.__fields__)
+
     def without_injected(self, args: dict[str, Any]) -> dict[str, Any]:
         return {name: value for name, value in args.items() if name not in self.injected}
 
-    def parse(self, args: dict[str, Any], runtime: ToolRuntime[Any, Any]) -> Arguments:
-        """The values that the function gets. An injected name in `args` counts only if it has no source."""
-        added = {name: args[name] for name in self.injected if name in args}
-        added |= {n: v for n, source in self.injected.items() if (v := source(runtime)) is not injection.ABSENT}
-        given = self.without_injected(args)
+    def injected_values(self, runtime: ToolRuntime[Any, Any], supplied: dict[str, Any]) -> dict[str, Any]:
+        """Return the values of the injected parameters. Trusted code may supply any but the runtime itself."""
+        values = {}
+        for name, source in self.injected.items():
+            is_runtime = source in (injection.the_runtime, injection.the_config)
+            if name in supplied and not is_runtime:
+                values[name] = supplied[name]
+                continue
+            value = source(runtime)
+            if value is not injection.ABSENT:
+                values[name] = value
+        return values
+
+    def parse(self, given: dict[str, Any], injected: dict[str, Any]) -> ParsedArguments:
+        """Validate a caller's arguments. The schema's validators can read the injected values too."""
+        schema = self.offered.args_schema
+        for_validators = {name: value for name, value in injected.items() if name in self.fields}
         try:
-            if isinstance(self.offered.args_schema, dict):
-                _check_json(self.offered.args_schema, given)
-            for_validators = {name: value for name, value in added.items() if name in self.fields}
-            positional, named = self.offered._to_args_and_kwargs(given | for_validators, runtime.tool_call_id)
+            if isinstance(schema, dict):
+                given = json_schema.validate(schema, given)
+                if self.policy.is_audited:
+                    given = json_schema.with_defaults(schema, given)
+            positional, named = self.offered._to_args_and_kwargs(given | for_validators, None)
         except (ValidationError, v1.ValidationError) as error:
             raise InvalidArgumentsError(self._explain(error)) from error
         except ToolException as error:
             raise InvalidArgumentsError(*error.args) from error
+        if self._takes_any_name and not positional:
+            named = given | named
+        return ParsedArguments(positional, self.without_injected(named))
 
-        kinds = {parameter.kind: name for name, parameter in self.parameters.items()}
-        if inspect.Parameter.VAR_KEYWORD in kinds:
-            if self.tool.args_schema is None and not positional:
-                named = given | named  # with no schema of its own, a subclass takes whatever comes
-        elif (starred := kinds.get(inspect.Parameter.VAR_POSITIONAL)) in named:
-            leading = list(self.parameters)[: list(self.parameters).index(starred)]
-            positional = (*((named | added)[name] for name in leading), *(named[starred] or ()))
-            named, added = ({k: v for k, v in d.items() if k not in (*leading, starred)} for d in (named, added))
-        if isinstance(self.tool, StructuredTool):
-            added.pop("config", None)  # its own `_run` takes that name, and would not pass it on
-        return Arguments(positional, self.without_injected(named) | added)
+    def refuse_unnamed(self, given: dict[str, Any]) -> None:
+        """Raise InvalidArgumentsError for an argument that the schema does not name, and so would ignore."""
+        problems = []
+        for path, names in json_schema.unnamed_arguments(self._naming_schema, given):
+            known = ", ".join(name for name in names if name not in self.injected) or "none"
+            problems.append((path, f"There is no such argument. The arguments here are: {known}"))
+        if problems:
+            raise InvalidArgumentsError(self._list_problems(problems))
 
-    def bind(self, arguments: Arguments) -> BaseTool:
-        """The tool, for one call. Callbacks and error handlers are LangChain's, and `self` is the original."""
+    def bind(self, arguments: ParsedArguments, injected: dict[str, Any]) -> BaseTool:
+        """Return the tool for one call that has passed the guard.
+
+        Its callbacks and error handlers are LangChain's, and its function's `self` is the original tool.
+        """
+        positional = arguments.positional
+        named = arguments.named | injected
+        if isinstance(self.tool, StructuredTool) and "config" in injected:
+            del named["config"]  # Its own `_run` takes that name, and would not pass it on.
+        starred = self._parameter_of_kind(inspect.Parameter.VAR_POSITIONAL)
+        if starred in named and not self._parameter_of_kind(inspect.Parameter.VAR_KEYWORD):
+            names = list(self.parameters)
+            leading = [named.pop(name) for name in names[: names.index(starred)]]
+            positional = (*leading, *(named.pop(starred) or ()))
+
         bound = copy.copy(self.tool)
-        bound.__dict__.update(
-            _to_args_and_kwargs=lambda *_: (arguments.positional, dict(arguments.named)),
+        set_policy(bound, Policy())
+        vars(bound).update(
+            _to_args_and_kwargs=lambda *_: (positional, dict(named)),
             _run=self.tool._run,
             _arun=self.tool._arun,
         )
         return bound
 
+    @property
+    def _takes_any_name(self) -> bool:
+        """Whether this is a subclass with `**kwargs` and no schema of its own."""
+        return self.tool.args_schema is None and bool(self._parameter_of_kind(inspect.Parameter.VAR_KEYWORD))
+
+    def _parameter_of_kind(self, kind: object) -> str:
+        return next((name for name, parameter in self.parameters.items() if parameter.kind is kind), "")
+
+    @cached_property
+    def _naming_schema(self) -> dict[str, Any]:
+        """A JSON Schema that has every name which the tool takes."""
+        if self._schema is None or self._takes_any_name:
+            return {}
+        if isinstance(self._schema, dict):
+            return self._schema
+        model: Any = self.offered.args_schema
+        is_v2 = issubclass(model, BaseModel)
+        config = model.model_config if is_v2 else vars(model.__config__)
+        try:
+            schema = model.model_json_schema() if is_v2 else model.schema()
+        except (PydanticUserError, ValueError):  # It takes Python objects, so only the top level can be checked.
+            schema = {"additionalProperties": config.get("extra") == "allow"}
+
+        properties = dict(schema.get("properties", {}))
+        takes_field_names = any(config.get(option) for option in _BY_NAME_OPTIONS)
+        for name, field in self.model_fields.items():
+            rule = properties.get(self.public_names[name], True)
+            other_names = getattr(getattr(field, "validation_alias", None), "choices", [])
+            for spelling in [self.public_names[name], *other_names]:
+                if isinstance(spelling, str):
+                    properties.setdefault(spelling, rule)
+            if takes_field_names:
+                properties.setdefault(name, rule)
+        return {**schema, "properties": properties}
+
+    def _schema_without_injected(self) -> Any:
+        schema = self._schema
+        if isinstance(schema, dict):
+            shown = {"type": "object", **schema, "properties": self.without_injected(schema.get("properties", {}))}
+            if "required" in schema:
+                shown["required"] = [name for name in schema["required"] if name not in self.injected]
+            return shown
+        hidden = self.injected.keys() & self.fields.keys()
+        if schema is None or not hidden:
+            return schema
+        library: Any = pydantic if issubclass(schema, BaseModel) else v1
+        optional = {name: (Annotated[Any, InjectedToolArg], library.Field(None, exclude=True)) for name in hidden}
+        return library.create_model(schema.__name__, __base__=schema, **optional)
+
     def _explain(self, error: ValidationError | v1.ValidationError) -> str:
         handler = self.tool.handle_validation_error
         if callable(handler):
             return str(handler(error))
+        if isinstance(handler, str) and handler:
+            return handler
         if handler:
-            return handler if isinstance(handler, str) else "Tool input validation error"
-        problems = [
-            f"- {'.'.join(map(str, e['loc'])) or 'arguments'}: {e['msg'].removeprefix('Value error, ')[:500]}"
-            for e in error.errors()[:_PROBLEMS_SHOWN]
-        ]
-        return "\n".join([f"Invalid arguments for {self.tool.name}:", *problems])
+            return "Tool input validation error"
+        return self._list_problems(
+            [(each["loc"], each["msg"].removeprefix("Value error, ")) for each in error.errors()]
+        )
+
+    def _list_problems(self, problems: list[tuple[json_schema.Path, str]]) -> str:
+        lines = [f"Invalid arguments for {self.tool.name}:"]
+        for path, problem in problems[:_PROBLEMS_SHOWN]:
+            place = ".".join(map(str, path))[:200] or "arguments"
+            lines.append(f"- {place}: {problem[:500]}")
+        return "\n".join(lines)
 
 
 def _functions(tool: BaseTool) -> tuple[Callable[..., Any] | None, Callable[..., Any] | None]:
-    """The sync and the async function, where the tool really has one."""
+    """Return the sync and the async function, where the tool really has one."""
     if isinstance(tool, StructuredTool | Tool) and (tool.func or tool.coroutine):
         return tool.func, tool.coroutine
-
-    def real(method: Any) -> Any:
-        code = inspect.unwrap(method).__code__
-        returns = any(step.opname in ("RETURN_VALUE", "RETURN_CONST") for step in dis.get_instructions(code))
-        is_stub = "NotImplementedError" in code.co_names and not returns
-        return None if is_stub or method.__func__ is BaseTool._arun else method
-
-    return real(tool._run), real(tool._arun)
+    return _unless_stub(tool._run), _unless_stub(tool._arun)
 
 
-def _hints(function: Any) -> dict[str, Any]:
-    """Type hints, each resolved alone: one name that is imported for type checkers only must not hide the rest."""
+def _unless_stub(method: Any) -> Any:
+    """Return a method, or None if it is LangChain's default or can only raise NotImplementedError."""
+    if method.__func__ is BaseTool._arun:
+        return None
+    code = inspect.unwrap(method).__code__
+    returns = any(step.opname in ("RETURN_VALUE", "RETURN_CONST") for step in dis.get_instructions(code))
+    if "NotImplementedError" in code.co_names and not returns:
+        return None
+    return method
+
+
+def _type_hints(function: Any) -> dict[str, Any]:
+    """Resolve each type hint alone, so that a name which is imported only for type checkers hides no other."""
     target = inspect.unwrap(getattr(function, "func", function))
     hints: dict[str, Any] = {}
     for name, parameter in inspect.signature(function).parameters.items():
-        if parameter.annotation is not parameter.empty:
-            holder = type("Holder", (), {"__annotations__": {name: parameter.annotation}})
-            try:
-                hints |= get_type_hints(holder, getattr(target, "__globals__", {}), {}, include_extras=True)
-            except NameError:
-                hints[name] = ToolRuntime if "ToolRuntime" in str(parameter.annotation) else Any
+        if parameter.annotation is parameter.empty:
+            continue
+        holder = type("Holder", (), {"__annotations__": {name: parameter.annotation}})
+        try:
+            hints |= get_type_hints(holder, getattr(target, "__globals__", {}), {}, include_extras=True)
+        except NameError:
+            hints[name] = ToolRuntime if "ToolRuntime" in str(parameter.annotation) else Any
     return hints
 
 
-def _inferred_schema(name: str, parameters: dict[str, inspect.Parameter], hints: dict[str, Any]) -> Any:
-    """A schema for a subclass that declares none. LangChain shows the model one, and then checks nothing."""
-    fields: Any = {
-        key: (hints.get(key, Any), ... if parameter.default is parameter.empty else parameter.default)
-        for key, parameter in parameters.items()
-        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-        and key not in ("run_manager", "callbacks")
-        and hints.get(key) is not RunnableConfig
-        and not injection.source(key, hints.get(key, Any))
-    }
-    return create_model(name, __config__={"arbitrary_types_allowed": True}, **fields)
-
-
-def json_validator(schema: dict[str, Any]) -> Any:
-    kind = validators.validator_for(schema, Draft202012Validator)
-    # An empty registry: a $ref must never make this process fetch an address.
-    return kind(schema, registry=Registry(), format_checker=kind.FORMAT_CHECKER)
-
-
-def _check_json(schema: dict[str, Any], args: dict[str, Any]) -> None:
-    """Raise pydantic's error, which is what a `handle_validation_error` function expects."""
-    problems = [
-        InitErrorDetails(
-            type=PydanticCustomError("json_schema", "{why}", {"why": error.message}),
-            loc=tuple(error.absolute_path),
-            input=error.instance,
-        )
-        for error in json_validator(schema).iter_errors(args)
-    ]
-    if problems:
-        raise ValidationError.from_exception_data("arguments", problems)
+def _inferred_schema(tool_name: str, parameters: dict[str, inspect.Parameter], hints: dict[str, Any]) -> Any:
+    """Return a schema for a subclass that declares none. LangChain shows the model one, and then checks nothing."""
+    fields: dict[str, Any] = {}
+    for name, parameter in parameters.items():
+        hint = hints.get(name, Any)
+        is_variadic = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        is_langchains = name in ("run_manager", "callbacks") or hint is RunnableConfig
+        if is_variadic or is_langchains or injection.source(name, hint):
+            continue
+        if parameter.default is parameter.empty:
+            fields[name] = (hint, ...)
+        else:
+            fields[name] = (hint, parameter.default)
+    return create_model(tool_name, __config__={"arbitrary_types_allowed": True}, **fields)

@@ -9,9 +9,9 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, Tool
 from langgraph.prebuilt import ToolRuntime
 
-from treadle.calls import injection
-from treadle.calls.policy import tool
-from treadle.calls.signature import Signature, json_validator
+from treadle.calls import injection, json_schema
+from treadle.calls.decorator import tool
+from treadle.calls.signature import Signature
 from treadle.errors import DefinitionError
 from treadle.state.context import Context
 
@@ -26,7 +26,8 @@ _RESERVED = {
 }
 
 
-def as_tool(given: object) -> BaseTool:
+def to_tool(given: object) -> BaseTool:
+    """Return a tool as it is, or make one of a function."""
     if isinstance(given, BaseTool):
         return given
     if isinstance(given, type) and issubclass(given, BaseTool):
@@ -37,6 +38,8 @@ def as_tool(given: object) -> BaseTool:
 
 
 class Toolbox:
+    """The signatures of one agent's tools, by name."""
+
     def __init__(self, tools: Iterable[BaseTool], state_fields: Collection[str]) -> None:
         self._state_fields = state_fields
         self._signatures: dict[str, Signature] = {}
@@ -53,12 +56,17 @@ class Toolbox:
     def get(self, name: str) -> Signature | None:
         return self._signatures.get(name)
 
+    def has(self, name: str) -> bool:
+        return name in self._signatures
+
     def permitted(self, context: Context) -> list[BaseTool]:
+        """Return the tools that this caller may use."""
         return [known.tool for known in self._signatures.values() if known.policy.permits(context)]
 
     def signature(self, of: BaseTool) -> Signature:
-        """Also for a tool that middleware brings in while the agent runs."""
-        if (known := self._signatures.get(of.name)) and known.tool is of:
+        """Return a tool's checked signature. This serves a tool that middleware brings in during a run, too."""
+        known = self._signatures.get(of.name)
+        if known and known.tool is of:
             return known
         try:
             signature = Signature(of)
@@ -82,8 +90,9 @@ class Toolbox:
             )
         if not (signature.sync or signature.coroutine):
             yield "it implements neither _run nor _arun"
-        if isinstance(schema := signature.tool.args_schema, dict):
-            json_validator(schema).check_schema(schema)
+        schema = signature.tool.args_schema
+        if isinstance(schema, dict):
+            json_schema.check_schema(schema)
             if schema.get("type", "object") != "object":
                 yield 'its args_schema must have "type": "object", with a property for each argument'
         if signature.policy.effect == "transaction" and not any(
@@ -91,20 +100,21 @@ class Toolbox:
         ):
             yield 'effect="transaction" needs a `runtime: ToolRuntime` parameter, for `transaction(runtime)`'
         for name, hint in (signature.hints | signature.fields).items():
-            if (field := injection.state_field(hint)) and field not in self._state_fields:
+            field = injection.state_field(hint)
+            if field and field not in self._state_fields:
                 yield f"{name} asks for the state field {field!r}. Add it to the agent's state_schema"
         yield from _mismatches(signature)
 
 
 def _mismatches(signature: Signature) -> Iterator[str]:
-    """Ways in which what the model is offered does not fit the function."""
+    """Yield the ways in which what the model is offered does not fit the function."""
     offered = set(signature.definition.get("function", {}).get("parameters", {}).get("properties", ()))
     if isinstance(signature.tool, Tool):
-        if len([p for p in signature.parameters.values() if _required(p) and not _supplied(p, signature)]) > 1:
+        if len([p for p in signature.parameters.values() if _is_required(p) and not _is_supplied(p, signature)]) > 1:
             yield "with infer_schema=False it gets one string. Remove that option, or give an args_schema"
         return
     if signature.fields:
-        offered = set(signature.fields) - signature.injected.keys()  # by name, where the model sees an alias
+        offered = set(signature.fields) - signature.injected.keys()  # These are names, where the model sees aliases.
 
     plain = {name for name, hint in signature.hints.items() if hint in (str, int, float, bool, list[str], dict)}
     for name in (offered | plain) & _RESERVED.keys():
@@ -114,21 +124,21 @@ def _mismatches(signature: Signature) -> Iterator[str]:
     for name, parameter in signature.parameters.items():
         if parameter.kind is parameter.POSITIONAL_ONLY:
             yield f"{name} is positional-only, and arguments come by name. Remove the /"
-        if _required(parameter) and name not in offered and not _supplied(parameter, signature):
+        if _is_required(parameter) and name not in offered and not _is_supplied(parameter, signature):
             yield f"the function needs {name!r}, which its schema lacks. Add it there, or give it a default"
     if not any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values()):
         for name in sorted(offered - signature.parameters.keys()):
             yield f"its schema has {name!r}, which the function does not take. Make their names agree"
 
 
-def _required(parameter: inspect.Parameter) -> bool:
+def _is_required(parameter: inspect.Parameter) -> bool:
     return parameter.default is parameter.empty and parameter.kind not in (
         parameter.VAR_POSITIONAL,
         parameter.VAR_KEYWORD,
     )
 
 
-def _supplied(parameter: inspect.Parameter, signature: Signature) -> bool:
+def _is_supplied(parameter: inspect.Parameter, signature: Signature) -> bool:
     return (
         parameter.name in (*signature.injected, "run_manager", "callbacks")
         or signature.hints.get(parameter.name) is RunnableConfig

@@ -8,23 +8,25 @@ from langchain_core.messages import HumanMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.prebuilt import ToolRuntime
-from langgraph.store.base import BaseStore
 from langgraph.types import Command, StateSnapshot
 
-from treadle.calls.signature import InvalidArgumentsError
+from treadle.calls import edits, registry
+from treadle.calls.previews import PolicyRunner
+from treadle.calls.scope import current_scope
+from treadle.calls.signature import Signature
 from treadle.calls.toolbox import Toolbox
-from treadle.errors import InvalidAnswerError, InvalidInputError
 from treadle.graph import repair, validation
 from treadle.graph.execution import ChatExecution, current_chat
 from treadle.graph.model_call import REPLY_OF
-from treadle.host import private
-from treadle.host.adapter import Ending, GraphAdapter
+from treadle.host import pauses, private
+from treadle.host.adapter import EditEnvironment, Ending, GraphAdapter
 from treadle.host.checkpoints import at_latest
 from treadle.host.execution import Execution
 from treadle.host.validation import check_caller
 from treadle.settings import Limits
 from treadle.state.context import Context
-from treadle.state.values import check_json
+from treadle.store.approvals import Approval, EditedArguments
+from treadle.store.database import Database
 
 _TITLE_CHARS = 80
 
@@ -49,16 +51,17 @@ class ChatAdapter(GraphAdapter):
     def check_update(self, given: Any) -> dict[str, Any]:
         return validation.check_update(given, self._limits)
 
-    def check_edit(
-        self, name: str, args: dict[str, Any], snapshot: StateSnapshot, caller: Context, store: BaseStore
-    ) -> None:
-        if signature := self._toolbox.get(name):
-            runtime = ToolRuntime(snapshot.values, caller, snapshot.config, lambda _: None, "edit", store)
-            try:
-                check_json(args)
-                signature.parse(signature.without_injected(args), runtime)
-            except (InvalidArgumentsError, InvalidInputError) as error:
-                raise InvalidAnswerError(f"The edit was refused, and the call is still pending. {error}") from None
+    async def check_edit(
+        self, approval: Approval, args: dict[str, Any], environment: EditEnvironment
+    ) -> EditedArguments:
+        signature = self._find_signature(approval)
+        if signature is None:
+            return EditedArguments(args)  # The guard checks it when the call is made again.
+        caller = environment.caller
+        snapshot = environment.snapshot
+        runtime = ToolRuntime(snapshot.values, caller, snapshot.config, lambda _: None, "edit", environment.store)
+        runner = PolicyRunner(caller, environment.tool_loop, self._limits.tool_seconds)
+        return await edits.check(approval, args, signature, signature.injected_values(runtime, {}), runner)
 
     def title(self, new_input: dict[str, Any]) -> str:
         for message in new_input["messages"]:
@@ -72,9 +75,11 @@ class ChatAdapter(GraphAdapter):
     ) -> RunnableConfig:
         return await repair.close_turn(execution, self._toolbox, config, saved, ending)
 
-    async def results_for_copy(self, source: Execution, snapshot: StateSnapshot) -> list[Any]:
-        messages = snapshot.values.get("messages", [])
-        outputs = await repair.open_results(source, self._toolbox, snapshot, messages, record=False)
+    async def results_for_copy(self, database: Database, caller: Context, snapshot: StateSnapshot) -> list[Any]:
+        await pauses.read(database, snapshot, caller.user_id)  # This stores the previous release's questions.
+        thread_id = snapshot.config["configurable"]["thread_id"]
+        calls = repair.open_calls(caller.user_id, thread_id, snapshot.values.get("messages", []))
+        outputs = [await repair.closing_result(database, self._toolbox, call) for call in calls]
         return [output.message for output in outputs]
 
     async def prepare_input(
@@ -90,6 +95,7 @@ class ChatAdapter(GraphAdapter):
     async def executing(self, execution: Execution, config: RunnableConfig) -> AsyncIterator[None]:
         chat = ChatExecution(execution, self._toolbox)
         current_chat.set(chat)
+        current_scope.set(None)  # A tool of another thread may have started this run.
         try:
             yield
         except Exception:
@@ -107,3 +113,11 @@ class ChatAdapter(GraphAdapter):
     def runs_alone(self, task_path: str) -> bool:
         """Only tool calls run in parallel here, and each of those is sent, not triggered by an edge."""
         return private.is_triggered_by_edge(task_path)
+
+    def _find_signature(self, approval: Approval) -> Signature | None:
+        if not approval.is_nested and self._toolbox.has(approval.tool):
+            return self._toolbox.get(approval.tool)
+        tool = registry.find(approval.tool_reference)
+        if tool is None:
+            return None
+        return Signature(tool)

@@ -1,6 +1,6 @@
 """Building the graph: LangChain's `create_agent`, with Treadle's wrappers outside and inside the user's."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any, get_type_hints
 
@@ -11,21 +11,22 @@ from langgraph.channels import LastValue
 from langgraph.graph import END, StateGraph
 from typing_extensions import TypedDict, is_typeddict
 
-from treadle.calls.toolbox import Toolbox, as_tool
+from treadle.calls.toolbox import Toolbox, to_tool
 from treadle.errors import DefinitionError
-from treadle.graph.calls.execution import ToolExecution
-from treadle.graph.calls.gate import ToolGate
-from treadle.graph.middleware import fitted, in_thread
+from treadle.graph.middleware import adapt_middleware, in_task_scope, in_thread
 from treadle.graph.model_call import ModelCall
 from treadle.graph.model_step import VIEW, ModelStep
+from treadle.graph.tool_calls import InnerToolCall, OuterToolCall
 from treadle.host.checkpoints import Graph
 from treadle.models.providers import ModelSource
 from treadle.state.context import Context
 from treadle.state.messages import last_reply, origin
 from treadle.state.schema import AgentState, LastWrite
 
+Builder = StateGraph[Any, Any, Any, Any]
 
-def build(
+
+def build_graph(
     *,
     model: ModelSource,
     tools: Sequence[Any],
@@ -34,32 +35,41 @@ def build(
     context_schema: type[Context],
     middleware: Sequence[Any],
 ) -> tuple[Graph, Toolbox]:
+    """Return a chat agent's compiled graph and its checked tools. A mistake in either raises DefinitionError."""
     if not (isinstance(context_schema, type) and issubclass(context_schema, Context)):
         raise DefinitionError("context_schema must be a @dataclass that subclasses treadle.Context.")
     if isinstance(tools, BaseTool) or callable(tools):
         raise DefinitionError("tools= takes a list. Write tools=[the_tool].")
-    theirs = [fitted(each) for each in middleware]
-    if len({each.name for each in theirs}) < len(theirs):
+    users_middleware = [adapt_middleware(each) for each in middleware]
+    if len({each.name for each in users_middleware}) < len(users_middleware):
         raise DefinitionError("Two middleware have one name. Remove one, or subclass it to rename it.")
-    state = _with_deltas(state_schema)
-    fields = {key for schema in (state, *(m.state_schema for m in theirs)) for key in get_type_hints(schema)}
-    offered = [tool if isinstance(tool, dict) else as_tool(tool) for tool in tools]  # a dict is the provider's own
-    brought = [as_tool(tool) for each in theirs for tool in getattr(each, "tools", ())]
-    toolbox = Toolbox([*brought, *(tool for tool in offered if isinstance(tool, BaseTool))], fields)
 
-    gate = ToolGate()
+    state = _with_treadles_messages(state_schema)
+    state_fields = set(get_type_hints(state))
+    own_tools = []
+    for each in users_middleware:
+        state_fields.update(get_type_hints(each.state_schema))
+        own_tools += [to_tool(tool) for tool in getattr(each, "tools", ())]
+    offered = [_as_offered(tool) for tool in tools]
+    own_tools += [tool for tool in offered if isinstance(tool, BaseTool)]
+    toolbox = Toolbox(own_tools, state_fields)
+
+    outer_tool_call = OuterToolCall()
     stock: Any = create_agent(
-        None,  # type: ignore[call-overload]  # ModelStep supplies the model
+        None,  # type: ignore[call-overload]  # ModelStep supplies the model.
         offered,
         system_prompt=system_prompt,
         state_schema=state,
         context_schema=context_schema,
-        middleware=[ModelStep(model), gate, *theirs, ModelCall(), ToolExecution()],
+        middleware=[ModelStep(model), outer_tool_call, *users_middleware, ModelCall(), InnerToolCall()],
     )
-    builder: StateGraph[Any, Any, Any, Any] = stock.builder
+    builder: Builder = stock.builder
     builder.compiled = False
-    _mend(builder, toolbox)
-    gate.channels = builder.channels
+    _let_last_write_win(builder)
+    if users_middleware:
+        _wrap_middleware_nodes(builder)
+    _route_after_tools(builder, toolbox)
+    outer_tool_call.channels = builder.channels
 
     graph = builder.compile(transformers=stock.stream_transformers, name="agent")
     graph.config = stock.config
@@ -67,8 +77,14 @@ def build(
     return graph, toolbox
 
 
-def _with_deltas(schema: type) -> Any:
-    """The user's fields with Treadle's `messages`, which a state built on LangChain's AgentState would lose."""
+def _as_offered(tool: Any) -> BaseTool | dict[str, Any]:
+    if isinstance(tool, dict):
+        return tool  # It is one of the provider's own tools.
+    return to_tool(tool)
+
+
+def _with_treadles_messages(schema: type) -> Any:
+    """Return the user's fields with Treadle's `messages`, which a state built on LangChain's AgentState would lose."""
     if not is_typeddict(schema):
         raise DefinitionError("state_schema must be a TypedDict. Subclass treadle.AgentState.")
     ours = get_type_hints(AgentState, include_extras=True)
@@ -76,32 +92,41 @@ def _with_deltas(schema: type) -> Any:
     return TypedDict(schema.__name__, fields)  # type: ignore[operator]
 
 
-def _mend(builder: StateGraph[Any, Any, Any, Any], toolbox: Toolbox) -> None:
+def _let_last_write_win(builder: Builder) -> None:
     for key, channel in builder.channels.items():
         if type(channel) is LastValue:
             builder.channels[key] = LastWrite(channel.typ, key)
 
-    for name, node in builder.nodes.items():
-        hook: Any = node.runnable
-        if name not in ("model", "tools") and hook.afunc is None:
-            hook.afunc = partial(in_thread, hook.func)
 
+def _wrap_middleware_nodes(builder: Builder) -> None:
+    """Keep sync hooks off the main loop, and guard the tools that any hook invokes."""
+    for name, node in builder.nodes.items():
+        if name == "tools":
+            continue
+        runnable: Any = node.runnable
+        function = runnable.afunc or partial(in_thread, runnable.func)
+        runnable.afunc = partial(in_task_scope, name, function)
+
+
+def _route_after_tools(builder: Builder, toolbox: Toolbox) -> None:
     model = next((name for name in builder.nodes if name.endswith(".before_model")), "model")
     end = next((name for name in reversed(builder.nodes) if name.endswith(".after_agent")), END)
     del builder.branches["tools"]
     builder.add_conditional_edges("tools", _after_tools(toolbox, model, end), [model, end])
 
 
-def _after_tools(toolbox: Toolbox, model: str, end: str) -> Callable[[Any], Any]:
+def _after_tools(toolbox: Toolbox, model: str, end: str) -> Callable[[Any], Awaitable[str]]:
     async def after_tools(state: Any) -> str:
-        """Each call's task asks this, and the model runs if any of them says so."""
+        """Choose the next node. Each call's task asks this, and the model runs if any of them says so."""
         reply, results = last_reply(state["messages"])
         if reply is None:
             return model
         if origin(reply) == "call":
             return end
-        called = [toolbox.get(call["name"]) for call in reply.tool_calls]
-        direct = all(signature and signature.tool.return_direct for signature in called)
-        return end if direct and all(result.status == "success" for result in results) else model
+        signatures = [toolbox.get(call["name"]) for call in reply.tool_calls]
+        return_directly = all(signature and signature.tool.return_direct for signature in signatures)
+        if return_directly and all(result.status == "success" for result in results):
+            return end
+        return model
 
     return after_tools

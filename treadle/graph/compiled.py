@@ -7,9 +7,10 @@ from typing import Any, Self
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.graph.state import CompiledStateGraph
-from langgraph.types import StateUpdate
+from langgraph.types import StateSnapshot, StateUpdate
 
 from treadle import loops
+from treadle.host import pauses
 from treadle.host.adapter import HostedGraph
 from treadle.host.host import Host
 from treadle.host.validation import check_config
@@ -21,37 +22,52 @@ class AgentGraph(CompiledStateGraph[Any, Any, Any, Any]):
     The state methods take no context, and so check no owner: they are the operator's.
     """
 
-    _host: Host
-    _hosted: HostedGraph
+    host: Host
+    hosted: HostedGraph
 
     @classmethod
     def wrap(cls, host: Host, hosted: HostedGraph) -> Self:
         wrapper = object.__new__(cls)
-        vars(wrapper).update(vars(hosted.graph), _host=host, _hosted=hosted, checkpointer=host.saver)
+        vars(wrapper).update(vars(hosted.graph), host=host, checkpointer=host.saver)
+        wrapper.hosted = replace(hosted, graph=wrapper)
         return wrapper
 
     def copy(self, update: dict[str, Any] | None = None) -> Self:
         copied = object.__new__(type(self))
         vars(copied).update(vars(self) | (update or {}))
-        copied._hosted = replace(self._hosted, graph=copied)  # The host must see the copy's own config.
+        copied.hosted = replace(self.hosted, graph=copied)  # The host must see the copy's own config.
         return copied
 
     def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Iterator[Any]:
-        invocation = self._hosted.check_invocation(input, config, loops.tool_loop(), **options)
-        return loops.stream(partial(self._host.run, self._hosted, invocation))
+        invocation = self.hosted.check_invocation(input, config, loops.tool_loop(), **options)
+        return loops.stream(partial(self.host.run, self.hosted, invocation))
 
     def astream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> AsyncIterator[Any]:
-        invocation = self._hosted.check_invocation(input, config, loops.callers_loop(), **options)
-        return loops.astream(partial(self._host.run, self._hosted, invocation))
+        invocation = self.hosted.check_invocation(input, config, loops.callers_loop(), **options)
+        return loops.astream(partial(self.host.run, self.hosted, invocation))
+
+    def get_state(self, config: RunnableConfig, **options: Any) -> StateSnapshot:
+        return loops.call(self.aget_state(config, **options))
+
+    async def aget_state(self, config: RunnableConfig, **options: Any) -> StateSnapshot:
+        return await pauses.without_answered(self.host.database, await super().aget_state(config, **options))
+
+    def get_state_history(self, config: RunnableConfig, **options: Any) -> Iterator[StateSnapshot]:
+        for snapshot in super().get_state_history(config, **options):
+            yield loops.call(pauses.without_answered(self.host.database, snapshot))
+
+    async def aget_state_history(self, config: RunnableConfig, **options: Any) -> AsyncIterator[StateSnapshot]:
+        async for snapshot in super().aget_state_history(config, **options):
+            yield await pauses.without_answered(self.host.database, snapshot)
 
     def bulk_update_state(self, config: RunnableConfig, supersteps: Sequence[Sequence[Any]]) -> RunnableConfig:
         return loops.call(self.abulk_update_state(config, supersteps))
 
     async def abulk_update_state(self, config: RunnableConfig, supersteps: Sequence[Sequence[Any]]) -> RunnableConfig:
         steps = [[self._check_update(*update) for update in step] for step in supersteps]
-        return await loops.acall(self._host.update_state(self._hosted, check_config(self.config, config), steps))
+        return await loops.acall(self.host.update_state(self.hosted, check_config(self.config, config), steps))
 
     def _check_update(self, values: Any, *rest: Any) -> StateUpdate:
         if isinstance(values, dict):
-            values = self._hosted.adapter.check_update(values)
+            values = self.hosted.adapter.check_update(values)
         return StateUpdate(values, *rest)

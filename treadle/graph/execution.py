@@ -6,6 +6,7 @@ from typing import Any
 
 from langchain_core.messages import AnyMessage
 
+from treadle.calls.scope import CallScope
 from treadle.calls.toolbox import Toolbox
 from treadle.events import Event
 from treadle.host.execution import Execution
@@ -25,7 +26,8 @@ class ChatExecution:
 
     execution: Execution
     toolbox: Toolbox
-    is_subagent: bool = False
+    parent_scope: CallScope | None = None
+    """For a sub-agent, the scope of the call that started it."""
 
     spending: Spending = field(default_factory=Spending)
     all_spending: list[Spending] = field(default_factory=list)
@@ -41,6 +43,10 @@ class ChatExecution:
 
     def __post_init__(self) -> None:
         self.all_spending.append(self.spending)
+
+    @property
+    def is_subagent(self) -> bool:
+        return self.parent_scope is not None
 
     @property
     def has_listener(self) -> bool:

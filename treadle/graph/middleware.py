@@ -1,4 +1,4 @@
-"""Fitting LangChain's middleware, and the user's, to a graph that is always async."""
+"""Adapting LangChain's middleware, and the user's, to a graph that is always async."""
 
 import asyncio
 import copy
@@ -7,22 +7,31 @@ from functools import partial
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, ModelRetryMiddleware
+from langgraph.config import get_config
+from langgraph.prebuilt import ToolRuntime
+from langgraph.runtime import get_runtime
 
 from treadle import loops
+from treadle.calls.scope import GraphTask, task_scope
 from treadle.errors import DefinitionError
+from treadle.graph.execution import current_chat
+from treadle.host.execution import call_key
 from treadle.models import failures
 
 
-def fitted(middleware: object) -> AgentMiddleware[Any, Any]:
+def adapt_middleware(middleware: object) -> AgentMiddleware[Any, Any]:
+    """Return the user's middleware with an async form of each wrapper, which does not block the main loop."""
+    if isinstance(middleware, type):
+        raise DefinitionError(f"{middleware!r} is not middleware. Pass an instance: {middleware.__name__}().")
     if not isinstance(middleware, AgentMiddleware):
-        hint = f"Pass an instance: {middleware.__name__}()" if isinstance(middleware, type) else None
-        raise DefinitionError(f"{middleware!r} is not middleware. {hint or 'Subclass AgentMiddleware'}.")
+        raise DefinitionError(f"{middleware!r} is not middleware. Subclass AgentMiddleware.")
     if isinstance(middleware, ModelRetryMiddleware):
-        middleware = _honest(middleware)
+        middleware = _retrying_only_what_can_pass(middleware)
     for hook in ("wrap_model_call", "wrap_tool_call"):
         if _defines(middleware, hook) and not _defines(middleware, f"a{hook}"):
             setattr(middleware, f"a{hook}", partial(_wrap_in_thread, getattr(middleware, hook)))
-    if type(middleware).awrap_model_call.__name__ == "async_wrapped_from_sync":  # @dynamic_prompt, which would block
+    # This is the async hook of @dynamic_prompt, which would block.
+    if type(middleware).awrap_model_call.__name__ == "async_wrapped_from_sync":
         middleware.awrap_model_call = partial(_wrap_in_thread, middleware.wrap_model_call)  # type: ignore[method-assign]
     return middleware
 
@@ -32,21 +41,41 @@ def _defines(middleware: AgentMiddleware[Any, Any], hook: str) -> bool:
 
 
 async def in_thread(hook: Callable[..., Any], *args: Any, **options: Any) -> Any:
-    """A sync hook may block, and the main loop is every run's."""
+    """Run a sync hook in a thread. It may block, and the main loop is every run's."""
     return await asyncio.wrap_future(loops.in_thread(partial(hook, *args, **options)))
 
 
+async def in_task_scope(node: str, function: Callable[..., Awaitable[Any]], state: Any, **options: Any) -> Any:
+    """Run a node that has the user's middleware in it, so that the tools which that invokes are guarded."""
+    chat = current_chat.get()
+    if chat.parent_scope:
+        return await function(state, **options)  # All of a sub-agent is within the call that started it.
+    execution = chat.execution
+    history = state.get("messages", [])
+    message_id = history[-1].id if history else None
+    key = call_key(execution.caller.user_id, execution.thread_id, message_id, f"node {node}")
+    task = GraphTask(execution, key, history, message_id, chat.toolbox.has)
+    graph_runtime: Any = get_runtime()
+    runtime = ToolRuntime(
+        state, graph_runtime.context, get_config(), graph_runtime.stream_writer, None, graph_runtime.store
+    )
+    async with task_scope(task, runtime):
+        return await function(state, **options)
+
+
 async def _wrap_in_thread(hook: Callable[..., Any], request: Any, handler: Callable[[Any], Awaitable[Any]]) -> Any:
+    """Run a sync wrapper in a thread, with a handler that blocks that thread until the async one returns."""
     jobs: list[loops.Job[Any]] = []
     cancelled = False
 
     async def inner(request: Any) -> Any:
-        if cancelled:  # the hook's thread runs on, and may retry
+        if cancelled:  # The hook's thread runs on, and may retry.
             raise asyncio.CancelledError
         return await handler(request)
 
     def blocking(request: Any) -> Any:
-        jobs.append(job := loops.Job(inner(request)))
+        job = loops.Job(inner(request))
+        jobs.append(job)
         return job.outcome.result()
 
     try:
@@ -57,13 +86,16 @@ async def _wrap_in_thread(hook: Callable[..., Any], request: Any, handler: Calla
             await job.acancel()
 
 
-def _honest(retry: ModelRetryMiddleware[Any, Any]) -> ModelRetryMiddleware[Any, Any]:
-    """A copy that retries only what can pass, and does not turn an error into the assistant's answer."""
+def _retrying_only_what_can_pass(retry: ModelRetryMiddleware[Any, Any]) -> ModelRetryMiddleware[Any, Any]:
+    """Return a copy that retries only what can pass, and does not turn an error into the assistant's answer."""
     wanted = retry.retry_on
 
     def retry_on(error: Exception) -> bool:
-        asked = wanted(error) if callable(wanted) else isinstance(error, wanted)
-        return asked and failures.classify(error).retryable
+        if not failures.classify(error).retryable:
+            return False
+        if callable(wanted):
+            return wanted(error)
+        return isinstance(error, wanted)
 
     retry = copy.copy(retry)
     retry.retry_on = retry_on

@@ -1,50 +1,82 @@
 """Closing an unfinished turn before a new one begins.
 
-It happens before the run: on new input LangGraph discards the results of calls that had finished.
+It happens before the run, because on new input LangGraph discards the results of calls that had finished.
 """
 
 import logging
+from dataclasses import dataclass
 from typing import Any
 
-from langchain_core.messages import AnyMessage, HumanMessage, ToolCall
+from langchain_core.messages import AnyMessage, HumanMessage, ToolCall, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.graph import END, START
 from langgraph.types import Command, StateSnapshot
 
+from treadle.calls import approval as approving
+from treadle.calls import refusals
 from treadle.calls.toolbox import Toolbox
 from treadle.errors import TreadleError
-from treadle.graph.calls import results
-from treadle.graph.calls.results import Output
-from treadle.host import interrupts
+from treadle.graph import results
+from treadle.graph.results import ToolOutput
+from treadle.host import pauses
 from treadle.host.adapter import Ending
-from treadle.host.checkpoints import Graph, at_latest
-from treadle.host.execution import Execution
+from treadle.host.checkpoints import Graph, at_latest, names_checkpoint
+from treadle.host.execution import Execution, call_key
 from treadle.state.messages import error_result, last_reply, new_id, unanswered_calls
-from treadle.store import audit
+from treadle.store import approvals, ledger
+from treadle.store.approvals import Approval, ApprovalStatus
+from treadle.store.database import Database
+from treadle.store.ledger import Claim
 
 log = logging.getLogger("treadle.graph")
 
 
+@dataclass(frozen=True)
+class OpenCall:
+    """A call of the model's last reply that has no result in the thread."""
+
+    tool_call: ToolCall
+    key: str
+    thread_id: str
+
+
+def open_calls(user_id: str, thread_id: str, messages: list[AnyMessage]) -> list[OpenCall]:
+    """Return the calls that have no result, with their idempotency keys."""
+    reply, _ = last_reply(messages)
+    if reply is None:
+        return []
+    return [
+        OpenCall(call, call_key(user_id, thread_id, reply.id, call["id"]), thread_id)
+        for call in unanswered_calls(messages)
+    ]
+
+
 async def close_turn(
-    run: Execution, toolbox: Toolbox, config: RunnableConfig, saved: CheckpointTuple, ending: Ending
+    execution: Execution, toolbox: Toolbox, config: RunnableConfig, saved: CheckpointTuple, ending: Ending
 ) -> RunnableConfig:
-    """Store a result for every call that lacks one, and return the config to go on from."""
-    graph = run.graph
-    branching = "checkpoint_id" in config["configurable"]
-    snapshot = await (graph.aget_state(config) if branching else _keeping_finished(graph, config, saved))
-    history: list[AnyMessage] = snapshot.values.get("messages", [])
-    added: list[AnyMessage] = []
-    if not branching and (accepted := saved.checkpoint["channel_values"].get(START)):
-        # The last run stored its input and stopped before applying it. A branch from here replaces it.
-        applied = {message.id for message in history}
-        added = [message for message in accepted["messages"] if message.id not in applied]
+    """Decline what is pending, store a result for every call that lacks one, and return the config to go on from."""
+    graph = execution.graph
+    user_id = execution.caller.user_id
+    if names_checkpoint(config):
+        snapshot = await graph.aget_state(config)
+        added = []  # A branch from here replaces any input that was not applied.
+    else:
+        snapshot = await _keep_finished_calls(graph, config, saved)
+        added = _unapplied_input(saved, snapshot)
+
+    messages = [*snapshot.values.get("messages", []), *added]
+    calls = open_calls(user_id, execution.thread_id, messages)
+    pause = await pauses.read(execution.database, snapshot, user_id)
+    task_keys = {call.key for call in calls} | {approval.task_key for approval in pause.approvals.values()}
+    await _close_approvals(execution, task_keys, messages, ending)
 
     writes: list[tuple[str, Any]] = []
-    for output in await open_results(run, toolbox, snapshot, [*history, *added]):
+    for call in calls:
+        output = await closing_result(execution.database, toolbox, call)
         added.append(output.message)
         try:
-            output.try_updates(graph.channels, snapshot.values)
+            output.check_updates(graph.channels, snapshot.values)
             writes += [write for update in output.updates for write in update.items()]
         except Exception:
             log.exception("Dropping a recorded update, which the state's reducers refuse")
@@ -54,34 +86,56 @@ async def close_turn(
     return at_latest(config)
 
 
-async def open_results(
-    run: Execution, toolbox: Toolbox, snapshot: StateSnapshot, messages: list[AnyMessage], *, record: bool = True
-) -> list[Output]:
-    """A true result for each call that has none. Unless `record`, the ledger is only read."""
-    reply, _ = last_reply(messages)
-    waiting = {question.value["call_id"]: question for question in interrupts.asked(snapshot).values()}
-    message_id = reply.id if reply else None
-    calls = unanswered_calls(messages)
-    return [await _result(run, toolbox, message_id, call, waiting.get(call["id"]), record) for call in calls]
+async def closing_result(database: Database, toolbox: Toolbox, call: OpenCall) -> ToolOutput:
+    """Return a true result for a call that will not go on. Nothing is written, so this serves a copy too."""
+    tool_call = call.tool_call
+    entry = await ledger.find(database, call.key)
+    asked = await approvals.find(database, call.thread_id, task_keys=[call.key])
+    own = next((approval for approval in asked if not approval.is_nested), None)
+    unapproved = [approval for approval in asked if not approval.has_started and approval.status != "withdrawn"]
+    signature = toolbox.get(tool_call["name"])
+
+    if entry:
+        output = results.from_ledger(entry, tool_call)
+        # An approval of the previous release has its edit only in the ledger.
+        was_edited = own.edit is not None if own and own.validated else entry.args != tool_call["args"]
+        if entry.approver and was_edited:
+            output.message.response_metadata["edited_args"] = entry.args
+    elif unapproved:
+        output = ToolOutput(_unapproved_result(tool_call, unapproved[-1]))
+    elif signature and signature.policy.effect:
+        output = ToolOutput(error_result(tool_call, "Not run: the turn was interrupted first. It took no effect."))
+    else:
+        output = ToolOutput(error_result(tool_call, "The turn was interrupted before this call returned a result."))
+    results.add_nested_effects(output.message, await ledger.nested_effects(database, call.thread_id, call.key))
+    return output
 
 
 async def with_free_ids(
     graph: Graph, config: RunnableConfig, messages: list[AnyMessage], *, new_turn: bool
 ) -> list[AnyMessage]:
-    """A message replaces the one of its id. A user's may replace only another of theirs, and a new turn's none."""
-    history = (await graph.aget_state(config)).values.get("messages", [])
-    theirs = {message.id for message in history if isinstance(message, HumanMessage)}
-    others = {message.id for message in history} - theirs
-    answered = theirs - {history[-1].id} if history else theirs  # sending the last one again is a retry
+    """Return the messages, with a new id for each that would replace one that it must not.
 
-    def clashes(message: AnyMessage) -> bool:
-        begins = new_turn and message is messages[-1]
-        return isinstance(message, HumanMessage) and (message.id in others or (begins and message.id in answered))
+    A message replaces the one of its id. A user's may replace only another of theirs, and one that begins a turn
+    may replace none but the thread's last, since sending that again is a retry.
+    """
+    snapshot = await graph.aget_state(config)
+    history = snapshot.values.get("messages", [])
+    others = {message.id for message in history if not isinstance(message, HumanMessage)}
+    answered = {message.id for message in history[:-1]}
 
-    return [message.model_copy(update={"id": new_id()}) if clashes(message) else message for message in messages]
+    checked = []
+    for message in messages:
+        begins_turn = new_turn and message is messages[-1]
+        clashes = message.id in others or (begins_turn and message.id in answered)
+        if isinstance(message, HumanMessage) and clashes:
+            message = message.model_copy(update={"id": new_id()})
+        checked.append(message)
+    return checked
 
 
-async def _keeping_finished(graph: Graph, config: RunnableConfig, saved: CheckpointTuple) -> StateSnapshot:
+async def _keep_finished_calls(graph: Graph, config: RunnableConfig, saved: CheckpointTuple) -> StateSnapshot:
+    """Store the results of the last step's finished calls in a checkpoint, and return the state that has them."""
     try:
         snapshot = await graph.aget_state(config)
         if len(snapshot.next) < len(snapshot.tasks):
@@ -94,20 +148,49 @@ async def _keeping_finished(graph: Graph, config: RunnableConfig, saved: Checkpo
     return snapshot
 
 
-async def _result(
-    run: Execution, toolbox: Toolbox, message_id: str | None, call: ToolCall, question: Any, record: bool
-) -> Output:
-    claim = run.claim(message_id, call)
-    if entry := await audit.find(run.database, claim.key):
-        output = results.recorded(call, entry)
-        if entry.approver and entry.args != call["args"]:
-            output.message.response_metadata["edited_args"] = entry.args
-        return output
-    if question:
-        outcome: audit.Outcome = "expired" if interrupts.expired(question) else "declined"
-        if record:
-            await claim.refuse(run.database, outcome)
-        return Output(results.not_run(call, outcome))
-    if (signature := toolbox.get(call["name"])) and signature.policy.effect:
-        return Output(error_result(call, "Not run: the turn was interrupted first. It took no effect."))
-    return Output(error_result(call, "The turn was interrupted before this call returned a result."))
+def _unapplied_input(saved: CheckpointTuple, snapshot: StateSnapshot) -> list[AnyMessage]:
+    """Return the messages of a run that stored its input, and stopped before it applied that."""
+    accepted = saved.checkpoint["channel_values"].get(START)
+    if not accepted:
+        return []
+    applied = {message.id for message in snapshot.values.get("messages", [])}
+    return [message for message in accepted["messages"] if message.id not in applied]
+
+
+async def _close_approvals(
+    execution: Execution, task_keys: set[str], messages: list[AnyMessage], ending: Ending
+) -> None:
+    """Close every open approval of these tasks. One whose decision changes meanwhile is read again."""
+    reply, _ = last_reply(messages)
+    message_id = str(reply.id if reply else None)
+    while task_keys:
+        asked = await approvals.find(execution.database, execution.thread_id, task_keys=task_keys)
+        task_keys = set()
+        for approval in asked:
+            if not approval.is_open:
+                continue
+            claim = Claim(
+                approval.key, approval.user_id, execution.lease, message_id, approval.tool, approval.final_args
+            )
+            if not await approving.close(execution, claim, approval, *_closing_status(approval, ending)):
+                task_keys.add(approval.task_key)
+
+
+def _closing_status(approval: Approval, ending: Ending) -> tuple[ApprovalStatus, str]:
+    """Return how an approval ends when its turn is closed, and why."""
+    if approval.status == "rejected" or not approval.is_open:
+        return approval.status, approval.reason
+    if approval.has_expired:
+        return "expired", ""
+    if approval.status == "approved":
+        return "declined", refusals.STOPPED
+    if ending == "dismissal":
+        return "declined", refusals.DISMISSED
+    return "declined", ""
+
+
+def _unapproved_result(tool_call: ToolCall, approval: Approval) -> ToolMessage:
+    result = refusals.not_approved(*_closing_status(approval, "message")).as_result(tool_call)
+    if approval.is_nested:
+        result.content = f"{tool_call['name']} did not finish. It had asked to call {approval.tool}. {result.content}"
+    return result

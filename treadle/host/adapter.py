@@ -14,9 +14,21 @@ from treadle.host import validation
 from treadle.host.checkpoints import Graph
 from treadle.host.execution import Execution, Invocation
 from treadle.state.context import Context
+from treadle.store.approvals import Approval, EditedArguments
+from treadle.store.database import Database
 
 Ending = Literal["message", "dismissal"]
 """Why an unfinished turn is closed: new input has arrived, or the caller sent `Command(goto=END)`."""
+
+
+@dataclass(frozen=True)
+class EditEnvironment:
+    """What a tool's validators and its preview need, to check an edit outside any execution."""
+
+    caller: Context
+    snapshot: StateSnapshot
+    store: BaseStore
+    tool_loop: asyncio.AbstractEventLoop
 
 
 class GraphAdapter(Protocol):
@@ -34,10 +46,10 @@ class GraphAdapter(Protocol):
     def check_update(self, given: Any) -> dict[str, Any]:
         """Return the values of an `update_state`, made safe to store."""
 
-    def check_edit(
-        self, name: str, args: dict[str, Any], snapshot: StateSnapshot, caller: Context, store: BaseStore
-    ) -> None:
-        """Raise InvalidAnswerError if a pending call cannot take these arguments."""
+    async def check_edit(
+        self, approval: Approval, args: dict[str, Any], environment: EditEnvironment
+    ) -> EditedArguments:
+        """Put an edit through its tool's schema and preview, or raise InvalidAnswerError."""
 
     def title(self, new_input: dict[str, Any]) -> str:
         """Return the title of a thread that begins with this input."""
@@ -47,8 +59,8 @@ class GraphAdapter(Protocol):
     ) -> RunnableConfig:
         """Close the unfinished turn at `saved`, and return the config to go on from."""
 
-    async def results_for_copy(self, source: Execution, snapshot: StateSnapshot) -> list[Any]:
-        """Return the messages that close the unfinished turn in a copy of the thread. Nothing is written."""
+    async def results_for_copy(self, database: Database, caller: Context, snapshot: StateSnapshot) -> list[Any]:
+        """Return the messages that close the unfinished turn in a copy of the thread. The original stays open."""
 
     async def prepare_input(
         self, execution: Execution, config: RunnableConfig, new_input: dict[str, Any]

@@ -1,60 +1,184 @@
-"""Matching a resume to what is pending. A bad one is refused here, before the graph could store it."""
+"""Matching a resume to what is pending. A bad answer is refused here, before the graph could store it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from langgraph.store.base import BaseStore
-from langgraph.types import StateSnapshot
+from langgraph.types import Interrupt
 
-from treadle.errors import InvalidAnswerError
+from treadle.errors import InvalidAnswerError, InvalidInputError
 from treadle.host import interrupts
-from treadle.host.adapter import GraphAdapter
-from treadle.state.context import Context
+from treadle.host.pauses import Pause
+from treadle.state.turn import Edit, Reject
+from treadle.state.values import check_json, to_json
+
+MAX_REASON_CHARS = 10_000
 
 _INTERRUPT_ID = re.compile("[0-9a-f]{32}")
+_EXAMPLE = '{"decisions": [{"type": "approve"}]}'
 
 
 @dataclass(frozen=True)
 class Shorthand:
-    """Answers by id, in the words of `Thread.resume`."""
+    """Answers as `Thread.resume` takes them: True, False, `Reject` or `Edit`, by id or in order."""
 
-    answers: Mapping[str, Any]
+    answers: Mapping[str, Any] | Sequence[Any]
 
 
-def names_its_calls(resume: Any) -> bool:
+def by_id(resume: Any, pause: Pause) -> dict[str, Any]:
+    """Return any form of resume as well-formed answers by interrupt id.
+
+    An answer with no id is tied to what is pending now, so that it can never reach a later call.
+    """
     if isinstance(resume, Shorthand):
-        return True
-    return isinstance(resume, dict) and any(isinstance(k, str) and _INTERRUPT_ID.fullmatch(k) for k in resume)
+        answers = _shorthand_by_id(resume.answers, pause)
+    elif named_ids(resume):
+        answers = _ungroup(resume, pause)
+    else:
+        answers = _bind(resume, pause)
+    return {key: _check_form(answer, _interrupt(key, pause)) for key, answer in answers.items()}
 
 
-def bind(resume: Any, snapshot: StateSnapshot) -> dict[str, Any]:
-    """Tie a bare answer to the one call that is pending now, so that it can never reach a later one."""
-    if len(snapshot.interrupts) != 1:
-        raise InvalidAnswerError(f"An answer with no id needs exactly one pending call. {_listing(snapshot)}")
-    return {snapshot.interrupts[0].id: resume}
+def named_ids(resume: Any) -> list[str]:
+    """Return the interrupt ids that a resume names, if it names any."""
+    if isinstance(resume, Shorthand):
+        resume = resume.answers
+    if not isinstance(resume, Mapping):
+        return []
+    return [key for key in resume if _is_interrupt_id(key)]
 
 
-def accept(
-    resume: Any, snapshot: StateSnapshot, adapter: GraphAdapter, caller: Context, store: BaseStore
-) -> dict[str, Any]:
-    """The answers by interrupt id, every one valid."""
-
-    def check_args(name: str, args: dict[str, Any]) -> None:
-        adapter.check_edit(name, args, snapshot, caller, store)
-
-    waiting = {interrupt.id: interrupt for interrupt in snapshot.interrupts}
-    accepted = {}
-    for key, answer in (resume.answers if isinstance(resume, Shorthand) else resume).items():
-        if key not in waiting:
-            raise InvalidAnswerError(f"No call {key!r} is pending; it may be answered already. {_listing(snapshot)}")
-        if isinstance(resume, Shorthand):
-            answer = interrupts.spell_out(answer, waiting[key])
-        accepted[key] = interrupts.check(answer, waiting[key], check_args)
-    return accepted
+def not_pending(key: object, pause: Pause) -> InvalidAnswerError:
+    """Return the error for an answer to something that the thread does not wait for."""
+    approval = pause.approvals.get(str(key))
+    if approval and not approval.is_open:
+        return InvalidAnswerError(f"{approval.too_late()} {_listing(pause)}")
+    return InvalidAnswerError(f"No call {key!r} is pending; it may be answered already. {_listing(pause)}")
 
 
-def _listing(snapshot: StateSnapshot) -> str:
-    calls = ", ".join(f"{call.id} ({call.name})" for call in map(interrupts.pending, snapshot.interrupts))
-    return f"Pending: {calls}." if calls else "Nothing is pending."
+def _is_interrupt_id(key: object) -> bool:
+    return isinstance(key, str) and _INTERRUPT_ID.fullmatch(key) is not None
+
+
+def _interrupt(key: str, pause: Pause) -> Interrupt:
+    if key not in pause.interrupts:
+        raise not_pending(key, pause)
+    return pause.interrupts[key]
+
+
+def _bind(answer: Any, pause: Pause) -> dict[str, Any]:
+    """Tie an answer that has no id to the one pending call, or a list of decisions to each in order."""
+    # With none unanswered, this may change a decision whose run was stopped.
+    waiting = pause.unanswered or list(pause.interrupts.values())
+    are_approvals = all(interrupts.is_approval(interrupt) for interrupt in waiting)
+    decisions = _decisions_in(answer)
+    if waiting and are_approvals and decisions is not None and len(decisions) == len(waiting):
+        return _one_each(decisions, waiting)
+    if len(waiting) != 1:
+        raise InvalidAnswerError(
+            "An answer with no id needs exactly one pending call, or a list with one decision for each, in order. "
+            + _listing(pause)
+        )
+    return {waiting[0].id: answer}
+
+
+def _ungroup(resume: dict[str, Any], pause: Pause) -> dict[str, Any]:
+    """Split the answer to a reply's approvals as one interrupt into an answer for each."""
+    members = [interrupt for interrupt in pause.unanswered if interrupts.is_approval(interrupt)]
+    answers = dict(resume)
+    group_id = interrupts.group_id(members)
+    if group_id not in answers:
+        return answers
+    decisions = _decisions_in(answers.pop(group_id))
+    if decisions is None or len(decisions) != len(members):
+        raise InvalidAnswerError(f"The answer needs {len(members)} in its list of decisions, as in {_EXAMPLE}.")
+    return answers | _one_each(decisions, members)
+
+
+def _decisions_in(answer: Any) -> list[Any] | None:
+    if isinstance(answer, dict):
+        answer = answer.get("decisions")
+    if isinstance(answer, list):
+        return answer
+    return None
+
+
+def _one_each(decisions: list[Any], waiting: list[Interrupt]) -> dict[str, Any]:
+    return {interrupt.id: {"decisions": [each]} for interrupt, each in zip(waiting, decisions, strict=True)}
+
+
+def _shorthand_by_id(answers: Mapping[str, Any] | Sequence[Any], pause: Pause) -> dict[str, Any]:
+    if not isinstance(answers, Mapping):
+        ids = [interrupt.id for interrupt in pause.unanswered if not pause.has_expired(interrupt.id)]
+        if len(ids) != len(answers):
+            raise InvalidAnswerError(f"A list needs one answer for each pending call, in order. {_listing(pause)}")
+        answers = dict(zip(ids, answers, strict=True))
+    return {key: _expand(answer, _interrupt(key, pause)) for key, answer in answers.items()}
+
+
+def _expand(answer: Any, interrupt: Interrupt) -> Any:
+    """Return one of `Thread.resume`'s answers as the graph takes it."""
+    actions = interrupts.actions_of(interrupt)
+    if isinstance(answer, Mapping):
+        return answer
+    if not actions:
+        # This is a tool's own question, which would take either object for a true value.
+        if isinstance(answer, Edit):
+            raise InvalidAnswerError("This is a tool's own question, and has no arguments to edit.")
+        if isinstance(answer, Reject):
+            return False
+        return answer
+
+    if answer is False:
+        answer = Reject()
+    if answer is True:
+        return {"decisions": [{"type": "approve"}] * len(actions)}
+    if isinstance(answer, Reject):
+        return {"decisions": [{"type": "reject", "message": answer.reason}] * len(actions)}
+    if isinstance(answer, Edit):
+        edited = {"name": actions[0]["name"], "args": answer.args, "description": answer.description}
+        return {"decisions": [{"type": "edit", "edited_action": edited}]}
+    raise InvalidAnswerError(f'{answer!r} is not an answer. Use True, False, Reject("why") or Edit({{...}}).')
+
+
+def _check_form(answer: Any, interrupt: Interrupt) -> Any:
+    """Return the answer as plain JSON, if it has one allowed decision for each call that the interrupt lists."""
+    actions = interrupts.actions_of(interrupt)
+    if not actions:
+        return answer
+    try:
+        check_json(answer)
+        answer = to_json(answer)
+    except InvalidInputError as error:
+        raise InvalidAnswerError(f"The answer was refused, and the call is still pending: {error}.") from None
+    decisions = answer.get("decisions") if isinstance(answer, dict) else None
+    if not isinstance(decisions, list) or len(decisions) != len(actions):
+        raise InvalidAnswerError(f"The answer needs {len(actions)} in its list of decisions, as in {_EXAMPLE}.")
+    reviews = interrupt.value.get("review_configs", ())
+    allowed = {review["action_name"]: review["allowed_decisions"] for review in reviews}
+    for action, decision in zip(actions, decisions, strict=True):
+        _check_decision(decision, action["name"], allowed.get(action["name"], interrupts.DECISION_TYPES))
+    return answer
+
+
+def _check_decision(decision: Any, name: str, allowed_types: list[str]) -> None:
+    if not isinstance(decision, dict) or decision.get("type") not in allowed_types:
+        raise InvalidAnswerError(f"A decision on {name} needs a type, one of: {', '.join(allowed_types)}.")
+    reason = decision.get("message") or ""
+    if not isinstance(reason, str) or len(reason) > MAX_REASON_CHARS:
+        raise InvalidAnswerError(f"A reason must be text of at most {MAX_REASON_CHARS:,} characters.")
+    if decision["type"] != "edit":
+        return
+    edited = decision.get("edited_action")
+    if not isinstance(edited, dict) or not isinstance(edited.get("args"), dict):
+        raise InvalidAnswerError('An edit needs "edited_action": {"name": ..., "args": {...}}.')
+    if edited.setdefault("name", name) != name:
+        raise InvalidAnswerError(f"An edit may change the arguments of {name}, but not the tool.")
+
+
+def _listing(pause: Pause) -> str:
+    calls = [interrupts.to_pending(interrupt) for interrupt in pause.unanswered]
+    if not calls:
+        return "Nothing is pending."
+    return f"Pending: {', '.join(f'{call.id} ({call.name})' for call in calls)}."

@@ -11,14 +11,15 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.types import Command, Interrupt
 
 from treadle import loops
+from treadle.errors import InvalidAnswerError
 from treadle.events import Event
 from treadle.host.checkpoints import Graph
 from treadle.settings import Limits
 from treadle.state.context import Context
 from treadle.state.turn import Usage
+from treadle.store.approvals import Approval
 from treadle.store.database import Database
 from treadle.store.leases import Lease
-from treadle.store.ledger import Claim
 from treadle.store.saver import Saver
 
 Listener = Callable[[Event], None]
@@ -39,6 +40,10 @@ class Invocation:
     listener: Listener | None = None
     may_create_thread: bool = True
     """Whether new input creates its thread, if there is none."""
+    answers_are_recorded: bool = False
+    """Whether a resume was checked, and its decisions stored, when its run was accepted."""
+    is_retry: bool = False
+    """Whether an earlier attempt at the same run was cut short."""
     on_lease: LeaseHook | None = None
     """Called once the lease is taken, to replace the input and config when a run resumes."""
 
@@ -62,12 +67,14 @@ class Execution:
     listener: Listener | None = None
     usage: Usage = field(default_factory=Usage)
 
-    asked: dict[str, Interrupt] = field(default_factory=dict)
-    """What was pending when the run began, by interrupt id."""
-    decisions: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """The checked answers that the run brought, by interrupt id."""
+    approvals: list[Approval] = field(default_factory=list)
+    """The approvals behind the interrupts that the thread had when this execution began."""
+    answered_ids: set[str] | None = None
+    """The interrupts that this execution answers. None if it is to go on with all that is unfinished."""
     pauses: list[Interrupt] = field(default_factory=list)
-    """The approvals that the run asked for."""
+    """The approvals that it has paused for."""
+    refused_answer: InvalidAnswerError | None = None
+    """Why an edit was refused, if only its running tool could tell."""
 
     @property
     def thread_id(self) -> str:
@@ -78,14 +85,11 @@ class Execution:
         if self.listener:
             self.listener(event)
 
-    def key(self, message_id: str | None, call_id: str | None) -> str:
-        """A call's idempotency key. It needs the message too, since some providers reuse call ids."""
-        parts = [self.caller.user_id, self.lease.thread_id, message_id, call_id]
-        return str(uuid5(NAMESPACE_URL, "\0".join(map(str, parts))))
 
-    def claim(self, message_id: str | None, call: Any, approver: str | None = None) -> Claim:
-        key = self.key(message_id, call["id"])
-        return Claim(key, self.caller.user_id, self.lease, str(message_id), call["name"], call["args"], approver)
+def call_key(user_id: str, thread_id: str, message_id: str | None, call_id: str | None) -> str:
+    """Return a top-level call's idempotency key. It needs the message too, since some providers reuse call ids."""
+    parts = [user_id, thread_id, message_id, call_id]
+    return str(uuid5(NAMESPACE_URL, "\0".join(map(str, parts))))
 
 
 current_execution: ContextVar[Execution | None] = ContextVar("treadle_execution", default=None)

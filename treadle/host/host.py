@@ -13,20 +13,24 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.store.base import BaseStore
 from langgraph.types import Command, StateSnapshot
 
-from treadle.errors import NotFoundError
-from treadle.host import answers, interrupts, private
-from treadle.host.adapter import HostedGraph
+from treadle.errors import NotFoundError, ThreadNotFoundError
+from treadle.host import answers, decisions, interrupts, pauses, private
+from treadle.host.adapter import EditEnvironment, HostedGraph
+from treadle.host.answers import Shorthand
 from treadle.host.checkpoints import Graph, at_latest, names_checkpoint, starting_point
+from treadle.host.decisions import CheckedAnswers, EditCheck
 from treadle.host.execution import Execution, Invocation, current_execution
 from treadle.host.stream import OutputStream
 from treadle.settings import Limits
 from treadle.state.context import Context
-from treadle.state.turn import Usage
-from treadle.store import threads
+from treadle.state.turn import Edit, Pending, Usage
+from treadle.store import approvals, threads
 from treadle.store.database import Database
 from treadle.store.items import UserStore
 from treadle.store.leases import Leases
 from treadle.store.saver import Saver
+
+Loop = asyncio.AbstractEventLoop
 
 
 class Host:
@@ -65,15 +69,48 @@ class Host:
             self._leases.hold(thread_id, None, title="", begin=True) as lease,
             self.saver.under(lease, hosted.adapter.runs_alone) as saver,
         ):
-            return await _plain_copy(hosted.graph, saver).abulk_update_state(config, supersteps)
+            graph = _plain_copy(hosted.graph, saver)
+            before = await pauses.approval_ids(saver, config)
+            updated = await graph.abulk_update_state(config, supersteps)
+            if before:
+                dropped = before - await pauses.approval_ids(saver, at_latest(config))
+                await approvals.withdraw(self.database, lease, dropped, "An operator's update_state dropped the call.")
+            return updated
+
+    async def find_state(self, hosted: HostedGraph, caller: Context, config: RunnableConfig) -> StateSnapshot | None:
+        """Return the state of the caller's thread, or None if no one has begun it. Another user's is not found."""
+        thread_id = config["configurable"]["thread_id"]
+        before = await threads.find(self.database, thread_id, caller.user_id)
+        if before is None:
+            return None
+        graph = _plain_copy(hosted.graph, self.saver)
+        if names_checkpoint(config):
+            _, config = await starting_point(graph, config)
+        snapshot = await graph.aget_state(config)
+        # The id may have been freed, and taken by another user, in between.
+        after = await threads.find(self.database, thread_id, caller.user_id)
+        if after is None or after.created_at != before.created_at:
+            return None
+        return snapshot
 
     async def check_answers(
-        self, hosted: HostedGraph, caller: Context, snapshot: StateSnapshot, resume: Any
-    ) -> dict[str, Any]:
-        """Return a resume as valid answers by interrupt id, or raise InvalidAnswerError."""
-        if not answers.names_its_calls(resume):
-            resume = answers.bind(resume, snapshot)
-        return answers.accept(resume, snapshot, hosted.adapter, caller, self.store(caller))
+        self, hosted: HostedGraph, caller: Context, config: RunnableConfig, resume: Any, tool_loop: Loop
+    ) -> CheckedAnswers:
+        """Match a resume to what is pending, or raise InvalidAnswerError. No decision is recorded yet."""
+        snapshot = await self.find_state(hosted, caller, config)
+        if snapshot is None:
+            raise ThreadNotFoundError(config["configurable"]["thread_id"])
+        pause = await pauses.read(self.database, snapshot, caller.user_id, answers.named_ids(resume))
+        check_edit = self._edit_check(hosted, caller, snapshot, tool_loop)
+        return await decisions.check(resume, pause, caller.user_id, check_edit)
+
+    async def preview_edit(
+        self, hosted: HostedGraph, caller: Context, thread_id: str, approval_id: str, args: Any, tool_loop: Loop
+    ) -> Pending:
+        """Return a pending call as it would be with these arguments. Nothing is decided, and nothing runs."""
+        config: RunnableConfig = {"configurable": {"thread_id": thread_id}}
+        checked = await self.check_answers(hosted, caller, config, Shorthand({approval_id: Edit(args)}), tool_loop)
+        return checked.preview(approval_id)
 
     def store(self, caller: Context) -> BaseStore:
         """Return the Store as this caller sees it."""
@@ -91,12 +128,11 @@ class Host:
         given = invocation.input
         config = invocation.config
         thread_id = invocation.thread_id
-        if isinstance(given, Command) and given.resume is not None and not answers.names_its_calls(given.resume):
-            await threads.get(self.database, thread_id, invocation.caller.user_id)
-            snapshot = await _plain_copy(hosted.graph, self.saver).aget_state(
-                {"configurable": {"thread_id": thread_id}}
-            )
-            given = replace(given, resume=answers.bind(given.resume, snapshot))
+        if isinstance(given, Command) and given.resume is not None and not invocation.answers_are_recorded:
+            # This does not wait for the lease, so a rejection can overtake a run that has yet to start the call.
+            checked = await self.check_answers(hosted, invocation.caller, config, given.resume, invocation.tool_loop)
+            await decisions.record(self.database, invocation.caller.user_id, checked.decisions)
+            given = replace(given, resume=checked.resume)
 
         title = ""
         create = False
@@ -111,20 +147,23 @@ class Host:
             current_execution.set(execution)
             if invocation.on_lease:
                 given, config = await invocation.on_lease(execution, given, config)
-            given, config = await self._prepare(hosted, execution, given, config)
+            given, config = await self._prepare(hosted, execution, replace(invocation, input=given, config=config))
             await _execute(hosted, execution, replace(invocation, input=given, config=config), stream)
 
         # A listener may answer at once, so it is told only when the pause is stored and the thread is free.
         for pause in execution.pauses:
             stream.send_custom(interrupts.announcement(pause))
+        if execution.refused_answer:
+            raise execution.refused_answer
         return execution.usage
 
     async def _prepare(
-        self, hosted: HostedGraph, execution: Execution, given: Any, config: RunnableConfig
+        self, hosted: HostedGraph, execution: Execution, invocation: Invocation
     ) -> tuple[Any, RunnableConfig]:
         """Return the input and the config for the graph, after closing an unfinished turn if the input ends it."""
         graph = execution.graph
-        saved, config = await starting_point(graph, config)
+        given = invocation.input
+        saved, config = await starting_point(graph, invocation.config)
         unfinished = None
         if saved:
             execution.lease.checkpoint_id = saved.checkpoint["id"]
@@ -146,11 +185,22 @@ class Host:
                 await graph.aupdate_state(closed, None, as_node=END)
             return None, at_latest(config)
         snapshot = await graph.aget_state(config)
-        execution.asked = interrupts.asked(snapshot)
+        resume = given.resume if given else None
+        pause = await pauses.read(self.database, snapshot, execution.caller.user_id, answers.named_ids(resume))
+        execution.approvals = list(pause.approvals.values())
         if given and given.resume is not None:
-            given = replace(given, resume=await self.check_answers(hosted, execution.caller, snapshot, given.resume))
-            execution.decisions = {k: a["decisions"][0] for k, a in given.resume.items() if k in execution.asked}
+            check_edit = self._edit_check(hosted, execution.caller, snapshot, execution.tool_loop)
+            needed = await decisions.check_again(execution, given.resume, pause, check_edit)
+            if not invocation.is_retry:
+                execution.answered_ids = set(needed)
+            if not needed:
+                return None, config
+            given = replace(given, resume=needed)
         return given, config
+
+    def _edit_check(self, hosted: HostedGraph, caller: Context, snapshot: StateSnapshot, tool_loop: Loop) -> EditCheck:
+        environment = EditEnvironment(caller, snapshot, self.store(caller), tool_loop)
+        return lambda approval, args: hosted.adapter.check_edit(approval, args, environment)
 
 
 async def _execute(hosted: HostedGraph, execution: Execution, invocation: Invocation, stream: OutputStream) -> None:

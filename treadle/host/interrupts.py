@@ -1,122 +1,100 @@
-"""Asking a person about a call, and checking the answer. The formats are those of LangChain's HITL middleware."""
+"""How an approval looks as a LangGraph interrupt. Its value is the `HITLRequest` of LangChain's middleware."""
 
-from collections.abc import Callable, Mapping
-from datetime import UTC, datetime, timedelta
+import hashlib
+from collections.abc import Iterable, Sequence
+from datetime import datetime
 from typing import Any
 
-from langchain_core.messages import ToolCall
-from langgraph.types import Interrupt, StateSnapshot
+from langgraph.types import Interrupt
 
-from treadle.errors import InvalidAnswerError, InvalidInputError
-from treadle.state.turn import Edit, Pending, Reject
-from treadle.state.values import to_json
+from treadle.state.turn import Pending
+from treadle.store.approvals import Approval
 
-MAX_REASON_CHARS = 10_000
-
-_DECISIONS = ["approve", "edit", "reject"]
-_FORM = '{"decisions": [{"type": "approve"}]}'
+DECISION_TYPES = ["approve", "edit", "reject"]
 
 
-def interrupt_id(task_id: str) -> str:
-    """Each call is a task of its own, so an answer can never reach another call."""
+def id_of_task(task_id: str) -> str:
+    """Return the interrupt id for a top-level call. Each is a task of its own, so an answer cannot reach another."""
     return task_id.replace("-", "")
 
 
-def request(task_id: str, call: ToolCall, schema: dict[str, Any], description: str, seconds: float) -> Interrupt:
+def from_approval(approval: Approval) -> Interrupt:
+    """Return the interrupt that asks for an approval."""
+    action = {"name": approval.tool, "args": approval.args, "description": approval.description}
+    review = {"action_name": approval.tool, "allowed_decisions": DECISION_TYPES, "args_schema": approval.args_schema}
     value = {
-        "action_requests": [{"name": call["name"], "args": call["args"], "description": description}],
-        "review_configs": [
-            {
-                "action_name": call["name"],
-                "allowed_decisions": _DECISIONS,
-                "args_schema": to_json(schema),
-            }
-        ],
-        "call_id": call["id"],
-        "expires_at": (datetime.now(UTC) + timedelta(seconds=seconds)).isoformat(),
+        "action_requests": [action],
+        "review_configs": [review],
+        "call_id": approval.call_id,
+        "expires_at": approval.expires_at.isoformat(),
+        "position": approval.position,
+        "nested": approval.is_nested,
     }
-    return Interrupt(value, id=interrupt_id(task_id))
+    return Interrupt(value, id=approval.id)
 
 
-def asked(snapshot: StateSnapshot) -> dict[str, Interrupt]:
-    """The approvals among a state's interrupts. The rest come from a tool's own `interrupt()`, or a middleware."""
-    return {i.id: i for task in snapshot.tasks for i in task.interrupts if i.id == interrupt_id(task.id)}
+def is_approval(interrupt: Interrupt) -> bool:
+    """Whether Treadle's guard raised this. The rest come from a tool's own `interrupt()`, or from a middleware."""
+    return len(actions_of(interrupt)) == 1 and {"call_id", "expires_at"} <= interrupt.value.keys()
 
 
-def expired(interrupt: Interrupt) -> bool:
-    expires_at = pending(interrupt).expires_at
-    return expires_at is not None and expires_at < datetime.now(UTC)
+def actions_of(interrupt: Interrupt) -> list[dict[str, Any]]:
+    """Return the calls that an interrupt asks about. A tool's own question has none."""
+    if not isinstance(interrupt.value, dict):
+        return []
+    actions: list[dict[str, Any]] = interrupt.value.get("action_requests", [])
+    return actions
 
 
-def _actions(interrupt: Interrupt) -> list[dict[str, Any]]:
-    return interrupt.value.get("action_requests", []) if isinstance(interrupt.value, dict) else []
+def in_order(interrupts: Iterable[Interrupt]) -> list[Interrupt]:
+    """Return interrupts in the order of the model's calls, which is the order that a list of decisions follows."""
+
+    def position(interrupt: Interrupt) -> int:
+        if not is_approval(interrupt):
+            return 0
+        return int(interrupt.value.get("position", 0))
+
+    return sorted(interrupts, key=position)
 
 
-def pending(interrupt: Interrupt) -> Pending:
-    actions, value = _actions(interrupt), interrupt.value
+def to_pending(interrupt: Interrupt) -> Pending:
+    """Return an interrupt as the library shows it."""
+    actions = actions_of(interrupt)
+    value = interrupt.value
     if len(actions) != 1:
-        return Pending(interrupt.id, "interrupt", value if isinstance(value, dict) else {"value": value})
-    expires_at = datetime.fromisoformat(value["expires_at"]) if "expires_at" in value else None
+        if not isinstance(value, dict):
+            value = {"value": value}
+        return Pending(interrupt.id, "interrupt", value)
+    expires_at = None
+    if "expires_at" in value:
+        expires_at = datetime.fromisoformat(value["expires_at"])
     [action] = actions
-    return Pending(
-        interrupt.id,
-        action["name"],
-        action["args"],
-        action.get("description", ""),
-        value.get("call_id"),
-        expires_at,
-    )
+    description = action.get("description", "")
+    return Pending(interrupt.id, action["name"], action["args"], description, value.get("call_id"), expires_at)
 
 
 def announcement(interrupt: Interrupt) -> dict[str, Any]:
-    """What the custom stream says of a pause."""
-    call = pending(interrupt)
+    """Return what the custom stream says of a pause."""
+    call = to_pending(interrupt)
     return {"type": "approval_required", "id": call.id, "name": call.name, "args": call.args}
 
 
-def spell_out(answer: Any, interrupt: Interrupt) -> Any:
-    """An answer given to `Thread.resume`, as the graph takes it."""
-    actions = _actions(interrupt)
-    if isinstance(answer, Mapping) or not (actions or isinstance(answer, Reject | Edit)):
-        return answer
-    if not actions:  # a tool's own question, to which either object would be a true value
-        if isinstance(answer, Edit):
-            raise InvalidAnswerError("This is a tool's own question, and has no arguments to edit.")
-        return False
-    if answer is True:
-        return {"decisions": [{"type": "approve"}] * len(actions)}
-    if answer is False or isinstance(answer, Reject):
-        return {"decisions": [{"type": "reject", "message": answer.reason if answer else ""}] * len(actions)}
-    if isinstance(answer, Edit):
-        return {"decisions": [{"type": "edit", "edited_action": {"name": actions[0]["name"], "args": answer.args}}]}
-    raise InvalidAnswerError(f'{answer!r} is not an answer. Use True, False, Reject("why") or Edit({{...}}).')
+def group_id(approvals: Sequence[Interrupt]) -> str:
+    """Return the id of these approvals as one interrupt. It changes with them, so a stale answer finds no match."""
+    members = " ".join(interrupt.id for interrupt in approvals)
+    return hashlib.sha256(members.encode()).hexdigest()[:32]
 
 
-def check(answer: Any, interrupt: Interrupt, check_args: Callable[[str, dict[str, Any]], None]) -> Any:
-    """The answer, cleaned. It is checked before the graph sees it, since the graph would store a bad one."""
-    try:
-        answer = to_json(answer) if _actions(interrupt) else answer
-    except InvalidInputError as error:
-        raise InvalidAnswerError(str(error)) from None
-    if not (actions := _actions(interrupt)):
-        return answer
-    decisions = answer.get("decisions") if isinstance(answer, dict) else None
-    if not isinstance(decisions, list) or len(decisions) != len(actions):
-        raise InvalidAnswerError(f"The answer needs {len(actions)} in its list of decisions, as in {_FORM}.")
-    allowed = {c["action_name"]: c["allowed_decisions"] for c in interrupt.value.get("review_configs", ())}
-    for action, decision in zip(actions, decisions, strict=True):
-        name = action["name"]
-        kinds = allowed.get(name, _DECISIONS)
-        if not isinstance(decision, dict) or decision.get("type") not in kinds:
-            raise InvalidAnswerError(f"A decision on {name} needs a type, one of: {', '.join(kinds)}.")
-        reason = decision.get("message") or ""
-        if not isinstance(reason, str) or len(reason) > MAX_REASON_CHARS:
-            raise InvalidAnswerError(f"A reason must be text of at most {MAX_REASON_CHARS:,} characters.")
-        if decision["type"] == "edit":
-            edited = decision.get("edited_action")
-            if not isinstance(edited, dict) or not isinstance(edited.get("args"), dict):
-                raise InvalidAnswerError('An edit needs "edited_action": {"name": ..., "args": {...}}.')
-            if edited.setdefault("name", name) != name:
-                raise InvalidAnswerError(f"An edit may change the arguments of {name}, but not the tool.")
-            check_args(name, edited["args"])
-    return answer
+def grouped(interrupts: Iterable[Interrupt]) -> list[Interrupt]:
+    """Return the interrupts with several approvals joined into one, as LangChain's middleware would raise them."""
+    ordered = in_order(interrupts)
+    approvals = [interrupt for interrupt in ordered if is_approval(interrupt)]
+    if len(approvals) < 2:
+        return ordered
+    value = {
+        "action_requests": [interrupt.value["action_requests"][0] for interrupt in approvals],
+        "review_configs": [interrupt.value["review_configs"][0] for interrupt in approvals],
+        "members": approvals,
+    }
+    others = [interrupt for interrupt in ordered if not is_approval(interrupt)]
+    return [Interrupt(value, id=group_id(approvals)), *others]

@@ -24,13 +24,12 @@ from treadle.runs.run import Run, RunRequest, RunStatus
 from treadle.runs.sse import ChunkEncoder, encode_event
 from treadle.state.turn import Usage
 from treadle.state.values import clean
-from treadle.store import audit, checkpoints
+from treadle.store import approvals, checkpoints, ledger
 from treadle.store.database import lease_lost
 
 log = logging.getLogger("treadle.runs")
 
 _TRANSIENT_ERRORS = (LeaseLostError, DatabaseError, ThreadBusyError)
-_MAY_HAVE_HAPPENED = ("succeeded", "unknown", "running")
 
 
 class _SupersededError(Exception):
@@ -50,6 +49,7 @@ class RunAttempt:
         event_log: EventLog,
         recovery: Recovery,
         tool_loop: asyncio.AbstractEventLoop,
+        group_approvals: bool,
     ) -> None:
         assert run.request is not None
         self.run = run
@@ -60,6 +60,7 @@ class RunAttempt:
         self._event_log = event_log
         self._recovery = recovery
         self._tool_loop = tool_loop
+        self._group_approvals = group_approvals
         self._control = RunControl()
         self._stopped = run.cancel is not None
         self._graph_task: asyncio.Task[Any] | None = None
@@ -111,7 +112,7 @@ class RunAttempt:
     async def _stream(self) -> RunStatus:
         """Run the graph, and store its events. Return "success", or "interrupted" if it was stopped."""
         run = self.run
-        encoder = ChunkEncoder(run.modes)
+        encoder = ChunkEncoder(run.modes, group_approvals=self._group_approvals)
         writer = await self._event_log.open_writer(run)
         self._writer = writer
         metadata = {"run_id": run.id, "thread_id": run.thread_id, "attempt": run.attempts}
@@ -131,6 +132,8 @@ class RunAttempt:
                 self._graph_task.cancel()
             await asyncio.wait([self._graph_task])
         finally:
+            for encoded in encoder.encode_end():
+                self._event_log.append(writer, encoded)
             await self._event_log.flush(writer)
         if self._graph_task.cancelled():
             return "interrupted"
@@ -149,6 +152,8 @@ class RunAttempt:
             self._tool_loop,
             options,
             may_create_thread=False,
+            answers_are_recorded=True,
+            is_retry=may_have_begun,
             on_lease=partial(self._on_lease, may_have_begun=may_have_begun),
         )
 
@@ -210,8 +215,9 @@ class RunAttempt:
     async def _finish_cancelled(self, run: Run) -> RunStatus | None:
         """Roll a cancelled run back if that was requested and is safe, or else make sure that its message is stored."""
         is_message = isinstance(self._request.input, dict)
-        # An answer cannot be taken back once its run has started, since its call may have been refused or run.
-        may_roll_back = run.cancel == "rollback" and (is_message or run.started_at is None)
+        # An answer cannot be taken back, since its decision was recorded when its run was accepted.
+        is_answer = isinstance(self._request.input, Command) and self._request.input.resume is not None
+        may_roll_back = run.cancel == "rollback" and not is_answer and (is_message or run.started_at is None)
         try:
             store_input_only = {"interrupt_before": "*", "stream_mode": "custom"}
             invocation = self._build_invocation(store_input_only, may_have_begun=True)
@@ -236,6 +242,8 @@ class RunAttempt:
         progress = await self._get_progress()
         if progress.is_superseded or await self._may_have_had_effect(run):
             return False
+        if progress.has_begun and run.started_at:
+            await approvals.withdraw_since(self._host.database, execution.lease, run.started_at)
         if progress.has_begun:
             await checkpoints.delete_of_run(self._host.database, execution.lease, run.id)
         return True
@@ -243,8 +251,8 @@ class RunAttempt:
     async def _may_have_had_effect(self, run: Run) -> bool:
         if run.started_at is None:
             return False
-        entries = await audit.search(self._host.database, user_id=run.user_id, thread_id=run.thread_id)
-        return any(entry.started_at >= run.started_at and entry.outcome in _MAY_HAVE_HAPPENED for entry in entries)
+        entries = await ledger.started_in_thread(self._host.database, run.user_id, run.thread_id)
+        return any(entry.started_at >= run.started_at for entry in entries)
 
     async def _get_progress(self) -> checkpoints.RunProgress:
         return await checkpoints.get_run_progress(self._host.database, self.run.thread_id, self.run.id)

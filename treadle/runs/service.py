@@ -25,8 +25,10 @@ from treadle.runs.thread_state import ThreadStates, thread_config
 from treadle.runs.worker import Worker
 from treadle.settings import ServiceSettings
 from treadle.state.context import Context
+from treadle.state.turn import Pending
 from treadle.state.values import check_id
-from treadle.store import threads
+from treadle.store import approvals, threads
+from treadle.store.approvals import Decision
 from treadle.store.connection import Connection
 from treadle.store.database import default_outage_timeout
 
@@ -49,11 +51,12 @@ class RunService:
         self._database = host.database
         self._settings = settings
         self._metrics = metrics
-        self._states = ThreadStates(host, hosted)
+        self._states = ThreadStates(host, hosted, settings)
         self._repository = RunRepository(host.database)
         self._queue = JobQueue(host.database)
         self._event_log = EventLog(host.database)
         self._has_worker = worker
+        self._tool_loop = loops.tool_loop()
         self._worker: Worker | None = None
         self._tasks: list[asyncio.Task[None]] = []
         self.stopping = False
@@ -79,7 +82,7 @@ class RunService:
         none of them, it goes on with an unfinished turn. All are checked as a client's, who is not trusted.
         """
         try:
-            request = await self._build_request(caller, thread_id, options, input, command, direct_call)
+            request, decisions = await self._build_request(caller, thread_id, options, input, command, direct_call)
         except (InvalidInputError, NotFoundError):
             # A retried answer is no longer pending, and must not be refused for that. Its first copy may have
             # been accepted at any moment until now, so the key is looked up after the checks.
@@ -87,7 +90,7 @@ class RunService:
             if original is None:
                 raise
             return original
-        return await self._accept(caller.user_id, thread_id, request, options)
+        return await self._accept(caller.user_id, thread_id, request, decisions, options)
 
     async def _build_request(
         self,
@@ -97,11 +100,9 @@ class RunService:
         input: dict[str, Any] | None,
         command: Command[Any] | None,
         direct_call: DirectCall | None,
-    ) -> RunRequest:
-        """Check the context, the input, the checkpoint and the answers, in that order. Nothing is written."""
-        context = dict(vars(caller))
-        if options.timezone:
-            context["timezone"] = options.timezone
+    ) -> tuple[RunRequest, list[Decision]]:
+        """Check the context, the input, the checkpoint and the answers, in that order. Nothing is decided yet."""
+        context = _context_of(caller, options.timezone)
         caller = self._hosted.adapter.check_caller(context)
 
         graph_input = validation.build_graph_input(self._hosted.graph, input, command, direct_call)
@@ -113,26 +114,29 @@ class RunService:
             await threads.get_details(self._database, thread_id, caller.user_id)
         if checkpoint_id:
             await self._states.check_checkpoint(thread_id, check_id("checkpoint id", checkpoint_id))
+        decisions = []
         if isinstance(graph_input, Command) and graph_input.resume is not None:
-            answers = await self._check_answers(caller, thread_id, checkpoint_id, graph_input.resume)
-            graph_input = replace(graph_input, resume=answers)
+            # They are checked now so that the caller is told, and again by the run once it holds the thread.
+            at = thread_config(thread_id, checkpoint_id)
+            answers = await self._host.check_answers(self._hosted, caller, at, graph_input.resume, self._tool_loop)
+            graph_input = replace(graph_input, resume=answers.resume)
+            decisions = answers.decisions
 
         config = validation.without_reserved_keys(options.config, options.metadata)
         config["configurable"] |= thread_config(thread_id, checkpoint_id)["configurable"]
-        return RunRequest(graph_input, config, context, options.stream_subgraphs)
+        return RunRequest(graph_input, config, context, options.stream_subgraphs), decisions
 
-    async def _check_answers(
-        self, caller: Context, thread_id: str, checkpoint_id: str | None, resume: Any
-    ) -> dict[str, Any]:
-        """Return a resume as valid answers by interrupt id.
+    async def preview_edit(
+        self, caller: Context, thread_id: str, approval_id: str, args: dict[str, Any], timezone: str | None
+    ) -> Pending:
+        """Return a pending call as it would be with these arguments. Nothing is decided, and nothing runs."""
+        caller = self._hosted.adapter.check_caller(_context_of(caller, timezone))
+        return await self._host.preview_edit(self._hosted, caller, thread_id, approval_id, args, self._tool_loop)
 
-        They are checked now so that the caller is told, and again by the run once it holds the thread.
-        """
-        snapshot = await self._states.get_preferring_latest(thread_id, checkpoint_id)
-        return await self._host.check_answers(self._hosted, caller, snapshot, resume)
-
-    async def _accept(self, user_id: str, thread_id: str, request: RunRequest, options: RunOptions) -> Run:
-        """Store a run together with its job, in one transaction."""
+    async def _accept(
+        self, user_id: str, thread_id: str, request: RunRequest, decisions: list[Decision], options: RunOptions
+    ) -> Run:
+        """Store a run together with its job and its decisions, in one transaction."""
         run_id = uuid4()
         is_retry = False
 
@@ -154,6 +158,7 @@ class RunService:
                     temporary = options.create_thread == "temporary"
                     await threads.create_if_missing(connection, thread_id, user_id, temporary=temporary)
                 await self._reserve_thread(connection, user_id, thread_id, options)
+                await approvals.decide(connection, user_id, decisions)
                 job_id = await self._queue.add_job(connection, run_id, thread_id)
                 return await self._repository.insert_run(
                     connection,
@@ -258,6 +263,7 @@ class RunService:
     async def _start(self, tool_loop: asyncio.AbstractEventLoop) -> None:
         if self._tasks:
             return
+        self._tool_loop = tool_loop
         self.stopping = False
         self.stopped = False
         handlers: dict[str, Callable[[str], None]] = {notifications.RUN_CHANGED: self._event_log.handle_notification}
@@ -297,6 +303,14 @@ class RunService:
         if tasks:
             await asyncio.wait(tasks, timeout=3)  # With the database down, the worker cannot unregister.
         self.stopped = True
+
+
+def _context_of(caller: Context, timezone: str | None) -> dict[str, Any]:
+    """Return the caller's fields. The time zone is the only one that a client may choose."""
+    context = dict(vars(caller))
+    if timezone:
+        context["timezone"] = timezone
+    return context
 
 
 async def _supervise(task: BackgroundTask) -> None:

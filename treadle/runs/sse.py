@@ -6,7 +6,9 @@ from typing import Any
 
 import pydantic_core
 from langchain_core.messages import AIMessageChunk, BaseMessage, BaseMessageChunk, message_chunk_to_message
+from langgraph.types import Interrupt
 
+from treadle.host import interrupts
 from treadle.state.values import to_json
 
 EVENT_SEPARATOR = b"\n\n"
@@ -45,8 +47,10 @@ def stream_mode_of(encoded: bytes) -> str:
 class ChunkEncoder:
     """Turns the chunks of one attempt into the events of the stream modes that its client asked for."""
 
-    def __init__(self, modes: list[str]) -> None:
+    def __init__(self, modes: list[str], *, group_approvals: bool = False) -> None:
         self._modes = modes
+        self._group_approvals = group_approvals
+        self._held_back: list[Interrupt] = []
         self._interrupts: dict[str, Any] = {}
         self._partial_messages: dict[str | None, Any] = {}
         self._current_reply_id: str | None = None
@@ -71,9 +75,17 @@ class ChunkEncoder:
         elif mode in self._modes:
             if mode == "values" and not suffix:
                 data = self._with_all_interrupts(data)
+            elif mode == "updates" and not suffix and self._group_approvals and data.get("__interrupt__"):
+                self._held_back += data["__interrupt__"]  # A group is complete only when its run ends.
+                return
             elif mode == "tools":
                 data = _without_error_text(data)
             yield encode_event(mode + suffix, data)
+
+    def encode_end(self) -> Iterator[bytes]:
+        """Yield the events that were held back until the run had ended."""
+        if self._held_back:
+            yield encode_event("updates", {"__interrupt__": interrupts.grouped(self._held_back)})
 
     def starts_reply(self, chunk: tuple[Any, ...]) -> bool:
         """Return whether this is a reply's first text, which a person is waiting for."""
@@ -92,7 +104,9 @@ class ChunkEncoder:
             self._interrupts[interrupt.id] = interrupt
         if not self._interrupts:
             return values
-        return values | {"__interrupt__": list(self._interrupts.values())}
+        if self._group_approvals:
+            return values | {"__interrupt__": interrupts.grouped(self._interrupts.values())}
+        return values | {"__interrupt__": interrupts.in_order(self._interrupts.values())}
 
     def _encode_whole_message(self, message: BaseMessage, metadata: dict[str, Any]) -> Iterator[bytes]:
         """Yield the events of the older mode `messages`, in which each has all of the message so far."""

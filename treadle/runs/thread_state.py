@@ -12,16 +12,15 @@ from treadle.errors import ConflictError, NotFoundError
 from treadle.graph import repair
 from treadle.graph.compiled import AgentGraph
 from treadle.graph.model_step import VIEW
-from treadle.host import private
+from treadle.host import interrupts, private
 from treadle.host.adapter import HostedGraph
 from treadle.host.checkpoints import names_checkpoint, starting_point
-from treadle.host.execution import Execution
 from treadle.host.host import Host
 from treadle.runs import validation
+from treadle.settings import ServiceSettings
 from treadle.state.context import Context
 from treadle.state.messages import new_id
-from treadle.store import threads
-from treadle.store.leases import Lease
+from treadle.store import ledger, threads
 from treadle.store.threads import ThreadDetails
 
 
@@ -43,7 +42,8 @@ class ThreadStates:
     The methods that only read take no caller, so check the thread's owner before calling them.
     """
 
-    def __init__(self, host: Host, hosted: HostedGraph) -> None:
+    def __init__(self, host: Host, hosted: HostedGraph, settings: ServiceSettings) -> None:
+        self._group_approvals = settings.group_approvals
         self._host = host
         self._hosted = hosted
         self._graph = AgentGraph.wrap(host, hosted)
@@ -53,7 +53,7 @@ class ThreadStates:
         snapshot = await self._graph.aget_state(thread_config(thread_id, checkpoint_id))
         if checkpoint_id and snapshot.created_at is None:
             raise _no_such_checkpoint(checkpoint_id)
-        return snapshot
+        return self._presented(snapshot)
 
     async def get_preferring_latest(self, thread_id: str, checkpoint_id: str | None) -> StateSnapshot:
         """Return the state at a checkpoint, and read it as the latest if it is.
@@ -70,7 +70,17 @@ class ThreadStates:
         if not await self._host.saver.aget_tuple(thread_config(thread_id, checkpoint_id)):
             raise _no_such_checkpoint(checkpoint_id)
 
-    def history(
+    async def call_outcomes(self, user_id: str, snapshot: StateSnapshot) -> dict[str, dict[str, Any]]:
+        """Return what the ledger knows of the calls that have no result in a state, as after a stop, by call id."""
+        thread_id = snapshot.config["configurable"]["thread_id"]
+        outcomes = {}
+        for call in repair.open_calls(user_id, thread_id, snapshot.values.get("messages", [])):
+            entry = await ledger.find(self._host.database, call.key)
+            if entry:
+                outcomes[str(call.tool_call["id"])] = {"outcome": entry.outcome, "args": entry.args, "key": entry.key}
+        return outcomes
+
+    async def history(
         self, thread_id: str, *, checkpoint_id: str | None, before: str | None, metadata: dict[str, Any], limit: int
     ) -> AsyncIterator[StateSnapshot]:
         """Yield the states that match, the newest first, from every branch."""
@@ -78,7 +88,20 @@ class ThreadStates:
         if before:
             before_config = thread_config(thread_id, before)
         config = thread_config(thread_id, checkpoint_id)
-        return self._graph.aget_state_history(config, filter=metadata, before=before_config, limit=limit)
+        async for snapshot in self._graph.aget_state_history(
+            config, filter=metadata, before=before_config, limit=limit
+        ):
+            yield self._presented(snapshot)
+
+    def _presented(self, snapshot: StateSnapshot) -> StateSnapshot:
+        """Return a state as clients see it. A group of approvals is shown on the first task that waits."""
+        waiting = [task for task in snapshot.tasks if task.interrupts and task.result is None]
+        if not (self._group_approvals and waiting):
+            return snapshot
+        grouped = tuple(interrupts.grouped(each for task in waiting for each in task.interrupts))
+        shown = {task.id: () for task in waiting} | {waiting[0].id: grouped}
+        tasks = tuple(task._replace(interrupts=shown.get(task.id, task.interrupts)) for task in snapshot.tasks)
+        return snapshot._replace(tasks=tasks, interrupts=grouped)
 
     async def update(
         self, caller: Context, thread_id: str, values: dict[str, Any], checkpoint_id: str | None = None
@@ -131,9 +154,10 @@ class ThreadStates:
         if saved is None:
             return created
 
-        # The source is only read, so this execution has a lease that was never taken.
-        reading = Execution(database, self._host.limits, caller, Lease(source.id), self._host.saver, self._graph)
-        closing_results = await self._hosted.adapter.results_for_copy(reading, snapshot)
+        closing_results = await self._hosted.adapter.results_for_copy(database, caller, snapshot)
+        # The copy has new keys, so it must know of the original's effects to ask before it repeats one.
+        started = await ledger.started_in_thread(database, caller.user_id, source.id)
+        await threads.inherit_calls(database, created.id, {entry.key: entry.message_id for entry in started})
         values = dict(snapshot.values)
         if VIEW in saved.checkpoint["channel_values"]:
             values[VIEW] = saved.checkpoint["channel_values"][VIEW]

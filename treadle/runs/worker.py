@@ -93,6 +93,7 @@ class Worker:
             event_log=self._event_log,
             recovery=self._recovery,
             tool_loop=self._tool_loop,
+            group_approvals=self._settings.group_approvals,
         )
         self._attempts[job_id] = attempt
         with self._metrics.running.track_inprogress(), self._metrics.run_seconds.time():

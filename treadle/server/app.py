@@ -66,7 +66,7 @@ def create_app(
     app.state.agent = agent
     app.state.graph = agent.hosted.graph
     app.state.toolbox = agent.toolbox
-    app.state.thread_states = ThreadStates(agent.host, agent.hosted)
+    app.state.thread_states = ThreadStates(agent.host, agent.hosted, settings)
     app.state.authenticator = Authenticator(database, agent.hosted.adapter, settings, auth)
     app.state.rate_limiter = RateLimiter(settings.requests_per_second)
     app.state.sign_in_limiter = SignInLimiter()

@@ -19,6 +19,7 @@ class Pending:
     args: dict[str, Any]
     description: str = ""
     call_id: str | None = None
+    """The model's call. For a nested call, it is the one within which that was made."""
     expires_at: datetime | None = None
 
 
@@ -34,6 +35,8 @@ class Edit:
     """Run the call with these arguments in place of the model's."""
 
     args: Mapping[str, Any]
+    description: str | None = None
+    """The text that `Thread.preview` gave for them. If the preview has changed since, the edit is refused."""
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,43 @@
-"""The effect ledger: a call is written down before it runs, so that it never runs twice."""
+"""The `ledger` table: a call is written down before it runs, so that it never runs twice.
+
+Triggers copy each change of outcome to `call_history`.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from datetime import datetime
+from typing import Any, Literal
 from uuid import UUID, uuid4
 
 from psycopg.types.json import Jsonb
 
-from treadle.store.audit import Outcome
+from treadle.state.values import clean
 from treadle.store.connection import Connection
 from treadle.store.database import Database
 from treadle.store.leases import Lease
+
+Outcome = Literal["running", "succeeded", "failed", "unknown", "rejected", "declined", "expired"]
+
+REFUSED: tuple[Outcome, ...] = ("rejected", "declined", "expired")
+"""The outcomes of a call that was put to a person, and will never run."""
+MAY_HAVE_HAPPENED: tuple[Outcome, ...] = ("succeeded", "unknown", "running")
+
+
+@dataclass(frozen=True)
+class LedgerEntry:
+    """A call as the ledger has it. One whose run has died is `unknown`, not `running`."""
+
+    key: str
+    message_id: str | None
+    tool: str
+    args: dict[str, Any]
+    approver: str | None
+    outcome: Outcome
+    note: str
+    started_at: datetime
+    is_nested: bool
+    result: bytes | None = field(default=None, repr=False)
+
 
 # `attempt` lets a claim whose connection broke be sent again without losing to itself.
 _CLAIM = """
@@ -26,15 +53,36 @@ WHERE ledger.attempt = excluded.attempt
     OR (ledger.outcome = ANY(%(again)s) AND ledger.settled_by IS NULL)
 RETURNING key
 """
-# Not fenced: a result that comes late is still the truth, and settles its "unknown".
+# This is not fenced: a result that comes late is still the truth, and settles its "unknown".
+# A late success also overrules an operator who found that the call had failed.
 _FINISH = """
 UPDATE treadle.ledger SET
     outcome = %(outcome)s, finished_at = CASE WHEN %(outcome)s <> 'unknown' THEN clock_timestamp() END,
-    result = CASE WHEN message_id IS NOT NULL THEN %(result)s::bytea END
+    result = CASE WHEN message_id IS NOT NULL THEN %(result)s::bytea END, settled_by = NULL, note = ''
 WHERE key = %(key)s AND (
     (attempt = %(attempt)s AND outcome IN ('running', 'unknown'))
     OR (%(outcome)s = 'succeeded' AND outcome <> 'succeeded')
 )
+"""
+# Where the operator's finding stands, no trigger fires, and the history would lack the tool's.
+_ADD_LATE_FINDING = """
+INSERT INTO treadle.call_history (key, user_id, thread_id, event, note)
+SELECT key, user_id, thread_id, %(outcome)s, 'The tool reported this after the call was settled.'
+FROM treadle.ledger WHERE key = %(key)s AND attempt = %(attempt)s AND settled_by IS NOT NULL
+"""
+_COLUMNS = """key::text, tool, args, approver, outcome, note, started_at,
+    EXISTS (SELECT FROM nested_calls WHERE key = audit.key) AS is_nested"""
+_STARTED_IN_THREAD = f"""
+SELECT {_COLUMNS}, message_id FROM audit WHERE thread_id = %(thread_id)s AND user_id = %(user_id)s
+    AND message_id IS NOT NULL AND outcome = ANY(%(outcomes)s)
+UNION ALL
+SELECT {_COLUMNS}, inherited.message_id
+FROM (
+    SELECT each.key::uuid, each.value AS message_id FROM threads, jsonb_each_text(inherited_calls) AS each
+    WHERE id = %(thread_id)s
+) AS inherited JOIN audit USING (key)
+WHERE user_id = %(user_id)s AND outcome = ANY(%(outcomes)s)
+ORDER BY started_at DESC
 """
 
 
@@ -59,7 +107,7 @@ class Claim:
         note: str = "",
         again: Sequence[Outcome] = (),
     ) -> bool:
-        """Enter the call. False if it is there already, unless with an outcome in `again`."""
+        """Enter the call. Return False if it is there already, unless with an outcome in `again`."""
         params = vars(self) | {
             "thread_id": self.lease.thread_id,
             "lease": self.lease.token,
@@ -68,12 +116,66 @@ class Claim:
             "note": note,
             "again": list(again),
         }
-        return (await connection.execute(_CLAIM, params)).rowcount == 1
+        cursor = await connection.execute(_CLAIM, params)
+        return cursor.rowcount == 1
 
     async def finish(self, connection: Connection, outcome: Outcome, result: bytes | None = None) -> bool:
+        """Record how the attempt ended. Return False if the ledger keeps another outcome."""
         params = {"key": self.key, "attempt": self.attempt, "outcome": outcome, "result": result}
-        return (await connection.execute(_FINISH, params)).rowcount == 1
+        cursor = await connection.execute(_FINISH, params)
+        if cursor.rowcount == 0 and outcome != "unknown":
+            await connection.execute(_ADD_LATE_FINDING, params)
+        return cursor.rowcount == 1
 
-    async def refuse(self, database: Database, outcome: Outcome, note: str = "") -> None:
-        """Record that the call will not run, so that no later answer can revive it."""
-        await database.run(lambda connection: self.write(connection, outcome, note=note))
+    async def release(self, connection: Connection) -> None:
+        """Take back the claim of a call that has paused, and so will run again. An effect never does."""
+        await connection.execute("DELETE FROM ledger WHERE key = %s AND attempt = %s", [self.key, self.attempt])
+
+
+async def find(database: Database, key: str) -> LedgerEntry | None:
+    """Return the call with this idempotency key, and its result."""
+    rows = await database.fetch(f"SELECT {_COLUMNS}, message_id, result FROM audit WHERE key = %s", [key])
+    if not rows:
+        return None
+    return LedgerEntry(**rows[0])
+
+
+async def started_in_thread(database: Database, user_id: str, thread_id: str) -> list[LedgerEntry]:
+    """Return the calls that may have taken effect in a thread, or in the one that it copies, the newest first."""
+    params = {"user_id": user_id, "thread_id": thread_id, "outcomes": list(MAY_HAVE_HAPPENED)}
+    return [LedgerEntry(**row) for row in await database.fetch(_STARTED_IN_THREAD, params)]
+
+
+async def nested_effects(database: Database, thread_id: str, task_key: str) -> list[LedgerEntry]:
+    """Return the effects that may have happened within one of the graph's tasks, the oldest first."""
+    rows = await database.fetch(
+        f"SELECT {_COLUMNS}, message_id FROM audit WHERE outcome = ANY(%s)"
+        " AND key IN (SELECT key FROM nested_calls WHERE thread_id = %s AND task_key = %s AND is_effect)"
+        " ORDER BY started_at",
+        [list(MAY_HAVE_HAPPENED), thread_id, task_key],
+    )
+    return [LedgerEntry(**row) for row in rows]
+
+
+async def settle(database: Database, key: str, outcome: Outcome, *, by: str, note: str) -> bool:
+    """Record an operator's finding. Return False unless the call's outcome was unknown."""
+    settled = await database.fetch(
+        "UPDATE ledger SET outcome = %s, settled_by = %s, note = %s, finished_at = now()"
+        " WHERE key = (SELECT key FROM audit WHERE key = %s AND outcome = 'unknown')"
+        " AND outcome IN ('running', 'unknown') RETURNING key",
+        [outcome, clean(by), clean(note), key],
+    )
+    return bool(settled)
+
+
+async def forget_threads(connection: Connection, thread_ids: list[str]) -> None:
+    """Remove what the conversation of a deleted thread left here: results, previews and reasons for rejecting."""
+    await connection.execute(
+        "UPDATE ledger SET message_id = NULL, result = NULL,"
+        " note = CASE WHEN outcome = 'rejected' THEN '' ELSE note END WHERE thread_id = ANY(%s)",
+        [thread_ids],
+    )
+    await connection.execute(
+        "UPDATE call_history SET note = '' WHERE thread_id = ANY(%s) AND event IN ('asked', 'edited', 'rejected')",
+        [thread_ids],
+    )

@@ -3,7 +3,7 @@
 import contextlib
 import copy
 import secrets
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self, TypeVar
 
 from langchain_core.runnables import RunnableConfig
@@ -31,53 +31,49 @@ class Saver(BasePostgresSaver):
         super().__init__()
         self._database = database
         self._histories = history.Histories()
-        self._lease: Lease | None = None
-        self._runs_alone: Callable[[str], bool] = lambda task_path: False
+        self._start(None, lambda task_path: False)
+
+    def _start(self, lease: Lease | None, runs_alone: Callable[[str], bool]) -> None:
+        self._lease = lease
+        self._runs_alone = runs_alone
         self._unsent = Inserts()
-        self._latest: list[CheckpointTuple | None] = []
+        self._expected: list[CheckpointTuple | None] = []
+        self._paused_tasks: set[str] = set()
+        self._paused_checkpoints: set[str] = set()
+        self._skipped_checkpoints: set[str] = set()
 
     @contextlib.asynccontextmanager
     async def under(self, lease: Lease, runs_alone: Callable[[str], bool]) -> AsyncIterator[Self]:
-        """A saver for one run, which shares this one's memory of histories."""
+        """Yield a saver for one execution, which shares this one's cache of histories.
+
+        `runs_alone` says, of a task's path, whether the task is the only one of its step.
+        """
         saver = copy.copy(self)
-        saver._lease, saver._unsent, saver._latest = lease, Inserts(), []
-        saver._runs_alone = runs_alone
+        saver._start(lease, runs_alone)
         try:
             yield saver
         finally:
-            with contextlib.suppress(DatabaseError, LeaseLostError):  # as if the run had stopped a moment sooner
+            # If this fails, it is as if the run had stopped a moment sooner.
+            with contextlib.suppress(DatabaseError, LeaseLostError):
                 await saver._send()
 
     def expect(self, latest: CheckpointTuple | None) -> None:
         """Answer the next request for the held thread's latest checkpoint with the one that was just read."""
-        self._latest.append(latest)
+        self._expected.append(latest)
 
-    async def _send(self, *more: Insert) -> None:
-        if self._lease and (inserts := Inserts([*self._unsent, *more])):
-            self._unsent.clear()
-            self._latest.clear()
-            await loops.acall(self._lease.finish(self._database.fetch(*inserts.fenced(self._lease.token))))
+    def pause_subgraphs(self, checkpoint_ids: Iterable[str], task_ids: Iterable[str]) -> None:
+        """Store nothing more of these subgraph tasks but their interrupts, and no step after these checkpoints.
 
-    async def _read(self, work: Work[T]) -> T:
-        await self._send()
-        return await self._database.run(work)
-
-    def _held(self) -> Lease:
-        if self._lease is None:
-            raise TreadleError("Write to a thread through its graph, which takes the thread's lease.")
-        return self._lease
+        If a task swallows a pause and goes on, its subgraph still resumes from the step that paused.
+        """
+        self._paused_checkpoints.update(checkpoint_ids)
+        self._paused_tasks.update(task_ids)
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        at = config["configurable"]
-        if self._latest and not (at.get("checkpoint_ns") or at.get("checkpoint_id")):
-            return self._latest.pop()
+        address = config["configurable"]
+        if self._expected and not (address.get("checkpoint_ns") or address.get("checkpoint_id")):
+            return self._expected.pop()
         return await self._read(lambda connection: SaverOn(connection, self.serde).aget_tuple(config))
-
-    async def _list(self, config: RunnableConfig | None, options: dict[str, Any]) -> Sequence[CheckpointTuple]:
-        async def work(connection: Connection) -> Sequence[CheckpointTuple]:
-            return [saved async for saved in SaverOn(connection, self.serde).alist(config, **options)]
-
-        return await self._read(work)
 
     async def alist(self, config: RunnableConfig | None, **options: Any) -> AsyncIterator[CheckpointTuple]:
         for saved in await self._list(config, options):
@@ -88,31 +84,50 @@ class Saver(BasePostgresSaver):
     ) -> Mapping[str, DeltaChannelHistory]:
         return await self._read(lambda connection: self._histories.read(connection, self.serde, config, channels))
 
-    async def aput(self, *args: Any, **options: Any) -> RunnableConfig:
-        lease, inserts = self._held(), Inserts()
-        stored = await SaverOn(inserts, self.serde).aput(*args, **options)
+    async def aput(self, config: RunnableConfig, *args: Any, **options: Any) -> RunnableConfig:
+        lease = self._held_lease()
+        inserts = Inserts()
+        stored = await SaverOn(inserts, self.serde).aput(config, *args, **options)
+        checkpoint_id = stored["configurable"]["checkpoint_id"]
+        parent_id = config["configurable"].get("checkpoint_id")
+        if parent_id in self._paused_checkpoints or parent_id in self._skipped_checkpoints:
+            self._skipped_checkpoints.add(checkpoint_id)
+            return stored
         await self._send(*inserts)
         if not stored["configurable"]["checkpoint_ns"]:
-            lease.checkpoint_id = stored["configurable"]["checkpoint_id"]
+            lease.checkpoint_id = checkpoint_id
         return stored
 
     async def aput_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
-        lease, inserts, channels = self._held(), Inserts(), {channel for channel, _ in writes}
+        lease = self._held_lease()
+        address = config["configurable"]
+        channels = {channel for channel, _ in writes}
+        has_output = not channels <= WRITES_IDX_MAP.keys()
+        in_subgraph = bool(address.get("checkpoint_ns"))
+        if address["checkpoint_id"] in self._skipped_checkpoints:
+            return
+        if in_subgraph and has_output and task_id in self._paused_tasks:
+            return
         if "__interrupt__" in channels:
             lease.status = "interrupted"
+
+        inserts = Inserts()
         await SaverOn(inserts, self.serde).aput_writes(config, writes, task_id, task_path)
-        is_alone = self._runs_alone(task_path) and not config["configurable"].get("checkpoint_ns")
-        if is_alone and channels.isdisjoint(WRITES_IDX_MAP):
+        if not in_subgraph and self._runs_alone(task_path) and channels.isdisjoint(WRITES_IDX_MAP):
             # Its step has ended well, and nothing more happens until the step's checkpoint commits. One commit will do.
             self._unsent.extend(inserts)
         else:
             await self._send(*inserts)
 
     def get_next_version(self, current: str | None, channel: None) -> str:
-        """A count, and a tag that tells branches apart. The stock one is 51 characters, seven times a checkpoint."""
-        return f"{int((current or '0').partition('.')[0]) + 1:08}.{secrets.token_urlsafe(6)}"
+        """Return a count, and a tag that tells branches apart.
+
+        The stock version is 51 characters long, and a checkpoint holds seven of them.
+        """
+        count, _, _ = (current or "0").partition(".")
+        return f"{int(count) + 1:08}.{secrets.token_urlsafe(6)}"
 
     async def adelete_thread(self, thread_id: str) -> None:
         await threads.delete(self._database, [str(thread_id)])
@@ -136,3 +151,27 @@ class Saver(BasePostgresSaver):
 
     def delete_thread(self, thread_id: str) -> None:
         loops.call(self.adelete_thread(thread_id))
+
+    def _held_lease(self) -> Lease:
+        if self._lease is None:
+            raise TreadleError("Write to a thread through its graph, which takes the thread's lease.")
+        return self._lease
+
+    async def _send(self, *more: Insert) -> None:
+        """Commit these inserts, and those that were kept back, in one statement that checks the lease."""
+        inserts = Inserts([*self._unsent, *more])
+        if self._lease is None or not inserts:
+            return
+        self._unsent.clear()
+        self._expected.clear()
+        await loops.acall(self._lease.finish(self._database.fetch(*inserts.fenced(self._lease.token))))
+
+    async def _read(self, work: Work[T]) -> T:
+        await self._send()
+        return await self._database.run(work)
+
+    async def _list(self, config: RunnableConfig | None, options: dict[str, Any]) -> Sequence[CheckpointTuple]:
+        async def work(connection: Connection) -> Sequence[CheckpointTuple]:
+            return [saved async for saved in SaverOn(connection, self.serde).alist(config, **options)]
+
+        return await self._read(work)

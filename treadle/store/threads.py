@@ -11,7 +11,7 @@ from typing import Any, Literal
 from psycopg.types.json import Jsonb
 
 from treadle.errors import ThreadNotFoundError
-from treadle.store import checkpoints, leases
+from treadle.store import approvals, checkpoints, leases, ledger, nested_calls
 from treadle.store.connection import Connection
 from treadle.store.database import Database
 
@@ -167,6 +167,12 @@ async def create(
     return ThreadDetails(**rows[0])
 
 
+async def inherit_calls(database: Database, thread_id: str, message_ids: dict[str, str | None]) -> None:
+    """Note, on a copy, the calls that its original had started: the message that made each, by the call's key."""
+    if message_ids:
+        await database.fetch("UPDATE threads SET inherited_calls = %s WHERE id = %s", [Jsonb(message_ids), thread_id])
+
+
 async def create_if_missing(connection: Connection, thread_id: str, user_id: str, *, temporary: bool) -> None:
     """Create a thread in the caller's transaction. A temporary thread is listed nowhere, and expires soon."""
     ttl = None
@@ -247,10 +253,8 @@ async def _delete_where(database: Database, condition: str, params: list[Any]) -
             deleted = await connection.execute(f"DELETE FROM threads WHERE {condition} RETURNING id", params)
             ids = [row["id"] async for row in deleted]
             await checkpoints.delete_of_threads(connection, ids)
-            await connection.execute(
-                "UPDATE ledger SET message_id = NULL, result = NULL,"
-                " note = CASE WHEN outcome = 'rejected' THEN '' ELSE note END WHERE thread_id = ANY(%s)",
-                [ids],
-            )
+            await approvals.forget_threads(connection, ids)
+            await nested_calls.forget_threads(connection, ids)
+            await ledger.forget_threads(connection, ids)
 
     await database.run(work)

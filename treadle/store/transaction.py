@@ -9,72 +9,113 @@ import psycopg
 
 from treadle.errors import DatabaseError, DefinitionError
 from treadle.store.connection import Connection
-from treadle.store.database import Database, translate
+from treadle.store.database import Database
+from treadle.store.leases import Lease
 from treadle.store.ledger import Claim
 
 
-class _Lent(psycopg.Connection[Any]):
-    """Commit and close wait for Treadle, so that code written for a connection of its own works unchanged."""
+class _LentConnection(psycopg.Connection[Any]):
+    """A connection that leaves commit and close to Treadle, so that code written for its own works unchanged."""
 
     def commit(self) -> None: ...
 
     def close(self) -> None: ...
 
 
-class _LentAsync(psycopg.AsyncConnection[Any]):
+class _LentAsyncConnection(psycopg.AsyncConnection[Any]):
+    """The same, for an async tool."""
+
     async def commit(self) -> None: ...
 
     async def close(self) -> None: ...
 
 
 class Transaction:
-    def __init__(self, connection: Connection, claim: Claim) -> None:
-        self._connection = connection
-        self._claim = claim
-        self.user: asyncio.Future[Any] | None = None
-        """The tool's work. The connection cannot be closed under it."""
+    """A tool's open transaction, or its savepoint in the transaction of the tool that invoked it."""
+
+    def __init__(self, connection: Connection, outer: "Transaction | None" = None) -> None:
+        self.connection = connection
+        self.backend_pid: int = outer.backend_pid if outer else connection.info.backend_pid
+        self.savepoint: str | None = f"{outer.savepoint or 'treadle'}_1" if outer else None
+        self.is_committed = False
+        self._outer = outer
+        self._users: list[asyncio.Future[Any]] = []
+        self.nesting = asyncio.Lock()
+        """Held by a nested tool, since a connection serves one at a time."""
+
+    @property
+    def running_tools(self) -> list[asyncio.Future[Any]]:
+        """The tools that still have the connection. It cannot be closed under them."""
+        return [work for work in self._users if not work.done()]
+
+    def add_user(self, work: asyncio.Future[Any]) -> None:
+        """Note a tool that was lent the connection."""
+        self._users.append(work)
+        if self._outer:
+            self._outer.add_user(work)
 
     def lend(self, *, sync: bool) -> psycopg.Connection[Any] | psycopg.AsyncConnection[Any]:
-        """The same session, behind the interface that the tool can use."""
-        session = self._connection.pgconn
-        self._lent = _Lent(session) if sync else _LentAsync(session)
-        self._lent.prepare_threshold = None  # two interfaces would give their statements the same names
+        """Return the same session, behind the interface that the tool can use."""
+        session = self.connection.pgconn
+        self._lent = _LentConnection(session) if sync else _LentAsyncConnection(session)
+        self._lent.prepare_threshold = None  # Two interfaces would give their statements the same names.
         return self._lent
 
-    async def commit(self, result: bytes) -> None:
-        status = self._connection.info.transaction_status
-        # The row was written first, so it is gone if the tool rolled back.
-        if status != status.INTRANS or not await self._claim.finish(self._connection, "succeeded", result):
+    async def commit(self, claim: Claim, result: bytes | None) -> None:
+        """Record the call's success, and commit it with the tool's writes."""
+        status = self.connection.info.transaction_status
+        # The ledger's row was written first, so it is gone if the tool rolled back.
+        if status != status.INTRANS or not await claim.finish(self.connection, "succeeded", result):
             raise DefinitionError(
                 "The tool ended its transaction, or went on after a failed statement. "
                 "Raise to roll back, and use `connection.transaction()` for a savepoint."
             )
-        await self._connection.execute("COMMIT")
+        if self.savepoint:
+            await self.connection.execute(f"RELEASE {self.savepoint}")
+        else:
+            await self.connection.execute("COMMIT")
+        self.is_committed = True
 
 
 @contextlib.asynccontextmanager
-async def begin(database: Database, claim: Claim) -> AsyncIterator[Transaction | None]:
-    """Claim the call in a new transaction, which rolls back unless committed. None if it is claimed already.
+async def begin(database: Database, lease: Lease) -> AsyncIterator[Transaction]:
+    """Open a transaction, which rolls back unless it is committed.
 
     The connection is not the pool's: a slow tool would starve the checkpoints, and it must see the
     application's search path.
     """
     async with database.transactions:
         connection = await database.connect()
-        backend = connection.info.backend_pid
-        transaction = Transaction(connection, claim)
+        connection.prepare_threshold = None
+        transaction = Transaction(connection)
         try:
-            try:
-                await connection.execute("BEGIN")
-                claimed = await claim.write(connection, again=["failed"])
-            except psycopg.Error as error:
-                raise translate(error) from error
-            yield transaction if claimed else None
+            await connection.execute("BEGIN")
+            yield transaction
         finally:
-            if transaction.user is None or transaction.user.done():
-                await connection.close()
+            if transaction.running_tools:
+                ended = asyncio.gather(*transaction.running_tools, return_exceptions=True)
+                ended.add_done_callback(lambda _: transaction.connection.pgconn.finish())
+                await _terminate(database, lease, transaction)
             else:
-                # Python cannot stop the tool, but the server can take its transaction away.
-                transaction.user.add_done_callback(lambda _: transaction._connection.pgconn.finish())
-                with contextlib.suppress(DatabaseError):
-                    await claim.lease.finish(database.fetch("SELECT pg_terminate_backend(%s)", [backend]))
+                await connection.close()
+
+
+@contextlib.asynccontextmanager
+async def begin_within(outer: Transaction, database: Database, lease: Lease) -> AsyncIterator[Transaction]:
+    """Open a savepoint for a nested tool. A transaction of its own could wait for ever on the outer one's locks."""
+    async with outer.nesting:
+        transaction = Transaction(outer.connection, outer)
+        await outer.connection.execute(f"SAVEPOINT {transaction.savepoint}")
+        try:
+            yield transaction
+        finally:
+            if transaction.running_tools:
+                await _terminate(database, lease, transaction)
+            elif not transaction.is_committed:
+                await outer.connection.execute(f"ROLLBACK TO {transaction.savepoint}")
+
+
+async def _terminate(database: Database, lease: Lease, transaction: Transaction) -> None:
+    """Roll back under a running tool. Python cannot stop the tool, but the server can take its transaction away."""
+    with contextlib.suppress(DatabaseError):
+        await lease.finish(database.fetch("SELECT pg_terminate_backend(%s)", [transaction.backend_pid]))

@@ -17,7 +17,19 @@ from treadle.store.database import Database
 from treadle.store.export import export_thread
 
 # Tables with a `user_id` column, apart from `threads`. A test fails when one is missing here.
-TABLES = ("ledger", "usage", "runs", "api_keys", "sessions", "knowledge_documents", "knowledge_segments", "memories")
+TABLES = (
+    "approvals",
+    "ledger",
+    "nested_calls",
+    "call_history",
+    "usage",
+    "runs",
+    "api_keys",
+    "sessions",
+    "knowledge_documents",
+    "knowledge_segments",
+    "memories",
+)
 
 _RUNS = "SELECT id, thread_id, status, metadata, error, created_at FROM runs WHERE user_id = %s ORDER BY created_at"
 _KEYS = "SELECT id, permissions, timezone, created_at, revoked_at FROM api_keys WHERE user_id = %s ORDER BY created_at"

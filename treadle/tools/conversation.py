@@ -8,7 +8,7 @@ from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Command
 from pydantic import StringConstraints
 
-from treadle.calls.policy import tool
+from treadle.calls.decorator import tool
 from treadle.state.context import Context
 from treadle.state.schema import AgentState
 

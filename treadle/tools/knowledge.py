@@ -6,7 +6,7 @@ from typing import Annotated
 from langgraph.prebuilt import ToolRuntime
 from pydantic import Field, StringConstraints
 
-from treadle.calls.policy import tool
+from treadle.calls.decorator import tool
 from treadle.calls.runtime import database
 from treadle.knowledge import documents, limits
 from treadle.state.context import Context

@@ -18,7 +18,7 @@ from langchain_core.tools import ToolException
 from langgraph.prebuilt import ToolRuntime
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, FilePath, field_validator
 
-from treadle.calls.policy import tool
+from treadle.calls.decorator import tool
 from treadle.calls.runtime import idempotency_key
 from treadle.state.context import Context
 from treadle.tools.services import Credential, ToolSettings

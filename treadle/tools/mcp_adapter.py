@@ -21,7 +21,8 @@ from mcp.types import Tool
 from pydantic import Field, ValidationError
 
 from treadle import loops
-from treadle.calls.policy import policy_of, tool
+from treadle.calls.decorator import tool
+from treadle.calls.policy import policy_of
 from treadle.errors import ConfigurationError, TreadleError
 
 with suppress_langchain_beta_warning():  # LangChain's version is pinned, so its adapter cannot change.

@@ -6,7 +6,7 @@ from langchain_core.tools import ToolException
 from langgraph.prebuilt import ToolRuntime
 from pydantic import Field, StringConstraints
 
-from treadle.calls.policy import tool
+from treadle.calls.decorator import tool
 from treadle.calls.runtime import database
 from treadle.errors import InvalidInputError, NotFoundError
 from treadle.knowledge import limits, memories

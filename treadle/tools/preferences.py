@@ -8,7 +8,7 @@ from langgraph.prebuilt import ToolRuntime
 from langgraph.store.base import BaseStore
 from pydantic import StringConstraints
 
-from treadle.calls.policy import tool
+from treadle.calls.decorator import tool
 from treadle.state.context import Context
 from treadle.store.preferences import MAX_PREFERENCES, NAMESPACE, read
 

@@ -12,7 +12,7 @@ from langgraph.prebuilt import ToolRuntime
 
 from treadle import loops
 from treadle.agent import Agent
-from treadle.calls.policy import tool
+from treadle.calls.decorator import tool
 from treadle.cli import output
 from treadle.cli.chat.conversation import Conversation
 from treadle.cli.chat.readers import Answer, KeyboardReader

@@ -8,12 +8,25 @@ from treadle.cli import escaping, output
 from treadle.cli.options import JsonOption, user_or_default
 
 if TYPE_CHECKING:
-    from treadle.store.audit import Entry
+    from treadle.store.audit import AuditEntry
 
 app = typer.Typer(name="audit")
 
 # This repeats the store's `Outcome`, since importing the store would slow --help.
-Outcome = Literal["running", "succeeded", "failed", "unknown", "rejected", "declined", "expired"]
+Outcome = Literal[
+    "pending",
+    "approved",
+    "running",
+    "succeeded",
+    "failed",
+    "unknown",
+    "rejected",
+    "declined",
+    "expired",
+    "lapsed",
+    "refused",
+    "withdrawn",
+]
 
 _HEADINGS = ["KEY", "STARTED", "USER", "THREAD", "TOOL", "APPROVER", "OUTCOME", "ARGUMENTS", "NOTE"]
 
@@ -61,7 +74,7 @@ def settle(
     output.print_line(f"Settled {entry.tool} {entry.key} as {entry.outcome}.")
 
 
-def _table_row(entry: "Entry") -> list[object]:
+def _table_row(entry: "AuditEntry") -> list[object]:
     note = entry.note
     if entry.settled_by:
         note = f"(settled by {entry.settled_by}) {note}"

@@ -41,7 +41,7 @@ async def list_audit(
     user: Caller,
     database: Db,
     thread_id: Annotated[Id | None, Query()] = None,
-    outcome: audit.Outcome | None = None,
+    outcome: audit.AuditOutcome | None = None,
     limit: Annotated[Limit, Query()] = 50,
     offset: Annotated[Offset, Query()] = 0,
 ) -> Json:

@@ -48,9 +48,12 @@ class HistoryQuery(Body):
 
 
 @router.get("/threads/{thread_id}/state")
-async def get_state(thread: OwnThread, states: States, select: Select = None) -> Json:
+async def get_state(thread: OwnThread, user: Caller, states: States, select: Select = None) -> Json:
+    """The latest state. `call_outcomes` says what became of calls that were stopped before they had a result."""
     snapshot = await states.get(thread.id)
-    return Json(views.select_fields(views.state_view(snapshot), select))
+    view = views.state_view(snapshot)
+    view["call_outcomes"] = await states.call_outcomes(user.user_id, snapshot)
+    return Json(views.select_fields(view, select))
 
 
 @router.get("/threads/{thread_id}/state/{checkpoint_id}")

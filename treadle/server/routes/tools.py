@@ -1,4 +1,4 @@
-"""The tools that the caller may use, and calling one without the model."""
+"""The tools that the caller may use, calling one without the model, and previewing an edit of a call."""
 
 import json
 from typing import Any, Literal
@@ -6,7 +6,7 @@ from typing import Any, Literal
 from fastapi import Request
 
 from treadle.calls.signature import Signature
-from treadle.errors import InvalidInputError, NotFoundError, PermissionDeniedError
+from treadle.errors import ConflictError, InvalidInputError, NoPreviewError, NotFoundError, PermissionDeniedError
 from treadle.runs.run import DirectCall
 from treadle.server.bodies import Body, ContextBody, Id
 from treadle.server.dependencies import Caller, Runs, ThreadId, Tools, new_router
@@ -25,6 +25,11 @@ class NewCall(Body):
     context: ContextBody = ContextBody()
     stream_mode: list[StreamMode] = ["values"]
     if_not_exists: Literal["create", "reject"] = "reject"
+
+
+class EditPreview(Body):
+    args: dict[str, Any]
+    context: ContextBody = ContextBody()
 
 
 def _when_approval_is_needed(signature: Signature) -> str:
@@ -49,6 +54,15 @@ def _tool_view(signature: Signature) -> dict[str, Any]:
 async def list_tools(user: Caller, toolbox: Tools) -> Json:
     """Each with the JSON Schema that the model is offered."""
     return Json([_tool_view(toolbox.signature(tool)) for tool in toolbox.permitted(user)])
+
+
+@router.post("/threads/{thread_id}/approvals/{approval_id}/preview")
+async def preview_edit(thread_id: ThreadId, approval_id: Id, body: EditPreview, user: Caller, runs: Runs) -> Json:
+    """A pending call as it would be with these arguments. Nothing is decided, and nothing runs."""
+    try:
+        return Json(await runs.preview_edit(user, thread_id, approval_id, body.args, body.context.timezone))
+    except NoPreviewError as error:
+        raise ConflictError(str(error)) from None
 
 
 @router.post("/threads/{thread_id}/calls")

@@ -1,0 +1,189 @@
+"""The guard's step "approved": asking a person, and holding a call to what they were shown and what they decided."""
+
+import logging
+from typing import Any
+
+from langchain_core.tools import ToolException
+from langgraph.errors import GraphInterrupt
+
+from treadle.calls import arguments as validating
+from treadle.calls import edits, previews, refusals, registry
+from treadle.calls.arguments import Arguments, ArgumentsChangedError
+from treadle.calls.call import Call, DecisionChangedError
+from treadle.calls.signature import Signature
+from treadle.errors import InvalidAnswerError
+from treadle.host import interrupts
+from treadle.host.execution import Execution
+from treadle.state.values import clean, to_json
+from treadle.store import approvals
+from treadle.store.approvals import Approval, ApprovalStatus, Question
+from treadle.store.connection import Connection
+from treadle.store.ledger import Claim, Outcome
+
+log = logging.getLogger("treadle.tools")
+
+_LEDGER_OUTCOMES: dict[ApprovalStatus, Outcome] = {
+    "rejected": "rejected",
+    "declined": "declined",
+    "expired": "expired",
+    "lapsed": "expired",
+    "refused": "declined",
+}
+
+
+async def enforce_refusal(call: Call, approval: Approval | None) -> None:
+    """Raise the refusal of a call that was rejected or has expired. It holds whatever the tool has become."""
+    if approval is None:
+        return
+    if approval.status == "rejected":
+        await _refuse(call, approval, "rejected", approval.reason)
+    if approval.has_expired:
+        await _refuse(call, approval, "expired")
+
+
+async def approved_arguments(
+    call: Call, approval: Approval, signature: Signature, injected: dict[str, Any]
+) -> Arguments:
+    """Return the arguments that the person was shown, or those that they gave instead."""
+    given = call.given
+    shown = approval.args
+    edit = approval.edit
+    if edit:
+        if edit.args is None:
+            edit = await _check_edit_now(call, approval, edit.sent, signature, injected)
+        given = edit.given or {}
+        shown = edit.args or {}
+        call.edited_args = shown
+    arguments = validating.validate(signature, given, injected)
+    if not (approval.validated or edit):
+        return arguments
+    try:
+        return validating.restore(arguments, shown)
+    except ArgumentsChangedError:
+        if approval.is_open:
+            await _refuse(call, approval, "lapsed", refusals.LAPSED)
+        raise
+
+
+async def require(call: Call, arguments: Arguments, approval: Approval | None, warning: str) -> Approval | None:
+    """Return the approval under which a call may run, or None if it needs none. Pause if it has none yet."""
+    if approval is None:
+        # A call that was asked about stays asked, whatever its rule would say now.
+        if not warning and not await _needs_approval(call, arguments):
+            return None
+        approval = await _ask(call, arguments, warning)
+    if approval.status == "pending":
+        raise _pause(call, approval)
+    if approval.status != "approved":
+        raise DecisionChangedError
+    if approval.is_open and await _preview_has_changed(call, arguments, approval):
+        await _refuse(call, approval, "lapsed", refusals.LAPSED)
+    return approval
+
+
+async def record_refusal(call: Call, approval: Approval | None, refusal: ToolException) -> None:
+    """Close the approval of a call that another check has refused, so that the audit says why it did not run."""
+    is_recorded = isinstance(refusal, refusals.CallRefusedError) and "outcome" in refusal.metadata
+    if approval and approval.is_open and not is_recorded:
+        reason = clean(str(refusal)) or f"{call.name} was refused."
+        await close(call.execution, call.claim(approval.final_args), approval, "refused", reason)
+
+
+async def close(
+    execution: Execution, claim: Claim, approval: Approval, status: ApprovalStatus, reason: str = ""
+) -> bool:
+    """Record that a call will not run, so that no later answer can revive it. False if the decision has changed."""
+    decided_by = execution.caller.user_id if status == "declined" else None
+
+    async def work(connection: Connection) -> bool:
+        async with connection.transaction():
+            if not await approvals.close(connection, approval, status, reason, decided_by):
+                return False
+            await claim.write(connection, _LEDGER_OUTCOMES[status], note=reason)
+            return True
+
+    return await execution.database.run(work)
+
+
+async def _refuse(call: Call, approval: Approval, status: ApprovalStatus, reason: str = "") -> None:
+    call.edited_args = None
+    if not await close(call.execution, call.claim(approval.final_args), approval, status, reason):
+        raise DecisionChangedError
+    raise refusals.not_approved(status, reason)
+
+
+def _pause(call: Call, approval: Approval) -> GraphInterrupt:
+    # This is not `interrupt()`, which would keep the first answer in the checkpoint, though a newer one rejects.
+    call.task.has_approvals = True
+    return GraphInterrupt((interrupts.from_approval(approval),))
+
+
+async def _needs_approval(call: Call, arguments: Arguments) -> bool:
+    rule = arguments.signature.policy.approval
+    if isinstance(rule, bool):
+        return rule
+    try:
+        return bool(await _policy_runner(call).run(rule, arguments))
+    except Exception:
+        log.exception("The approval rule of %s failed, so a person is asked", call.name)
+        return True
+
+
+async def _ask(call: Call, arguments: Arguments, warning: str) -> Approval:
+    if call.scope.in_effect:
+        raise refusals.CallRefusedError(
+            f"Not run: {call.name} needs approval, and was invoked inside an effect, which cannot pause to ask. "
+            "Invoke it from a tool that is not marked as an effect."
+        )
+    execution = call.execution
+    signature = arguments.signature
+    preview = await _policy_runner(call).preview(arguments)
+    summary = signature.tool.description.strip().split("\n\n")[0] if preview is None else preview
+    question = Question(
+        id=call.approval_id,
+        key=call.key,
+        user_id=execution.caller.user_id,
+        thread_id=execution.thread_id,
+        task_key=call.task.key,
+        call_id=call.task.call_id,
+        position=call.task.position,
+        tool=call.name,
+        tool_reference=registry.reference(signature.tool),
+        given=to_json(call.given),
+        args=arguments.shown,
+        args_schema=to_json(signature.args_schema),
+        preview=preview,
+        description=clean(f"{summary}\n\n{warning}".strip()),
+        validated=True,
+    )
+    return await approvals.ask(execution.database, execution.lease, question, execution.limits.approval_seconds)
+
+
+async def _preview_has_changed(call: Call, arguments: Arguments, approval: Approval) -> bool:
+    """Whether the call would now do other than what the person was told, as when a price has moved."""
+    told = approval.preview
+    if approval.edit:
+        if approval.edit.args is None:
+            return False  # Its first preview was a moment ago.
+        told = approval.edit.preview
+    now = await _policy_runner(call).preview(arguments)
+    return now is not None and now != told
+
+
+async def _check_edit_now(
+    call: Call, approval: Approval, sent: dict[str, Any], signature: Signature, injected: dict[str, Any]
+) -> approvals.EditedArguments:
+    """Check an edit whose tool could not be found when it was sent. If the tool refuses it, the call stays pending."""
+    if not approval.is_open:
+        return edits.validate(approval, sent, signature, injected)[0]
+    try:
+        return await edits.check(approval, sent, signature, injected, _policy_runner(call))
+    except InvalidAnswerError as error:
+        call.execution.refused_answer = error
+        await approvals.refuse_edit(call.execution.database, approval)
+        raise _pause(call, approval) from None
+
+
+def _policy_runner(call: Call) -> previews.PolicyRunner:
+    execution = call.execution
+    return previews.PolicyRunner(execution.caller, call.invoker.loop, execution.limits.tool_seconds)

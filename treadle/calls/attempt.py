@@ -1,0 +1,115 @@
+"""One execution of a tool's function."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from langchain_core.tools import ToolException
+from langgraph.errors import GraphInterrupt
+
+from treadle import loops
+from treadle.calls import arguments as validating
+from treadle.calls.call import ClearedCall
+from treadle.calls.runtime import DATABASE, KEY, SCOPE, TRANSACTION
+from treadle.calls.scope import CallScope, current_scope
+from treadle.errors import DefinitionError
+from treadle.host import private
+from treadle.store.transaction import Transaction
+
+
+class ToolTimeoutError(ToolException):
+    """A tool did not finish in time. A sync one is still running."""
+
+
+class ToolAttempt:
+    """Runs a tool off the main loop, so that nothing it does can stall another turn."""
+
+    work: asyncio.Future[Any]
+    """The tool's function, from `start` on."""
+
+    def __init__(self, cleared: ClearedCall, transaction: Transaction | None = None) -> None:
+        self._call = call = cleared.call
+        self._signature = signature = cleared.arguments.signature
+        self._job: loops.Job[Any] | None = None
+        # A tool that has both functions runs the one that suits its caller, as it does in LangChain.
+        self._is_sync = not signature.coroutine or (bool(signature.sync) and call.invoker.is_sync)
+
+        self.scope = CallScope(
+            call.task,
+            call.key,
+            call.runtime,
+            in_effect=call.scope.in_effect or bool(signature.policy.effect),
+            transaction=transaction or call.scope.transaction,
+        )
+        additions = {KEY: call.key, DATABASE: call.execution.database, SCOPE: self.scope}
+        if transaction:
+            additions[TRANSACTION] = transaction.lend(sync=self._is_sync)
+        self._config = private.with_configurable(call.runtime.config, additions)
+        if signature.policy.effect:
+            self._config = private.without_draining(self._config)
+        self.scope.runtime = replace(call.runtime, config=self._config)
+
+        # Each attempt gets values of its own, in case a preview or an earlier attempt has changed them in place.
+        injected = signature.injected_values(self.scope.runtime, call.injected)
+        arguments = validating.validate(signature, cleared.arguments.given, injected)
+        if signature.policy.is_audited or cleared.approval:
+            arguments = validating.restore(arguments, cleared.arguments.shown)
+        self._tool = signature.bind(arguments.parsed, injected)
+        self._given = arguments.given
+
+    def start(self) -> None:
+        """Start the tool's function, in a context where the tools that it invokes find this attempt's scope."""
+        invoker = self._call.invoker
+        invoke: Callable[[], Any] = partial(invoker.invoke, self._tool, self._given, self._config, sync=self._is_sync)
+        outcome: Future[Any]
+        token = current_scope.set(self.scope)
+        try:
+            if not self._is_sync:
+                self._job = loops.Job(invoke(), invoker.loop)
+                outcome = self._job.outcome
+            elif self._seconds is None:
+                outcome = invoker.run_in_callers_thread(invoke)
+            else:
+                outcome = loops.in_thread(invoke)
+        finally:
+            current_scope.reset(token)
+        self.work = asyncio.wrap_future(outcome)
+        self.work.add_done_callback(lambda work: work.exception())  # A late exception may go unread.
+
+    async def wait(self) -> None:
+        """Wait for the tool, and for the calls that it has started. After a timeout or a cancel, a sync one runs on."""
+        try:
+            async with asyncio.timeout(self._seconds):
+                await asyncio.wait([self.work])
+                await self.scope.wait_for_calls()
+        except TimeoutError:
+            if not self.work.done():
+                message = f"{self._call.name} timed out: it did not finish within {self._seconds:g} s."
+                raise ToolTimeoutError(message) from None
+        finally:
+            if self._job:
+                self._job.cancel()
+            await self.scope.close()
+
+    def result(self) -> Any:
+        """Return what the tool returned, or raise what it raised. If a call within it has paused, so does it."""
+        try:
+            self.scope.raise_pause(self.work.exception())
+            return self.work.result()
+        except GraphInterrupt:
+            if self.scope.in_effect:
+                raise DefinitionError("An effect cannot interrupt(): it would run again. Use approval=.") from None
+            raise
+
+    @property
+    def _seconds(self) -> float | None:
+        """The time limit. A tool that another tool invokes is under that one's, unless it has its own."""
+        call = self._call
+        if self._signature.policy.timeout:
+            return self._signature.policy.timeout
+        if call.invoker.is_direct and call.scope.key != call.task.around_key:
+            return None
+        return call.execution.limits.tool_seconds

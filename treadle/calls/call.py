@@ -1,0 +1,123 @@
+"""One call on its way through the guard."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import BaseTool
+from langgraph.prebuilt import ToolRuntime
+
+from treadle.calls import refusals
+from treadle.calls.arguments import Arguments
+from treadle.calls.refusals import CallRefusedError
+from treadle.calls.scope import CallScope, GraphTask
+from treadle.calls.signature import Signature
+from treadle.host import private
+from treadle.host.execution import Execution
+from treadle.store.approvals import Approval
+from treadle.store.ledger import Claim, Outcome
+
+
+class Invoker(Protocol):
+    """Whatever made a call: Treadle's own ToolNode, or other code. It knows the form that the result must have."""
+
+    is_direct: bool
+    """Whether it is other code, which has called the tool's `run` or `arun`."""
+    is_sync: bool
+    """Whether a tool that has both functions runs the sync one."""
+    loop: asyncio.AbstractEventLoop
+    """Where async functions run."""
+
+    def run_in_callers_thread(self, work: Callable[[], Any]) -> Future[Any]:
+        """Run a sync tool where its caller's locks and connections are, if the caller has a thread."""
+
+    def describe_unknown(self, name: str) -> str:
+        """Return what the caller is told if there is no tool of this name."""
+
+    def invoke(self, tool: BaseTool, args: dict[str, Any], config: RunnableConfig, *, sync: bool) -> Any:
+        """Invoke a tool that has passed the guard. Unless `sync`, return a coroutine."""
+
+    def dump(self, returned: Any) -> tuple[bool, bytes | None]:
+        """Return whether what a tool returned is a success, and its form in the ledger."""
+
+    def dump_error(self, text: str) -> bytes:
+        """Return the ledger's form of a ToolException."""
+
+    def load(self, stored: bytes | None) -> Any:
+        """Return a result from the ledger. None stands for a success whose result was not kept."""
+
+    def without_updates(self, returned: Any) -> Any:
+        """Return a failed result less its state updates, which are rolled back with the tool's transaction."""
+
+
+@dataclass
+class Call:
+    """A request to run a tool, and what has become of it so far."""
+
+    scope: CallScope
+    """Where it was made."""
+    invoker: Invoker
+    name: str
+    signature: Signature | None
+    """None if there is no tool of that name."""
+    given: dict[str, Any]
+    """The arguments, less any that are injected."""
+    injected: dict[str, Any]
+    """Injected values that a middleware or the invoking code has supplied."""
+    runtime: ToolRuntime[Any, Any]
+    key: str = ""
+    """Its idempotency key. The guard finds that of a nested call."""
+    approval_id: str = ""
+    warning: str = ""
+    """Why a person must be asked, although the key is new."""
+
+    effect: Outcome | None = None
+    """What is known of its effect. This overrules what a middleware or a reducer makes of the result."""
+    edited_args: dict[str, Any] | None = None
+
+    @property
+    def task(self) -> GraphTask:
+        return self.scope.task
+
+    @property
+    def execution(self) -> Execution:
+        return self.scope.task.execution
+
+    def tracked(self, *, has_siblings: bool) -> AbstractContextManager[None]:
+        """Return a context manager within which the call's scope waits for it, and hears of its pause."""
+        return self.scope.calling(self.name, private.task_address(self.runtime.config), has_siblings=has_siblings)
+
+    def report_effect(self) -> None:
+        """Tell the enclosing code's scope what became of this call's effect."""
+        if self.effect in ("succeeded", "unknown"):
+            self.scope.is_in_doubt = True
+        if self.effect == "unknown":
+            self.task.unknown_keys.add(self.key)
+
+    def unknown_outcome(self) -> CallRefusedError:
+        """Return the report that this effect may have happened, with any refusal that cut it short."""
+        return refusals.unknown_outcome(self.name, self.key, self.task.refusals)
+
+    def claim(self, args: dict[str, Any], approver: str | None = None) -> Claim:
+        """Return a new attempt's claim on the ledger."""
+        execution = self.execution
+        message_id = str(self.task.message_id)
+        return Claim(self.key, execution.caller.user_id, execution.lease, message_id, self.name, args, approver)
+
+
+@dataclass(frozen=True)
+class ClearedCall:
+    """A call that may run, unless the ledger has it already."""
+
+    call: Call
+    arguments: Arguments
+    approval: Approval | None
+    approver: str | None
+
+
+class DecisionChangedError(Exception):
+    """A person changed their decision just as it was being acted on, so the call must pass the guard again."""

@@ -1,0 +1,194 @@
+"""A call that other code makes: a stock ToolNode, a sub-agent, or `.invoke` in a tool or a middleware."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import replace
+from typing import Any
+
+from langchain_core.messages import ToolCall, ToolMessage
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import BaseTool, ToolException
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from langgraph.errors import GraphBubbleUp
+from langgraph.prebuilt import ToolRuntime
+from langgraph.types import Command
+
+from treadle import loops
+from treadle.calls import refusals
+from treadle.calls.call import Call, Invoker
+from treadle.calls.guard import guard
+from treadle.calls.refusals import CallRefusedError
+from treadle.calls.scope import CallScope
+from treadle.calls.signature import InvalidArgumentsError, Signature
+from treadle.errors import LeaseLostError
+from treadle.host import private
+from treadle.state.messages import error_result
+
+log = logging.getLogger("treadle.tools")
+
+ToolInput = str | dict[str, Any]
+
+
+def run(scope: CallScope, tool: BaseTool, tool_input: ToolInput, options: dict[str, Any]) -> Any:
+    """Do what the tool's `run` would, through the guard."""
+    thread = loops.LentThread()
+    invoker = _DirectInvoker(tool.name, options, loops.unblocked(scope.task.execution.tool_loop), thread)
+    return thread.call(_guard_call(scope, tool, tool_input, invoker))
+
+
+async def arun(scope: CallScope, tool: BaseTool, tool_input: ToolInput, options: dict[str, Any]) -> Any:
+    """Do what the tool's `arun` would, through the guard."""
+    invoker = _DirectInvoker(tool.name, options, loops.callers_loop(), None)
+    return await loops.acall(_guard_call(scope, tool, tool_input, invoker))
+
+
+def given_runtime(tool_input: Any) -> ToolRuntime[Any, Any] | None:
+    """Return the runtime that a caller has put among a tool's arguments."""
+    if not isinstance(tool_input, dict):
+        return None
+    return next((value for value in tool_input.values() if isinstance(value, ToolRuntime)), None)
+
+
+async def _guard_call(scope: CallScope, tool: BaseTool, tool_input: ToolInput, invoker: "_DirectInvoker") -> Any:
+    """Guard a call. A refusal is a result for a model's call, and an exception for code that wants a value."""
+    call = _build_call(scope, tool, tool_input, invoker)
+    try:
+        with call.tracked(has_siblings=invoker.call_id is not None):
+            return await _guard_effect(call)
+    except ToolException as error:
+        is_refusal = isinstance(error, CallRefusedError | InvalidArgumentsError)
+        if tool.handle_tool_error and not is_refusal:
+            return invoker.as_error(_handle(tool, error))
+        if not is_refusal or invoker.call_id is None:
+            raise
+        result = invoker.as_error(str(error))
+        result.response_metadata.update(getattr(error, "metadata", {}))
+        return result
+
+
+async def _guard_effect(call: Call) -> Any:
+    """Guard a call, and report an effect that may have happened as unknown. An error would invite a repeat."""
+    try:
+        returned = await guard(call)
+    except (GraphBubbleUp, LeaseLostError):
+        raise
+    except Exception as error:
+        if isinstance(error, CallRefusedError | InvalidArgumentsError) and call.effect is None:
+            call.scope.is_in_doubt = True
+            if call.scope.in_effect:
+                call.task.refusals.append(str(error))
+        if call.effect != "unknown":
+            raise
+        if not isinstance(error, ToolException):
+            log.exception("Tool %s raised an exception (reference %s)", call.name, call.key)
+        raise call.unknown_outcome() from error
+    finally:
+        call.report_effect()
+    if call.effect == "unknown":
+        raise call.unknown_outcome()
+    return returned
+
+
+def _build_call(scope: CallScope, tool: BaseTool, tool_input: ToolInput, invoker: "_DirectInvoker") -> Call:
+    signature = Signature(tool)
+    if isinstance(tool_input, str):
+        first_name = next(iter(signature.args_schema.get("properties", ())), "__arg1")
+        tool_input = {first_name: tool_input}
+    config = private.merge_with_ambient(invoker.options.get("config"))
+    runtime = replace(given_runtime(tool_input) or scope.runtime, config=config, tool_call_id=invoker.call_id)
+    injected = {name: value for name, value in tool_input.items() if name in signature.injected}
+    return Call(scope, invoker, tool.name, signature, signature.without_injected(tool_input), injected, runtime)
+
+
+def _handle(tool: BaseTool, error: ToolException) -> Any:
+    """Return what the tool's `handle_tool_error` makes of an error."""
+    handler = tool.handle_tool_error
+    if callable(handler):
+        return handler(error)
+    if isinstance(handler, str):
+        return handler
+    return str(error) or "Tool execution error"
+
+
+class _DirectInvoker(Invoker):
+    """Code that has called a tool's `run` or `arun`, and gets exactly what LangChain would return."""
+
+    is_direct = True
+
+    def __init__(
+        self,
+        name: str,
+        options: dict[str, Any],
+        loop: asyncio.AbstractEventLoop,
+        thread: loops.LentThread | None,
+    ) -> None:
+        self.options = options
+        self.call_id: str | None = options.get("tool_call_id")
+        self.loop = loop
+        self.is_sync = thread is not None
+        self._name = name
+        self._thread = thread
+
+    def run_in_callers_thread(self, work: Callable[[], Any]) -> Future[Any]:
+        if self._thread is None:
+            return loops.in_thread(work)
+        return self._thread.submit(work)
+
+    def describe_unknown(self, name: str) -> str:
+        return f"There is no tool named {name!r}."
+
+    def invoke(self, tool: BaseTool, args: dict[str, Any], config: RunnableConfig, *, sync: bool) -> Any:
+        tool.handle_tool_error = False  # The handler would make a failure look like a value, before the ledger saw it.
+        options: dict[str, Any] = self.options | {"config": config}
+        if sync:
+            return tool.run(args, **options)
+        return tool.arun(args, **options)
+
+    def dump(self, returned: Any) -> tuple[bool, bytes | None]:
+        succeeded = not (isinstance(returned, ToolMessage) and returned.status == "error")
+        try:
+            return succeeded, _dump({"returned": returned, "call_id": self.call_id})
+        except Exception:
+            return succeeded, None
+
+    def dump_error(self, text: str) -> bytes:
+        return _dump({"error": text})
+
+    def load(self, stored: bytes | None) -> Any:
+        if stored is None:
+            lost = refusals.result_lost(self._name)
+            return self._for_this_call(lost, None)
+        record = JsonPlusSerializer().loads_typed(("msgpack", stored))
+        if "error" in record:
+            raise ToolException(record["error"])
+        return self._for_this_call(record["returned"], record["call_id"])
+
+    def without_updates(self, returned: Any) -> Any:
+        return returned
+
+    def as_error(self, content: Any) -> Any:
+        """Return an error as LangChain does: a message if the call has an id, and otherwise the bare content."""
+        if self.call_id is None:
+            return content
+        return error_result(ToolCall(name=self._name, args={}, id=self.call_id), content)
+
+    def _for_this_call(self, returned: Any, earlier_id: str | None) -> Any:
+        """Return a replayed result as the answer to this call, whose id may be new."""
+        if self.call_id is None:
+            return returned
+        if earlier_id is None and not isinstance(returned, ToolMessage | Command):
+            return ToolMessage(str(returned), name=self._name, tool_call_id=self.call_id)
+        for part in returned if isinstance(returned, list) else [returned]:
+            messages = [part]
+            if isinstance(part, Command) and isinstance(part.update, dict):
+                messages = part.update.get("messages", [])
+            for message in messages:
+                if isinstance(message, ToolMessage) and message.tool_call_id == earlier_id:
+                    message.tool_call_id = self.call_id
+        return returned
+
+
+def _dump(record: dict[str, Any]) -> bytes:
+    return JsonPlusSerializer().dumps_typed(record)[1]

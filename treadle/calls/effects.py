@@ -1,0 +1,212 @@
+"""The guard's last steps: not already done, run, recorded."""
+
+import asyncio
+import contextlib
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import psycopg
+from langchain_core.tools import ToolException
+from langgraph.errors import GraphDrained, GraphInterrupt
+
+from treadle.calls import refusals
+from treadle.calls.attempt import ToolAttempt, ToolTimeoutError
+from treadle.calls.call import Call, ClearedCall, DecisionChangedError
+from treadle.store import approvals, ledger, transaction
+from treadle.store.connection import Connection
+from treadle.store.database import translate
+from treadle.store.ledger import Claim, LedgerEntry, Outcome
+
+_late_recordings: set[asyncio.Task[Any]] = set()
+"""The event loop keeps only weak references to tasks."""
+
+
+async def run_once(cleared: ClearedCall) -> Any:
+    """Run a cleared call, or return the result that the ledger has for it."""
+    policy = cleared.arguments.signature.policy
+    if policy.effect == "transaction":
+        return await _run_in_transaction(cleared)
+    if policy.effect or cleared.approver:
+        return await _run_in_ledger(cleared)
+    attempt = ToolAttempt(cleared)
+    attempt.start()
+    try:
+        await attempt.wait()
+    finally:
+        cleared.call.scope.is_in_doubt |= attempt.scope.is_in_doubt
+    return attempt.result()
+
+
+def replay(call: Call, entry: LedgerEntry) -> Any:
+    """Return the recorded result of a call, or raise what the ledger says instead."""
+    note_outcome(call, entry)
+    if entry.result is not None or entry.outcome == "succeeded":
+        return call.invoker.load(entry.result)
+    raise refusals.from_ledger(entry)
+
+
+def note_outcome(call: Call, entry: LedgerEntry) -> None:
+    """Note on a call what the ledger knows of its effect."""
+    if call.signature and not call.signature.policy.effect:
+        return
+    if entry.outcome in ("running", "unknown"):
+        call.effect = "unknown"
+    else:
+        call.effect = entry.outcome
+
+
+async def _run_in_ledger(cleared: ClearedCall) -> Any:
+    call = cleared.call
+    execution = call.execution
+    policy = cleared.arguments.signature.policy
+    claim = call.claim(cleared.arguments.shown, cleared.approver)
+    attempt = ToolAttempt(cleared)
+    again: list[Outcome] = ["running", "unknown", "failed"] if policy.may_repeat else []
+
+    async def start(connection: Connection) -> bool:
+        if cleared.approval is None:
+            return await claim.write(connection, again=again)
+        async with connection.transaction():
+            return await _claim(connection, cleared, claim, "running", again)
+
+    if not await execution.lease.finish(execution.database.run(start)):
+        return await _replay_stored(call)
+
+    was_unknown = call.effect == "unknown"
+    if policy.effect:
+        call.effect = "unknown"
+    attempt.start()
+    try:
+        await attempt.wait()
+    except BaseException as error:
+        late = asyncio.create_task(_record(cleared, attempt, claim, was_unknown))
+        _late_recordings.add(late)
+        late.add_done_callback(_forget)
+        if isinstance(error, ToolTimeoutError):
+            await execution.database.run(lambda connection: claim.finish(connection, "unknown"))
+        raise
+    finally:
+        call.scope.is_in_doubt |= attempt.scope.is_in_doubt
+    outcome = await execution.lease.finish(_record(cleared, attempt, claim, was_unknown))
+    if policy.effect:
+        call.effect = outcome
+    return attempt.result()
+
+
+async def _claim(
+    connection: Connection, cleared: ClearedCall, claim: Claim, outcome: Outcome, again: Sequence[Outcome]
+) -> bool:
+    """Enter a call in the ledger, and close its approval, in the caller's transaction.
+
+    This is the moment at which an effect starts: a decision that commits first holds, and a later one is refused.
+    """
+    is_claimed = await claim.write(connection, outcome, again=again)
+    approval = cleared.approval
+    if approval and is_claimed and not await approvals.close(connection, approval, "approved"):
+        raise DecisionChangedError
+    return is_claimed
+
+
+async def _record(cleared: ClearedCall, attempt: ToolAttempt, claim: Claim, was_unknown: bool) -> Outcome | None:
+    """Enter the outcome, whenever it comes. `was_unknown` says that an earlier attempt may have taken effect."""
+    call = cleared.call
+    database = call.execution.database
+    is_effect = bool(cleared.arguments.signature.policy.effect)
+    await asyncio.wait([attempt.work])
+
+    outcome: Outcome = "failed"
+    result = None
+    try:
+        succeeded, result = call.invoker.dump(attempt.result())
+        if succeeded:
+            outcome = "succeeded"
+    except ToolException as error:
+        result = call.invoker.dump_error(str(error))
+    except Exception as error:
+        if is_effect:
+            outcome = "unknown"  # Only the tool's own word can say that no effect took place.
+        elif isinstance(error, GraphInterrupt | GraphDrained):
+            await database.run(claim.release)
+            return None
+
+    if is_effect and outcome == "failed" and (was_unknown or attempt.scope.is_in_doubt):
+        outcome = "unknown"
+        result = None
+    await database.run(lambda connection: claim.finish(connection, outcome, result))
+    return outcome
+
+
+def _forget(late: asyncio.Task[Any]) -> None:
+    _late_recordings.discard(late)
+    with contextlib.suppress(asyncio.CancelledError):
+        late.exception()  # With the database down, the row stays unknown, which is true enough.
+
+
+async def _run_in_transaction(cleared: ClearedCall) -> Any:
+    call = cleared.call
+    claim = call.claim(cleared.arguments.shown, cleared.approver)
+    try:
+        is_claimed, returned = await _transact(cleared, claim)
+    except DecisionChangedError:
+        raise
+    except Exception as error:
+        if not await _record_rollback(cleared, claim):
+            return await _replay_stored(call)
+        if isinstance(error, ToolTimeoutError):
+            raise ToolTimeoutError(f"{error} Its changes were rolled back.") from None
+        raise
+    if not is_claimed:
+        return await _replay_stored(call)
+    if call.effect != "succeeded":
+        await _record_rollback(cleared, claim)
+        return call.invoker.without_updates(returned)
+    return returned
+
+
+async def _transact(cleared: ClearedCall, claim: Claim) -> tuple[bool, Any]:
+    """Run the tool, and commit if it succeeds. Return whether the call could be claimed, and what the tool returned."""
+    call = cleared.call
+    execution = call.execution
+    if call.scope.transaction:
+        beginning = transaction.begin_within(call.scope.transaction, execution.database, execution.lease)
+    else:
+        beginning = transaction.begin(execution.database, execution.lease)
+
+    async with beginning as opened:
+        try:
+            if not await _claim(opened.connection, cleared, claim, "running", again=["failed"]):
+                return False, None
+        except psycopg.Error as error:
+            raise translate(error) from error
+        attempt = ToolAttempt(cleared, opened)
+        attempt.start()
+        opened.add_user(attempt.work)
+        await attempt.wait()
+        returned = attempt.result()
+        succeeded, result = call.invoker.dump(returned)
+        if succeeded:
+            call.effect = "unknown"
+            await opened.commit(claim, result)
+            call.effect = "succeeded"
+        return True, returned
+
+
+async def _record_rollback(cleared: ClearedCall, claim: Claim) -> bool:
+    """Record the failure. Return False if the connection broke only after the commit had gone through."""
+    another = replace(claim)  # It has a new attempt id, so it cannot overwrite the first attempt's success.
+
+    async def work(connection: Connection) -> bool:
+        async with connection.transaction():
+            return await _claim(connection, cleared, another, "failed", again=["failed"])
+
+    is_recorded = await cleared.call.execution.database.run(work)
+    if is_recorded:
+        cleared.call.effect = "failed"
+    return is_recorded
+
+
+async def _replay_stored(call: Call) -> Any:
+    entry = await ledger.find(call.execution.database, call.key)
+    assert entry, "the claim has just conflicted with it"
+    return replay(call, entry)

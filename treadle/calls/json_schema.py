@@ -1,0 +1,137 @@
+"""Checking arguments against a JSON Schema."""
+
+import copy
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+from jsonschema import Draft202012Validator, validators
+from pydantic import ValidationError
+from pydantic_core import InitErrorDetails, PydanticCustomError
+from referencing import Registry
+from referencing.jsonschema import DRAFT202012
+
+Schema = dict[str, Any]
+Path = tuple[str | int, ...]
+
+
+def check_schema(schema: Schema) -> None:
+    """Raise jsonschema's SchemaError unless this is a valid schema."""
+    validators.validator_for(schema, Draft202012Validator).check_schema(schema)
+
+
+def validate(schema: Schema, args: dict[str, Any]) -> dict[str, Any]:
+    """Return a valid copy of the arguments, or raise pydantic's error, which `handle_validation_error` expects.
+
+    A null that the schema gives as a default, and yet does not allow, is taken as omitted.
+    """
+    checked = copy.deepcopy(args)
+    validator = _validator(schema)
+    # This first pass only removes such nulls, so that no other rule of the second pass sees them.
+    list(validator.iter_errors(checked))
+    problems = [
+        InitErrorDetails(
+            type=PydanticCustomError("json_schema", "{why}", {"why": error.message}),
+            loc=tuple(error.absolute_path),
+            input=error.instance,
+        )
+        for error in validator.iter_errors(checked)
+    ]
+    if problems:
+        raise ValidationError.from_exception_data("arguments", problems)
+    return checked
+
+
+def with_defaults(schema: Schema, args: dict[str, Any]) -> dict[str, Any]:
+    """Return valid arguments with the schema's defaults added, except those that would make them invalid."""
+    validator = _validator(schema)
+    filled = dict(args)
+    for name, rule in schema.get("properties", {}).items():
+        if name in filled or not isinstance(rule, dict) or "default" not in rule:
+            continue
+        candidate = filled | {name: copy.deepcopy(rule["default"])}
+        if validator.is_valid(candidate):
+            filled = candidate
+    return filled
+
+
+def unnamed_arguments(schema: Schema, args: dict[str, Any]) -> list[tuple[Path, list[str]]]:
+    """Return the path of each argument, at any depth, that the schema does not name, with the names that it has.
+
+    An object takes any name if it lists no properties, or if it says explicitly that it takes more.
+    """
+    return list(_unnamed([schema], args, (), schema))
+
+
+def _validator(schema: Schema) -> Any:
+    kind = _omitting_null_defaults(validators.validator_for(schema, Draft202012Validator))
+    # The registry is empty, because a $ref must never make this process fetch an address.
+    return kind(schema, registry=Registry(), format_checker=kind.FORMAT_CHECKER)
+
+
+@cache
+def _omitting_null_defaults(kind: Any) -> Any:
+    """Return a validator class that removes, from what it checks, each null that only spells out a default."""
+    check_properties = kind.VALIDATORS["properties"]
+
+    def properties(validator: Any, rules: Schema, instance: Any, schema: Schema) -> Any:
+        if isinstance(instance, dict):
+            for name in [name for name, value in instance.items() if value is None]:
+                rule = rules.get(name)
+                defaults_to_null = isinstance(rule, dict) and rule.get("default", ...) is None
+                if defaults_to_null and list(validator.descend(None, rule)):
+                    del instance[name]
+        return check_properties(validator, rules, instance, schema)
+
+    return validators.extend(kind, {"properties": properties})  # type: ignore[no-untyped-call]
+
+
+def _unnamed(schemas: list[Any], value: Any, path: Path, root: Schema) -> Iterator[tuple[Path, list[str]]]:
+    alternatives = [each for schema in schemas for each in _alternatives(schema, root, set())]
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _unnamed([_item_schema(each, index) for each in alternatives], item, (*path, index), root)
+    if not isinstance(value, dict):
+        return
+    for name, item in value.items():
+        rules = [rule for each in alternatives for rule in _property_schemas(each, name)]
+        if rules:
+            yield from _unnamed(rules, item, (*path, name), root)
+        elif any("properties" in each for each in alternatives):
+            names = [known for each in alternatives for known in each.get("properties", ())]
+            yield (*path, name), list(dict.fromkeys(names))
+
+
+def _alternatives(schema: Any, root: Schema, followed: set[str]) -> Iterator[Schema]:
+    """Yield a schema, and each one that it refers to or combines."""
+    if not isinstance(schema, dict):
+        return
+    yield schema
+    reference = schema.get("$ref")
+    if isinstance(reference, str) and reference.startswith("#") and reference not in followed:
+        resolver = Registry().resolver_with_root(DRAFT202012.create_resource(root))
+        yield from _alternatives(resolver.lookup(reference).contents, root, followed | {reference})
+    for keyword in ("allOf", "anyOf", "oneOf"):
+        for part in schema.get(keyword, ()):
+            yield from _alternatives(part, root, followed)
+    for part in (schema.get("then"), schema.get("else"), *schema.get("dependentSchemas", {}).values()):
+        yield from _alternatives(part, root, followed)
+
+
+def _item_schema(schema: Schema, index: int) -> Any:
+    by_position = schema.get("prefixItems", ())
+    if index < len(by_position):
+        return by_position[index]
+    return schema.get("items")
+
+
+def _property_schemas(schema: Schema, name: Any) -> list[Any]:
+    """Return the rules that a schema has for this name. It has none for a name that it does not take."""
+    if name in schema.get("properties", ()):
+        return [schema["properties"][name]]
+    rules = [rule for pattern, rule in schema.get("patternProperties", {}).items() if re.search(pattern, str(name))]
+    for keyword in ("additionalProperties", "unevaluatedProperties"):
+        if schema.get(keyword, False) is not False:
+            rules.append(schema[keyword])
+    return rules

@@ -1,0 +1,41 @@
+"""Running a policy's own functions: its `approval` rule and its `preview`."""
+
+import asyncio
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from treadle import loops
+from treadle.calls.arguments import Arguments
+from treadle.calls.scope import PolicyScope, current_scope
+from treadle.state.context import Context
+from treadle.state.values import clean
+
+
+@dataclass(frozen=True)
+class PolicyRunner:
+    """Runs them for one caller, off the main loop and within a time limit."""
+
+    caller: Context
+    loop: asyncio.AbstractEventLoop
+    seconds: float
+
+    async def run(self, function: Callable[..., Any], arguments: Arguments) -> Any:
+        """Call a sync or async function of `(args, context)`."""
+        token = current_scope.set(PolicyScope(self.caller))
+        try:
+            async with asyncio.timeout(self.seconds):
+                answer = await asyncio.wrap_future(loops.in_thread(lambda: function(arguments.values, self.caller)))
+                if inspect.iscoroutine(answer):
+                    return await asyncio.wrap_future(loops.Job(answer, self.loop).outcome)
+                return answer
+        finally:
+            current_scope.reset(token)
+
+    async def preview(self, arguments: Arguments) -> str | None:
+        """Return what the call would do, or None if its tool has no preview. A ToolException refuses the call."""
+        preview = arguments.signature.policy.preview
+        if preview is None:
+            return None
+        return str(clean(await self.run(preview, arguments))).strip()

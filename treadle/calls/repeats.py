@@ -1,0 +1,62 @@
+"""Noticing that an effect may be a repeat although its key is new, so that a person is asked first."""
+
+from langchain_core.messages import ToolMessage
+
+from treadle.calls import refusals, registry
+from treadle.calls.arguments import Arguments
+from treadle.calls.call import Call
+from treadle.calls.scope import GraphTask
+from treadle.state.messages import current_turn
+from treadle.store import ledger
+from treadle.store.ledger import LedgerEntry
+
+NESTED_UNKNOWN = "unknown_calls"
+"""A key in a result's `response_metadata`: the keys of the calls within it whose outcome is unknown."""
+
+
+async def warn(call: Call, arguments: Arguments) -> str:
+    """Return what a person should know before this effect runs, or nothing if there is no sign of a repeat.
+
+    There are two signs. An edit or a regenerate has gone back past an effect of this tool. Or, in this turn,
+    the same call has an unknown outcome. A tool that no longer exists may be this one under its old name.
+    """
+    if not arguments.signature.policy.effect:
+        return ""
+    task = call.task
+    execution = call.execution
+    this_turn = {message.id for message in current_turn(task.history)}
+    earlier_turns = {message.id for message in task.history} - this_turn
+    doubted = _keys_told_unknown(task)
+
+    lines = call.warning.splitlines()
+    for entry in await ledger.started_in_thread(execution.database, execution.caller.user_id, execution.thread_id):
+        is_same_tool = entry.tool == call.name
+        if not is_same_tool and _still_exists(task, entry):
+            continue
+        if entry.message_id in earlier_turns:
+            if is_same_tool:
+                break  # That call was warned of whatever came before it.
+            continue
+        is_left_behind = entry.message_id not in this_turn
+        is_doubted = entry.key in doubted or entry.outcome == "unknown"
+        if is_left_behind or (is_doubted and (not is_same_tool or arguments.repeats(entry.args))):
+            lines.append(refusals.describe_earlier(entry))
+    return "\n".join(dict.fromkeys(lines))
+
+
+def _keys_told_unknown(task: GraphTask) -> set[str]:
+    """Return the calls that this turn believes to be unknown. A late result may have settled them since."""
+    keys = set(task.unknown_keys)
+    for message in current_turn(task.history):
+        if isinstance(message, ToolMessage):
+            metadata = message.response_metadata
+            keys.update(metadata.get(NESTED_UNKNOWN, ()))
+            if metadata.get("outcome") == "unknown":
+                keys.add(str(metadata.get("reference")))
+    return keys
+
+
+def _still_exists(task: GraphTask, entry: LedgerEntry) -> bool:
+    if entry.is_nested:
+        return registry.has_name(entry.tool)
+    return task.has_tool(entry.tool)

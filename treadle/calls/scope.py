@@ -1,0 +1,191 @@
+"""Where a call is made: within which task of the hosted graph, and within which other call."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+from uuid import UUID, uuid5
+
+from langchain_core.messages import AnyMessage
+from langgraph.errors import GraphInterrupt
+from langgraph.prebuilt import ToolRuntime
+from langgraph.types import Interrupt
+
+from treadle.calls.refusals import CallRefusedError
+from treadle.host import interrupts
+from treadle.host.execution import Execution
+from treadle.host.private import TaskAddress
+from treadle.state.context import Context
+from treadle.store import approvals
+from treadle.store.nested_calls import NestedCall
+from treadle.store.transaction import Transaction
+
+
+@dataclass
+class GraphTask:
+    """One task of the hosted graph, such as a model's call or a middleware's hook. All calls within share it."""
+
+    execution: Execution
+    key: str
+    history: Sequence[AnyMessage]
+    message_id: str | None
+    """The message that the task acts on. An edit that goes back past it leaves the task's effects behind."""
+    has_tool: Callable[[str], bool]
+    """Whether the graph has a tool of this name."""
+    call_id: str | None = None
+    position: int = 0
+
+    has_approvals: bool = False
+    has_nested_calls: bool = False
+    unknown_keys: set[str] = field(default_factory=set)
+    """The calls that were reported to their callers as "outcome unknown"."""
+    refusals: list[str] = field(default_factory=list)
+    """Why nested calls did not run."""
+
+    @property
+    def around_key(self) -> str:
+        """The parent key of the calls that the task's middleware makes, apart from those that its tool makes."""
+        return str(uuid5(UUID(self.key), "middleware"))
+
+
+@dataclass(eq=False)
+class CallScope:
+    """One execution of some code that may invoke tools: a tool's own function, a middleware, or a node."""
+
+    task: GraphTask
+    key: str
+    """The key of the call that is executing. It is the parent key of each call within."""
+    runtime: ToolRuntime[Any, Any]
+    in_effect: bool = False
+    """Whether this is, or is within, an effect. It cannot pause, since that would run it again."""
+    transaction: Transaction | None = None
+
+    is_in_doubt: bool = False
+    """Whether this code may have done something although it fails: a call within it took effect, or was refused."""
+    earlier_calls: list[NestedCall] | None = None
+    """The calls that this code made when it ran before, and has not made again yet. It is read on first use."""
+    identifying: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    _is_closed: bool = False
+    _running: dict[asyncio.Future[None], asyncio.Task[Any] | None] = field(default_factory=dict)
+    _pauses: dict[str, Interrupt] = field(default_factory=dict)
+    _paused_steps: set[str | None] = field(default_factory=set)
+
+    @contextlib.contextmanager
+    def calling(self, name: str, address: TaskAddress, *, has_siblings: bool) -> Iterator[None]:
+        """Track a call from this scope while it lasts, and remember a pause that it raises.
+
+        `has_siblings` says that it is one of a model's calls, which all run in one step whether or not one pauses.
+        """
+        if self._is_closed:
+            self.raise_pause()
+            raise CallRefusedError(f"Not run: the call that invoked {name} has already ended.")
+        is_sibling = has_siblings and address.checkpoint_id in self._paused_steps
+        ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._running[ended] = asyncio.current_task()
+        try:
+            if not is_sibling:
+                # Code that has swallowed a pause believes that a call failed. What it does next must not run.
+                self.raise_pause()
+            yield
+        except GraphInterrupt as pause:
+            self._remember(pause)
+            self._paused_steps.add(address.checkpoint_id)
+            self.task.execution.saver.pause_subgraphs(address.subgraph_checkpoint_ids, address.enclosing_task_ids)
+            raise
+        finally:
+            del self._running[ended]
+            ended.set_result(None)
+
+    async def wait_for_calls(self) -> None:
+        """Wait for the calls in flight. A stock ToolNode returns at its first pause, while its other calls go on."""
+        while self._running:
+            await asyncio.wait(list(self._running))
+
+    async def close(self) -> None:
+        """Refuse all later calls, and cancel those in flight."""
+        self._is_closed = True
+        for task in self._running.values():
+            if task:
+                task.cancel()
+        await self.wait_for_calls()
+
+    def raise_pause(self, raised: BaseException | None = None) -> None:
+        """Raise every pause of this scope, including any that its code swallowed or did not wait for."""
+        if isinstance(raised, GraphInterrupt):
+            self._remember(raised)
+        if self._pauses:
+            raise GraphInterrupt(tuple(self._pauses.values()))
+
+    def _remember(self, pause: GraphInterrupt) -> None:
+        self._pauses.update((interrupt.id, interrupt) for interrupt in pause.args[0])
+
+
+@dataclass(frozen=True)
+class PolicyScope:
+    """An `approval` or `preview` function. It runs again and again, and so may invoke only tools that just read."""
+
+    caller: Context
+
+
+current_scope: ContextVar[CallScope | PolicyScope | None] = ContextVar("treadle_scope", default=None)
+"""How a tool learns who is invoking it."""
+
+_open_task_scopes: set[CallScope] = set()
+
+
+def any_scope_is_open() -> bool:
+    """Whether some run in this process is executing code that may invoke tools."""
+    return bool(_open_task_scopes)
+
+
+@contextlib.asynccontextmanager
+async def task_scope(task: GraphTask, runtime: ToolRuntime[Any, Any]) -> AsyncIterator[CallScope]:
+    """Run a task of the hosted graph, which ends as paused if any call within it waits for a person."""
+    task.has_approvals = any(approval.task_key == task.key for approval in task.execution.approvals)
+    scope = CallScope(task, task.around_key, runtime)
+    token = current_scope.set(scope)
+    _open_task_scopes.add(scope)
+    try:
+        try:
+            yield scope
+        except Exception as error:
+            await scope.wait_for_calls()
+            scope.raise_pause(error)
+            raise
+        await scope.wait_for_calls()
+        scope.raise_pause()
+    except GraphInterrupt as pause:
+        raise GraphInterrupt(await _all_pauses(task, pause.args[0])) from None
+    else:
+        await _withdraw_open_approvals(task)
+    finally:
+        current_scope.reset(token)
+        _open_task_scopes.discard(scope)
+        await scope.close()
+
+
+async def _all_pauses(task: GraphTask, raised: Sequence[Interrupt]) -> tuple[Interrupt, ...]:
+    """Return what a paused task waits for. The table has the last word on its approvals."""
+    if not task.has_approvals:
+        return tuple(raised)
+    execution = task.execution
+    raised_ids = {interrupt.id for interrupt in raised}
+    stored = await approvals.find(execution.database, execution.thread_id, task_keys=[task.key])
+    asked = []
+    for approval in stored:
+        if approval.id in raised_ids or (approval.is_nested and approval.status == "pending"):
+            asked.append(interrupts.from_approval(approval))
+    execution.pauses += asked
+    return (*asked, *(interrupt for interrupt in raised if not interrupts.is_approval(interrupt)))
+
+
+async def _withdraw_open_approvals(task: GraphTask) -> None:
+    if not task.has_approvals:
+        return
+    execution = task.execution
+    stored = await approvals.find(execution.database, execution.thread_id, task_keys=[task.key])
+    ids = [approval.id for approval in stored if approval.is_open]
+    await approvals.withdraw(execution.database, execution.lease, ids, "The call was not made again.")

@@ -1,1 +1,0 @@
-"""The tools node: what stands between a call and its effect."""

@@ -1,0 +1,287 @@
+"""The `approvals` table: each question put to a person, and the decision on it.
+
+An approval's status moves like this:
+
+    pending  -> approved, rejected   A person decides. While the row is open, a newer decision replaces theirs.
+    approved -> (closed)             The call starts, in the transaction of its ledger row.
+    rejected -> (closed)             The guard gives the rejection to the caller.
+    any open -> declined             The user sent a new message, or dismissed the call.
+             -> expired              Its time ran out before the call started.
+             -> lapsed               The preview or the arguments are no longer those that were approved.
+             -> refused              Another check failed, such as the permission.
+             -> withdrawn            Nothing waits for the answer any more.
+"""
+
+from collections.abc import Collection
+from dataclasses import asdict, dataclass, fields
+from datetime import datetime
+from typing import Any, Literal
+
+import psycopg
+from psycopg.rows import DictRow
+from psycopg.types.json import Json
+
+from treadle.errors import InvalidAnswerError
+from treadle.store.connection import Connection
+from treadle.store.database import Database
+from treadle.store.leases import Lease
+
+ApprovalStatus = Literal["pending", "approved", "rejected", "declined", "expired", "lapsed", "refused", "withdrawn"]
+
+
+@dataclass(frozen=True)
+class Question:
+    """What a person is asked. The migration that made the table explains each field."""
+
+    id: str
+    key: str
+    user_id: str
+    thread_id: str
+    task_key: str
+    call_id: str | None
+    position: int
+    tool: str
+    tool_reference: str | None
+    given: dict[str, Any]
+    """The arguments as the caller gave them."""
+    args: dict[str, Any]
+    """The arguments as they are shown, and as they run."""
+    args_schema: dict[str, Any]
+    preview: str | None
+    description: str
+    validated: bool
+
+    @property
+    def is_nested(self) -> bool:
+        return self.key != self.task_key
+
+
+@dataclass(frozen=True)
+class EditedArguments:
+    """A person's arguments for a call. All but `sent` are None until the tool has checked them."""
+
+    sent: dict[str, Any]
+    given: dict[str, Any] | None = None
+    args: dict[str, Any] | None = None
+    preview: str | None = None
+
+
+@dataclass(frozen=True)
+class Decision:
+    """A person's answer to one question."""
+
+    approval_id: str
+    decided_by: str
+    status: Literal["approved", "rejected"]
+    reason: str = ""
+    edit: EditedArguments | None = None
+
+
+@dataclass(frozen=True)
+class Approval(Question):
+    """A stored question, and how it stands."""
+
+    status: ApprovalStatus
+    is_open: bool
+    revision: int
+    edit: EditedArguments | None
+    reason: str
+    decided_by: str | None
+    expires_at: datetime
+    has_expired: bool
+    """Whether it was still open when its time ran out, by the database's clock."""
+
+    @property
+    def has_started(self) -> bool:
+        return self.status == "approved" and not self.is_open
+
+    @property
+    def final_args(self) -> dict[str, Any]:
+        """The arguments as edited, or else as they were shown."""
+        if self.edit and self.edit.args is not None:
+            return self.edit.args
+        return self.args
+
+    def agrees_with(self, decision: Decision) -> bool:
+        """Whether this decision is the one that holds already."""
+        return self.status == decision.status and _sent(self.edit) == _sent(decision.edit)
+
+    def too_late(self) -> InvalidAnswerError:
+        """Return the error for a decision that comes after this approval has closed."""
+        if self.has_started:
+            return _has_started(self.tool)
+        return InvalidAnswerError(f"The answer is too late: the request to run {self.tool} was {self.status}.")
+
+
+_QUESTION_COLUMNS = [field.name for field in fields(Question)]
+_COLUMNS = ", ".join(field.name for field in fields(Approval) if field.name != "has_expired")
+_COLUMNS += ", is_open AND expires_at < now() AS has_expired"
+
+_INSERT = f"""
+INSERT INTO approvals ({", ".join(_QUESTION_COLUMNS)}, expires_at)
+SELECT {", ".join(f"%({column})s" for column in _QUESTION_COLUMNS)}, {{expires_at}}
+"""
+_ASK = f"""
+{_INSERT.format(expires_at="now() + make_interval(secs => %(seconds)s)")} FROM hold_lease(%(lease)s)
+ON CONFLICT (id) DO UPDATE SET
+    given = excluded.given, args = excluded.args, preview = excluded.preview, description = excluded.description,
+    validated = true, expires_at = excluded.expires_at,
+    status = 'pending', is_open = true, revision = approvals.revision + 1, edit = NULL, reason = '', decided_by = NULL
+WHERE approvals.status = 'withdrawn'
+"""
+_ADOPT = f"""
+{_INSERT.format(expires_at="%(expires_at)s")} FROM threads WHERE id = %(thread_id)s AND user_id = %(user_id)s
+ON CONFLICT DO NOTHING
+"""
+_DECIDE = """
+UPDATE approvals SET
+    status = %(status)s, reason = %(reason)s, edit = %(edit)s, decided_by = %(decided_by)s, revision = revision + 1
+WHERE id = %(approval_id)s
+"""
+# Keeping the status, as a start does, keeps the revision too. So the statement can be sent twice.
+_CLOSE = """
+UPDATE treadle.approvals SET
+    is_open = false, status = %(status)s, reason = %(reason)s, decided_by = coalesce(%(by)s, decided_by),
+    revision = revision + (status <> %(status)s)::integer
+WHERE id = %(id)s AND revision = %(revision)s
+"""
+_WITHDRAW = """
+UPDATE approvals SET is_open = false, status = 'withdrawn', reason = %(reason)s, revision = revision + 1
+FROM hold_lease(%(lease)s) WHERE thread_id = %(thread_id)s AND is_open
+"""
+
+
+async def ask(database: Database, lease: Lease, question: Question, seconds: float) -> Approval:
+    """Store a question that expires after `seconds`. One that was withdrawn is asked anew."""
+    await database.fetch(_ASK, _as_params(question) | {"seconds": seconds, "lease": lease.token})
+    [approval] = await find(database, question.thread_id, ids=[question.id])
+    return approval
+
+
+async def adopt(database: Database, question: Question, expires_at: datetime) -> None:
+    """Store a question that the previous release asked, which kept it only in a checkpoint."""
+    await database.fetch(_ADOPT, _as_params(question) | {"expires_at": expires_at})
+
+
+async def find(
+    database: Database, thread_id: str, *, ids: Collection[str] = (), task_keys: Collection[str] = ()
+) -> list[Approval]:
+    """Return the thread's approvals that have one of these ids or task keys, in the order in which they are shown."""
+    rows = await database.fetch(
+        f"SELECT {_COLUMNS} FROM approvals WHERE thread_id = %s AND (id = ANY(%s) OR task_key = ANY(%s::uuid[]))"
+        " ORDER BY position, asked_at",
+        [thread_id, list(ids), list(task_keys)],
+    )
+    return [_from_row(row) for row in rows]
+
+
+async def decide(connection: Connection, user_id: str, decisions: Collection[Decision]) -> None:
+    """Record decisions on this user's approvals: all of them, or none if one is too late.
+
+    This needs no lease, so a decision counts from now, even while a run holds the thread.
+    """
+    if not decisions:
+        return
+    async with connection.transaction():
+        # A transactional tool keeps its approval locked for as long as it runs.
+        await connection.execute("SET LOCAL lock_timeout = '2s'")
+        for decision in sorted(decisions, key=lambda each: each.approval_id):
+            approval = await _lock(connection, user_id, decision.approval_id)
+            if approval.has_expired:
+                continue  # The guard tells the model that it expired.
+            if approval.is_open:
+                await _record(connection, approval, decision)
+            elif not approval.agrees_with(decision):
+                raise approval.too_late()
+
+
+async def close(
+    connection: Connection, approval: Approval, status: ApprovalStatus, reason: str = "", by: str | None = None
+) -> bool:
+    """Make an approval final. Return False, and change nothing, if its decision has changed since it was read."""
+    params = {"id": approval.id, "revision": approval.revision, "status": status, "reason": reason, "by": by}
+    cursor = await connection.execute(_CLOSE, params)
+    return cursor.rowcount == 1
+
+
+async def refuse_edit(database: Database, approval: Approval) -> None:
+    """Make an approval pending again, because its tool has refused the edit."""
+    await database.fetch(
+        "UPDATE approvals SET status = 'pending', edit = NULL, decided_by = NULL, revision = revision + 1"
+        " WHERE id = %s AND revision = %s AND is_open",
+        [approval.id, approval.revision],
+    )
+
+
+async def withdraw(database: Database, lease: Lease, ids: Collection[str], reason: str) -> None:
+    """Close open approvals for which nothing waits any more."""
+    if ids:
+        params = {"thread_id": lease.thread_id, "lease": lease.token, "reason": reason, "ids": list(ids)}
+        await database.fetch(f"{_WITHDRAW} AND id = ANY(%(ids)s)", params)
+
+
+async def withdraw_since(database: Database, lease: Lease, since: datetime) -> None:
+    """Close the approvals of a run that is being rolled back."""
+    params = {"thread_id": lease.thread_id, "lease": lease.token, "reason": "Its run was rolled back.", "since": since}
+    await database.fetch(f"{_WITHDRAW} AND asked_at >= %(since)s", params)
+
+
+async def forget_threads(connection: Connection, thread_ids: list[str]) -> None:
+    """Close the approvals of deleted threads, and keep only what the audit shows: no preview and no reason."""
+    await connection.execute(
+        """
+        UPDATE approvals SET
+            preview = NULL, description = '', given = '{}', is_open = false, revision = revision + is_open::integer,
+            status = CASE WHEN is_open THEN 'withdrawn' ELSE status END,
+            reason = CASE WHEN is_open THEN 'Its thread was deleted.' ELSE '' END,
+            edit = CASE WHEN edit IS NOT NULL THEN json_build_object('sent', edit->'sent', 'args', edit->'args') END
+        WHERE thread_id = ANY(%s)
+        """,
+        [thread_ids],
+    )
+
+
+async def _lock(connection: Connection, user_id: str, approval_id: str) -> Approval:
+    try:
+        cursor = await connection.execute(
+            f"SELECT {_COLUMNS} FROM approvals WHERE id = %s AND user_id = %s FOR UPDATE", [approval_id, user_id]
+        )
+    except psycopg.errors.LockNotAvailable:
+        raise _has_started("the call") from None
+    row = await cursor.fetchone()
+    if row is None:
+        raise InvalidAnswerError(f"No call {approval_id!r} is pending.")
+    return _from_row(row)
+
+
+async def _record(connection: Connection, approval: Approval, decision: Decision) -> None:
+    edit = None
+    if decision.edit:
+        edit = Json(asdict(decision.edit))
+    is_repeat = (approval.status, approval.reason, approval.edit) == (decision.status, decision.reason, decision.edit)
+    if not is_repeat:
+        await connection.execute(_DECIDE, vars(decision) | {"edit": edit})
+
+
+def _has_started(tool: str) -> InvalidAnswerError:
+    return InvalidAnswerError(
+        f"The answer is too late: {tool} was approved, and has already started. The audit shows its outcome."
+    )
+
+
+def _sent(edit: EditedArguments | None) -> dict[str, Any] | None:
+    if edit is None:
+        return None
+    return edit.sent
+
+
+def _as_params(question: Question) -> dict[str, Any]:
+    return vars(question) | {name: Json(getattr(question, name)) for name in ("given", "args", "args_schema")}
+
+
+def _from_row(row: DictRow) -> Approval:
+    row["key"] = str(row["key"])
+    row["task_key"] = str(row["task_key"])
+    if row["edit"] is not None:
+        row["edit"] = EditedArguments(**row["edit"])
+    return Approval(**row)
