@@ -2,9 +2,12 @@
 
 from decimal import Decimal
 
+import pytest
+
 from examples.shop.models import Order
 from tests.examples.shopper import ADDRESS, swap
 from treadle import Edit
+from treadle.errors import InvalidAnswerError
 
 
 def every_change(order_id):
@@ -131,5 +134,19 @@ def test_an_edited_call_meets_the_same_rules(me, new_shopper):
     other = new_shopper()
     _, answer = me.ask("cancel_order", every_change(me.tea)["cancel_order"])
 
-    assert "not found" in answer(Edit(every_change(other.tea)["cancel_order"])).text
+    with pytest.raises(InvalidAnswerError, match="not found"):
+        answer(Edit(every_change(other.tea)["cancel_order"]))
     assert other.order(other.tea).status == me.order(me.tea).status == "pending"
+
+
+def test_an_edited_exchange_shows_what_is_owed_before_it_is_sent(me):
+    thread = me.agent.thread(user=me.id)
+    [call] = thread.call("exchange_items", swap(me.shirt, "CUP-WHITE", "CUP-BLUE")).pending
+    edit = swap(me.lamp, "POT-GLASS", "POT-CLAY", "gift")
+
+    seen = thread.preview(call.id, edit)
+
+    assert seen.description == me.ask("exchange_items", edit)[0] != call.description
+    assert me.order(me.lamp).status == "delivered"
+    assert seen.description.splitlines()[0] in thread.resume([Edit(edit, seen.description)]).text
+    assert (me.order(me.lamp).status, me.order(me.shirt).status) == ("exchange requested", "delivered")

@@ -52,7 +52,7 @@ def test_any_provider_string_works_from_dotenv(database, standin, tmp_path):
 @pytest.mark.parametrize(
     ("model", "remedy"),
     [
-        ("anthropic:claude", "langchain-anthropic"),
+        ("mistralai:mistral-small", "langchain-mistralai"),
         ("deepseek:deepseek-chat", "discontinued"),
         ("deepseek-chat", "deepseek-flash"),
         ("nonsense", "provider:model"),

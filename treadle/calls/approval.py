@@ -81,12 +81,15 @@ async def require(call: Call, arguments: Arguments, approval: Approval | None, w
     return approval
 
 
-async def record_refusal(call: Call, approval: Approval | None, refusal: ToolException) -> None:
+async def record_refusal(call: Call, approval: Approval | None, refusal: Exception) -> None:
     """Close the approval of a call that another check has refused, so that the audit says why it did not run."""
     is_recorded = isinstance(refusal, refusals.CallRefusedError) and "outcome" in refusal.metadata
-    if approval and approval.is_open and not is_recorded:
-        reason = clean(str(refusal)) or f"{call.name} was refused."
-        await close(call.execution, call.claim(approval.final_args), approval, "refused", reason)
+    if approval is None or not approval.is_open or is_recorded:
+        return
+    reason = f"Not run: checking the call of {call.name} raised an exception."  # Its text may hold a password.
+    if isinstance(refusal, ToolException) and str(refusal):
+        reason = clean(str(refusal))
+    await close(call.execution, call.claim(approval.final_args), approval, "refused", reason)
 
 
 async def close(

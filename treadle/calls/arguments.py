@@ -7,8 +7,9 @@ from functools import cached_property
 from typing import Any
 
 from langchain_core.tools import ToolException
+from pydantic import RootModel
 
-from treadle.calls.signature import InvalidArgumentsError, ParsedArguments, Signature
+from treadle.calls.signature import InvalidArgumentsError, ParsedArguments, Signature, fields_of, public_name
 from treadle.state.values import to_json
 
 _DIFFERENT: Any = object()
@@ -39,7 +40,7 @@ class Arguments:
         if self.parsed.positional:
             return dict(to_json(self.given))
         names = self.signature.public_names
-        return dict(to_json({names.get(name, name): value for name, value in self.parsed.named.items()}))
+        return dict(to_json({names.get(name, name): _as_input(value) for name, value in self.parsed.named.items()}))
 
     @cached_property
     def identity(self) -> dict[str, Any]:
@@ -49,10 +50,10 @@ class Arguments:
         )
         steady: dict[str, Any] = _common(self.shown, parsed_again.shown)
         for name, field in self.signature.model_fields.items():
-            public_name = self.signature.public_names[name]
-            was_given = name in self.given or public_name in self.given
-            if field.default_factory and not was_given and steady.get(public_name):
-                del steady[public_name]
+            shown_name = self.signature.public_names[name]
+            was_given = name in self.given or shown_name in self.given
+            if field.default_factory and not was_given and steady.get(shown_name):
+                del steady[shown_name]
         return steady
 
     @property
@@ -103,6 +104,24 @@ def restore(arguments: Arguments, shown: dict[str, Any]) -> Arguments:
 def digest(args: dict[str, Any]) -> str:
     """Return a digest of arguments that ignores their order."""
     return hashlib.sha256(json.dumps(to_json(args), sort_keys=True).encode()).hexdigest()
+
+
+def _as_input(value: Any) -> Any:
+    """Return a validated value in the shape that its schema takes, and the same in every process."""
+    fields = fields_of(type(value))
+    if isinstance(value, RootModel):
+        return _as_input(value.root)
+    if fields:
+        # A model's own serializer may rename, hide or add fields, and so would not show what the tool gets.
+        names = {name: public_name(name, field) for name, field in fields.items()}
+        return {names.get(name, name): _as_input(item) for name, item in value}
+    if isinstance(value, dict):
+        return {key: _as_input(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_input(item) for item in value]
+    if isinstance(value, set | frozenset):
+        return sorted((to_json(_as_input(item)) for item in value), key=json.dumps)
+    return value
 
 
 def _common(first: Any, second: Any) -> Any:

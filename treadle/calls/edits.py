@@ -10,7 +10,7 @@ from typing import Any
 from langchain_core.tools import ToolException
 
 from treadle.calls import arguments as validating
-from treadle.calls.arguments import Arguments
+from treadle.calls.arguments import Arguments, ArgumentsChangedError
 from treadle.calls.previews import PolicyRunner
 from treadle.calls.signature import Signature
 from treadle.errors import InvalidInputError, PermissionDeniedError
@@ -45,6 +45,10 @@ def validate(
     given = _as_given(approval, signature.without_injected(sent))
     arguments = validating.validate(signature, given, injected)
     signature.refuse_unnamed(given)
+    # A default within a value that was left alone must not be made anew.
+    unchanged = {name: value for name, value in approval.args.items() if name in given and sent[name] == value}
+    with contextlib.suppress(ArgumentsChangedError):  # The schema derives that value from one that was edited.
+        arguments = validating.restore(arguments, arguments.shown | unchanged)
     return EditedArguments(sent, given, arguments.shown), arguments
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from langchain_core.tools import ToolException
+from langgraph.errors import GraphInterrupt
 
 from treadle.calls import approval as approving
 from treadle.calls import arguments as validating
@@ -11,6 +11,7 @@ from treadle.calls import effects, identity, refusals, repeats
 from treadle.calls.arguments import Arguments
 from treadle.calls.call import Call, ClearedCall, DecisionChangedError
 from treadle.calls.signature import Signature
+from treadle.errors import DatabaseError, LeaseLostError
 from treadle.store import approvals, ledger
 from treadle.store.approvals import Approval
 from treadle.store.ledger import LedgerEntry
@@ -29,6 +30,7 @@ async def guard(call: Call, run: Callable[[ClearedCall], Awaitable[Any]] | None 
     """
     if not call.key:
         await identity.identify(call)
+    call.edited_args = None
     entry, approval = await _read_records(call)
     if entry and _must_not_run_again(call, entry):
         return effects.replay(call, entry)
@@ -44,7 +46,9 @@ async def guard(call: Call, run: Callable[[ClearedCall], Awaitable[Any]] | None 
             approval = await approving.require(call, arguments, approval, warning)
     except DecisionChangedError:
         return await guard(call, run)
-    except ToolException as refusal:
+    except (GraphInterrupt, LeaseLostError, DatabaseError):
+        raise
+    except Exception as refusal:
         if entry:
             return effects.replay(call, entry)  # It started before, so "not run" would be false.
         await approving.record_refusal(call, approval, refusal)

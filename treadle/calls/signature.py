@@ -90,24 +90,14 @@ class Signature:
             return {}
 
     @cached_property
-    def public_names(self) -> dict[str, str]:
-        """The name by which a caller gives each field, which is its alias if it has one."""
-        names = {}
-        for name, field in self.model_fields.items():
-            alias = getattr(field, "validation_alias", None) or field.alias
-            choices = getattr(alias, "choices", [alias])
-            names[name] = next((choice for choice in choices if isinstance(choice, str)), name)
-        return names
+    def model_fields(self) -> dict[str, Any]:
+        """The fields of the tool's pydantic model, if it has one."""
+        return fields_of(self.offered.args_schema)
 
     @cached_property
-    def model_fields(self) -> dict[str, Any]:
-        """The fields of the tool's pydantic model, of either major version."""
-        schema = self.offered.args_schema
-        if not isinstance(schema, type):
-            return {}
-        if issubclass(schema, BaseModel):
-            return dict(schema.model_fields)
-        return dict(schema.__fields__)
+    def public_names(self) -> dict[str, str]:
+        """The name by which a caller gives each field."""
+        return {name: public_name(name, field) for name, field in self.model_fields.items()}
 
     def without_injected(self, args: dict[str, Any]) -> dict[str, Any]:
         return {name: value for name, value in args.items() if name not in self.injected}
@@ -243,6 +233,22 @@ class Signature:
             place = ".".join(map(str, path))[:200] or "arguments"
             lines.append(f"- {place}: {problem[:500]}")
         return "\n".join(lines)
+
+
+def fields_of(model: object) -> dict[str, Any]:
+    """Return the fields of a pydantic model class of either major version. Anything else has none."""
+    if isinstance(model, type) and issubclass(model, BaseModel):
+        return dict(model.model_fields)
+    if isinstance(model, type) and issubclass(model, v1.BaseModel):
+        return dict(model.__fields__)
+    return {}
+
+
+def public_name(name: str, field: Any) -> str:
+    """Return the name by which a caller gives a field, which is its alias if it has one."""
+    alias = getattr(field, "validation_alias", None) or field.alias
+    choices = getattr(alias, "choices", [alias])
+    return next((choice for choice in choices if isinstance(choice, str)), name)
 
 
 def _functions(tool: BaseTool) -> tuple[Callable[..., Any] | None, Callable[..., Any] | None]:

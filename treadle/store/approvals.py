@@ -110,6 +110,8 @@ class Approval(Question):
         """Return the error for a decision that comes after this approval has closed."""
         if self.has_started:
             return _has_started(self.tool)
+        if self.status == "rejected":
+            return InvalidAnswerError(f"The call was answered already: {self.tool} was rejected.")
         return InvalidAnswerError(f"The answer is too late: the request to run {self.tool} was {self.status}.")
 
 
@@ -132,6 +134,11 @@ WHERE approvals.status = 'withdrawn'
 _ADOPT = f"""
 {_INSERT.format(expires_at="%(expires_at)s")} FROM threads WHERE id = %(thread_id)s AND user_id = %(user_id)s
 ON CONFLICT DO NOTHING
+"""
+# The previous release recorded an approval only in the ledger, once the call had started.
+_ADOPT_START = """
+UPDATE approvals SET status = 'approved', is_open = false, decided_by = approver, revision = revision + 1
+FROM ledger WHERE id = %(id)s AND status = 'pending' AND ledger.key = approvals.key AND approver IS NOT NULL
 """
 _DECIDE = """
 UPDATE approvals SET
@@ -161,6 +168,7 @@ async def ask(database: Database, lease: Lease, question: Question, seconds: flo
 async def adopt(database: Database, question: Question, expires_at: datetime) -> None:
     """Store a question that the previous release asked, which kept it only in a checkpoint."""
     await database.fetch(_ADOPT, _as_params(question) | {"expires_at": expires_at})
+    await database.fetch(_ADOPT_START, {"id": question.id})
 
 
 async def find(
@@ -265,7 +273,7 @@ async def _record(connection: Connection, approval: Approval, decision: Decision
 
 def _has_started(tool: str) -> InvalidAnswerError:
     return InvalidAnswerError(
-        f"The answer is too late: {tool} was approved, and has already started. The audit shows its outcome."
+        f"The call was answered already: {tool} was approved, and has already started. The audit shows its outcome."
     )
 
 

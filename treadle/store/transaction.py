@@ -35,8 +35,12 @@ class Transaction:
 
     def __init__(self, connection: Connection, outer: "Transaction | None" = None) -> None:
         self.connection = connection
-        self.backend_pid: int = outer.backend_pid if outer else connection.info.backend_pid
-        self.savepoint: str | None = f"{outer.savepoint or 'treadle'}_1" if outer else None
+        self.backend_pid: int = connection.info.backend_pid
+        self.savepoint: str | None = None
+        self._lent: list[object] = []  # Each is kept until the session ends, or psycopg would warn that it is open.
+        if outer:
+            self.savepoint = f"{outer.savepoint or 'treadle'}_1"
+            self._lent = outer._lent
         self.is_committed = False
         self._outer = outer
         self._users: list[asyncio.Future[Any]] = []
@@ -57,9 +61,10 @@ class Transaction:
     def lend(self, *, sync: bool) -> psycopg.Connection[Any] | psycopg.AsyncConnection[Any]:
         """Return the same session, behind the interface that the tool can use."""
         session = self.connection.pgconn
-        self._lent = _LentConnection(session) if sync else _LentAsyncConnection(session)
-        self._lent.prepare_threshold = None  # Two interfaces would give their statements the same names.
-        return self._lent
+        lent = _LentConnection(session) if sync else _LentAsyncConnection(session)
+        lent.prepare_threshold = None  # Two interfaces would give their statements the same names.
+        self._lent.append(lent)
+        return lent
 
     async def commit(self, claim: Claim, result: bytes | None) -> None:
         """Record the call's success, and commit it with the tool's writes."""

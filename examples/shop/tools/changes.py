@@ -26,7 +26,7 @@ def change_tool(action: type[Action], database: Database) -> BaseTool:
         response_format="content_and_artifact",
     )
     def run(runtime: ToolRuntime[Context], **args: Any) -> tuple[str, Order | Customer]:
-        # Planned again, under the lock: hours may have passed since the preview, or the call may have been edited.
+        # Planned again, under the lock: another call may have changed the account since the preview.
         account = Account.locked(database.joining(runtime), runtime.context.user_id)
         change = action(**args).plan(account)
         change.apply(account)
