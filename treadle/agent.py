@@ -65,10 +65,14 @@ class Agent:
     ) -> None:
         settings = Settings()
         limits = limits or Limits()
-        self._model = ModelSource(settings.model if model is None else model, settings)
+        if model is None:
+            model = settings.model
+        if tools is None:
+            tools = builtin_tools()
+        self._model = ModelSource(model, settings)
         graph, self.toolbox = build_graph(
             model=self._model,
-            tools=builtin_tools() if tools is None else tools,
+            tools=tools,
             system_prompt=system_prompt,
             state_schema=state_schema,
             context_schema=context_schema,
@@ -93,7 +97,7 @@ class Agent:
         timezone: str | None = None,
         context: Context | None = None,
     ) -> Thread:
-        """The thread of this id, or a new one. Name the caller with `user`, or with a whole `context`."""
+        """Return the thread of this id, or a new one. Name the caller with `user`, or with a whole `context`."""
         parts = {"user_id": user, "permissions": permissions, "timezone": timezone}
         given = {name: value for name, value in parts.items() if value is not None}
         if context is not None and given:
@@ -106,18 +110,18 @@ class Agent:
         return Thread(self.graph, check_thread_id(thread_id), caller)
 
     def threads(self, user: str, *, limit: int | None = 100, offset: int = 0) -> list[ThreadInfo]:
-        """A user's threads, the most recently used first."""
+        """Return a user's threads, the most recently used first."""
         return loops.call(self.athreads(user, limit=limit, offset=offset))
 
     async def athreads(self, user: str, *, limit: int | None = 100, offset: int = 0) -> list[ThreadInfo]:
         return await threads.of_user(self.host.database, Context(user).user_id, limit, offset)
 
     def store(self, user: str, *, permissions: Collection[str] = ()) -> BaseStore:
-        """The store as this user's tools see it."""
+        """Return the store as this user's tools see it."""
         return self.host.store(Context(user, permissions=permissions))
 
     def tools(self, context: Context) -> list[BaseTool]:
-        """The tools that this caller may use."""
+        """Return the tools that this caller may use."""
         return self.toolbox.permitted(context)
 
     def as_tool(self, name: str, description: str) -> BaseTool:
@@ -129,11 +133,11 @@ class Agent:
         return subagent_tool(self._as_built, self.toolbox, self.host.limits, name, description)
 
     def database_url(self) -> str:
-        """Where this agent's PostgreSQL is, for your own tables beside Treadle's. This starts the private one."""
+        """Return the URL of this agent's PostgreSQL, for tables of your own. This starts the private one."""
         return loops.call(self.host.database.url())
 
     def model(self) -> BaseChatModel:
-        """The chat model. Raises the error that a turn would if it cannot be set up, as with no key."""
+        """Return the chat model. This raises the error that a turn would if it cannot be set up, as with no key."""
         return loops.call(self._model.get())
 
     def close(self) -> None:

@@ -34,6 +34,8 @@ class NotFoundError(TreadleError, LookupError):
 
 
 class ThreadNotFoundError(NotFoundError):
+    """No such thread exists, or it is another user's."""
+
     def __init__(self, thread_id: str) -> None:
         super().__init__(thread_id)
         self.thread_id = thread_id

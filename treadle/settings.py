@@ -11,6 +11,8 @@ from treadle.errors import ConfigurationError
 
 
 class _Environment(BaseSettings):
+    """Settings that come from TREADLE_ variables, with errors that never show a value."""
+
     model_config = SettingsConfigDict(
         env_prefix="TREADLE_",
         env_file=".env",
@@ -23,7 +25,8 @@ class _Environment(BaseSettings):
 
     def __init__(self, **values: Any) -> None:
         fields = type(self).model_fields
-        if unknown := sorted(values.keys() - fields.keys() - {"_env_file"}):
+        unknown = sorted(values.keys() - fields.keys() - {"_env_file"})
+        if unknown:
             raise ConfigurationError(f"There is no setting {unknown[0]!r}. There are: {', '.join(fields)}.")
         try:
             super().__init__(**values)

@@ -1,4 +1,4 @@
-"""A mistake in a definition fails when the agent is built, and says how to mend it."""
+"""A mistake in a definition fails when the agent is built, and says how to fix it."""
 
 import socket
 from typing import Annotated

@@ -9,7 +9,7 @@ from langgraph.errors import GraphInterrupt
 from treadle.calls import arguments as validating
 from treadle.calls import edits, previews, refusals, registry
 from treadle.calls.arguments import Arguments, ArgumentsChangedError
-from treadle.calls.call import Call, DecisionChangedError
+from treadle.calls.call import DecisionChangedError, GuardedCall
 from treadle.calls.signature import Signature
 from treadle.errors import InvalidAnswerError
 from treadle.host import interrupts
@@ -31,7 +31,7 @@ _LEDGER_OUTCOMES: dict[ApprovalStatus, Outcome] = {
 }
 
 
-async def enforce_refusal(call: Call, approval: Approval | None) -> None:
+async def enforce_refusal(call: GuardedCall, approval: Approval | None) -> None:
     """Raise the refusal of a call that was rejected or has expired. It holds whatever the tool has become."""
     if approval is None:
         return
@@ -42,7 +42,7 @@ async def enforce_refusal(call: Call, approval: Approval | None) -> None:
 
 
 async def approved_arguments(
-    call: Call, approval: Approval, signature: Signature, injected: dict[str, Any]
+    call: GuardedCall, approval: Approval, signature: Signature, injected: dict[str, Any]
 ) -> Arguments:
     """Return the arguments that the person was shown, or those that they gave instead."""
     given = call.given
@@ -65,7 +65,7 @@ async def approved_arguments(
         raise
 
 
-async def require(call: Call, arguments: Arguments, approval: Approval | None, warning: str) -> Approval | None:
+async def require(call: GuardedCall, arguments: Arguments, approval: Approval | None, warning: str) -> Approval | None:
     """Return the approval under which a call may run, or None if it needs none. Pause if it has none yet."""
     if approval is None:
         # A call that was asked about stays asked, whatever its rule would say now.
@@ -81,7 +81,7 @@ async def require(call: Call, arguments: Arguments, approval: Approval | None, w
     return approval
 
 
-async def record_refusal(call: Call, approval: Approval | None, refusal: Exception) -> None:
+async def record_refusal(call: GuardedCall, approval: Approval | None, refusal: Exception) -> None:
     """Close the approval of a call that another check has refused, so that the audit says why it did not run."""
     is_recorded = isinstance(refusal, refusals.CallRefusedError) and "outcome" in refusal.metadata
     if approval is None or not approval.is_open or is_recorded:
@@ -108,20 +108,20 @@ async def close(
     return await execution.database.run(work)
 
 
-async def _refuse(call: Call, approval: Approval, status: ApprovalStatus, reason: str = "") -> None:
+async def _refuse(call: GuardedCall, approval: Approval, status: ApprovalStatus, reason: str = "") -> None:
     call.edited_args = None
     if not await close(call.execution, call.claim(approval.final_args), approval, status, reason):
         raise DecisionChangedError
     raise refusals.not_approved(status, reason)
 
 
-def _pause(call: Call, approval: Approval) -> GraphInterrupt:
+def _pause(call: GuardedCall, approval: Approval) -> GraphInterrupt:
     # This is not `interrupt()`, which would keep the first answer in the checkpoint, though a newer one rejects.
     call.task.has_approvals = True
     return GraphInterrupt((interrupts.from_approval(approval),))
 
 
-async def _needs_approval(call: Call, arguments: Arguments) -> bool:
+async def _needs_approval(call: GuardedCall, arguments: Arguments) -> bool:
     rule = arguments.signature.policy.approval
     if isinstance(rule, bool):
         return rule
@@ -132,7 +132,7 @@ async def _needs_approval(call: Call, arguments: Arguments) -> bool:
         return True
 
 
-async def _ask(call: Call, arguments: Arguments, warning: str) -> Approval:
+async def _ask(call: GuardedCall, arguments: Arguments, warning: str) -> Approval:
     if call.scope.in_effect:
         raise refusals.CallRefusedError(
             f"Not run: {call.name} needs approval, and was invoked inside an effect, which cannot pause to ask. "
@@ -162,7 +162,7 @@ async def _ask(call: Call, arguments: Arguments, warning: str) -> Approval:
     return await approvals.ask(execution.database, execution.lease, question, execution.limits.approval_seconds)
 
 
-async def _preview_has_changed(call: Call, arguments: Arguments, approval: Approval) -> bool:
+async def _preview_has_changed(call: GuardedCall, arguments: Arguments, approval: Approval) -> bool:
     """Whether the call would now do other than what the person was told, as when a price has moved."""
     told = approval.preview
     if approval.edit:
@@ -174,7 +174,7 @@ async def _preview_has_changed(call: Call, arguments: Arguments, approval: Appro
 
 
 async def _check_edit_now(
-    call: Call, approval: Approval, sent: dict[str, Any], signature: Signature, injected: dict[str, Any]
+    call: GuardedCall, approval: Approval, sent: dict[str, Any], signature: Signature, injected: dict[str, Any]
 ) -> approvals.EditedArguments:
     """Check an edit whose tool could not be found when it was sent. If the tool refuses it, the call stays pending."""
     if not approval.is_open:
@@ -187,6 +187,6 @@ async def _check_edit_now(
         raise _pause(call, approval) from None
 
 
-def _policy_runner(call: Call) -> previews.PolicyRunner:
+def _policy_runner(call: GuardedCall) -> previews.PolicyRunner:
     execution = call.execution
     return previews.PolicyRunner(execution.caller, call.invoker.loop, execution.limits.tool_seconds)

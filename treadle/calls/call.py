@@ -55,7 +55,7 @@ class Invoker(Protocol):
 
 
 @dataclass
-class Call:
+class GuardedCall:
     """A request to run a tool, and what has become of it so far."""
 
     scope: CallScope
@@ -113,7 +113,7 @@ class Call:
 class ClearedCall:
     """A call that may run, unless the ledger has it already."""
 
-    call: Call
+    call: GuardedCall
     arguments: Arguments
     approval: Approval | None
     approver: str | None

@@ -17,7 +17,7 @@ from langgraph.types import Command
 
 from treadle import loops
 from treadle.calls import refusals
-from treadle.calls.call import Call, Invoker
+from treadle.calls.call import GuardedCall, Invoker
 from treadle.calls.guard import guard
 from treadle.calls.refusals import CallRefusedError
 from treadle.calls.scope import CallScope
@@ -68,7 +68,7 @@ async def _guard_call(scope: CallScope, tool: BaseTool, tool_input: ToolInput, i
         return result
 
 
-async def _guard_effect(call: Call) -> Any:
+async def _guard_effect(call: GuardedCall) -> Any:
     """Guard a call, and report an effect that may have happened as unknown. An error would invite a repeat."""
     try:
         returned = await guard(call)
@@ -91,7 +91,7 @@ async def _guard_effect(call: Call) -> Any:
     return returned
 
 
-def _build_call(scope: CallScope, tool: BaseTool, tool_input: ToolInput, invoker: "_DirectInvoker") -> Call:
+def _build_call(scope: CallScope, tool: BaseTool, tool_input: ToolInput, invoker: "_DirectInvoker") -> GuardedCall:
     signature = Signature(tool)
     if isinstance(tool_input, str):
         first_name = next(iter(signature.args_schema.get("properties", ())), "__arg1")
@@ -99,7 +99,7 @@ def _build_call(scope: CallScope, tool: BaseTool, tool_input: ToolInput, invoker
     config = private.merge_with_ambient(invoker.options.get("config"))
     runtime = replace(given_runtime(tool_input) or scope.runtime, config=config, tool_call_id=invoker.call_id)
     injected = {name: value for name, value in tool_input.items() if name in signature.injected}
-    return Call(scope, invoker, tool.name, signature, signature.without_injected(tool_input), injected, runtime)
+    return GuardedCall(scope, invoker, tool.name, signature, signature.without_injected(tool_input), injected, runtime)
 
 
 def _handle(tool: BaseTool, error: ToolException) -> Any:

@@ -12,7 +12,7 @@ from langgraph.errors import GraphDrained, GraphInterrupt
 
 from treadle.calls import refusals
 from treadle.calls.attempt import ToolAttempt, ToolTimeoutError
-from treadle.calls.call import Call, ClearedCall, DecisionChangedError
+from treadle.calls.call import ClearedCall, DecisionChangedError, GuardedCall
 from treadle.store import approvals, ledger, transaction
 from treadle.store.connection import Connection
 from treadle.store.database import translate
@@ -38,7 +38,7 @@ async def run_once(cleared: ClearedCall) -> Any:
     return attempt.result()
 
 
-def replay(call: Call, entry: LedgerEntry) -> Any:
+def replay(call: GuardedCall, entry: LedgerEntry) -> Any:
     """Return the recorded result of a call, or raise what the ledger says instead."""
     note_outcome(call, entry)
     if entry.result is not None or entry.outcome == "succeeded":
@@ -46,7 +46,7 @@ def replay(call: Call, entry: LedgerEntry) -> Any:
     raise refusals.from_ledger(entry)
 
 
-def note_outcome(call: Call, entry: LedgerEntry) -> None:
+def note_outcome(call: GuardedCall, entry: LedgerEntry) -> None:
     """Note on a call what the ledger knows of its effect."""
     if call.signature and not call.signature.policy.effect:
         return
@@ -206,7 +206,7 @@ async def _record_rollback(cleared: ClearedCall, claim: Claim) -> bool:
     return is_recorded
 
 
-async def _replay_stored(call: Call) -> Any:
+async def _replay_stored(call: GuardedCall) -> Any:
     entry = await ledger.find(call.execution.database, call.key)
     assert entry, "the claim has just conflicted with it"
     return replay(call, entry)

@@ -9,7 +9,7 @@ from treadle.calls import approval as approving
 from treadle.calls import arguments as validating
 from treadle.calls import effects, identity, refusals, repeats
 from treadle.calls.arguments import Arguments
-from treadle.calls.call import Call, ClearedCall, DecisionChangedError
+from treadle.calls.call import ClearedCall, DecisionChangedError, GuardedCall
 from treadle.calls.signature import Signature
 from treadle.errors import DatabaseError, LeaseLostError
 from treadle.store import approvals, ledger
@@ -17,7 +17,7 @@ from treadle.store.approvals import Approval
 from treadle.store.ledger import LedgerEntry
 
 
-async def guard(call: Call, run: Callable[[ClearedCall], Awaitable[Any]] | None = None) -> Any:
+async def guard(call: GuardedCall, run: Callable[[ClearedCall], Awaitable[Any]] | None = None) -> Any:
     """Take a call through every check, in order, and return its result.
 
     The call is complete already, since a reply that was cut off never gets this far. It must then be known,
@@ -54,7 +54,9 @@ async def guard(call: Call, run: Callable[[ClearedCall], Awaitable[Any]] | None 
         await approving.record_refusal(call, approval, refusal)
         raise
 
-    approver = approval.decided_by if approval else None
+    approver = None
+    if approval:
+        approver = approval.decided_by
     if entry:
         approver = entry.approver
         effects.note_outcome(call, entry)
@@ -69,7 +71,7 @@ async def run_cleared(cleared: ClearedCall) -> Any:
         return await guard(cleared.call)
 
 
-async def _read_records(call: Call) -> tuple[LedgerEntry | None, Approval | None]:
+async def _read_records(call: GuardedCall) -> tuple[LedgerEntry | None, Approval | None]:
     """Return the call's rows in the ledger and the approvals. A plain tool that was never asked about has none."""
     execution = call.execution
     if call.signature and not (call.signature.policy.is_audited or call.task.has_approvals):
@@ -82,7 +84,7 @@ async def _read_records(call: Call) -> tuple[LedgerEntry | None, Approval | None
     return await ledger.find(execution.database, call.key), approval
 
 
-def _must_not_run_again(call: Call, entry: LedgerEntry) -> bool:
+def _must_not_run_again(call: GuardedCall, entry: LedgerEntry) -> bool:
     if entry.outcome in ledger.REFUSED:
         return True
     # The user stopped this call after approving it. Their answer to a different one is no reason to send it again.
@@ -91,19 +93,19 @@ def _must_not_run_again(call: Call, entry: LedgerEntry) -> bool:
     return was_cut_short and answered_ids is not None and call.approval_id not in answered_ids
 
 
-def _check_known(call: Call) -> Signature:
+def _check_known(call: GuardedCall) -> Signature:
     if call.signature is None:
         raise refusals.CallRefusedError(call.invoker.describe_unknown(call.name))
     return call.signature
 
 
-def _check_permitted(call: Call, signature: Signature) -> None:
+def _check_permitted(call: GuardedCall, signature: Signature) -> None:
     if not signature.policy.permits(call.execution.caller):
         raise refusals.not_permitted(call.name)
 
 
 async def _check_valid(
-    call: Call, signature: Signature, entry: LedgerEntry | None, approval: Approval | None
+    call: GuardedCall, signature: Signature, entry: LedgerEntry | None, approval: Approval | None
 ) -> Arguments:
     """Return the arguments to run. Once a person or the ledger has seen them, they stay as they were."""
     injected = signature.injected_values(call.runtime, call.injected)

@@ -12,13 +12,13 @@ from langchain_core.tools import ToolException
 
 from treadle.calls import arguments as validating
 from treadle.calls import refusals
-from treadle.calls.call import Call
+from treadle.calls.call import GuardedCall
 from treadle.host import private
 from treadle.store import ledger, nested_calls
-from treadle.store.nested_calls import NestedCall, Place
+from treadle.store.nested_calls import NestedCall, SubgraphPlace
 
 
-async def identify(call: Call) -> None:
+async def identify(call: GuardedCall) -> None:
     """Set a nested call's key. If it may repeat an effect under a new key, set a warning too."""
     scope = call.scope
     execution = call.execution
@@ -45,7 +45,7 @@ async def identify(call: Call) -> None:
     call.approval_id = made.key.replace("-", "")
 
 
-def _fingerprint(call: Call) -> str:
+def _fingerprint(call: GuardedCall) -> str:
     if call.signature:
         try:
             injected = call.signature.injected_values(call.runtime, call.injected)
@@ -55,12 +55,12 @@ def _fingerprint(call: Call) -> str:
     return validating.digest(call.given)
 
 
-def _place(call: Call) -> Place:
+def _place(call: GuardedCall) -> SubgraphPlace:
     parent = private.task_address(call.scope.runtime.config)
     own = private.task_address(call.runtime.config)
     if own.task_id in (None, parent.task_id):
-        return Place()
-    return Place(parent.task_id, own.checkpoint_ns, own.checkpoint_id, own.task_id)
+        return SubgraphPlace()
+    return SubgraphPlace(parent.task_id, own.checkpoint_ns, own.checkpoint_id, own.task_id)
 
 
 def _is_same_call(earlier: NestedCall, made: NestedCall) -> bool:
@@ -82,7 +82,7 @@ def _may_be_same_call(earlier: NestedCall, made: NestedCall) -> bool:
     return earlier_subgraph != (made.place.parent_task_id, made.place.checkpoint_ns)
 
 
-async def _describe(call: Call, keys: set[str]) -> str:
+async def _describe(call: GuardedCall, keys: set[str]) -> str:
     if not keys:
         return ""
     effects = await ledger.nested_effects(call.execution.database, call.execution.thread_id, call.task.key)

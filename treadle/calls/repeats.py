@@ -4,7 +4,7 @@ from langchain_core.messages import ToolMessage
 
 from treadle.calls import refusals, registry
 from treadle.calls.arguments import Arguments
-from treadle.calls.call import Call
+from treadle.calls.call import GuardedCall
 from treadle.calls.scope import GraphTask
 from treadle.state.messages import current_turn
 from treadle.store import ledger
@@ -14,7 +14,7 @@ NESTED_UNKNOWN = "unknown_calls"
 """A key in a result's `response_metadata`: the keys of the calls within it whose outcome is unknown."""
 
 
-async def warn(call: Call, arguments: Arguments) -> str:
+async def warn(call: GuardedCall, arguments: Arguments) -> str:
     """Return what a person should know before this effect runs, or nothing if there is no sign of a repeat.
 
     There are two signs. An edit or a regenerate has gone back past an effect of this tool. Or, in this turn,

@@ -98,7 +98,9 @@ async def closing_result(database: Database, toolbox: Toolbox, call: OpenCall) -
     if entry:
         output = results.from_ledger(entry, tool_call)
         # An approval of the previous release has its edit only in the ledger.
-        was_edited = own.edit is not None if own and own.validated else entry.args != tool_call["args"]
+        was_edited = entry.args != tool_call["args"]
+        if own and own.validated:
+            was_edited = own.edit is not None
         if entry.approver and was_edited:
             output.message.response_metadata["edited_args"] = entry.args
     elif unapproved:

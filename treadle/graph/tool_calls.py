@@ -21,7 +21,7 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from treadle import events, loops
 from treadle.calls import arguments as validating
 from treadle.calls import refusals
-from treadle.calls.call import Call, ClearedCall, Invoker
+from treadle.calls.call import ClearedCall, GuardedCall, Invoker
 from treadle.calls.guard import guard, run_cleared
 from treadle.calls.refusals import CallRefusedError
 from treadle.calls.runtime import DATABASE, KEY
@@ -47,7 +47,7 @@ class _Handover:
     """What the outer wrapper passes through the user's middleware, in the request's config, to the inner one."""
 
     chat: ChatExecution
-    call: Call
+    call: GuardedCall
     cleared: ClearedCall | None
     """None for a name that the agent does not know. A middleware may yet supply its tool."""
 
@@ -92,7 +92,7 @@ class OuterToolCall(AgentMiddleware[Any, Any]):
         return output
 
     async def _answer(
-        self, chat: ChatExecution, call: Call, request: ToolCallRequest, handler: ToolHandler
+        self, chat: ChatExecution, call: GuardedCall, request: ToolCallRequest, handler: ToolHandler
     ) -> ToolOutput:
         tool_call = request.tool_call
 
@@ -182,14 +182,14 @@ def _build_task(chat: ChatExecution, request: ToolCallRequest) -> GraphTask:
 
 def _build_call(
     chat: ChatExecution, scope: CallScope, request: ToolCallRequest, runtime: ToolRuntime[Any, Any]
-) -> Call:
+) -> GuardedCall:
     tool_call = request.tool_call
     signature = None
     given = tool_call["args"]
     if request.tool:
         signature = chat.toolbox.signature(request.tool)
         given = signature.without_injected(given)  # The model cannot supply these.
-    return Call(scope, _ToolNodeInvoker(chat, request), tool_call["name"], signature, given, {}, runtime)
+    return GuardedCall(scope, _ToolNodeInvoker(chat, request), tool_call["name"], signature, given, {}, runtime)
 
 
 def _with_progress(chat: ChatExecution, tool_call: ToolCall, runtime: ToolRuntime[Any, Any]) -> ToolRuntime[Any, Any]:
@@ -216,7 +216,7 @@ def _for_middleware(request: ToolCallRequest, handover: _Handover) -> ToolCallRe
     return replace(request, tool_call=tool_call, runtime=runtime)
 
 
-def _error_output(call: Call, tool_call: ToolCall, error: Exception) -> ToolOutput:
+def _error_output(call: GuardedCall, tool_call: ToolCall, error: Exception) -> ToolOutput:
     if isinstance(error, CallRefusedError):
         return ToolOutput(error.as_result(tool_call))
     if isinstance(error, ToolException | InvalidInputError | PermissionDeniedError):

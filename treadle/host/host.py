@@ -185,8 +185,8 @@ class Host:
                 await graph.aupdate_state(closed, None, as_node=END)
             return None, at_latest(config)
         snapshot = await graph.aget_state(config)
-        resume = given.resume if given else None
-        pause = await pauses.read(self.database, snapshot, execution.caller.user_id, answers.named_ids(resume))
+        answered_ids = answers.named_ids(given and given.resume)
+        pause = await pauses.read(self.database, snapshot, execution.caller.user_id, answered_ids)
         execution.approvals = list(pause.approvals.values())
         if given and given.resume is not None:
             check_edit = self._edit_check(hosted, execution.caller, snapshot, execution.tool_loop)

@@ -17,16 +17,17 @@ def new_id() -> str:
 
 
 def origin(message: BaseMessage) -> Literal["notice", "call"] | None:
+    """Return which kind of Treadle's own messages this is, or None for anyone else's."""
     return message.response_metadata.get(ORIGIN)
 
 
 def notice(text: str) -> AIMessage:
-    """Treadle's own word to the user, such as that a budget has run out."""
+    """Return a message from Treadle to the user, such as that a budget has run out."""
     return AIMessage(text, id=new_id(), response_metadata={ORIGIN: "notice"})
 
 
 def direct_call(name: str, args: dict[str, Any]) -> AIMessage:
-    """A call that the application makes in place of the model."""
+    """Return a call that the application makes in place of the model."""
     call = ToolCall(name=name, args=args, id=f"call_{uuid4().hex[:24]}", type="tool_call")
     return AIMessage("", id=new_id(), tool_calls=[call], response_metadata={ORIGIN: "call"})
 
@@ -40,13 +41,13 @@ def begins_turn(message: BaseMessage) -> bool:
 
 
 def current_turn(messages: Sequence[AnyMessage]) -> list[AnyMessage]:
-    """The last user message or direct call, and all that follows it."""
+    """Return the last user message or direct call, and all that follows it."""
     start = next((i for i in reversed(range(len(messages))) if begins_turn(messages[i])), 0)
     return list(messages[start:])
 
 
 def last_reply(messages: Sequence[AnyMessage]) -> tuple[AIMessage | None, list[ToolMessage]]:
-    """The last assistant message, and the results that follow it."""
+    """Return the last assistant message, and the results that follow it."""
     results: list[ToolMessage] = []
     for message in reversed(messages):
         if isinstance(message, AIMessage):
@@ -57,11 +58,14 @@ def last_reply(messages: Sequence[AnyMessage]) -> tuple[AIMessage | None, list[T
 
 
 def unanswered_calls(messages: Sequence[AnyMessage]) -> list[ToolCall]:
+    """Return the calls of the last reply that have no result."""
     reply, results = last_reply(messages)
+    if reply is None:
+        return []
     answered = {result.tool_call_id for result in results}
-    return [call for call in reply.tool_calls if call["id"] not in answered] if reply else []
+    return [call for call in reply.tool_calls if call["id"] not in answered]
 
 
 def cleaned(message: AnyMessage) -> AnyMessage:
-    """A copy that is safe to store, and has an id."""
+    """Return a copy that is safe to store, and has an id."""
     return message.model_copy(update=clean(dict(message)) | {"id": clean(message.id) or new_id()})

@@ -52,7 +52,9 @@ class Usage:
         return self.input_tokens + self.output_tokens
 
     def plus(self, reply: AIMessage) -> "Usage":
-        if not (spent := reply.usage_metadata):
+        """Return this usage with a reply's added."""
+        spent = reply.usage_metadata
+        if not spent:
             return self
         return Usage(
             self.input_tokens + spent["input_tokens"],
@@ -77,7 +79,9 @@ class Turn:
         """The answer: the last reply, or the result of a tool that ended the turn. Empty while paused."""
         if self.pending or not self.messages:
             return ""
-        kind = ToolMessage if isinstance(self.messages[-1], ToolMessage) else AIMessage
+        kind: type[AnyMessage] = AIMessage
+        if isinstance(self.messages[-1], ToolMessage):
+            kind = ToolMessage
         parts: list[str] = []
         for message in reversed(self.messages):
             if not isinstance(message, kind):
@@ -86,7 +90,7 @@ class Turn:
         return "\n\n".join(filter(None, reversed(parts)))
 
     def to_dict(self) -> dict[str, Any]:
-        """The turn as plain JSON data."""
+        """Return the turn as plain JSON data."""
         return {
             "thread_id": self.thread_id,
             "text": self.text,

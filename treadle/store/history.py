@@ -42,14 +42,20 @@ class _Past:
     def size(self) -> int:
         return 1000 + len(self.first) + sum(map(len, self.later))
 
+    def extended(self, checkpoint_id: str, added: list[PendingWrite]) -> "_Past":
+        """Return the past of a later checkpoint, to which these writes lead."""
+        if not added:
+            return _Past(checkpoint_id, self.first, self.later)
+        return _Past(checkpoint_id, self.first, (*self.later, pickle.dumps(added)))
+
     def load(self) -> DeltaChannelHistory:
         history: DeltaChannelHistory = pickle.loads(self.first)
         history["writes"] += [write for part in self.later for write in pickle.loads(part)]
         return history
 
 
-class Histories:
-    """Used on the main loop only."""
+class HistoryCache:
+    """The messages that this process last read of each thread. It is used on the main loop only."""
 
     def __init__(self) -> None:
         self._pasts: LRUCache[str, _Past] = LRUCache(_BYTES, _Past.size)
@@ -57,21 +63,25 @@ class Histories:
     async def read(
         self, connection: Connection, serde: SerializerProtocol, config: RunnableConfig, channels: Sequence[str]
     ) -> Mapping[str, DeltaChannelHistory]:
-        """What the stock saver's `aget_delta_channel_history` gives."""
-        at = config["configurable"]
+        """Return what the stock saver's `aget_delta_channel_history` gives."""
+        address = config["configurable"]
         stock = partial(SaverOn(connection, serde).aget_delta_channel_history, config=config)
-        thread_id, checkpoint_id = at["thread_id"], at.get("checkpoint_id")
+        thread_id = address["thread_id"]
+        checkpoint_id = address.get("checkpoint_id")
         known = self._pasts.get(thread_id)
-        if _CHANNEL not in channels or at.get("checkpoint_ns") or not checkpoint_id:
+        if _CHANNEL not in channels or address.get("checkpoint_ns") or not checkpoint_id:
             return await stock(channels=channels)
-        if known and checkpoint_id < known.checkpoint_id:  # a look back, which the next turn will not start from
+        if known and checkpoint_id < known.checkpoint_id:  # The next turn will not start from this older one.
             return await stock(channels=channels)
 
-        added = await _between(connection, serde, thread_id, known.checkpoint_id, checkpoint_id) if known else None
+        added = None
+        if known:
+            added = await _writes_between(connection, serde, thread_id, known.checkpoint_id, checkpoint_id)
         if known and added is not None:
-            found = {**await stock(channels=[name for name in channels if name != _CHANNEL]), _CHANNEL: known.load()}
+            found = {**await stock(channels=[name for name in channels if name != _CHANNEL])}
+            found[_CHANNEL] = known.load()
             found[_CHANNEL]["writes"] += added
-            past = _Past(checkpoint_id, known.first, (*known.later, pickle.dumps(added)) if added else known.later)
+            past = known.extended(checkpoint_id, added)
         else:
             found = {**await stock(channels=channels)}
             past = _Past(checkpoint_id, pickle.dumps(found[_CHANNEL]))
@@ -80,10 +90,10 @@ class Histories:
         return found
 
 
-async def _between(
+async def _writes_between(
     connection: Connection, serde: SerializerProtocol, thread_id: str, start: str, end: str
 ) -> list[PendingWrite] | None:
-    """The additions that lead from one checkpoint to the other. None if they do not, or pass a snapshot."""
+    """Return the writes that lead from one checkpoint to the other, or None if none do, or they pass a snapshot."""
     rows = await (await connection.execute(_STEPS, [thread_id, start, end], binary=True)).fetchall()
     parents = {row["checkpoint_id"]: row["parent_checkpoint_id"] for row in rows if not row["snapshot"]}
     path = [end]

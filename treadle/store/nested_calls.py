@@ -8,7 +8,7 @@ from treadle.store.leases import Lease
 
 
 @dataclass(frozen=True)
-class Place:
+class SubgraphPlace:
     """The task of a subgraph in which a call was made. All is None for a call that its parent made directly."""
 
     parent_task_id: str | None = None
@@ -27,7 +27,7 @@ class NestedCall:
     tool: str
     is_effect: bool
     fingerprint: str
-    place: Place
+    place: SubgraphPlace
     is_checkpointed: bool = False
     """Whether its subgraph stored the step that made it, and so does not decide on that call a second time."""
 
@@ -65,7 +65,7 @@ async def of_parent(database: Database, thread_id: str, task_key: str, parent_ke
     """Return the calls that one parent has made, the oldest first."""
     calls = []
     for row in await database.fetch(_OF_PARENT, [thread_id, task_key, parent_key]):
-        place = Place(**{name: row.pop(name) for name in Place.__annotations__})
+        place = SubgraphPlace(**{name: row.pop(name) for name in SubgraphPlace.__annotations__})
         calls.append(NestedCall(**row, place=place))
     return calls
 

@@ -30,7 +30,7 @@ class Saver(BasePostgresSaver):
     def __init__(self, database: Database) -> None:
         super().__init__()
         self._database = database
-        self._histories = history.Histories()
+        self._histories = history.HistoryCache()
         self._start(None, lambda task_path: False)
 
     def _start(self, lease: Lease | None, runs_alone: Callable[[str], bool]) -> None:

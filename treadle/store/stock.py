@@ -25,11 +25,16 @@ class SaverOn(AsyncPostgresSaver):
     """A saver for one operation: a read on a connection, or a write that `Inserts` takes down for later."""
 
     def __init__(self, target: "Connection | Inserts", serde: SerializerProtocol) -> None:
-        self._target, self.serde = target, serde  # the stock constructor takes longer than many a query
+        # The stock constructor is not called, since it takes longer than many a query.
+        self._target = target
+        self.serde = serde
 
     @asynccontextmanager
     async def _cursor(self, *, pipeline: bool = False) -> AsyncIterator[Any]:
-        yield self._target if isinstance(self._target, Inserts) else self._target.cursor(binary=True)
+        if isinstance(self._target, Inserts):
+            yield self._target
+        else:
+            yield self._target.cursor(binary=True)
 
 
 class Inserts(list[Insert]):
@@ -43,9 +48,10 @@ class Inserts(list[Insert]):
             await self.execute(insert, params)
 
     def fenced(self, token: int) -> tuple[str, list[Any]]:
-        """One statement, which commits only while that lease holds its thread."""
+        """Return the inserts as one statement, which commits only while that lease holds its thread."""
         parts = ", ".join(f"insert_{number} AS ({insert})" for number, (insert, _) in enumerate(self))
-        return f"WITH {parts} SELECT hold_lease(%s)", [*(value for _, params in self for value in params), token]
+        values = [value for _, params in self for value in params]
+        return f"WITH {parts} SELECT hold_lease(%s)", [*values, token]
 
 
 class StockStore(AsyncPostgresStore):
@@ -55,7 +61,7 @@ class StockStore(AsyncPostgresStore):
         super().__init__(connection, ttl={"omit_expired": True})
 
     def _ensure_task(self) -> None:
-        """No shared batching: it would let one user's bad value fail another's write."""
+        """Start no shared batching, which would let one user's bad value fail another's write."""
 
     def _get_filter_condition(self, key: str, op: str, value: Any) -> tuple[str, list[Any]]:
         operand = json.dumps(value)

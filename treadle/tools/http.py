@@ -52,7 +52,7 @@ class Endpoint:
         except TimeoutError:
             raise ToolException(f"{self.service} did not answer within {SECONDS:g} s. {_OUTAGE_ADVICE}") from None
         except (httpx2.InvalidURL, httpx2.UnsupportedProtocol, httpx2.LocalProtocolError, UnicodeError):
-            raise ToolException(f"{self.service}'s address or key is malformed. The operator has to mend it.") from None
+            raise ToolException(f"{self.service}'s address or key is malformed. The operator has to fix it.") from None
         except httpx2.HTTPError as error:
             raise ToolException(
                 f"{self.service} could not be reached ({type(error).__name__}). {_OUTAGE_ADVICE}"

@@ -236,7 +236,7 @@ def _send_envelope(server: smtplib.SMTP, sender: str, recipients: list[str]) -> 
     code, reply = server.mail(sender)
     if code != 250:
         reason = _format_reply(code, reply)
-        raise _not_sent(f"the mail server refused the sender ({reason}), which is for the operator to mend")
+        raise _not_sent(f"the mail server refused the sender ({reason}), which is for the operator to fix")
     refused = {}
     for recipient in recipients:
         code, reply = server.rcpt(recipient)
@@ -265,7 +265,7 @@ def _describe_error(error: Exception) -> str:
         case ssl.SSLError():
             return "TLS could not be set up. The operator has to check TREADLE_SMTP_SECURITY and TREADLE_SMTP_CA_FILE"
         case smtplib.SMTPNotSupportedError():
-            return f"the mail server lacks what is needed, which is for the operator to mend: {str(error).rstrip('.')}"
+            return f"the mail server lacks what is needed, which is for the operator to fix: {str(error).rstrip('.')}"
         case smtplib.SMTPAuthenticationError(smtp_code=code) if code >= 500:
             return "the login was refused. The operator has to check TREADLE_SMTP_USER and TREADLE_SMTP_PASSWORD"
         case smtplib.SMTPResponseException(smtp_code=code):

@@ -40,7 +40,7 @@ class ToolSettings(_Environment):
         try:
             settings = cls()
         except ConfigurationError as error:
-            raise ToolException(f"This tool is set up wrongly, which only the operator can mend. {error}") from None
+            raise ToolException(f"This tool is set up wrongly, which only the operator can fix. {error}") from None
         remedy = settings.missing()
         if remedy:
             raise ToolException(f"This tool is not set up. The operator has to {remedy}.")
