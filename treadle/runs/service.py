@@ -1,10 +1,7 @@
 """The run service, through which every durable run is submitted, followed and cancelled."""
 
 import asyncio
-import contextvars
-import logging
-import math
-from collections.abc import Callable, Collection, Coroutine
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any
 from uuid import UUID, uuid4
@@ -30,11 +27,10 @@ from treadle.state.values import check_id
 from treadle.store import approvals, threads
 from treadle.store.approvals import Decision
 from treadle.store.connection import Connection
-from treadle.store.database import default_outage_timeout
 
 log = logging.getLogger("treadle.runs")
 
-BackgroundTask = Callable[[], Coroutine[Any, Any, None]]
+BackgroundTask = Callable[[][Any, Any, None]]
 
 
 class RunService:
@@ -311,14 +307,3 @@ def _context_of(caller: Context, timezone: str | None) -> dict[str, Any]:
     if timezone:
         context["timezone"] = timezone
     return context
-
-
-async def _supervise(task: BackgroundTask) -> None:
-    """Run a background task, and restart it whenever it fails. It and its runs wait out an outage of any length."""
-    default_outage_timeout.set(math.inf)
-    while True:
-        try:
-            await task()
-        except Exception:
-            log.exception("A background task failed, and will start again")
-            await asyncio.sleep(1)
