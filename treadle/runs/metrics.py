@@ -24,3 +24,6 @@ class Metrics:
         self.queued = Gauge("treadle_runs_queued", "Runs that wait for any worker.", registry=registry)
         self.recovered = Counter("treadle_runs_recovered", "Runs taken from a lost worker.", registry=registry)
         self.tokens = Counter("treadle_tokens", "Model tokens.", ["kind"], registry=registry)
+        self.task_restarts = Counter(
+            "treadle_task_restarts", "Restarts of background tasks.", ["task"], registry=registry
+        )

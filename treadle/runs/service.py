@@ -14,6 +14,7 @@ from treadle.host.adapter import HostedGraph
 from treadle.host.host import Host
 from treadle.runs import notifications, validation
 from treadle.runs.event_log import SKIP_ALL_EVENTS, EventLog, EventReader
+from treadle.runs.health import BackgroundTask, Health
 from treadle.runs.metrics import Metrics
 from treadle.runs.queue import JOB_ADDED, JobQueue
 from treadle.runs.repository import RunRepository
@@ -27,10 +28,6 @@ from treadle.state.values import check_id
 from treadle.store import approvals, threads
 from treadle.store.approvals import Decision
 from treadle.store.connection import Connection
-
-log = logging.getLogger("treadle.runs")
-
-BackgroundTask = Callable[[][Any, Any, None]]
 
 
 class RunService:
@@ -55,6 +52,9 @@ class RunService:
         self._tool_loop = loops.tool_loop()
         self._worker: Worker | None = None
         self._tasks: list[asyncio.Task[None]] = []
+        self.health = Health(metrics)
+        """Supervises the background tasks, and knows which parts of this process are failing."""
+        self.health.add_check("database", host.database.check)
         self.stopping = False
         """True from the moment that `stop` is called."""
         self.stopped = False
@@ -263,7 +263,7 @@ class RunService:
         self.stopping = False
         self.stopped = False
         handlers: dict[str, Callable[[str], None]] = {notifications.RUN_CHANGED: self._event_log.handle_notification}
-        tasks: list[BackgroundTask] = [lambda: notifications.listen(self._database, handlers)]
+        tasks: dict[str, BackgroundTask] = {"notifications": lambda: notifications.listen(self._database, handlers)}
         if self._has_worker:
             self._queue = JobQueue(self._database)  # A queue that has been drained stays paused.
             worker = Worker(
@@ -279,9 +279,11 @@ class RunService:
             self._worker = worker
             handlers[notifications.RUN_CANCELLED] = worker.stop_run
             handlers[JOB_ADDED] = lambda _: self._queue.wake()
-            tasks += [self._event_log.write_forever, worker.process_jobs, worker.monitor_runs, worker.delete_expired]
-        # Each gets an empty context, so that it inherits nothing from the request that happened to start it.
-        self._tasks = [asyncio.create_task(_supervise(task), context=contextvars.Context()) for task in tasks]
+            tasks["event writer"] = self._event_log.write_forever
+            tasks["worker"] = worker.process_jobs
+            tasks["run monitor"] = worker.monitor_runs
+            tasks["expiry"] = worker.delete_expired
+        self._tasks = [self.health.supervise(name, task) for name, task in tasks.items()]
 
     async def stop(self) -> None:
         """Drain the worker, hand over the runs that are left, and end the background tasks."""

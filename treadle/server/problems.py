@@ -32,12 +32,12 @@ DOCUMENTED: dict[int | str, dict[str, Any]] = {
 }
 
 
-def response(status: int, detail: str) -> JSONResponse:
+def response(status: int, detail: str, **fields: Any) -> JSONResponse:
     """Return an error response. One that is worth retrying says when."""
     headers = {}
     if status in (429, 503):
         headers["Retry-After"] = "1"
-    return JSONResponse({"detail": clean(detail)}, status, headers)
+    return JSONResponse({"detail": clean(detail), **fields}, status, headers)
 
 
 def install(app: FastAPI) -> None:

@@ -1,6 +1,7 @@
 """The connection pool. It opens and migrates the database on first use, and retries while the server restarts."""
 
 import asyncio
+import math
 import os
 import time
 import weakref
@@ -85,6 +86,10 @@ class Database:
         self._info = ""
         self.migrated: list[str] = []
         """The migrations that opening this database applied."""
+        self.in_outage = False
+        """Whether the database was unreachable, frozen, read-only or full when this process last used it."""
+        self.outage_ended_at = -math.inf
+        """When the last outage ended, by `time.monotonic`."""
 
     def _reset_process_state(self) -> None:
         self._pid = os.getpid()
@@ -115,12 +120,17 @@ class Database:
             connection = None
             try:
                 async with pool.connection(timeout=pool.wait_seconds) as connection:
-                    return await work(connection)
+                    result = await work(connection)
+                if self.in_outage:
+                    self.in_outage = False
+                    self.outage_ended_at = time.monotonic()
+                return result
             except PoolTimeout:
                 if pool.down and isinstance(self._server, LocalPostgres):
                     await self.url()  # This starts the private server again.
                 elif not pool.down and time.monotonic() - started < _BUSY_POOL_SECONDS:
                     continue
+                self.in_outage = True
             except psycopg.errors.DeadlockDetected:
                 pass
             except psycopg.Error as error:
@@ -143,6 +153,16 @@ class Database:
             return await cursor.fetchall()
 
         return await self.run(work, outage_timeout=outage_timeout)
+
+    async def check(self) -> str | None:
+        """Return why the database cannot be used, in words that name no host, or None if it can."""
+        try:
+            [row] = await self.fetch("SHOW transaction_read_only", outage_timeout=0.5)
+        except DatabaseError:
+            return "PostgreSQL is not answering."
+        if row["transaction_read_only"] == "on":
+            return "PostgreSQL is read-only."
+        return None
 
     async def connect(self) -> Connection:
         """Open a connection of the caller's own, for work too long to borrow one from the pool."""

@@ -22,11 +22,14 @@ async def alive() -> Json:
 
 
 @public.get("/ready")
-async def ready(runs: Runs, database: Db) -> Response:
-    """Readiness: the database answers, and the process is not stopping."""
+async def ready(runs: Runs) -> Response:
+    """Readiness: the process can accept and run a turn. If it cannot, `failing` gives the reason for each part."""
     if runs.stopping:
         return problems.response(503, "The server is stopping.")
-    await database.fetch("SELECT")
+    failing = await runs.health.failing_parts()
+    if failing:
+        sentences = [f"{part}: {reason}" for part, reason in failing.items()]
+        return problems.response(503, " ".join(sentences), failing=failing)
     return Json({"ok": True})
 
 
