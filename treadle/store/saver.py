@@ -13,10 +13,11 @@ from langgraph.checkpoint.postgres.base import BasePostgresSaver
 from treadle import loops
 from treadle.errors import DatabaseError, LeaseLostError, TreadleError
 from treadle.store import history, threads
+from treadle.store.checkpoint_ids import CheckpointIds
 from treadle.store.connection import Connection
 from treadle.store.database import Database, Work
 from treadle.store.leases import Lease
-from treadle.store.stock import Insert, Inserts, SaverOn
+from treadle.store.stock import Insert, Inserts, NewestIdSaver, SaverOn
 
 T = TypeVar("T")
 
@@ -36,6 +37,7 @@ class Saver(BasePostgresSaver):
     def _start(self, lease: Lease | None, runs_alone: Callable[[str], bool]) -> None:
         self._lease = lease
         self._runs_alone = runs_alone
+        self._ids = CheckpointIds()
         self._unsent = Inserts()
         self._expected: list[CheckpointTuple | None] = []
         self._paused_tasks: set[str] = set()
@@ -51,7 +53,8 @@ class Saver(BasePostgresSaver):
         saver = copy.copy(self)
         saver._start(lease, runs_alone)
         try:
-            yield saver
+            with saver._ids.in_use():
+                yield saver
         finally:
             # If this fails, it is as if the run had stopped a moment sooner.
             with contextlib.suppress(DatabaseError, LeaseLostError):
@@ -73,7 +76,18 @@ class Saver(BasePostgresSaver):
         address = config["configurable"]
         if self._expected and not (address.get("checkpoint_ns") or address.get("checkpoint_id")):
             return self._expected.pop()
-        return await self._read(lambda connection: SaverOn(connection, self.serde).aget_tuple(config))
+        if self._lease is None or str(address["thread_id"]) != self._lease.thread_id:
+            return await self._read(lambda connection: SaverOn(connection, self.serde).aget_tuple(config))
+
+        # LangGraph reads a checkpoint before it makes one, so this is in time for the execution's first id.
+        async def work(connection: Connection) -> CheckpointTuple | None:
+            stock = NewestIdSaver(connection, self.serde)
+            saved = await stock.aget_tuple(config)
+            if stock.newest_id:
+                self._ids.stay_after(stock.newest_id)
+            return saved
+
+        return await self._read(work)
 
     async def alist(self, config: RunnableConfig | None, **options: Any) -> AsyncIterator[CheckpointTuple]:
         for saved in await self._list(config, options):
@@ -90,6 +104,11 @@ class Saver(BasePostgresSaver):
         stored = await SaverOn(inserts, self.serde).aput(config, *args, **options)
         checkpoint_id = stored["configurable"]["checkpoint_id"]
         parent_id = config["configurable"].get("checkpoint_id")
+        if parent_id and checkpoint_id < parent_id:
+            raise TreadleError(
+                "A step was not stored, because it would sort before the step that it follows. "
+                "Correct this host's clock, and run subgraphs in a thread that has the run's context."
+            )
         if parent_id in self._paused_checkpoints or parent_id in self._skipped_checkpoints:
             self._skipped_checkpoints.add(checkpoint_id)
             return stored

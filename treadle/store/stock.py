@@ -8,10 +8,12 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
+from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.store.base import SearchOp
 from langgraph.store.postgres.aio import AsyncPostgresStore
+from psycopg.rows import DictRow
 
 from treadle.errors import InvalidInputError
 from treadle.store.connection import Connection
@@ -19,6 +21,11 @@ from treadle.store.connection import Connection
 Insert = tuple[str, Sequence[Any]]
 
 _COMPARISONS = {"$gt": ">", "$gte": ">=", "$lt": "<", "$lte": "<="}
+# The graph's own checkpoints are asked for apart from its subgraphs', since the index gives their newest at once.
+_NEWEST_ID = """greatest(
+    (SELECT max(checkpoint_id) FROM checkpoints AS c WHERE c.thread_id = checkpoints.thread_id AND checkpoint_ns = ''),
+    (SELECT max(checkpoint_id) FROM checkpoints AS c WHERE c.thread_id = checkpoints.thread_id AND checkpoint_ns > '')
+) AS newest_id"""
 
 
 class SaverOn(AsyncPostgresSaver):
@@ -35,6 +42,17 @@ class SaverOn(AsyncPostgresSaver):
             yield self._target
         else:
             yield self._target.cursor(binary=True)
+
+
+class NewestIdSaver(SaverOn):
+    """A saver that reads, in the same statement as a checkpoint, the largest id of that checkpoint's thread."""
+
+    SELECT_SQL = AsyncPostgresSaver.SELECT_SQL.replace("select", f"select {_NEWEST_ID},", 1)
+    newest_id: str | None = None
+
+    async def _load_checkpoint_tuple(self, value: DictRow) -> CheckpointTuple:
+        self.newest_id = value["newest_id"]
+        return await super()._load_checkpoint_tuple(value)
 
 
 class Inserts(list[Insert]):

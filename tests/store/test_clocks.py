@@ -1,0 +1,89 @@
+"""A thread's order does not depend on the clock of the host that runs its next step."""
+
+import time
+from types import SimpleNamespace
+
+import pytest
+from langgraph.checkpoint.base import id as langgraph_ids
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import Command, interrupt
+
+from tests.helpers import ANA, config, results, said
+from tests.standin import calls, script
+from treadle import tool
+
+HOUR = 3600
+
+
+@pytest.fixture
+def set_clock(monkeypatch):
+    """Go on as a new process would, on a host whose clock is off by so many seconds."""
+
+    def set_clock(seconds):
+        monkeypatch.setattr(langgraph_ids, "time", SimpleNamespace(time_ns=lambda: time.time_ns() + seconds * 10**9))
+        monkeypatch.setattr(langgraph_ids, "_last_v6_timestamp", None)
+
+    return set_clock
+
+
+def questions(agent):
+    messages = agent.graph.get_state(config()).values["messages"]
+    return [message.text for message in messages if message.type == "human"]
+
+
+def test_turns_branches_and_updates_keep_their_order_on_hosts_with_wrong_clocks(make_agent, set_clock):
+    agent = make_agent()
+    agent.graph.invoke(said("right"), config(), context=ANA)
+    after_first = agent.graph.get_state(config()).config
+    for text, seconds in [("behind", -1), ("ahead", HOUR), ("right again", 0), ("far behind", -HOUR)]:
+        set_clock(seconds)
+        agent.graph.invoke(said(text), config(), context=ANA)
+    assert questions(agent) == ["right", "behind", "ahead", "right again", "far behind"]
+
+    set_clock(0)
+    agent.graph.invoke(said("branch"), after_first, context=ANA)
+    assert questions(agent) == ["right", "branch"]
+
+    set_clock(0)
+    agent.graph.update_state(after_first, said("update"), as_node="model")
+    assert questions(agent) == ["right", "update"]
+
+
+def test_a_subgraph_that_paused_on_a_host_that_is_ahead_goes_on_from_its_newest_step(make_agent, set_clock):
+    ran = []
+
+    def first(state):
+        ran.append(interrupt("first?"))
+
+    def second(state):
+        ran.append(interrupt("second?"))
+
+    subgraph = StateGraph(MessagesState).add_sequence([first, second]).add_edge(START, "first").compile()
+
+    @tool
+    def survey() -> str:
+        """Ask two questions."""
+        subgraph.invoke({"messages": []})
+        return "surveyed"
+
+    agent = make_agent(survey)
+    set_clock(HOUR)
+    agent.graph.invoke(said(script(calls(("survey", {})))), config(), context=ANA)
+    for answer in ("one", "two"):
+        set_clock(0)
+        agent.graph.invoke(Command(resume=answer), config(), context=ANA)
+
+    assert ran == ["one", "two"]
+    assert results(agent.graph.get_state(config()).values["messages"])[0].text == "surveyed"
+
+
+def test_a_thread_that_is_ahead_does_not_move_the_ids_of_another(make_agent, set_clock):
+    agent = make_agent()
+    set_clock(HOUR)
+    agent.graph.invoke(said("ahead"), config(), context=ANA)
+    set_clock(0)
+    agent.graph.invoke(said("right"), config(), context=ANA)
+    agent.graph.invoke(said("right"), config("other"), context=ANA)
+
+    other_id = agent.graph.get_state(config("other")).config["configurable"]["checkpoint_id"]
+    assert other_id < str(langgraph_ids.uuid6())

@@ -1,0 +1,73 @@
+"""Checkpoint ids that sort after all others of their thread, whatever the host's clock says.
+
+A thread's latest checkpoint is the one with the largest id, and LangGraph makes an id from the clock alone. A saver
+cannot correct it, because the ids of tasks and interrupts have been derived from it by then. LangGraph has no hook
+either, so its function is replaced with one that behaves the same outside Treadle's executions.
+"""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+from contextvars import ContextVar
+from uuid import UUID
+
+from langgraph.checkpoint.base.id import uuid6
+from langgraph.pregel import _checkpoint
+
+# A version 6 UUID is 48 bits of time, 4 of version, 12 more of time, and 64 that tell apart ids of the same time.
+_LOW_64_BITS = 2**64 - 1
+_LOW_12_BITS = 2**12 - 1
+_VERSION = 6
+
+
+class CheckpointIds:
+    """The ids of one execution. A subgraph in a sync tool asks for them from another thread."""
+
+    def __init__(self) -> None:
+        self._newest_time = 0
+        self._lock = threading.Lock()
+
+    def stay_after(self, checkpoint_id: str) -> None:
+        """Make every later id sort after this one."""
+        with self._lock:
+            self._newest_time = max(self._newest_time, _time_of(UUID(checkpoint_id)))
+
+    def in_order(self, proposed: UUID) -> UUID:
+        """Return the id that the clock proposes, moved forward if the thread has a later one."""
+        with self._lock:
+            self._newest_time = max(self._newest_time + 1, _time_of(proposed))
+            return _with_time(proposed, self._newest_time)
+
+    @contextlib.contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Have LangGraph take its ids from here, in this task and those that it starts."""
+        vars(_checkpoint)["uuid6"] = _new_id
+        outer = _current.get()
+        _current.set(self)
+        try:
+            yield
+        finally:
+            _current.set(outer)
+
+
+_current: ContextVar[CheckpointIds | None] = ContextVar("treadle_checkpoint_ids", default=None)
+
+
+def _new_id(node: int | None = None, clock_seq: int | None = None) -> UUID:
+    proposed = uuid6(node, clock_seq)
+    ids = _current.get()
+    if ids is None:
+        return proposed
+    return ids.in_order(proposed)
+
+
+def _time_of(checkpoint_id: UUID) -> int:
+    high = checkpoint_id.int >> 80
+    low = (checkpoint_id.int >> 64) & _LOW_12_BITS
+    return high << 12 | low
+
+
+def _with_time(checkpoint_id: UUID, time: int) -> UUID:
+    high = time >> 12
+    low = time & _LOW_12_BITS
+    return UUID(int=high << 80 | _VERSION << 76 | low << 64 | checkpoint_id.int & _LOW_64_BITS)
