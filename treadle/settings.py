@@ -65,6 +65,8 @@ class ServiceSettings(_Environment):
     """Runs that one worker works on at once."""
     drain_seconds: PositiveFloat = 15
     """How long a stopping worker may keep its runs before it hands them over."""
+    blocked_seconds: PositiveFloat = 5
+    """How long an event loop may be blocked before the log, the metrics and `/ready` say so."""
     event_seconds: PositiveFloat = 60 * 60
     """How long a finished run's stream can be read again."""
     thread_ttl_days: PositiveFloat | None = None

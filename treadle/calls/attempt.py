@@ -1,6 +1,7 @@
 """One execution of a tool's function."""
 
 import asyncio
+import logging
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import replace
@@ -12,6 +13,7 @@ from langgraph.errors import GraphInterrupt
 
 from treadle import loops
 from treadle.calls import arguments as validating
+from treadle.calls import stalls
 from treadle.calls.call import ClearedCall
 from treadle.calls.runtime import DATABASE, KEY, SCOPE, TRANSACTION
 from treadle.calls.scope import CallScope, current_scope
@@ -19,9 +21,15 @@ from treadle.errors import DefinitionError
 from treadle.host import private
 from treadle.store.transaction import Transaction
 
+log = logging.getLogger("treadle.tools")
+
 
 class ToolTimeoutError(ToolException):
     """A tool did not finish in time. A sync one is still running."""
+
+
+class NeverBeganError(ToolException):
+    """An async tool was given up before its event loop could begin it."""
 
 
 class ToolAttempt:
@@ -34,8 +42,15 @@ class ToolAttempt:
         self._call = call = cleared.call
         self._signature = signature = cleared.arguments.signature
         self._job: loops.Job[Any] | None = None
+        self._thread: Future[Any] | None = None
+        self._gate = stalls.StartGate(call.name)
+        self.never_began = False
+        """Whether it is certain that the tool's function has not run, and never will."""
         # A tool that has both functions runs the one that suits its caller, as it does in LangChain.
         self._is_sync = not signature.coroutine or (bool(signature.sync) and call.invoker.is_sync)
+
+        if self._is_sync:
+            stalls.check_not_hung(call.name)
 
         self.scope = CallScope(
             call.task,
@@ -57,7 +72,7 @@ class ToolAttempt:
         arguments = validating.validate(signature, cleared.arguments.given, injected)
         if signature.policy.is_audited or cleared.approval:
             arguments = validating.restore(arguments, cleared.arguments.shown)
-        self._tool = signature.bind(arguments.parsed, injected)
+        self._tool = signature.bind(arguments.parsed, injected, self._gate.around)
         self._given = arguments.given
 
     def start(self) -> None:
@@ -73,7 +88,8 @@ class ToolAttempt:
             elif self._seconds is None:
                 outcome = invoker.run_in_callers_thread(invoke)
             else:
-                outcome = loops.in_thread(invoke)
+                self._thread = loops.in_thread(invoke)
+                outcome = self._thread
         finally:
             current_scope.reset(token)
         self.work = asyncio.wrap_future(outcome)
@@ -86,12 +102,17 @@ class ToolAttempt:
                 await asyncio.wait([self.work])
                 await self.scope.wait_for_calls()
         except TimeoutError:
+            if self._job and not self.work.done() and not self._gate.close():
+                raise self._never_began_error() from None
             if not self.work.done():
                 message = f"{self._call.name} timed out: it did not finish within {self._seconds:g} s."
                 raise ToolTimeoutError(message) from None
         finally:
             if self._job:
+                self.never_began = not self.work.done() and not self._gate.close()
                 self._job.cancel()
+            if self._thread:
+                stalls.count_if_hung(self._call.name, self._thread)
             await self.scope.close()
 
     def result(self) -> Any:
@@ -103,6 +124,12 @@ class ToolAttempt:
             if self.scope.in_effect:
                 raise DefinitionError("An effect cannot interrupt(): it would run again. Use approval=.") from None
             raise
+
+    def _never_began_error(self) -> NeverBeganError:
+        name = self._call.name
+        blockers = ", ".join(stalls.blocking_tools(self._call.invoker.loop)) or "other code"
+        log.error("Tool %s could not begin, because its event loop is blocked by: %s", name, blockers)
+        return NeverBeganError(f"Not run: {name} could not begin within {self._seconds:g} s. It took no effect.")
 
     @property
     def _seconds(self) -> float | None:

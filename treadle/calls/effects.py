@@ -80,6 +80,9 @@ async def _run_in_ledger(cleared: ClearedCall) -> Any:
     try:
         await attempt.wait()
     except BaseException as error:
+        if attempt.never_began:
+            await execution.lease.finish(_record_never_began(call, claim, was_unknown))
+            raise
         late = asyncio.create_task(_record(cleared, attempt, claim, was_unknown))
         _late_recordings.add(late)
         late.add_done_callback(_forget)
@@ -135,6 +138,15 @@ async def _record(cleared: ClearedCall, attempt: ToolAttempt, claim: Claim, was_
         result = None
     await database.run(lambda connection: claim.finish(connection, outcome, result))
     return outcome
+
+
+async def _record_never_began(call: GuardedCall, claim: Claim, was_unknown: bool) -> None:
+    outcome: Outcome = "failed"
+    if was_unknown:
+        outcome = "unknown"
+    await call.execution.database.run(lambda connection: claim.finish(connection, outcome))
+    if call.effect:
+        call.effect = outcome
 
 
 def _forget(late: asyncio.Task[Any]) -> None:

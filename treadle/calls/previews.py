@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from treadle import loops
+from treadle.calls import stalls
 from treadle.calls.arguments import Arguments
 from treadle.calls.scope import PolicyScope, current_scope
 from treadle.state.context import Context
@@ -23,14 +24,22 @@ class PolicyRunner:
 
     async def run(self, function: Callable[..., Any], arguments: Arguments) -> Any:
         """Call a sync or async function of `(args, context)`."""
+        name = arguments.signature.tool.name
+        stalls.check_not_hung(name)
         token = current_scope.set(PolicyScope(self.caller))
+        thread = loops.in_thread(lambda: function(arguments.values, self.caller))
         try:
             async with asyncio.timeout(self.seconds):
-                answer = await asyncio.wrap_future(loops.in_thread(lambda: function(arguments.values, self.caller)))
-                if inspect.iscoroutine(answer):
-                    return await asyncio.wrap_future(loops.Job(answer, self.loop).outcome)
-                return answer
+                answer = await asyncio.wrap_future(thread)
+                if not inspect.iscoroutine(answer):
+                    return answer
+                job = loops.Job(answer, self.loop)
+                try:
+                    return await asyncio.wrap_future(job.outcome)
+                finally:
+                    job.cancel()
         finally:
+            stalls.count_if_hung(name, thread)
             current_scope.reset(token)
 
     async def preview(self, arguments: Arguments) -> str | None:

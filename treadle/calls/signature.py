@@ -142,7 +142,7 @@ class Signature:
         if problems:
             raise InvalidArgumentsError(self._list_problems(problems))
 
-    def bind(self, arguments: ParsedArguments, injected: dict[str, Any]) -> BaseTool:
+    def bind(self, arguments: ParsedArguments, injected: dict[str, Any], wrap_async: Callable[[Any], Any]) -> BaseTool:
         """Return the tool for one call that has passed the guard.
 
         Its callbacks and error handlers are LangChain's, and its function's `self` is the original tool.
@@ -162,7 +162,7 @@ class Signature:
         vars(bound).update(
             _to_args_and_kwargs=lambda *_: (positional, dict(named)),
             _run=self.tool._run,
-            _arun=self.tool._arun,
+            _arun=wrap_async(self.tool._arun),
         )
         return bound
 

@@ -23,6 +23,12 @@ class Metrics:
         self.running = Gauge("treadle_runs_running", "Runs that this worker holds.", registry=registry)
         self.queued = Gauge("treadle_runs_queued", "Runs that wait for any worker.", registry=registry)
         self.recovered = Counter("treadle_runs_recovered", "Runs taken from a lost worker.", registry=registry)
+        self.loop_blocked_seconds = Counter(
+            "treadle_loop_blocked_seconds", "Time that an event loop was blocked.", ["loop"], registry=registry
+        )
+        self.hung_calls = Gauge(
+            "treadle_tool_calls_hung", "Threads that run on after their call was given up.", ["tool"], registry=registry
+        )
         self.tokens = Counter("treadle_tokens", "Model tokens.", ["kind"], registry=registry)
         self.task_restarts = Counter(
             "treadle_task_restarts", "Restarts of background tasks.", ["task"], registry=registry

@@ -20,6 +20,7 @@ from treadle.runs.queue import JOB_ADDED, JobQueue
 from treadle.runs.repository import RunRepository
 from treadle.runs.run import OPEN_STATUSES, CancelAction, DirectCall, Run, RunOptions, RunRequest, RunStatus
 from treadle.runs.thread_state import ThreadStates, thread_config
+from treadle.runs.watchdog import Watchdog
 from treadle.runs.worker import Worker
 from treadle.settings import ServiceSettings
 from treadle.state.context import Context
@@ -283,6 +284,7 @@ class RunService:
             tasks["worker"] = worker.process_jobs
             tasks["run monitor"] = worker.monitor_runs
             tasks["expiry"] = worker.delete_expired
+            tasks["watchdog"] = Watchdog(tool_loop, self.health, self._metrics, self._settings.blocked_seconds).watch
         self._tasks = [self.health.supervise(name, task) for name, task in tasks.items()]
 
     async def stop(self) -> None:
