@@ -12,6 +12,7 @@ OWNERS = {
     "runs": {"runs/repository.py"},
     "run_events": {"runs/event_log.py"},
     "procrastinate_jobs": {"runs/queue.py"},
+    "procrastinate_workers": {"runs/queue.py"},
     "threads": {"store/threads.py", "store/leases.py"},  # The second owns the lease columns.
     "checkpoints": {"store/checkpoints.py"},
     "checkpoint_blobs": {"store/checkpoints.py"},

@@ -7,6 +7,7 @@ import asyncio
 import contextlib
 import logging
 import math
+import time
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 from uuid import UUID
@@ -26,6 +27,19 @@ _QUEUE = "treadle"
 _TASK = "treadle.run"
 _FIRST_ATTEMPT_PRIORITY = 0
 _LATER_ATTEMPT_PRIORITY = 1
+_NEVER_SECONDS = 10**9
+_STUCK_SECONDS = 10
+
+# The row is made again if it is gone, as after a failover to a replica that never had it.
+_SEND_HEARTBEAT = """
+INSERT INTO procrastinate_workers (id) OVERRIDING SYSTEM VALUE VALUES (%(worker_id)s)
+ON CONFLICT (id) DO UPDATE SET last_heartbeat = now()
+"""
+# A job whose handler failed stays, so that its thread's next run cannot overtake it. The sweep then replaces it.
+_FINISH_JOB = """
+DELETE FROM procrastinate_jobs AS jobs WHERE id = %(job_id)s
+    AND NOT EXISTS (SELECT FROM runs WHERE runs.id = (jobs.args->>'run_id')::uuid AND job_id = jobs.id)
+"""
 
 JOB_ADDED = f"procrastinate_queue_v1#{_QUEUE}"
 """The channel on which Procrastinate announces a new job."""
@@ -43,6 +57,10 @@ class _Connector(BaseAsyncConnector):
         self._wakeup = asyncio.Event()
         self.paused = False
         self.worker_id: int | None = None
+        self.job_ids: set[int] = set()
+        """The jobs that have been fetched, and have not finished."""
+        self.fetched_at = time.monotonic()
+        """When the database last answered a request for a job."""
 
     def wake(self) -> None:
         self._may_have_jobs = True
@@ -65,7 +83,7 @@ class _Connector(BaseAsyncConnector):
 
     async def execute_query_async(self, query: str, **arguments: Any) -> None:
         if query == sql.queries["finish_job"]:
-            await self._finish_job(query, arguments)
+            await self._finish_job(arguments["job_id"])
         else:
             await self.execute_query_all_async(query, **arguments)
 
@@ -84,13 +102,18 @@ class _Connector(BaseAsyncConnector):
             self._may_have_jobs = False
             with contextlib.suppress(DatabaseError):
                 [job] = await self._database.fetch(query, arguments, outage_timeout=1)
+                self.fetched_at = time.monotonic()
                 if job["id"] is not None:
+                    self.job_ids.add(job["id"])
                     return job
         return {"id": None}
 
-    async def _finish_job(self, query: str, arguments: dict[str, Any]) -> None:
-        with contextlib.suppress(DatabaseError):  # The job was handed over, or the sweep will remove it.
-            await self._database.fetch(query, arguments, outage_timeout=1)
+    async def _finish_job(self, job_id: int) -> None:
+        try:
+            with contextlib.suppress(DatabaseError):  # The sweep will remove it.
+                await self._database.fetch(_FINISH_JOB, {"job_id": job_id}, outage_timeout=1)
+        finally:
+            self.job_ids.discard(job_id)
         self.wake()  # Nothing else announces that the thread's next job is free.
 
 
@@ -135,6 +158,19 @@ class JobQueue:
         )
         return {row["id"] for row in rows}
 
+    async def send_heartbeat(self) -> None:
+        """Record that this process's worker is alive, once it has registered."""
+        if self._connector.worker_id is not None:
+            await self._database.fetch(_SEND_HEARTBEAT, {"worker_id": self._connector.worker_id})
+
+    def check_job_loop(self, concurrency: int) -> str | None:
+        """Return why this process is not taking jobs, or None if it is, or has no room for one."""
+        connector = self._connector
+        silence = time.monotonic() - connector.fetched_at
+        if silence < _STUCK_SECONDS or connector.paused or len(connector.job_ids) >= concurrency:
+            return None
+        return f"The worker has not been able to look for runs for {silence:.0f} s."
+
     def wake(self) -> None:
         """Look for a job now, without waiting for the next poll."""
         self._connector.wake()
@@ -143,7 +179,7 @@ class JobQueue:
         """Take no more jobs."""
         self._connector.paused = True
 
-    async def process_jobs(self, handler: JobHandler, concurrency: int, heartbeat_seconds: float) -> None:
+    async def process_jobs(self, handler: JobHandler, concurrency: int) -> None:
         """Call `handler` for each job, until cancelled."""
 
         @self._app.task(name=_TASK, queue=_QUEUE, pass_context=True)
@@ -160,7 +196,7 @@ class JobQueue:
                     install_signal_handlers=False,
                     fetch_job_polling_interval=1,
                     abort_job_polling_interval=3600,  # A cancel is a column of the run, so that it outlives its job.
-                    update_heartbeat_interval=heartbeat_seconds,
+                    update_heartbeat_interval=_NEVER_SECONDS,  # Procrastinate's heartbeat ends at its first error.
                     stalled_worker_timeout=24 * 3600,  # A paused worker that lost its row could fetch nothing.
                     shutdown_graceful_timeout=0,
                 )

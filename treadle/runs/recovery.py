@@ -2,6 +2,7 @@
 
 from uuid import UUID
 
+from treadle.runs.heartbeat import Heartbeat
 from treadle.runs.queue import JobQueue
 from treadle.runs.repository import RunRepository
 from treadle.store.connection import Connection
@@ -18,13 +19,17 @@ _WORKER_LOST = {
 class Recovery:
     """Replaces the jobs of runs that have to be attempted again."""
 
-    def __init__(self, database: Database, repository: RunRepository, queue: JobQueue) -> None:
+    def __init__(self, database: Database, repository: RunRepository, queue: JobQueue, heartbeat: Heartbeat) -> None:
+        self._heartbeat = heartbeat
         self._database = database
         self._repository = repository
         self._queue = queue
 
     async def hand_over(self, run_id: UUID, job_id: int, *, crashed: bool) -> None:
-        """Replace the run's job, if that is still `job_id`. From then on, the old job can change nothing."""
+        """Replace the run's job, if that is still `job_id`. From then on, the old job can change nothing.
+
+        A crash does not count against the run if an outage may have been its cause.
+        """
 
         async def work(connection: Connection) -> None:
             async with connection.transaction():
@@ -32,7 +37,7 @@ class Recovery:
                 if run is None:
                     return
                 crashes = run.crashes
-                if crashed and run.status == "running":
+                if crashed and run.status == "running" and not self._heartbeat.follows_outage():
                     crashes += 1
                 new_job_id = await self._queue.replace_job(connection, job_id, run_id, run.thread_id, crashes)
                 await self._repository.requeue_run(connection, run_id, new_job_id, crashes)

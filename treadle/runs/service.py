@@ -282,6 +282,9 @@ class RunService:
             handlers[JOB_ADDED] = lambda _: self._queue.wake()
             tasks["event writer"] = self._event_log.write_forever
             tasks["worker"] = worker.process_jobs
+            tasks["heartbeat"] = worker.heartbeat.send_forever
+            self.health.add_check("worker", worker.check_job_loop)
+            self.health.add_check("heartbeat", worker.heartbeat.check)
             tasks["run monitor"] = worker.monitor_runs
             tasks["expiry"] = worker.delete_expired
             tasks["watchdog"] = Watchdog(tool_loop, self.health, self._metrics, self._settings.blocked_seconds).watch

@@ -14,6 +14,7 @@ from treadle.host.adapter import HostedGraph
 from treadle.host.host import Host
 from treadle.runs.attempt import RunAttempt
 from treadle.runs.event_log import EventLog
+from treadle.runs.heartbeat import Heartbeat
 from treadle.runs.metrics import Metrics
 from treadle.runs.queue import JobQueue
 from treadle.runs.recovery import MAX_CRASHES, Recovery
@@ -31,7 +32,7 @@ _STOP_SECONDS = 5
 
 
 class Worker:
-    """The part of a process that works on runs. `RunService` starts its three background tasks."""
+    """The part of a process that works on runs. `RunService` starts its background tasks."""
 
     def __init__(
         self,
@@ -53,8 +54,9 @@ class Worker:
         self._metrics = metrics
         self._settings = settings
         self._tool_loop = tool_loop
-        self._recovery = Recovery(host.database, repository, queue)
         self._dead_after_seconds = host.limits.lease_seconds
+        self.heartbeat = Heartbeat(host.database, queue.send_heartbeat, self._dead_after_seconds)
+        self._recovery = Recovery(host.database, repository, queue, self.heartbeat)
         self._job_ids: set[int] = set()
         """The jobs that this worker holds, including those whose attempt has not started."""
         self._attempts: dict[int, RunAttempt] = {}
@@ -64,8 +66,11 @@ class Worker:
 
     async def process_jobs(self) -> None:
         """Take jobs from the queue and execute their runs, until cancelled."""
-        heartbeat_seconds = self._dead_after_seconds / 5
-        await self._queue.process_jobs(self._handle_job, self._settings.concurrency, heartbeat_seconds)
+        await self._queue.process_jobs(self._handle_job, self._settings.concurrency)
+
+    def check_job_loop(self) -> str | None:
+        """Return why this worker is not taking jobs, or None if it is well."""
+        return self._queue.check_job_loop(self._settings.concurrency)
 
     async def _handle_job(self, run_id: UUID, job_id: int, crashes: int) -> None:
         self._job_ids.add(job_id)
@@ -138,24 +143,19 @@ class Worker:
     async def monitor_runs(self) -> None:
         """Stop the attempts that are no longer wanted, and recover the runs of dead workers, until cancelled."""
         interval = self._dead_after_seconds / 10
-        last_check = time.monotonic()
-        steady_since = last_check
         orphaned: set[int] = set()
         while True:
             await asyncio.sleep(interval)
+            began = time.monotonic()
             with contextlib.suppress(DatabaseError):
                 await self._stop_unwanted_attempts()
                 orphaned_before = orphaned
                 orphaned = await self._list_orphaned_jobs()
                 stalled = await self._queue.list_stalled_jobs(self._dead_after_seconds)
 
-                # After an outage every worker looks dead, until it has had time to send a heartbeat.
-                # Any of the reads above may have waited out an outage, so the clock is read after them all.
-                now = time.monotonic()
-                if now - last_check > 4 * interval:
-                    steady_since = now
-                last_check = now
-                if now - steady_since > 3 * interval:
+                # Any of the reads above may have waited out an outage, so this is asked after them all.
+                is_fresh = time.monotonic() - began < 4 * interval
+                if is_fresh and self.heartbeat.may_judge_others():
                     recovered = await self._recovery.sweep([*stalled, *(orphaned & orphaned_before)])
                     self._metrics.recovered.inc(recovered)
 
