@@ -8,12 +8,13 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.graph import END
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.store.base import BaseStore
 from langgraph.types import Command, StateSnapshot
 
-from treadle.errors import NotFoundError, ThreadNotFoundError
+from treadle.errors import ConflictError, NotFoundError, ThreadNotFoundError
 from treadle.host import answers, decisions, interrupts, pauses, private
 from treadle.host.adapter import EditEnvironment, HostedGraph
 from treadle.host.answers import Shorthand
@@ -185,6 +186,8 @@ class Host:
                 await graph.aupdate_state(closed, None, as_node=END)
             return None, at_latest(config)
         snapshot = await graph.aget_state(config)
+        if not snapshot.next:
+            _check_due_nodes(execution, saved)
         answered_ids = answers.named_ids(given and given.resume)
         pause = await pauses.read(self.database, snapshot, execution.caller.user_id, answered_ids)
         execution.approvals = list(pause.approvals.values())
@@ -201,6 +204,17 @@ class Host:
     def _edit_check(self, hosted: HostedGraph, caller: Context, snapshot: StateSnapshot, tool_loop: Loop) -> EditCheck:
         environment = EditEnvironment(caller, snapshot, self.store(caller), tool_loop)
         return lambda approval, args: hosted.adapter.check_edit(approval, args, environment)
+
+
+def _check_due_nodes(execution: Execution, saved: CheckpointTuple) -> None:
+    """Raise if the turn waits at a node that the graph no longer has. LangGraph would take it for finished."""
+    missing = sorted(private.due_nodes(saved) - execution.graph.nodes.keys())
+    if missing:
+        execution.lease.status = "error"
+        raise ConflictError(
+            f"The turn cannot go on: its next step was {missing[0]!r}, which a deploy has renamed or removed. "
+            "Its messages are kept. Send a new message."
+        )
 
 
 async def _execute(hosted: HostedGraph, execution: Execution, invocation: Invocation, stream: OutputStream) -> None:

@@ -24,6 +24,8 @@ from langgraph.runtime import RunControl
 
 StreamWriter = Callable[[Any], None]
 
+_EDGE_TO = "branch:to:"
+
 
 @dataclass(frozen=True)
 class TaskAddress:
@@ -111,7 +113,16 @@ def is_unfinished(saved: CheckpointTuple, triggers: Collection[str]) -> bool:
     values = saved.checkpoint["channel_values"]
     if saved.pending_writes or values.get(TASKS):
         return True
-    return any(channel in values for channel in triggers if channel != TASKS)
+    # An edge may lead to a node that a deploy has removed, and so be none of the triggers.
+    return any(channel.startswith(_EDGE_TO) or (channel in triggers and channel != TASKS) for channel in values)
+
+
+def due_nodes(saved: CheckpointTuple) -> set[str]:
+    """Return the nodes that an edge or a `Send` has made due, whether or not the graph still has them."""
+    values = saved.checkpoint["channel_values"]
+    channels = [*values, *(channel for _, channel, _ in saved.pending_writes or ())]
+    by_edge = {channel.removeprefix(_EDGE_TO) for channel in channels if channel.startswith(_EDGE_TO)}
+    return by_edge | {send.node for send in values.get(TASKS) or ()}
 
 
 def _with_runtime(config: RunnableConfig, **overrides: Any) -> RunnableConfig:
