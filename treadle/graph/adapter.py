@@ -63,6 +63,10 @@ class ChatAdapter(GraphAdapter):
         runner = PolicyRunner(caller, environment.tool_loop, self._limits.tool_seconds)
         return await edits.check(approval, args, signature, signature.injected_values(runtime, {}), runner)
 
+    def essential_input(self, new_input: dict[str, Any]) -> dict[str, Any]:
+        """Return only the messages. Any other field may have a reducer of the user's."""
+        return {key: value for key, value in new_input.items() if key in ("messages", validation.BROUGHT_IDS)}
+
     def title(self, new_input: dict[str, Any]) -> str:
         for message in new_input["messages"]:
             if isinstance(message, HumanMessage):

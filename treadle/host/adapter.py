@@ -51,6 +51,9 @@ class GraphAdapter(Protocol):
     ) -> EditedArguments:
         """Put an edit through its tool's schema and preview, or raise InvalidAnswerError."""
 
+    def essential_input(self, new_input: dict[str, Any]) -> dict[str, Any]:
+        """Return the part of new input that must be kept even if its run fails, such as the user's messages."""
+
     def title(self, new_input: dict[str, Any]) -> str:
         """Return the title of a thread that begins with this input."""
 

@@ -42,6 +42,9 @@ class PlainAdapter(GraphAdapter):
     ) -> EditedArguments:
         return EditedArguments(args)
 
+    def essential_input(self, new_input: dict[str, Any]) -> dict[str, Any]:
+        return new_input
+
     def title(self, new_input: dict[str, Any]) -> str:
         return ""
 
