@@ -18,10 +18,12 @@ from treadle.host.execution import Execution, Invocation
 from treadle.host.host import Host
 from treadle.host.validation import check_config
 from treadle.runs.event_log import EventLog, EventWriter
+from treadle.runs.keeping import MessageKeeper
 from treadle.runs.recovery import Recovery
 from treadle.runs.repository import RunRepository
 from treadle.runs.run import Run, RunRequest, RunStatus
 from treadle.runs.sse import ChunkEncoder, encode_event
+from treadle.state.context import Context
 from treadle.state.turn import Usage
 from treadle.state.values import clean
 from treadle.store import approvals, checkpoints, ledger
@@ -53,7 +55,7 @@ class RunAttempt:
     ) -> None:
         assert run.request is not None
         self.run = run
-        self._request = RunRequest.loads(run.request)
+        self._request, self._refusal = RunRequest.loads(run.request)
         self._host = host
         self._hosted = hosted
         self._repository = repository
@@ -61,6 +63,7 @@ class RunAttempt:
         self._recovery = recovery
         self._tool_loop = tool_loop
         self._group_approvals = group_approvals
+        self._keeper = MessageKeeper(host, hosted, run, self._request, self._confirm_job)
         self._control = RunControl()
         self._stopped = run.cancel is not None
         self._graph_task: asyncio.Task[Any] | None = None
@@ -103,6 +106,16 @@ class RunAttempt:
             status = "error"
             error = _report_failure(failure, self.run)
 
+        if error:
+            try:
+                await self._keeper.keep(failed=True)
+            except _TRANSIENT_ERRORS as failure:
+                log.warning("Keeping the failed run's message was cut short: %s", failure)
+                await self._hand_over(crashed=True)
+                return None
+            except Exception as failure:
+                _report_failure(failure, self.run)
+
         if status != "interrupted":
             final_status = await self._finish(status, error=error)
             if final_status:
@@ -126,6 +139,8 @@ class RunAttempt:
 
         options = {"stream_mode": encoder.graph_modes, "subgraphs": self._request.subgraphs, "control": self._control}
         try:
+            if self._refusal:
+                raise self._refusal
             invocation = self._build_invocation(options, may_have_begun=run.attempts > 1)
             self._graph_task = asyncio.create_task(self._host.run(self._hosted, invocation, emit))
             if self._stopped:
@@ -216,21 +231,17 @@ class RunAttempt:
         """Roll a cancelled run back if that was requested and is safe, or else make sure that its message is stored."""
         is_message = isinstance(self._request.input, dict)
         # An answer cannot be taken back, since its decision was recorded when its run was accepted.
-        is_answer = isinstance(self._request.input, Command) and self._request.input.resume is not None
+        is_answer = self._request.is_answer
         may_roll_back = run.cancel == "rollback" and not is_answer and (is_message or run.started_at is None)
         try:
-            store_input_only = {"interrupt_before": "*", "stream_mode": "custom"}
-            invocation = self._build_invocation(store_input_only, may_have_begun=True)
-            async with self._host.hold(self._hosted, run.thread_id, invocation.caller) as execution:
+            async with self._host.hold(self._hosted, run.thread_id, Context(run.user_id)) as execution:
                 await self._confirm_job()
                 if may_roll_back and await self._roll_back(execution, run):
                     await self._repository.delete_rolled_back_run(run)
                     return "interrupted"
-                progress = await self._get_progress()
                 if run.error:
                     execution.lease.status = "error"
-            if is_message and not progress.has_begun:
-                await self._host.run(self._hosted, invocation, lambda _: None)
+            await self._keeper.keep(failed=run.error is not None)
         except _TRANSIENT_ERRORS:
             raise
         except Exception as failure:
@@ -265,8 +276,8 @@ class RunAttempt:
         self, status: RunStatus, *, error: dict[str, str] | None = None, cancel_handled: bool = False
     ) -> RunStatus | None:
         """Finish the run, and tell this process's readers. Return None if the repository refused."""
-        checkpoint_id = None
-        if self._execution:
+        checkpoint_id = self._keeper.checkpoint_id
+        if self._execution and not checkpoint_id:
             checkpoint_id = self._execution.lease.checkpoint_id
         finished = await self._repository.finish_run(
             self.run,

@@ -1,12 +1,14 @@
 """A run, what a worker needs to execute it, and the options that it is submitted with."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from datetime import datetime
 from typing import Any, Literal, Self
 from uuid import UUID
 
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.types import Command
+
+from treadle.errors import ConflictError
 
 RunStatus = Literal["pending", "running", "success", "error", "interrupted"]
 MultitaskStrategy = Literal["enqueue", "reject", "interrupt", "rollback"]
@@ -66,8 +68,26 @@ class RunRequest:
         return data
 
     @classmethod
-    def loads(cls, data: bytes) -> Self:
-        return cls(**JsonPlusSerializer().loads_typed(("msgpack", data)))
+    def loads(cls, data: bytes) -> tuple[Self, ConflictError | None]:
+        """Return as much of a stored request as can be read, and the reason not to execute it if that is not all."""
+        names = {each.name for each in fields(cls)}
+        try:
+            stored = JsonPlusSerializer().loads_typed(("msgpack", data))
+            request = cls(**{name: value for name, value in stored.items() if name in names})
+        except Exception:
+            return cls(None, {}, {}), ConflictError("The run's stored request cannot be read. Send it again.")
+        unknown = sorted(stored.keys() - names)
+        if unknown:
+            return request, ConflictError(
+                f"The run was stored with the field {unknown[0]!r}, which this release of Treadle does not know. "
+                "Its message is kept. Upgrade the workers."
+            )
+        return request, None
+
+    @property
+    def is_answer(self) -> bool:
+        """Whether the run answers something that is pending."""
+        return isinstance(self.input, Command) and self.input.resume is not None
 
 
 @dataclass(frozen=True, kw_only=True)
