@@ -255,8 +255,11 @@ class RunAttempt:
             return False
         if progress.has_begun and run.started_at:
             await approvals.withdraw_since(self._host.database, execution.lease, run.started_at)
-        if progress.has_begun:
+        if run.started_at:
             await checkpoints.delete_of_run(self._host.database, execution.lease, run.id)
+            restored = await execution.graph.aget_state({"configurable": {"thread_id": run.thread_id}})
+            if restored.interrupts:
+                execution.lease.status = "interrupted"
         return True
 
     async def _may_have_had_effect(self, run: Run) -> bool:

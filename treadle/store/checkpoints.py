@@ -17,9 +17,21 @@ _SELECT_PROGRESS = f"""
 SELECT max(checkpoint_id) FILTER (WHERE {_BELONGS_TO_RUN}) AS last_of_run, max(checkpoint_id) AS last_of_thread
 FROM checkpoints WHERE thread_id = %(thread_id)s AND checkpoint_ns = ''
 """
+# If the run branched, its repairs go too, or the last of them would become the thread's latest checkpoint.
+# It branched if another checkpoint lies between its first one and that one's parent.
 _DELETE_OF_RUN = f"""
-WITH deleted AS (
-    DELETE FROM checkpoints WHERE thread_id = %(thread_id)s AND {_BELONGS_TO_RUN} RETURNING checkpoint_id
+WITH of_graph AS (
+    SELECT checkpoint_id, parent_checkpoint_id, coalesce(metadata->>'run_id' = %(run_id)s, false) AS is_own
+    FROM checkpoints WHERE thread_id = %(thread_id)s AND checkpoint_ns = ''
+), first AS (
+    SELECT * FROM of_graph WHERE is_own ORDER BY checkpoint_id LIMIT 1
+), branched AS (
+    SELECT FROM first, (SELECT max(checkpoint_id) AS id FROM of_graph WHERE NOT is_own) AS previous
+    WHERE previous.id > first.parent_checkpoint_id AND previous.id < first.checkpoint_id
+), deleted AS (
+    DELETE FROM checkpoints WHERE thread_id = %(thread_id)s
+        AND ({_BELONGS_TO_RUN} OR metadata->>'run_id' = %(run_id)s AND EXISTS (TABLE branched))
+    RETURNING checkpoint_id
 )
 DELETE FROM checkpoint_writes WHERE thread_id = %(thread_id)s AND checkpoint_id IN (TABLE deleted)
 """

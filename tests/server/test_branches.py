@@ -1,0 +1,51 @@
+"""Rolling back a run that branched from a checkpoint at which a call was pending."""
+
+import pytest
+
+from tests.server.harness import texts, until_held, user
+from tests.standin import calls, script
+
+APPROVE = {"resume": {"decisions": [{"type": "approve"}]}}
+
+
+def ask_for_refund(client, thread, amount, **options):
+    client.runs.wait(thread, "agent", input=user(script(calls(("refund", {"amount": amount})))), **options)
+    return client.threads.get_state(thread)
+
+
+def edit_and_roll_back(client, thread, gate, state):
+    message = user(script(calls(("hold", {"until": str(gate)}))))
+    stream = client.runs.stream(thread, "agent", input=message, checkpoint=state["checkpoint"], stream_mode="custom")
+    run_id = until_held(stream)[0].data["run_id"]
+    client.runs.cancel(thread, run_id, wait=True, action="rollback")
+
+
+@pytest.mark.parametrize("first_is_answered", [True, False])
+def test_the_thread_is_as_it_was_and_its_call_can_be_answered(shared, client, thread, gate, first_is_answered):
+    first = ask_for_refund(client, thread, 1)
+    if first_is_answered:
+        client.runs.wait(thread, "agent", command=APPROVE)
+    before = ask_for_refund(client, thread, 2)
+    history = client.threads.get_history(thread, limit=100)
+
+    edit_and_roll_back(client, thread, gate, first)
+
+    assert client.threads.get_state(thread) == before
+    assert client.threads.get_history(thread, limit=100) == history
+    assert client.threads.get(thread)["status"] == "interrupted"
+    assert texts(client.runs.wait(thread, "agent", command=APPROVE))[-2:] == ["refunded 2", "done"]
+    assert shared.effects() == ["refund 1"] * first_is_answered + ["refund 2"]
+
+
+def test_a_branch_does_not_decline_the_call_of_the_branch_that_it_leaves(shared, client, thread, gate):
+    client.runs.wait(thread, "agent", input=user("Hello"))
+    start = client.threads.get_state(thread)
+    paused = ask_for_refund(client, thread, 1)
+    client.runs.wait(thread, "agent", input=user("Elsewhere"), checkpoint=start["checkpoint"])
+
+    edit_and_roll_back(client, thread, gate, paused)
+
+    assert texts(client.threads.get_state(thread)["values"]) == ["Hello", "done", "Elsewhere", "done"]
+    answered = client.runs.wait(thread, "agent", command=APPROVE, checkpoint=paused["checkpoint"])
+    assert texts(answered)[-2:] == ["refunded 1", "done"]
+    assert shared.effects() == ["refund 1"]
