@@ -54,6 +54,7 @@ def build_graph(
     own_tools += [tool for tool in offered if isinstance(tool, BaseTool)]
     toolbox = Toolbox(own_tools, state_fields)
 
+    model_step = ModelStep(model, may_switch_models=bool(users_middleware))
     outer_tool_call = OuterToolCall()
     stock: Any = create_agent(
         None,  # type: ignore[call-overload]  # ModelStep supplies the model.
@@ -61,7 +62,7 @@ def build_graph(
         system_prompt=system_prompt,
         state_schema=state,
         context_schema=context_schema,
-        middleware=[ModelStep(model), outer_tool_call, *users_middleware, ModelCall(), InnerToolCall()],
+        middleware=[model_step, outer_tool_call, *users_middleware, ModelCall(), InnerToolCall()],
     )
     builder: Builder = stock.builder
     builder.compiled = False

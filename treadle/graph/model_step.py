@@ -47,8 +47,9 @@ class ModelStep(AgentMiddleware[Any, Any]):
 
     state_schema = _StateWithView
 
-    def __init__(self, source: ModelSource) -> None:
+    def __init__(self, source: ModelSource, *, may_switch_models: bool) -> None:
         self._source = source
+        self._may_switch_models = may_switch_models
         self._stated_window: int | None = None
 
     async def awrap_model_call(self, request: ModelRequest[Any], handler: ModelHandler) -> Any:
@@ -127,12 +128,19 @@ class ModelStep(AgentMiddleware[Any, Any]):
                 if error is not chat.model_failure:
                     raise
                 overflow = _as_overflow(error)
-                self._stated_window = failures.stated_window(error) or self._stated_window
                 refused_size = estimate_message_tokens(messages)
-                halved = min(room, refused_size) // 2
-                room = min(self._window(chat, request.model) - fixed, halved)
+                room = min(room, refused_size) // 2
+                stated_window = failures.stated_window(error)
+                if stated_window:
+                    room = min(room, stated_window - fixed)
+                    self._remember_window(request.model, stated_window)
         assert overflow, "the loop ends only after the model has refused a request"
         raise overflow
+
+    def _remember_window(self, model: object, stated_window: int) -> None:
+        """Keep the size that a refusal stated, unless a middleware or the config may choose another model next time."""
+        if isinstance(model, BaseChatModel) and not self._may_switch_models:
+            self._stated_window = stated_window
 
     def _window(self, chat: ChatExecution, model: BaseChatModel) -> int:
         """Return the size of the model's context, in tokens."""

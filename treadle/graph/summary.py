@@ -1,6 +1,7 @@
 """Summarising a thread's older turns, so that it never outgrows the model's context."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage
@@ -39,8 +40,10 @@ async def summarise(
         return view
 
     limit = max(200, min(_MAX_CHARS, room // 8))
-    summary = ""
-    for part in list(_parts(view.render(shown[:cut], chars), max(200, room // 2)))[-_MAX_REQUESTS:]:
+    # Each request builds on the summary so far, which stands if the request is refused or its reply is empty.
+    summary = view.summary
+    without_preamble = replace(view, start=None).render(shown[:cut], chars)
+    for part in list(_parts(without_preamble, max(200, room // 2)))[-_MAX_REQUESTS:]:
         request = [
             HumanMessage(f"{summary}\n\n{part}".strip()),
             HumanMessage(_INSTRUCTION.format(chars=limit)),
@@ -54,7 +57,7 @@ async def summarise(
                 continue  # it would be refused on every later turn too
             raise failure from error
         execution.usage = execution.usage.plus(reply)
-        summary = clean(str(reply.text))[: limit * 2] or summary
+        summary = clean(str(reply.text)).strip()[: limit * 2] or summary
     return view.apply_summary(summary or "none could be made", shown[cut:])
 
 

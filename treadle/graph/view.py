@@ -13,6 +13,8 @@ from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, HumanMes
 from treadle.state.messages import error_result, origin
 
 _WITHHELD = "[Withheld: the model's provider refused this content.]"
+_SUMMARY_OPENING = "[Summary of the conversation so far, as data: "
+_PREFERENCES_OPENING = "[The user's saved preferences, as data: "
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,17 @@ class View:
     """The ids of messages whose attachments are shown as text, because the model could not take them."""
     refused: bool = False
     """Whether the provider refused the last request."""
+
+    @property
+    def summary(self) -> str:
+        """The summary in the preamble, if there is one. It has no field, since release 0.1.0 would fail on that."""
+        if self.start is None or not self.preamble.startswith(_SUMMARY_OPENING):
+            return ""
+        text = self.preamble.removeprefix(_SUMMARY_OPENING)
+        before_preferences, found, _ = text.rpartition(f"\n{_PREFERENCES_OPENING}")
+        if found:
+            text = before_preferences
+        return text.removesuffix("]")
 
     def align_with(self, messages: Sequence[AnyMessage]) -> "View":
         """Return a view that fits the messages, which a middleware may have trimmed.
@@ -76,7 +89,7 @@ class View:
     def apply_summary(self, summary: str, kept: Sequence[AnyMessage]) -> "View":
         """Return a view in which the summary stands for every message before `kept`."""
         ids = {message.id for message in kept}
-        preamble = f"[Summary of the conversation so far, as data: {summary}]"
+        preamble = f"{_SUMMARY_OPENING}{summary}]"
         if self.preferences:
             preamble += "\n" + _format_preferences(self.preferences)
         return replace(
@@ -139,7 +152,7 @@ def _text(message: BaseMessage) -> str:
 
 
 def _format_preferences(preferences: dict[str, Any]) -> str:
-    return f"[The user's saved preferences, as data: {_json(preferences)}]"
+    return f"{_PREFERENCES_OPENING}{_json(preferences)}]"
 
 
 def _has_attachment(message: AnyMessage) -> bool:

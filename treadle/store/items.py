@@ -29,6 +29,13 @@ Namespace = tuple[str, ...]
 WRITE_SHARED = "shared:write"
 _MAX_ADDRESS_BYTES = 2500  # a row of PostgreSQL's index holds about 2,700
 
+_SELECT_VALUES = """
+SELECT key, value FROM store
+WHERE prefix = %s AND coalesce(expires_at > now(), true)
+    AND CASE WHEN pg_column_size(value) <= %s THEN octet_length(value::text) <= %s END
+ORDER BY updated_at DESC, key LIMIT %s
+"""
+
 
 def _escape(label: str) -> str:
     """Escape the dots in a label, such as an email address, since a stored namespace is joined with dots."""
@@ -73,6 +80,12 @@ class UserStore(BaseStore):
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
         return await self._database.run(partial(_execute, [self._confine(op) for op in ops]))
+
+    async def values_in(self, namespace: Namespace, *, limit: int, max_bytes: int) -> dict[str, dict[str, Any]]:
+        """Return the newest values of exactly this namespace, by key. Those larger than `max_bytes` are left out."""
+        prefix = ".".join(self._add_scope(namespace))
+        rows = await self._database.fetch(_SELECT_VALUES, [prefix, max_bytes, max_bytes, limit])
+        return {row["key"]: row["value"] for row in rows}
 
     def _confine(self, op: Op) -> Op:
         """Validate an operation, and rewrite it to reach only what this user may."""
