@@ -27,6 +27,7 @@ SKIP_ALL_EVENTS = 2**31 - 2
 _WRITE_DELAY_SECONDS = 0.05  # Too short to see, and long enough for many runs to share one write.
 _POLL_SECONDS = 2.0
 _MAX_BATCHES = 16
+_READ_BYTES = 2_000_000  # A reader holds about this much, and one batch more.
 
 # This locks rows of `runs`, so that a batch is stored only while its run still belongs to the job that wrote it.
 _INSERT_BATCHES = f"""
@@ -42,9 +43,10 @@ SELECT job_id, pg_notify('{RUN_CHANGED}', run_id || ' ' || %s) FROM accepted
 """
 # This reads `runs` at the same moment, so that a reader that sees the run's end has also seen its last events.
 _SELECT_BATCHES = f"""
-SELECT {RUN_COLUMNS}, first_event, frames FROM runs
+SELECT {RUN_COLUMNS}, first_event, CASE WHEN bytes_before < {_READ_BYTES} THEN frames END AS frames FROM runs
 LEFT JOIN LATERAL (
-    SELECT * FROM run_events WHERE run_id = runs.id AND last_event > %s ORDER BY last_event LIMIT {_MAX_BATCHES}
+    SELECT *, sum(length(frames)) OVER (ORDER BY last_event) - length(frames) AS bytes_before
+    FROM run_events WHERE run_id = runs.id AND last_event > %s ORDER BY last_event LIMIT {_MAX_BATCHES}
 ) AS events ON true
 WHERE id = %s ORDER BY first_event
 """
@@ -94,6 +96,8 @@ class EventReader:
 
     def receive_events(self, events: list[StoredEvent]) -> None:
         """Take events that this process has just stored."""
+        if sum(len(event.encoded) for batch in self._received for event in batch) > _READ_BYTES:
+            self._received.clear()  # The gap sends the reader to the table.
         self._received.append(events)
         self._wakeup.set()
 
@@ -155,14 +159,19 @@ class EventReader:
             self.ended = True
             return []
 
-        events = []
+        events: list[StoredEvent] = []
+        may_have_more = len(rows) == _MAX_BATCHES
+        size = 0
         for row in rows:
             first_id = row.pop("first_event")
             compressed = row.pop("frames")
-            if compressed:
-                events += _number_events(decompress(compressed), first_id)
+            if compressed and size < _READ_BYTES:
+                batch = decompress(compressed)
+                size += sum(map(len, batch))
+                events += _number_events(batch, first_id)
+            elif first_id is not None:
+                may_have_more = True
         self.run = Run(**rows[0])
-        may_have_more = len(rows) == _MAX_BATCHES
         if may_have_more:
             self._check_table = True
         self.ended = self.run.ended and not may_have_more

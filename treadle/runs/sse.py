@@ -1,6 +1,7 @@
 """The encoding of LangGraph's stream chunks as the server-sent events that its clients expect."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,6 +13,10 @@ from treadle.host import interrupts
 from treadle.state.values import to_json
 
 EVENT_SEPARATOR = b"\n\n"
+
+_REPEATED_METADATA_BYTES = 2000
+_OWN_METADATA = ("langgraph_", "ls_", "checkpoint_", "treadle_")  # A client cannot set keys with these prefixes.
+_PIECES_PER_SKIP = 100
 
 
 def encode_json(data: Any) -> bytes:
@@ -53,6 +58,9 @@ class ChunkEncoder:
         self._held_back: list[Interrupt] = []
         self._interrupts: dict[str, Any] = {}
         self._partial_messages: dict[str | None, Any] = {}
+        self._piece_counts: Counter[str | None] = Counter()
+        self._unsent_pieces: Counter[str | None] = Counter()
+        self._repeated_metadata: dict[str | None, dict[str, Any]] = {}
         self._current_reply_id: str | None = None
 
     @property
@@ -67,9 +75,11 @@ class ChunkEncoder:
         if len(chunk) > 2:
             suffix = "".join(f"|{part}" for part in chunk[0])
 
+        if mode != "messages" or not isinstance(data[0], BaseMessageChunk):
+            yield from self._encode_unsent()
         if mode == "messages":
             if "messages-tuple" in self._modes:
-                yield encode_event(f"messages{suffix}", data)
+                yield encode_event(f"messages{suffix}", self._without_large_repeats(*data))
             if "messages" in self._modes:
                 yield from self._encode_whole_message(*data)
         elif mode in self._modes:
@@ -84,6 +94,7 @@ class ChunkEncoder:
 
     def encode_end(self) -> Iterator[bytes]:
         """Yield the events that were held back until the run had ended."""
+        yield from self._encode_unsent()
         if self._held_back:
             yield encode_event("updates", {"__interrupt__": interrupts.grouped(self._held_back)})
 
@@ -97,6 +108,14 @@ class ChunkEncoder:
             return False
         self._current_reply_id = message.id
         return True
+
+    def _without_large_repeats(self, message: BaseMessage, metadata: dict[str, Any]) -> tuple[BaseMessage, Any]:
+        """Return a piece with its metadata. Only a message's first piece has the large values, which never change."""
+        if message.id in self._repeated_metadata:
+            return message, self._repeated_metadata[message.id]
+        if isinstance(message, BaseMessageChunk):
+            self._repeated_metadata[message.id] = _small_part(metadata)
+        return message, metadata
 
     def _with_all_interrupts(self, values: Any) -> Any:
         """Add the earlier interrupts. LangGraph gives each in a chunk of its own, and a client keeps only the last."""
@@ -119,7 +138,32 @@ class ChunkEncoder:
         if earlier is not None:
             message = earlier + message
         self._partial_messages[message.id] = message
-        yield encode_event("messages/partial", [message_chunk_to_message(message)])
+        # Sending a long reply again for each piece would cost the square of its length.
+        self._piece_counts[message.id] += 1
+        self._unsent_pieces[message.id] += 1
+        is_last = getattr(message, "chunk_position", None) == "last"
+        if is_last or self._unsent_pieces[message.id] >= self._piece_counts[message.id] // _PIECES_PER_SKIP:
+            yield from self._encode_unsent()
+
+    def _encode_unsent(self) -> Iterator[bytes]:
+        """Yield each message that has grown since its last `messages/partial` event."""
+        for message_id in self._unsent_pieces:
+            yield encode_event("messages/partial", [message_chunk_to_message(self._partial_messages[message_id])])
+        self._unsent_pieces.clear()
+
+
+def _small_part(metadata: dict[str, Any]) -> dict[str, Any]:
+    """Return LangGraph's own metadata, and as much of the rest as is cheap to repeat."""
+    kept = {}
+    room = _REPEATED_METADATA_BYTES
+    for key, value in metadata.items():
+        size = len(encode_json({key: value}))
+        if key.startswith(_OWN_METADATA) or key in ("run_id", "thread_id"):
+            kept[key] = value
+        elif size <= room:
+            kept[key] = value
+            room -= size
+    return kept
 
 
 def _without_error_text(data: Any) -> Any:

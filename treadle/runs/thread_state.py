@@ -1,6 +1,9 @@
 """Reading, updating and copying a thread's state, without a run."""
 
-from collections.abc import AsyncIterator
+import contextlib
+import logging
+from collections.abc import AsyncIterator, Iterator
+from datetime import datetime
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -8,7 +11,7 @@ from langgraph.graph import END, START
 from langgraph.types import StateSnapshot
 
 from treadle import loops
-from treadle.errors import ConflictError, NotFoundError
+from treadle.errors import ConflictError, NotFoundError, ThreadNotFoundError, TreadleError
 from treadle.graph import repair
 from treadle.graph.compiled import AgentGraph
 from treadle.graph.model_step import VIEW
@@ -23,6 +26,10 @@ from treadle.state.messages import new_id
 from treadle.store import ledger, threads
 from treadle.store.threads import ThreadDetails
 
+log = logging.getLogger("treadle.runs")
+
+_HISTORY_PAGE = 10
+
 
 def thread_config(thread_id: str, checkpoint_id: str | None = None) -> RunnableConfig:
     """Return the config that points at a thread's checkpoint, by default its latest."""
@@ -36,10 +43,27 @@ def _no_such_checkpoint(checkpoint_id: str) -> NotFoundError:
     return NotFoundError(f"The thread has no checkpoint {checkpoint_id!r}.")
 
 
+@contextlib.contextmanager
+def _reading_state(thread_id: str) -> Iterator[None]:
+    """Turn a failure of the state's schema or reducers into an error about this one thread."""
+    try:
+        yield
+    except TreadleError:
+        raise
+    except Exception as error:
+        log.exception("The state of thread %r cannot be read", thread_id)
+        raise ConflictError(
+            f"The state of thread {thread_id!r} cannot be read ({type(error).__name__}): what it stored does not fit "
+            "the agent's state as that is defined now. Make the field's reducer accept the old value, "
+            "or begin a new thread."
+        ) from error
+
+
 class ThreadStates:
     """The states of one graph's threads. Use it from any loop.
 
-    The methods that only read take no caller, so check the thread's owner before calling them.
+    The methods that only read take no caller, so check the thread's owner before calling them, and call
+    `check_owner` afterwards.
     """
 
     def __init__(self, host: Host, hosted: HostedGraph, settings: ServiceSettings) -> None:
@@ -50,10 +74,23 @@ class ThreadStates:
 
     async def get(self, thread_id: str, checkpoint_id: str | None = None) -> StateSnapshot:
         """Return the state at a checkpoint, by default the latest."""
-        snapshot = await self._graph.aget_state(thread_config(thread_id, checkpoint_id))
+        with _reading_state(thread_id):
+            snapshot = await self._graph.aget_state(thread_config(thread_id, checkpoint_id))
         if checkpoint_id and snapshot.created_at is None:
             raise _no_such_checkpoint(checkpoint_id)
         return self._presented(snapshot)
+
+    async def get_own(self, user_id: str, thread: ThreadDetails, checkpoint_id: str | None = None) -> StateSnapshot:
+        """Return the state of a thread that was just found to be the user's, if it still is once it has been read."""
+        snapshot = await self.get(thread.id, checkpoint_id)
+        await self.check_owner(user_id, thread.id, existed_at=thread.created_at)
+        return snapshot
+
+    async def check_owner(self, user_id: str, thread_id: str, *, existed_at: datetime) -> None:
+        """Raise unless the thread has been the user's since then. A deleted thread's id can be taken by anyone."""
+        thread = await threads.get(self._host.database, thread_id, user_id)
+        if thread.created_at > existed_at:
+            raise ThreadNotFoundError(thread_id)
 
     async def get_preferring_latest(self, thread_id: str, checkpoint_id: str | None) -> StateSnapshot:
         """Return the state at a checkpoint, and read it as the latest if it is.
@@ -84,14 +121,24 @@ class ThreadStates:
         self, thread_id: str, *, checkpoint_id: str | None, before: str | None, metadata: dict[str, Any], limit: int
     ) -> AsyncIterator[StateSnapshot]:
         """Yield the states that match, the newest first, from every branch."""
-        before_config = None
-        if before:
-            before_config = thread_config(thread_id, before)
         config = thread_config(thread_id, checkpoint_id)
-        async for snapshot in self._graph.aget_state_history(
-            config, filter=metadata, before=before_config, limit=limit
-        ):
-            yield self._presented(snapshot)
+        while limit > 0:
+            # LangGraph holds all the checkpoints that it is asked for, so it is asked for a few at a time.
+            page_size = min(limit, _HISTORY_PAGE)
+            before_config = None
+            if before:
+                before_config = thread_config(thread_id, before)
+            found = 0
+            with _reading_state(thread_id):
+                async for snapshot in self._graph.aget_state_history(
+                    config, filter=metadata, before=before_config, limit=page_size
+                ):
+                    found += 1
+                    before = snapshot.config["configurable"]["checkpoint_id"]
+                    yield self._presented(snapshot)
+            if found < page_size:
+                return
+            limit -= found
 
     def _presented(self, snapshot: StateSnapshot) -> StateSnapshot:
         """Return a state as clients see it. A group of approvals is shown on the first task that waits."""
@@ -145,10 +192,11 @@ class ThreadStates:
 
     async def _copy(self, caller: Context, source: ThreadDetails) -> ThreadDetails:
         database = self._host.database
-        snapshot = await self._graph.aget_state({"configurable": {"thread_id": source.id}})
+        with _reading_state(source.id):
+            snapshot = await self._graph.aget_state({"configurable": {"thread_id": source.id}})
         saved, _ = await starting_point(self._graph, snapshot.config)
         # The thread may have been deleted, and its id taken by another user, before its state was read.
-        await threads.get_details(database, source.id, caller.user_id)
+        await self.check_owner(caller.user_id, source.id, existed_at=source.created_at)
         created = await threads.create(database, new_id(), caller.user_id, source.metadata, None, source.title)
         assert created, "a new id is never taken"
         if saved is None:

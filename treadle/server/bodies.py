@@ -3,6 +3,11 @@
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic_core import to_json
+
+from treadle.errors import InvalidInputError
+
+_RUN_SETTINGS_BYTES = 65_536
 
 Limit = Annotated[int, Field(ge=1, le=1000)]
 Offset = Annotated[int, Field(ge=0, le=10**9)]
@@ -47,3 +52,13 @@ class AtCheckpoint(Body):
     def named_checkpoint_id(self) -> str | None:
         """The checkpoint that the body names, in either of the two ways."""
         return self.checkpoint.checkpoint_id or self.checkpoint_id
+
+
+def check_run_settings(metadata: dict[str, Any], config: BaseModel) -> None:
+    """Refuse a run whose metadata and config are too large, since they are copied to every step of it."""
+    size = len(to_json(metadata)) + len(to_json(config))
+    if size > _RUN_SETTINGS_BYTES:
+        raise InvalidInputError(
+            f"A run's metadata and config may have {_RUN_SETTINGS_BYTES:,} bytes of JSON in all, and these have "
+            f"{size:,}. Keep large values in the Store, and send their keys."
+        )

@@ -1,9 +1,9 @@
-"""The response classes: plain JSON, and the two that last as long as a run."""
+"""The response classes: plain JSON, a JSON list of any length, and the two that last as long as a run."""
 
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncGenerator, Collection
+from collections.abc import AsyncGenerator, Awaitable, Callable, Collection
 from typing import Any
 from urllib.parse import quote
 
@@ -12,7 +12,7 @@ from fastapi import Response
 from fastapi.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from treadle.errors import DatabaseError, NotFoundError
+from treadle.errors import ConflictError, DatabaseError, NotFoundError
 from treadle.runs import sse
 from treadle.runs.event_log import SKIP_ALL_EVENTS, EventReader, StoredEvent
 from treadle.runs.run import Run
@@ -20,6 +20,7 @@ from treadle.runs.service import RunService
 from treadle.runs.thread_state import ThreadStates
 
 _RUN_DELETED = {"error": "RunDeletedError", "message": "The run was rolled back, or its thread was deleted."}
+_CHUNK_BYTES = 1_000_000
 
 
 class Json(Response):
@@ -29,6 +30,51 @@ class Json(Response):
 
     def render(self, content: Any) -> bytes:
         return sse.encode_json(content)
+
+
+async def json_list(
+    items: AsyncGenerator[Any, None],
+    *,
+    opening: bytes = b"[",
+    closing: bytes = b"]",
+    check: Callable[[], Awaitable[None]] | None = None,
+) -> Response:
+    """Respond with a list, of which only one chunk is in memory at a time.
+
+    `check` is called after each chunk is read and before it is sent. An error in the first chunk gets its own status.
+    A later one breaks the response off, so that a client cannot take a part of the list for all of it.
+    """
+
+    async def read_chunks() -> AsyncGenerator[bytes, None]:
+        chunk = bytearray(opening)
+        separator = b""
+        async with contextlib.aclosing(items):
+            async for item in items:
+                chunk += separator
+                chunk += sse.encode_json(item)
+                separator = b","
+                if len(chunk) >= _CHUNK_BYTES:
+                    if check:
+                        await check()
+                    yield bytes(chunk)
+                    chunk.clear()
+        if check:
+            await check()
+        yield bytes(chunk + closing)
+
+    chunks = read_chunks()
+    first = await anext(chunks)
+    if len(first) < _CHUNK_BYTES:
+        await chunks.aclose()
+        return Response(first, media_type=Json.media_type)
+
+    async def all_chunks() -> AsyncGenerator[bytes, None]:
+        async with contextlib.aclosing(chunks):
+            yield first
+            async for chunk in chunks:
+                yield chunk
+
+    return StreamingResponse(all_chunks(), media_type=Json.media_type)
 
 
 def location_headers(run: Run, rejoin_route: str) -> dict[str, str]:
@@ -169,13 +215,22 @@ class RunResult(_RunResponse):
         error = self._run_error()
         if error:
             return {"__error__": error}
-        run = self._reader.run or self._run
+        try:
+            return await self._read_state(self._reader.run or self._run)
+        except NotFoundError:
+            return {"__error__": _RUN_DELETED}
+        except ConflictError as unreadable:
+            return {"__error__": {"error": type(unreadable).__name__, "message": str(unreadable)}}
+
+    async def _read_state(self, run: Run) -> dict[str, Any]:
         snapshot = await self._states.get(run.thread_id)
         latest_id = snapshot.config["configurable"].get("checkpoint_id")
         if run.checkpoint_id is not None and run.checkpoint_id != latest_id:
             # A later run has moved the thread on.
             with contextlib.suppress(NotFoundError):
                 snapshot = await self._states.get(run.thread_id, run.checkpoint_id)
+        if run.checkpoint_id != snapshot.config["configurable"].get("checkpoint_id"):
+            await self._states.check_owner(run.user_id, run.thread_id, existed_at=run.created_at)
         result = dict(snapshot.values)
         if snapshot.interrupts:
             result["__interrupt__"] = snapshot.interrupts

@@ -1,6 +1,6 @@
 """The `store` table, and `runtime.store`, which is LangGraph's Store confined to one user."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import AsyncIterator, Collection, Iterable, Mapping
 from functools import partial
 from typing import Any
 from urllib.parse import unquote
@@ -13,8 +13,10 @@ from langgraph.store.base import (
     Op,
     PutOp,
     Result,
+    SearchItem,
     SearchOp,
 )
+from psycopg.rows import DictRow
 
 from treadle import loops
 from treadle.errors import InvalidInputError, PermissionDeniedError
@@ -80,6 +82,23 @@ class UserStore(BaseStore):
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
         return await self._database.run(partial(_execute, [self._confine(op) for op in ops]))
+
+    async def iterate(self, op: SearchOp) -> AsyncIterator[SearchItem]:
+        """Yield what a search finds, with at most one large value in memory at a time."""
+        confined: Any = self._confine(op)
+
+        async def work(connection: Connection) -> list[DictRow]:
+            cursor = await connection.execute(*StockStore(connection).search_for_small_values(confined))
+            return await cursor.fetchall()
+
+        for row in await self._database.run(work):
+            namespace = _remove_scope(tuple(row["prefix"].split(".")))
+            if row["value"] is not None:
+                yield SearchItem(namespace, row["key"], row["value"], row["created_at"], row["updated_at"])
+                continue
+            item = await self.aget(namespace, row["key"], refresh_ttl=False)
+            if item:  # It may have been deleted since.
+                yield SearchItem(namespace, item.key, item.value, item.created_at, item.updated_at)
 
     async def values_in(self, namespace: Namespace, *, limit: int, max_bytes: int) -> dict[str, dict[str, Any]]:
         """Return the newest values of exactly this namespace, by key. Those larger than `max_bytes` are left out."""

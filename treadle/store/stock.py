@@ -17,6 +17,7 @@ from psycopg.rows import DictRow
 
 from treadle.errors import InvalidInputError
 from treadle.store.connection import Connection
+from treadle.store.sizes import only_if_small
 
 Insert = tuple[str, Sequence[Any]]
 
@@ -77,6 +78,11 @@ class StockStore(AsyncPostgresStore):
 
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection, ttl={"omit_expired": True})
+
+    def search_for_small_values(self, op: SearchOp) -> tuple[str, list[Any]]:
+        """Return a search's statement and parameters, changed to give null in place of each large value."""
+        [(query, params)], _ = self._prepare_batch_search_queries([(0, op)])
+        return query.replace("store.value,", f"{only_if_small('store.value')} AS value,", 1), params
 
     def _ensure_task(self) -> None:
         """Start no shared batching, which would let one user's bad value fail another's write."""

@@ -3,7 +3,9 @@
 `leases.py` owns the two lease columns, and writes the few others that change in the same statement.
 """
 
+import contextlib
 import re
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, Literal
@@ -14,6 +16,7 @@ from treadle.errors import ThreadNotFoundError
 from treadle.store import approvals, checkpoints, leases, ledger, nested_calls
 from treadle.store.connection import Connection
 from treadle.store.database import Database
+from treadle.store.sizes import only_if_small
 
 ThreadStatus = Literal["idle", "busy", "interrupted", "error"]
 SortColumn = Literal["id", "status", "created_at", "updated_at"]
@@ -133,17 +136,23 @@ async def of_user(database: Database, user_id: str, limit: int | None, offset: i
 
 async def search(
     database: Database, query: ThreadQuery, sort_by: SortColumn, *, descending: bool, limit: int, offset: int
-) -> list[ThreadDetails]:
-    """Return one page of the threads that match."""
+) -> AsyncIterator[ThreadDetails]:
+    """Yield one page of the threads that match. One with large metadata is read only when its turn comes."""
     where, params = query.to_sql()
     order: str = sort_by
     if descending:
         order += " DESC"
+    columns = _DETAILS_COLUMNS.replace("metadata", f"{only_if_small('metadata')} AS metadata")
     rows = await database.fetch(
-        f"SELECT {_DETAILS_COLUMNS} FROM threads WHERE {where} ORDER BY {order}, id LIMIT %s OFFSET %s",
+        f"SELECT {columns} FROM threads WHERE {where} ORDER BY {order}, id LIMIT %s OFFSET %s",
         [*params, limit, offset],
     )
-    return [ThreadDetails(**row) for row in rows]
+    for row in rows:
+        if row["metadata"] is not None:
+            yield ThreadDetails(**row)
+            continue
+        with contextlib.suppress(ThreadNotFoundError):  # It may have been deleted since.
+            yield await get_details(database, row["id"], query.user_id)
 
 
 async def count(database: Database, query: ThreadQuery) -> int:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import AsyncGenerator
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
@@ -23,9 +24,9 @@ from treadle.runs.run import (
 )
 from treadle.runs.service import RunService
 from treadle.server import views
-from treadle.server.bodies import AtCheckpoint, Body, ContextBody, Id, Limit, Offset
+from treadle.server.bodies import AtCheckpoint, Body, ContextBody, Id, Limit, Offset, check_run_settings
 from treadle.server.dependencies import Caller, HeartbeatSeconds, OwnThread, Runs, States, ThreadId, new_router
-from treadle.server.responses import EventStream, Json, RunResult, location_headers
+from treadle.server.responses import EventStream, Json, RunResult, json_list, location_headers
 from treadle.server.routes.assistants import check_assistant_id
 from treadle.state.context import Context
 from treadle.state.messages import new_id
@@ -38,6 +39,7 @@ IdempotencyKey = Annotated[
     str | None, Header(min_length=1, max_length=255, description="A retry with the same key gets the same run.")
 ]
 
+_RUNS_READ_AT_ONCE = 20
 _EVENT_STREAM: dict[int | str, dict[str, Any]] = {
     200: {"content": {"text/event-stream": {}}, "description": "Ends with an `end` or an `error` event."}
 }
@@ -116,6 +118,7 @@ async def submit_run(
 ) -> Run:
     """Turn a request into the arguments of `RunService.submit`. With no `thread_id`, the run gets a new thread."""
     check_assistant_id(body.assistant_id)
+    check_run_settings(body.metadata, body.config)
     fingerprint = ""
     if idempotency_key is not None:
         check_id("Idempotency-Key", idempotency_key)
@@ -197,9 +200,22 @@ async def list_runs(
     limit: Annotated[Limit, Query()] = 10,
     offset: Annotated[Offset, Query()] = 0,
     select: Annotated[list[str] | None, Query()] = None,
-) -> Json:
-    found = await runs.search(user.user_id, thread.id, status=status, limit=limit, offset=offset)
-    return Json([views.select_fields(views.run_view(run), select) for run in found])
+) -> Response:
+    async def describe_found() -> AsyncGenerator[dict[str, Any], None]:
+        seen: set[UUID] = set()
+        position = offset
+        while len(seen) < limit:
+            page_size = min(_RUNS_READ_AT_ONCE, limit - len(seen))
+            page = await runs.search(user.user_id, thread.id, status=status, limit=page_size, offset=position)
+            for run in page:
+                if run.id not in seen:  # A new run pushes the last of one page onto the next.
+                    seen.add(run.id)
+                    yield views.select_fields(views.run_view(run), select)
+            if len(page) < page_size:
+                return
+            position += page_size
+
+    return await json_list(describe_found())
 
 
 @router.get("/threads/{thread_id}/runs/{run_id}")

@@ -1,14 +1,15 @@
 """A thread's state and history."""
 
+from functools import partial
 from typing import Annotated, Any, Literal
 
-from fastapi import Query
+from fastapi import Query, Response
 from pydantic import Field
 
 from treadle.server import views
 from treadle.server.bodies import AtCheckpoint, Body, Checkpoint, Id, Limit
 from treadle.server.dependencies import Caller, OwnThread, States, new_router
-from treadle.server.responses import Json
+from treadle.server.responses import Json, json_list
 from treadle.state.values import check_id
 
 router = new_router("state")
@@ -50,21 +51,23 @@ class HistoryQuery(Body):
 @router.get("/threads/{thread_id}/state")
 async def get_state(thread: OwnThread, user: Caller, states: States, select: Select = None) -> Json:
     """The latest state. `call_outcomes` says what became of calls that were stopped before they had a result."""
-    snapshot = await states.get(thread.id)
+    snapshot = await states.get_own(user.user_id, thread)
     view = views.state_view(snapshot)
     view["call_outcomes"] = await states.call_outcomes(user.user_id, snapshot)
     return Json(views.select_fields(view, select))
 
 
 @router.get("/threads/{thread_id}/state/{checkpoint_id}")
-async def get_state_at(thread: OwnThread, checkpoint_id: str, states: States, select: Select = None) -> Json:
-    snapshot = await states.get(thread.id, check_id("checkpoint id", checkpoint_id))
+async def get_state_at(
+    thread: OwnThread, checkpoint_id: str, user: Caller, states: States, select: Select = None
+) -> Json:
+    snapshot = await states.get_own(user.user_id, thread, check_id("checkpoint id", checkpoint_id))
     return Json(views.select_fields(views.state_view(snapshot), select))
 
 
 @router.post("/threads/{thread_id}/state/checkpoint")
-async def query_state(thread: OwnThread, body: StateQuery, states: States) -> Json:
-    snapshot = await states.get(thread.id, body.named_checkpoint_id)
+async def query_state(thread: OwnThread, body: StateQuery, user: Caller, states: States) -> Json:
+    snapshot = await states.get_own(user.user_id, thread, body.named_checkpoint_id)
     return Json(views.select_fields(views.state_view(snapshot), body.select))
 
 
@@ -77,7 +80,7 @@ async def update_state(thread: OwnThread, body: StateUpdate, user: Caller, state
 
 
 @router.post("/threads/{thread_id}/history")
-async def query_history(thread: OwnThread, body: HistoryQuery, states: States) -> Json:
+async def query_history(thread: OwnThread, body: HistoryQuery, user: Caller, states: States) -> Response:
     """States, the newest first, from every branch."""
     snapshots = states.history(
         thread.id,
@@ -86,16 +89,20 @@ async def query_history(thread: OwnThread, body: HistoryQuery, states: States) -
         metadata=body.metadata,
         limit=body.limit,
     )
-    return Json([views.select_fields(views.state_view(snapshot), body.select) async for snapshot in snapshots])
+    found = (views.select_fields(views.state_view(snapshot), body.select) async for snapshot in snapshots)
+    return await json_list(
+        found, check=partial(states.check_owner, user.user_id, thread.id, existed_at=thread.created_at)
+    )
 
 
 @router.get("/threads/{thread_id}/history")
 async def get_history(
     thread: OwnThread,
+    user: Caller,
     states: States,
     limit: Annotated[Limit, Query()] = 10,
     before: Annotated[Id | None, Query()] = None,
-) -> Json:
+) -> Response:
     if before:
         before = check_id("checkpoint id", before)
-    return await query_history(thread, HistoryQuery(limit=limit, before=before), states)
+    return await query_history(thread, HistoryQuery(limit=limit, before=before), user, states)

@@ -2,13 +2,14 @@
 
 from typing import Annotated, Any, Literal
 
-from fastapi import Depends
+from fastapi import Depends, Response
+from langgraph.store.base import SearchOp
 from pydantic import Field
 
 from treadle.errors import NotFoundError
 from treadle.server.bodies import Body, Id, Limit, Offset
 from treadle.server.dependencies import Caller, Db, new_router
-from treadle.server.responses import Json
+from treadle.server.responses import Json, json_list
 from treadle.store.items import UserStore
 
 router = new_router("store")
@@ -70,9 +71,9 @@ async def delete_item(body: Address, store: OwnStore) -> None:
 
 
 @router.post("/store/items/search")
-async def search_items(body: ItemSearch, store: OwnStore) -> Json:
-    found = await store.asearch(body.namespace_prefix, **body.model_dump(exclude={"namespace_prefix"}))
-    return Json({"items": [item.dict() for item in found]})
+async def search_items(body: ItemSearch, store: OwnStore) -> Response:
+    found = store.iterate(SearchOp(**body.model_dump()))
+    return await json_list((item.dict() async for item in found), opening=b'{"items":[', closing=b"]}")
 
 
 @router.post("/store/namespaces")

@@ -1,16 +1,17 @@
 """Threads: create, read, update, delete, copy, search and count."""
 
+from collections.abc import AsyncGenerator
 from datetime import timedelta
 from typing import Annotated, Any, Literal
 
 from fastapi import Header, Response
 from pydantic import Field, StringConstraints
 
-from treadle.errors import ConflictError, InvalidInputError
+from treadle.errors import ConflictError, InvalidInputError, ThreadNotFoundError
 from treadle.server import views
 from treadle.server.bodies import Body, Id, Limit, Offset
 from treadle.server.dependencies import Caller, Db, OwnThread, States, ThreadId, new_router
-from treadle.server.responses import Json
+from treadle.server.responses import Json, json_list
 from treadle.state.messages import new_id
 from treadle.state.values import check_id
 from treadle.store import threads
@@ -87,13 +88,13 @@ async def create_thread(user: Caller, database: Db, states: States, body: NewThr
     existing = await threads.get_details(database, thread_id, user.user_id)
     if body.if_exists == "raise" and body.thread_id:
         raise ConflictError(f"Thread {thread_id!r} exists already. Pass if_exists='do_nothing' to get it.")
-    return Json(views.thread_view(existing, await states.get(existing.id)))
+    return Json(views.thread_view(existing, await states.get_own(user.user_id, existing)))
 
 
 @router.post("/threads/search")
-async def search_threads(body: ThreadSearch, user: Caller, database: Db, states: States) -> Json:
+async def search_threads(body: ThreadSearch, user: Caller, database: Db, states: States) -> Response:
     """Leave `values` and `interrupts` out of `select`, and no thread's state has to be loaded."""
-    found = await threads.search(
+    found = threads.search(
         database,
         body.to_query(user.user_id),
         _SORT_COLUMNS[body.sort_by],
@@ -102,13 +103,27 @@ async def search_threads(body: ThreadSearch, user: Caller, database: Db, states:
         offset=body.offset,
     )
     needs_state = not body.select or "values" in body.select or "interrupts" in body.select
-    results = []
-    for thread in found:
-        snapshot = None
-        if needs_state:
-            snapshot = await states.get(thread.id)
-        results.append(views.select_fields(views.thread_view(thread, snapshot), body.select))
-    return Json(results)
+
+    async def describe_found() -> AsyncGenerator[dict[str, Any], None]:
+        async for thread in found:
+            if not needs_state:
+                yield views.select_fields(views.thread_view(thread), body.select)
+                continue
+            try:
+                view = await _view_despite_state(states, user.user_id, thread)
+            except ThreadNotFoundError:
+                continue  # It has been deleted since it was found.
+            yield views.select_fields(view, body.select and [*body.select, "error"])
+
+    return await json_list(describe_found())
+
+
+async def _view_despite_state(states: States, user_id: str, thread: threads.ThreadDetails) -> dict[str, Any]:
+    """Describe a thread with its state, or with an `error` that says why that cannot be read."""
+    try:
+        return views.thread_view(thread, await states.get_own(user_id, thread))
+    except ConflictError as error:
+        return views.thread_view(thread) | {"error": str(error)}
 
 
 @router.post("/threads/count")
@@ -117,10 +132,10 @@ async def count_threads(body: ThreadFilter, user: Caller, database: Db) -> Json:
 
 
 @router.get("/threads/{thread_id}")
-async def get_thread(thread: OwnThread, states: States, include: str | None = None) -> Json:
+async def get_thread(thread: OwnThread, user: Caller, states: States, include: str | None = None) -> Json:
     if include:
         raise InvalidInputError("include is not supported.")
-    return Json(views.thread_view(thread, await states.get(thread.id)))
+    return Json(views.thread_view(thread, await states.get_own(user.user_id, thread)))
 
 
 @router.patch("/threads/{thread_id}")
@@ -135,7 +150,7 @@ async def update_thread(
     thread = await threads.update(database, thread_id, user.user_id, body.metadata, body.lifetime, body.title or "")
     if "return=minimal" in prefer:
         return Response(status_code=204)
-    return Json(views.thread_view(thread, await states.get(thread.id)))
+    return Json(await _view_despite_state(states, user.user_id, thread))
 
 
 @router.delete("/threads/{thread_id}", status_code=204)
@@ -148,4 +163,4 @@ async def delete_thread(thread: OwnThread, user: Caller, database: Db) -> None:
 async def copy_thread(thread: OwnThread, user: Caller, states: States) -> Json:
     """A new thread with this one's current state, and its pending calls declined."""
     copied = await states.copy(user, thread)
-    return Json(views.thread_view(copied, await states.get(copied.id)))
+    return Json(views.thread_view(copied, await states.get_own(user.user_id, copied)))
