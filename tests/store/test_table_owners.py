@@ -18,6 +18,7 @@ OWNERS = {
     "checkpoint_blobs": {"store/checkpoints.py"},
     "checkpoint_writes": {"store/checkpoints.py"},
     "store": {"store/items.py"},
+    "erasures": {"store/erasures.py"},
     "usage": {"store/usage.py"},
     "api_keys": {"store/keys.py"},
     "sessions": {"store/sessions.py"},

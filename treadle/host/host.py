@@ -25,7 +25,7 @@ from treadle.host.stream import OutputStream
 from treadle.settings import Limits
 from treadle.state.context import Context
 from treadle.state.turn import Edit, Pending, Usage
-from treadle.store import approvals, threads
+from treadle.store import approvals, erasures, threads
 from treadle.store.database import Database
 from treadle.store.items import UserStore
 from treadle.store.leases import Leases
@@ -56,12 +56,13 @@ class Host:
         self, hosted: HostedGraph, thread_id: str, caller: Context, *, title: str = "", create: bool = False
     ) -> AsyncIterator[Execution]:
         """Wait for the caller's thread, and hold its lease. Unless `create`, the thread must exist already."""
-        async with (
-            self._leases.hold(thread_id, caller.user_id, title=title, begin=create) as lease,
-            self.saver.under(lease, hosted.adapter.runs_alone) as saver,
-        ):
-            graph = _plain_copy(hosted.graph, saver, self.store(caller))
-            yield Execution(self.database, self.limits, caller, lease, saver, graph)
+        with erasures.fenced():
+            async with (
+                self._leases.hold(thread_id, caller.user_id, title=title, begin=create) as lease,
+                self.saver.under(lease, hosted.adapter.runs_alone) as saver,
+            ):
+                graph = _plain_copy(hosted.graph, saver, self.store(caller))
+                yield Execution(self.database, self.limits, caller, lease, saver, graph)
 
     async def update_state(self, hosted: HostedGraph, config: RunnableConfig, supersteps: Any) -> RunnableConfig:
         """Apply the operator's `update_state`. It checks no owner, and waits for the thread as a run does."""

@@ -15,8 +15,10 @@ from treadle.knowledge.index import search as index
 from treadle.knowledge.index.search import Hit
 from treadle.knowledge.reading.passages import Passage
 from treadle.knowledge.reading.reader import read
+from treadle.knowledge.writing import write_for
 from treadle.state.context import SHARED, Context
 from treadle.state.values import clean
+from treadle.store import erasures
 from treadle.store.connection import Connection
 from treadle.store.database import Database
 
@@ -41,22 +43,26 @@ async def add(database: Database, name: str, data: bytes, *, owner: str | None) 
 
     It replaces any document of the owner's with the same name. The name's suffix gives the file's type.
     """
-    key = _owner_key(owner)
+    _owner_key(owner)  # Refuse a bad id before the file is read.
     if not _is_storable(name):
         raise InvalidInputError(f"Its name must be UTF-8 text of at most {limits.NAME_BYTES:,} bytes. Rename it.")
-    passages = await asyncio.to_thread(read, name, data)
+    with erasures.fenced():
+        passages = await asyncio.to_thread(read, name, data)
+        return await _store(database, owner, name, len(data), passages)
+
+
+async def _store(database: Database, owner: str | None, name: str, size: int, passages: list[Passage]) -> Document:
+    key = _owner_key(owner)
 
     async def work(connection: Connection) -> Document:
-        async with connection.transaction():
-            await connection.execute("SELECT hold_knowledge(%s)", [key])
-            await _delete(connection, key, name)
-            if owner is not None:
-                await _check_quota(connection, owner, len(passages))
-            document = await _insert(connection, key, name, len(data), passages)
-            await segments.refresh(connection, key, len(passages))
-            return document
+        await _delete(connection, key, name)
+        if owner is not None:
+            await _check_quota(connection, owner, len(passages))
+        document = await _insert(connection, key, name, size, passages)
+        await segments.refresh(connection, key, len(passages))
+        return document
 
-    return await database.run(work)
+    return await write_for(database, key, work)
 
 
 async def remove(database: Database, name: str, *, owner: str | None) -> None:
@@ -64,14 +70,12 @@ async def remove(database: Database, name: str, *, owner: str | None) -> None:
     key = _owner_key(owner)
 
     async def work(connection: Connection) -> bool:
-        async with connection.transaction():
-            await connection.execute("SELECT hold_knowledge(%s)", [key])
-            found = await _delete(connection, key, name)
-            if found:
-                await segments.refresh(connection, key)
-            return found
+        found = await _delete(connection, key, name)
+        if found:
+            await segments.refresh(connection, key)
+        return found
 
-    if not _is_storable(name) or not await database.run(work):
+    if not _is_storable(name) or not await write_for(database, key, work):
         raise NotFoundError(f"There is no document {name!r}.")
 
 

@@ -10,6 +10,7 @@ from treadle import loops
 from treadle.errors import InvalidInputError, NotFoundError
 from treadle.knowledge import limits
 from treadle.knowledge.index import bm25
+from treadle.knowledge.writing import write_for
 from treadle.state.context import Context
 from treadle.state.values import clean
 from treadle.store.connection import Connection
@@ -80,24 +81,22 @@ async def _save(database: Database, user: str, text: str, memory_id: str | None)
         raise InvalidInputError(f"A memory has from 1 to {limits.MEMORY_CHARS} characters, not {len(text):,}.")
 
     async def work(connection: Connection) -> Memory:
-        async with connection.transaction():
-            await connection.execute("SELECT hold_knowledge(%s)", [user])
-            cursor = await connection.execute(_OF_USER, [user])
-            known = {row["id"]: row["text"] async for row in cursor}
-            if memory_id is not None and memory_id not in known:
-                raise _not_found(memory_id)
-            replaced = [key for key in known if key == memory_id or same(known[key], text)]
-            if not replaced and len(known) >= limits.USER_MEMORIES:
-                raise InvalidInputError(f"A user may have {limits.USER_MEMORIES} memories. Forget one first.")
-            await connection.execute("DELETE FROM memories WHERE user_id = %s AND id = ANY(%s)", [user, replaced])
-            cursor = await connection.execute(
-                "INSERT INTO memories (user_id, id, text) VALUES (%s, %s, %s) RETURNING id, text, updated_at",
-                [user, _choose_id(memory_id, replaced), text],
-            )
-            [row] = await cursor.fetchall()
-            return Memory(**row)
+        cursor = await connection.execute(_OF_USER, [user])
+        known = {row["id"]: row["text"] async for row in cursor}
+        if memory_id is not None and memory_id not in known:
+            raise _not_found(memory_id)
+        replaced = [key for key in known if key == memory_id or same(known[key], text)]
+        if not replaced and len(known) >= limits.USER_MEMORIES:
+            raise InvalidInputError(f"A user may have {limits.USER_MEMORIES} memories. Forget one first.")
+        await connection.execute("DELETE FROM memories WHERE user_id = %s AND id = ANY(%s)", [user, replaced])
+        cursor = await connection.execute(
+            "INSERT INTO memories (user_id, id, text) VALUES (%s, %s, %s) RETURNING id, text, updated_at",
+            [user, _choose_id(memory_id, replaced), text],
+        )
+        [row] = await cursor.fetchall()
+        return Memory(**row)
 
-    return await database.run(work)
+    return await write_for(database, user, work)
 
 
 def _choose_id(memory_id: str | None, replaced: list[str]) -> str:

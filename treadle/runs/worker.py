@@ -21,7 +21,7 @@ from treadle.runs.recovery import MAX_CRASHES, Recovery
 from treadle.runs.repository import RunRepository
 from treadle.runs.run import Run, RunStatus
 from treadle.settings import ServiceSettings
-from treadle.store import items, threads
+from treadle.store import erasures, items, threads
 
 log = logging.getLogger("treadle.runs")
 
@@ -182,4 +182,5 @@ class Worker:
                 await self._repository.expire_events(self._settings.event_seconds)
                 await threads.delete_expired(self._host.database, self._settings.thread_ttl_days)
                 await items.delete_expired(self._host.database)
+                await erasures.delete_expired(self._host.database)
             await asyncio.sleep(min(60, self._settings.event_seconds))

@@ -1,10 +1,12 @@
 """Limits on requests, failed sign-ins and uploads. Each process counts its own, in memory."""
 
+import asyncio
 import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any
+from weakref import WeakValueDictionary
 
 from fastapi import HTTPException
 
@@ -14,7 +16,7 @@ _MAX_TRACKED_CLIENTS = 10_000
 _MAX_FAILED_SIGN_INS = 10
 _SIGN_IN_WINDOW_SECONDS = 60
 _MAX_UPLOADS_PER_USER = 2
-_MAX_UPLOADS = 16
+_MAX_FILES_IN_MEMORY = 4
 
 
 class RateLimiter:
@@ -65,21 +67,29 @@ class SignInLimiter:
 
 
 class UploadLimiter:
-    """The uploads that are under way. Each holds its file in memory, and may start a process to read it."""
+    """The uploads that are under way. A user is refused only for their own, and never because of another's."""
 
     def __init__(self) -> None:
         self._uploads: Counter[str] = Counter()
+        self._queues: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._files_in_memory = asyncio.Semaphore(_MAX_FILES_IN_MEMORY)
 
     @contextmanager
     def slot(self, user_id: str) -> Iterator[None]:
-        """Hold a place for one upload, or raise if there is none."""
-        if self._uploads[user_id] >= _MAX_UPLOADS_PER_USER or self._uploads.total() >= _MAX_UPLOADS:
-            raise LimitError("Too many uploads are under way. Wait for one to finish.")
+        """Hold one of the user's places for an upload, or raise if there is none."""
+        if self._uploads[user_id] >= _MAX_UPLOADS_PER_USER:
+            raise LimitError("Too many of your uploads are under way. Wait for one to finish.")
         self._uploads[user_id] += 1
         try:
             yield
         finally:
             self._uploads -= Counter([user_id])  # Subtracting a Counter also drops a user who has none left.
+
+    @asynccontextmanager
+    async def turn_to_read(self, user_id: str) -> AsyncIterator[None]:
+        """Wait for a turn to load a file that has arrived, which may start a process. A user has one at a time."""
+        async with self._queues.setdefault(user_id, asyncio.Lock()), self._files_in_memory:
+            yield
 
 
 def _evict_oldest(by_client: dict[str, Any]) -> None:

@@ -22,6 +22,7 @@ from treadle import loops
 from treadle.errors import InvalidInputError, PermissionDeniedError
 from treadle.state.context import SHARED
 from treadle.state.values import check_id, clean, to_json
+from treadle.store import erasures
 from treadle.store.connection import Connection
 from treadle.store.database import Database
 from treadle.store.stock import StockStore
@@ -74,6 +75,8 @@ class UserStore(BaseStore):
 
     def __init__(self, database: Database, user_id: str, permissions: Collection[str] = ()) -> None:
         self._database = database
+        self._user_id = user_id
+        self._work_began = erasures.work_began.get()  # A tool may hand its store to a thread that has no context.
         self._scope = scope(user_id)
         self._may_share = WRITE_SHARED in permissions
 
@@ -81,7 +84,17 @@ class UserStore(BaseStore):
         return loops.call(self.abatch(ops))
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
-        return await self._database.run(partial(_execute, [self._confine(op) for op in ops]))
+        confined = [self._confine(op) for op in ops]
+        began = self._work_began or erasures.work_began.get()
+        if began is None or not any(isinstance(op, PutOp) for op in confined):
+            return await self._database.run(partial(_execute, confined))
+
+        async def write_unless_erased(connection: Connection) -> list[Result]:
+            async with connection.transaction():
+                await erasures.check(connection, self._user_id, began)
+                return await _execute(confined, connection)
+
+        return await self._database.run(write_unless_erased)
 
     async def iterate(self, op: SearchOp) -> AsyncIterator[SearchItem]:
         """Yield what a search finds, with at most one large value in memory at a time."""

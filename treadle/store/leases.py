@@ -18,7 +18,7 @@ from weakref import WeakValueDictionary
 from treadle.errors import DatabaseError, ThreadBusyError, ThreadNotFoundError
 from treadle.settings import Limits
 from treadle.state.turn import Usage
-from treadle.store import usage
+from treadle.store import erasures, usage
 from treadle.store.database import Database, lease_lost
 
 T = TypeVar("T")
@@ -37,7 +37,7 @@ WHERE id = (
 _CREATE_AND_TAKE = """
 INSERT INTO threads (id, user_id, title, lease, lease_until)
 SELECT %(thread)s, %(user)s, %(title)s, %(token)s, now() + make_interval(secs => %(seconds)s)
-WHERE NOT EXISTS (SELECT FROM threads WHERE id = %(thread)s)
+WHERE NOT EXISTS (SELECT FROM threads WHERE id = %(thread)s) AND may_write_for(%(user)s, %(age)s)
 ON CONFLICT DO NOTHING RETURNING id
 """
 _RENEW = """
@@ -127,12 +127,14 @@ class Leases:
 
     async def _take(self, lease: Lease, user_id: str | None, title: str, begin: bool) -> bool:
         """Try once to take the lease, and return whether that succeeded."""
+        began = erasures.work_began.get()
         params = {
             "thread": lease.thread_id,
             "user": user_id,
             "title": title,
             "token": lease.token,
             "seconds": self._limits.lease_seconds,
+            "age": erasures.seconds_since(began),
         }
         if await lease.finish(self._database.fetch(_TAKE, params)):
             return True
@@ -145,6 +147,7 @@ class Leases:
             [lease.thread_id],
         )
         if not rows and begin:
+            await self._database.run(lambda connection: erasures.check(connection, user_id, began))
             return False  # It was deleted just now, so the next try creates it.
         if not rows or (user_id is not None and rows[0]["user_id"] not in (user_id, None)):
             raise ThreadNotFoundError(lease.thread_id)
@@ -159,7 +162,7 @@ class Leases:
         if lease.spent.total_tokens:
             # One statement spans `usage` and `threads`, so that the thread's next run sees what this one spent.
             query = f"WITH spent AS ({usage.ADD_TOKENS}) {_RELEASE}"
-            params |= {"user": user_id, **vars(lease.spent)}
+            params |= {"user": user_id, "age": erasures.seconds_since(erasures.work_began.get()), **vars(lease.spent)}
         with contextlib.suppress(DatabaseError):  # A lease that cannot be released expires.
             await self._database.fetch(query, params, outage_timeout=1)
 

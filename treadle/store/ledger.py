@@ -69,6 +69,7 @@ _ADD_LATE_FINDING = """
 INSERT INTO treadle.call_history (key, user_id, thread_id, event, note)
 SELECT key, user_id, thread_id, %(outcome)s, 'The tool reported this after the call was settled.'
 FROM treadle.ledger WHERE key = %(key)s AND attempt = %(attempt)s AND settled_by IS NOT NULL
+FOR KEY SHARE -- so that it cannot follow the user's erasure
 """
 _COLUMNS = """key::text, tool, args, approver, outcome, note, started_at,
     EXISTS (SELECT FROM nested_calls WHERE key = audit.key) AS is_nested"""

@@ -9,7 +9,7 @@ _TODAY = "(now() AT TIME ZONE 'UTC')::date"
 
 ADD_TOKENS = f"""
 INSERT INTO usage SELECT %(user)s, {_TODAY}, %(input_tokens)s, %(output_tokens)s, %(cached_tokens)s
-WHERE EXISTS (SELECT FROM threads WHERE user_id = %(user)s) OR EXISTS (SELECT FROM usage WHERE user_id = %(user)s)
+WHERE may_write_for(%(user)s, %(age)s)
 ON CONFLICT (user_id, day) DO UPDATE SET
     input_tokens = usage.input_tokens + excluded.input_tokens,
     output_tokens = usage.output_tokens + excluded.output_tokens,

@@ -11,7 +11,7 @@ from typing import Any
 from treadle.errors import NotFoundError
 from treadle.state.context import SHARED
 from treadle.state.values import check_id, to_json
-from treadle.store import audit, items, threads
+from treadle.store import audit, erasures, items, threads
 from treadle.store.connection import Connection
 from treadle.store.database import Database
 from treadle.store.export import export_thread
@@ -96,15 +96,25 @@ async def erase(database: Database, user_id: str) -> None:
     What they wrote under "@shared" is everyone's, and stays.
     """
     await _check_known(database, user_id)
+    await _erase_once(database, user_id)
+    # A request may have begun a thread just before the user's keys went.
+    if await threads.of_user(database, user_id, None):
+        await _erase_once(database, user_id)
+    await erasures.delete_expired(database)
+
+
+async def _erase_once(database: Database, user_id: str) -> None:
     own_threads = await threads.of_user(database, user_id, None)
     await threads.delete(database, [thread.id for thread in own_threads], user_id)
 
     async def work(connection: Connection) -> None:
         async with connection.transaction():
             await connection.execute("SELECT hold_knowledge(%s)", [user_id])
+            await erasures.lock(connection, user_id)
             await items.delete_of_user(connection, user_id)
             for table in TABLES:
                 await connection.execute(f"DELETE FROM {table} WHERE user_id = %s", [user_id])
+            await erasures.record(connection, user_id)
 
     await database.run(work)
 
