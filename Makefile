@@ -16,6 +16,7 @@ shop: .venv/.run
 # Bytecode is cached even where the environment forbids it, or every process would compile Treadle again.
 test: .venv/.dev
 	@$(BIN)/python tests/web/chromium.py </dev/null
+	@$(BIN)/python -m tests.store.pgbouncer </dev/null
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n auto --dist worksteal $(ARGS)
 
 test-model: .venv/.dev

@@ -22,6 +22,7 @@ OWNERS = {
     "usage": {"store/usage.py"},
     "api_keys": {"store/keys.py"},
     "sessions": {"store/sessions.py"},
+    "treadle_probe": {"store/database.py"},  # A temporary table.
     "migrations": {"store/migrate.py"},
     "ledger": {"store/ledger.py"},
     "call_history": {"store/ledger.py"},

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from urllib.parse import quote, urlencode
 
+from psycopg import AsyncConnection
 from psycopg.conninfo import conninfo_to_dict
 
 from treadle import loops
@@ -31,7 +32,7 @@ def open_database(settings: Settings | None = None) -> Iterator[Database]:
 
 async def server_version(url: str) -> int:
     """Return the server's major version. Unlike `open_database`, this migrates nothing."""
-    async with await connect(conninfo(url)) as connection:
+    async with await connect(conninfo(url), AsyncConnection) as connection:
         return connection.info.server_version // 10_000
 
 

@@ -6,6 +6,7 @@ A reader is given only events that are stored, so a client can go on from any ev
 import asyncio
 import contextlib
 import logging
+import math
 import secrets
 from collections import deque
 from dataclasses import dataclass, field
@@ -28,6 +29,8 @@ _WRITE_DELAY_SECONDS = 0.05  # Too short to see, and long enough for many runs t
 _POLL_SECONDS = 2.0
 _MAX_BATCHES = 16
 _READ_BYTES = 2_000_000  # A reader holds about this much, and one batch more.
+_RETRY_SECONDS = 1.0
+_MAX_FAILURES = 10
 
 # This locks rows of `runs`, so that a batch is stored only while its run still belongs to the job that wrote it.
 _INSERT_BATCHES = f"""
@@ -72,6 +75,26 @@ class EventWriter:
     last_stored_id: int
     buffer: list[bytes] = field(default_factory=list)
     flushed: asyncio.Event = field(default_factory=asyncio.Event)
+    failures: int = 0
+    """How many times in a row its batch has failed by itself."""
+    batch_size: int | None = None
+    """How many events its last try had, until they are stored. A retry sends the same, so that none is stored twice."""
+    is_resting: bool = False
+    """Whether it is waiting for a retry."""
+
+    def begin_batch(self) -> list[bytes]:
+        """Return the events to write next."""
+        if self.batch_size is None:
+            self.batch_size = len(self.buffer)
+        return self.buffer[: self.batch_size]
+
+    def end_batch(self) -> None:
+        """Remove the events that `begin_batch` returned."""
+        del self.buffer[: self.batch_size]
+        self.batch_size = None
+        self.failures = 0
+        if not self.buffer:
+            self.flushed.set()
 
 
 class EventReader:
@@ -239,6 +262,11 @@ class EventLog:
         """Buffer an event for the next write."""
         writer.buffer.append(encoded)
         writer.flushed.clear()
+        if not writer.is_resting:
+            self._schedule(writer)
+
+    def _schedule(self, writer: EventWriter) -> None:
+        writer.is_resting = False
         self._unflushed.add(writer)
         self._has_events.set()
 
@@ -261,18 +289,41 @@ class EventLog:
                     await self._skip_delay.wait()
             self._has_events.clear()
             self._skip_delay.clear()
-            writers = self._unflushed
+            writers = {writer for writer in self._unflushed if not writer.is_resting}
             self._unflushed = set()
             try:
-                await self._write(writers)
-            except DatabaseError as error:
-                log.warning("Events could not be stored, and will be tried again: %s", error)
-                self._unflushed |= writers
-                self._has_events.set()
-                await asyncio.sleep(1)
+                await self._write_apart_if_needed(writers)
+            finally:
+                for writer in writers:
+                    if writer.buffer and not writer.is_resting:
+                        self._schedule(writer)
+
+    async def _write_apart_if_needed(self, writers: set[EventWriter]) -> None:
+        """Write the batches together. If that fails, write each alone, so that a bad one holds up no other run."""
+        alone = {writer for writer in writers if writer.failures}
+        try:
+            await self._write(writers - alone)
+        except Exception:
+            alone = writers
+        for writer in alone:
+            try:
+                await self._write({writer})
+            except Exception as error:
+                self._handle_failure(writer, error)
+
+    def _handle_failure(self, writer: EventWriter, error: Exception) -> None:
+        """Try a batch again later. In the end give it up, since its run could never finish. No outage comes here."""
+        writer.failures += 1
+        if writer.failures < _MAX_FAILURES:
+            log.warning("Events of run %s could not be stored, and will be tried again: %s", writer.run_id, error)
+            writer.is_resting = True
+            asyncio.get_running_loop().call_later(_RETRY_SECONDS, self._schedule, writer)
+        else:
+            log.error("Events of run %s could not be stored, and are left out of its stream: %s", writer.run_id, error)
+            writer.end_batch()
 
     async def _write(self, writers: set[EventWriter]) -> None:
-        batches = {writer: list(writer.buffer) for writer in writers if writer.buffer}
+        batches = {writer: writer.begin_batch() for writer in writers if writer.buffer}
         if not batches:
             return
         accepted_job_ids = await self._insert_batches(batches)
@@ -282,9 +333,7 @@ class EventLog:
                 for reader in self._readers_of(writer.run_id):
                     reader.receive_events(_number_events(events, writer.last_stored_id + 1))
             writer.last_stored_id += len(events)
-            del writer.buffer[: len(events)]
-            if not writer.buffer:
-                writer.flushed.set()
+            writer.end_batch()
 
     async def _insert_batches(self, batches: dict[EventWriter, list[bytes]]) -> set[int]:
         """Store the batches, and return the ids of the jobs whose batch was accepted."""
@@ -294,5 +343,5 @@ class EventLog:
             last_id = writer.last_stored_id + len(events)
             rows.append((writer.run_id, writer.job_id, first_id, last_id, compress(events)))
         columns = [list(column) for column in zip(*rows, strict=True)]
-        accepted = await self._database.fetch(_INSERT_BATCHES, [*columns, self.sender])
+        accepted = await self._database.fetch(_INSERT_BATCHES, [*columns, self.sender], outage_timeout=math.inf)
         return {row["job_id"] for row in accepted}

@@ -1,8 +1,28 @@
 """The Prometheus metrics of one process. No label names a user or a thread."""
 
+import asyncio
+import contextlib
+import math
+import time
+
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
+from treadle.errors import DatabaseError
+from treadle.store.database import Database
+
 _BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 180)
+_REFRESH_SECONDS = 10.0
+_WAIT_SECONDS = 2.0
+
+# Only a week of the ledger is counted, which its index by time can find, since the whole of it grows without end.
+_BACKLOG = """
+SELECT (
+    SELECT coalesce(extract(epoch FROM clock_timestamp() - min(updated_at)), 0)::float
+    FROM runs WHERE job_id IS NOT NULL AND status = 'pending'
+) AS oldest_queued_seconds, (
+    SELECT count(*) FROM audit WHERE outcome = 'unknown' AND started_at > now() - interval '7 days'
+) AS unknown_outcomes
+"""
 
 
 class Metrics:
@@ -33,3 +53,29 @@ class Metrics:
         self.task_restarts = Counter(
             "treadle_task_restarts", "Restarts of background tasks.", ["task"], registry=registry
         )
+        self.oldest_queued_seconds = Gauge(
+            "treadle_oldest_queued_run_seconds", "How long the oldest queued run has waited.", registry=registry
+        )
+        self.unknown_outcomes = Gauge(
+            "treadle_unknown_outcomes", "Calls of the last 7 days whose outcome is unknown.", registry=registry
+        )
+        self.database_outage = Gauge(
+            "treadle_database_outage", "1 while the database is down, frozen, read-only or full.", registry=registry
+        )
+        self._reading: asyncio.Task[None] | None = None
+        self._read_at = -math.inf
+
+    async def refresh(self, database: Database) -> None:
+        """Update the gauges that describe the database. If it is slow to answer, the counts keep their last values."""
+        is_due = time.monotonic() - self._read_at > _REFRESH_SECONDS
+        if is_due and (self._reading is None or self._reading.done()):
+            self._read_at = time.monotonic()
+            self._reading = asyncio.create_task(self._read_backlog(database))
+            await asyncio.wait([self._reading], timeout=_WAIT_SECONDS)
+        self.database_outage.set(database.in_outage)
+
+    async def _read_backlog(self, database: Database) -> None:
+        with contextlib.suppress(DatabaseError):
+            [row] = await database.fetch(_BACKLOG)
+            self.oldest_queued_seconds.set(row["oldest_queued_seconds"])
+            self.unknown_outcomes.set(row["unknown_outcomes"])

@@ -8,12 +8,14 @@ import psycopg
 from psycopg import sql
 
 from treadle.errors import DatabaseError
-from treadle.store.database import Database
+from treadle.store.database import REQUIRE_WRITABLE, Database
 
 RUN_CHANGED = "treadle_run_changed"
 """A run has new events, or has ended. The payload is its id, which may be followed by a space and the sender."""
 RUN_CANCELLED = "treadle_run_cancelled"
 """A run has been asked to stop. The payload is its id."""
+
+_PING_SECONDS = 5.0
 
 
 async def listen(database: Database, handlers: dict[str, Callable[[str], None]]) -> None:
@@ -23,6 +25,9 @@ async def listen(database: Database, handlers: dict[str, Callable[[str], None]])
             async with await database.connect() as connection:
                 for channel in handlers:
                     await connection.execute(sql.SQL("LISTEN {}").format(sql.Identifier(channel)))
-                async for notification in connection.notifies():
-                    handlers[notification.channel](notification.payload)
+                while True:
+                    async for notification in connection.notifies(timeout=_PING_SECONDS):
+                        handlers[notification.channel](notification.payload)
+                    # Silence may mean that the connection is frozen, or that its server is no longer the primary.
+                    await connection.execute(REQUIRE_WRITABLE)
         await asyncio.sleep(0.5)

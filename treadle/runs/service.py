@@ -255,6 +255,7 @@ class RunService:
 
     async def start(self, tool_loop: asyncio.AbstractEventLoop) -> None:
         """Start the background tasks, unless they are running. The database need not be up, since each waits for it."""
+        await self._database.check_pooler()
         await loops.acall(self._start(tool_loop))
 
     async def _start(self, tool_loop: asyncio.AbstractEventLoop) -> None:

@@ -18,6 +18,7 @@ from treadle.state.context import Context
 from treadle.state.values import MAX_DEPTH, check_id, clean
 from treadle.store import threads
 from treadle.store.database import Database
+from treadle.store.shares import current_user
 
 _KEY = APIKeyHeader(name="x-api-key", auto_error=False)
 _BEARER = HTTPBearer(auto_error=False)
@@ -65,6 +66,7 @@ async def authenticate(request: Request, credential: Credential) -> Context:
     """Identify the caller, and count the request against their rate limit."""
     caller: Context = await request.app.state.authenticator.identify(request, credential)
     request.state.user_id = caller.user_id
+    current_user.set(caller.user_id)
     request.app.state.rate_limiter.count_request(caller.user_id)
     return caller
 

@@ -13,6 +13,7 @@ from treadle.runs.metrics import Metrics
 from treadle.runs.service import RunService
 from treadle.server import problems
 from treadle.store.database import default_outage_timeout
+from treadle.store.shares import current_user
 
 log = logging.getLogger("treadle.server")
 
@@ -52,6 +53,7 @@ class RequestMiddleware:
             await send(message)
 
         token = default_outage_timeout.set(_OUTAGE_TIMEOUT_SECONDS)
+        user_token = current_user.set(None)  # Authentication sets it, and it must not outlast the request.
         try:
             await self._app(scope, self._limit_body(scope, receive), send_and_record)
         except Exception:
@@ -62,6 +64,7 @@ class RequestMiddleware:
                 await response(scope, receive, send_and_record)
         finally:
             default_outage_timeout.reset(token)
+            current_user.reset(user_token)
 
     def _limit_body(self, scope: Scope, receive: Receive) -> Receive:
         declared = Headers(scope=scope).get("content-length", "")

@@ -28,7 +28,7 @@ class Problem(BaseModel):
 
 DOCUMENTED: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": Problem, "description": "Refused. `detail` names the cause."},
-    503: {"model": Problem, "description": "The database cannot be reached. Try again."},
+    503: {"model": Problem, "description": "The database is unavailable. Try again."},
 }
 
 

@@ -1,7 +1,7 @@
 """One connection to PostgreSQL, and errors about it that never show a password."""
 
 import re
-from typing import Any
+from typing import Any, TypeVar
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
@@ -10,6 +10,7 @@ from psycopg.rows import DictRow, dict_row
 from treadle.errors import ConfigurationError, DatabaseError
 
 Connection = psycopg.AsyncConnection[DictRow]
+C = TypeVar("C", bound=Connection)
 
 OPTIONS: dict[str, Any] = {"autocommit": True, "row_factory": dict_row}
 
@@ -23,6 +24,10 @@ _DEFAULTS = {
     "fallback_application_name": "treadle",
     "client_encoding": "UTF8",
 }
+
+
+class UnreachableError(DatabaseError):
+    """No connection could be made."""
 
 
 def without_driver(url: str) -> str:
@@ -53,12 +58,12 @@ async def use_schema(connection: psycopg.AsyncConnection[Any]) -> None:
     await connection.execute("SET search_path = treadle")
 
 
-async def connect(info: str) -> Connection:
+async def connect(info: str, kind: type[C]) -> C:
     """Open a connection outside the pool, with the role's own search path."""
     try:
-        return await psycopg.AsyncConnection.connect(info, **OPTIONS)
+        return await kind.connect(info, **OPTIONS)
     except psycopg.Error as error:
         cause = str(error).splitlines()[0].removeprefix("connection failed: ")
-        raise DatabaseError(
+        raise UnreachableError(
             f"Cannot connect to PostgreSQL: {cause}. Check that it is running, and check TREADLE_DATABASE_URL."
         ) from None

@@ -8,8 +8,11 @@ must happen at the moment that the lease is taken or released.
 import asyncio
 import contextlib
 import contextvars
+import logging
+import math
 import random
 import secrets
+import time
 from collections.abc import AsyncIterator, Coroutine
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -19,7 +22,11 @@ from treadle.errors import DatabaseError, ThreadBusyError, ThreadNotFoundError
 from treadle.settings import Limits
 from treadle.state.turn import Usage
 from treadle.store import erasures, usage
-from treadle.store.database import Database, lease_lost
+from treadle.store.connection import Connection
+from treadle.store.database import Database, default_outage_timeout, lease_lost
+from treadle.store.shares import current_user
+
+log = logging.getLogger("treadle.store")
 
 T = TypeVar("T")
 
@@ -30,7 +37,7 @@ UPDATE threads SET
 WHERE id = (
     SELECT id FROM threads
     WHERE id = %(thread)s AND coalesce(user_id = %(user)s, true)
-        AND (lease IS NULL OR lease = %(token)s OR lease_until < now())
+        AND (lease IS NULL OR lease = %(token)s OR (lease_until < now() AND %(may_take_over)s))
     FOR UPDATE SKIP LOCKED
 ) RETURNING id
 """
@@ -58,6 +65,8 @@ class Lease:
 
     thread_id: str
     token: int = field(default_factory=lambda: secrets.randbits(63))
+    user_id: str | None = None
+    """The holder, or None for the operator."""
     status: str | None = None
     """How the holder leaves the thread: idle, interrupted or error."""
     checkpoint_id: str | None = None
@@ -102,10 +111,12 @@ class Leases:
 
         With no `user_id` the caller is the operator. Unless `begin`, the thread must exist already.
         """
-        lease = Lease(thread_id)
+        lease = Lease(thread_id, user_id=user_id)
         # Runs in this process queue here, in order. Another user has a separate queue, and so is refused at once.
         queue = self._queues.setdefault((thread_id, user_id), asyncio.Lock())
         async with contextlib.AsyncExitStack() as stack:
+            stack.callback(current_user.set, current_user.get())
+            current_user.set(user_id)
             try:
                 async with asyncio.timeout(self._limits.wait_seconds):
                     await stack.enter_async_context(queue)
@@ -134,9 +145,15 @@ class Leases:
             "title": title,
             "token": lease.token,
             "seconds": self._limits.lease_seconds,
-            "age": erasures.seconds_since(began),
         }
-        if await lease.finish(self._database.fetch(_TAKE, params)):
+
+        async def take(connection: Connection) -> bool:
+            # These are found anew for each try, since the one before may have met an outage.
+            params["age"] = erasures.seconds_since(began)
+            cursor = await connection.execute(_TAKE, params | {"may_take_over": self._may_take_over()})
+            return cursor.rowcount == 1
+
+        if await lease.finish(self._database.run(take)):
             return True
         if begin:
             created = await lease.finish(self._database.fetch(_CREATE_AND_TAKE, params))
@@ -151,9 +168,14 @@ class Leases:
             return False  # It was deleted just now, so the next try creates it.
         if not rows or (user_id is not None and rows[0]["user_id"] not in (user_id, None)):
             raise ThreadNotFoundError(lease.thread_id)
-        if rows[0]["expired"]:
+        if rows[0]["expired"] and self._may_take_over():
             await terminate_transactions(self._database, [rows[0]["lease"]])
         return False
+
+    def _may_take_over(self) -> bool:
+        """Return whether an expired lease shows that its holder is gone. After an outage, it needs time to renew."""
+        since_outage = time.monotonic() - self._database.outage_ended_at
+        return not self._database.in_outage and since_outage > self._limits.lease_seconds / 2
 
     async def _release(self, lease: Lease, user_id: str | None) -> None:
         await lease.settled()
@@ -161,10 +183,23 @@ class Leases:
         params: dict[str, Any] = {"status": lease.status, "token": lease.token}
         if lease.spent.total_tokens:
             # One statement spans `usage` and `threads`, so that the thread's next run sees what this one spent.
-            query = f"WITH spent AS ({usage.ADD_TOKENS}) {_RELEASE}"
-            params |= {"user": user_id, "age": erasures.seconds_since(erasures.work_began.get()), **vars(lease.spent)}
+            query = f"WITH released AS ({_RELEASE} RETURNING id) {usage.ADD_TOKENS}"
+            params |= {"user": user_id, **vars(lease.spent)}
+        params["is_repeat"] = False
+
+        async def release(connection: Connection) -> None:
+            params["age"] = erasures.seconds_since(erasures.work_began.get())
+            try:
+                await connection.execute(query, params)
+            finally:
+                params["is_repeat"] |= connection.closed
+
+        # A worker's run waits, so that its usage and status are kept. A caller who is waiting is not held up.
+        outage_timeout = default_outage_timeout.get()
+        if outage_timeout < math.inf:
+            outage_timeout = 1
         with contextlib.suppress(DatabaseError):  # A lease that cannot be released expires.
-            await self._database.fetch(query, params, outage_timeout=1)
+            await self._database.run(release, outage_timeout=outage_timeout)
 
     @contextlib.asynccontextmanager
     async def _keep_renewed(self, lease: Lease, cancel_scope: asyncio.Timeout) -> AsyncIterator[None]:
@@ -182,13 +217,15 @@ class Leases:
     async def _renew_forever(self) -> None:
         while True:
             await asyncio.sleep(self._limits.lease_seconds / 5)
-            with contextlib.suppress(DatabaseError):
+            try:
                 await self._renew()
+            except Exception as error:
+                log.warning("Leases could not be renewed, and will be tried again: %s", error)
 
     async def _renew(self) -> None:
         """Extend every held lease, and cancel the holders of those that have been lost."""
         tokens = list(self._held)
-        rows = await self._database.fetch(_RENEW, [self._limits.lease_seconds, tokens])
+        rows = await self._database.fetch(_RENEW, [self._limits.lease_seconds, tokens], outage_timeout=math.inf)
         renewed = {row["lease"] for row in rows}
         for token in set(tokens) - renewed:
             cancel_scope = self._held.pop(token, None)

@@ -15,16 +15,17 @@ LIFETIME = timedelta(days=7)
 MAX_SESSIONS = 100
 """How many sessions one user may have. One more ends the oldest."""
 
+# Both statements find the session that they have already opened, so that they can be sent twice.
 _OPEN_LINK = """
 UPDATE sessions SET digest = %(new)s, opened = true, expires_at = now() + %(lifetime)s
-WHERE digest = %(old)s AND NOT opened AND expires_at > now() RETURNING user_id, expires_at
+WHERE ((digest = %(old)s AND NOT opened) OR digest = %(new)s) AND expires_at > now() RETURNING user_id, expires_at
 """
 # This reads `api_keys`, so that the key is checked and the session is opened in one step.
 _OPEN_KEY = """
 INSERT INTO sessions (digest, user_id, permissions, timezone, key_id, opened, expires_at)
 SELECT %(new)s, user_id, permissions, timezone, id, true, now() + %(lifetime)s
 FROM api_keys WHERE digest = %(old)s AND revoked_at IS NULL
-ON CONFLICT DO NOTHING RETURNING user_id, expires_at
+ON CONFLICT (digest) DO UPDATE SET opened = true RETURNING user_id, expires_at
 """
 _DELETE_OLD = """
 DELETE FROM sessions WHERE digest IN (

@@ -5,6 +5,7 @@
 
 import contextlib
 import re
+import time
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -23,6 +24,7 @@ SortColumn = Literal["id", "status", "created_at", "updated_at"]
 
 _TEMPORARY_TTL = timedelta(hours=1)
 _EXPIRY_BATCH = 500
+_RETRY_MARGIN_SECONDS = 1.0
 
 # This reads `runs`, so that a search or a delete sees a thread and its open runs at the same moment.
 _HAS_OPEN_RUN = """EXISTS (
@@ -166,11 +168,30 @@ async def create(
     database: Database, thread_id: str, user_id: str, metadata: dict[str, Any], ttl: timedelta | None, title: str = ""
 ) -> ThreadDetails | None:
     """Create a thread. Return None if the id is taken."""
-    rows = await database.fetch(
-        "INSERT INTO threads (id, user_id, metadata, ttl, title) VALUES (%s, %s, %s, %s, %s)"
-        f" ON CONFLICT DO NOTHING RETURNING {_DETAILS_COLUMNS}",
-        [thread_id, user_id, Jsonb(metadata), ttl, title],
-    )
+    params = {"id": thread_id, "user_id": user_id, "metadata": Jsonb(metadata), "ttl": ttl, "title": title}
+    started = time.monotonic()
+    is_retry = False
+
+    async def work(connection: Connection) -> list[dict[str, Any]]:
+        nonlocal is_retry
+        may_be_committed = is_retry
+        is_retry = True
+        cursor = await connection.execute(
+            "INSERT INTO threads (id, user_id, metadata, ttl, title)"
+            " VALUES (%(id)s, %(user_id)s, %(metadata)s, %(ttl)s, %(title)s)"
+            f" ON CONFLICT DO NOTHING RETURNING {_DETAILS_COLUMNS}",
+            params,
+        )
+        if may_be_committed and not cursor.rowcount:
+            # The same thread, made since this call began, is the one that an earlier try made.
+            cursor = await connection.execute(
+                f"SELECT {_DETAILS_COLUMNS} FROM threads WHERE id = %(id)s AND user_id = %(user_id)s"
+                " AND metadata = %(metadata)s AND created_at > now() - make_interval(secs => %(seconds)s)",
+                params | {"seconds": time.monotonic() - started + _RETRY_MARGIN_SECONDS},
+            )
+        return await cursor.fetchall()
+
+    rows = await database.run(work)
     if not rows:
         return None
     return ThreadDetails(**rows[0])

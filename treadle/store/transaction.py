@@ -8,10 +8,11 @@ from typing import Any
 import psycopg
 
 from treadle.errors import DatabaseError, DefinitionError
-from treadle.store.connection import Connection
 from treadle.store.database import Database
 from treadle.store.leases import Lease
 from treadle.store.ledger import Claim
+from treadle.store.shares import current_user
+from treadle.store.watchdog import WatchedConnection
 
 
 class _LentConnection(psycopg.Connection[Any]):
@@ -33,9 +34,8 @@ class _LentAsyncConnection(psycopg.AsyncConnection[Any]):
 class Transaction:
     """A tool's open transaction, or its savepoint in the transaction of the tool that invoked it."""
 
-    def __init__(self, connection: Connection, outer: "Transaction | None" = None) -> None:
+    def __init__(self, connection: WatchedConnection, outer: "Transaction | None" = None) -> None:
         self.connection = connection
-        self.backend_pid: int = connection.info.backend_pid
         self.savepoint: str | None = None
         self._lent: list[object] = []  # Each is kept until the session ends, or psycopg would warn that it is open.
         if outer:
@@ -89,12 +89,10 @@ async def begin(database: Database, lease: Lease) -> AsyncIterator[Transaction]:
     The connection is not the pool's: a slow tool would starve the checkpoints, and it must see the
     application's search path.
     """
-    async with database.transactions:
-        connection = await database.connect()
-        connection.prepare_threshold = None
+    async with database.transaction_slot(lease.user_id):
+        connection = await database.begin()
         transaction = Transaction(connection)
         try:
-            await connection.execute("BEGIN")
             yield transaction
         finally:
             if transaction.running_tools:
@@ -102,6 +100,8 @@ async def begin(database: Database, lease: Lease) -> AsyncIterator[Transaction]:
                 ended.add_done_callback(lambda _: transaction.connection.pgconn.finish())
                 await _terminate(database, lease, transaction)
             else:
+                if not transaction.is_committed:
+                    connection.watchdog.abandon(connection)  # A frozen proxy would not pass the close on.
                 await connection.close()
 
 
@@ -122,5 +122,12 @@ async def begin_within(outer: Transaction, database: Database, lease: Lease) -> 
 
 async def _terminate(database: Database, lease: Lease, transaction: Transaction) -> None:
     """Roll back under a running tool. Python cannot stop the tool, but the server can take its transaction away."""
-    with contextlib.suppress(DatabaseError):
-        await lease.finish(database.fetch("SELECT pg_terminate_backend(%s)", [transaction.backend_pid]))
+    connection = transaction.connection
+    connection.watchdog.abandon(connection)
+    token = current_user.set(None)  # The user's share of the pool may be waiting for this transaction's locks.
+    try:
+        with contextlib.suppress(DatabaseError):
+            await lease.finish(database.run(connection.watchdog.terminate_abandoned))
+    finally:
+        current_user.reset(token)
+        connection.cut()  # On a frozen connection, the tool would never hear of it.

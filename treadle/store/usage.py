@@ -9,13 +9,16 @@ _TODAY = "(now() AT TIME ZONE 'UTC')::date"
 
 ADD_TOKENS = f"""
 INSERT INTO usage SELECT %(user)s, {_TODAY}, %(input_tokens)s, %(output_tokens)s, %(cached_tokens)s
-WHERE may_write_for(%(user)s, %(age)s)
+WHERE CASE WHEN may_write_for(%(user)s, %(age)s) THEN EXISTS (TABLE released) OR NOT %(is_repeat)s END
 ON CONFLICT (user_id, day) DO UPDATE SET
     input_tokens = usage.input_tokens + excluded.input_tokens,
     output_tokens = usage.output_tokens + excluded.output_tokens,
     cached_tokens = usage.cached_tokens + excluded.cached_tokens
 """
-"""Adds to a user's day, as part of the statement that releases a lease. It skips a user who was erased meanwhile."""
+"""Adds to a user's day, as part of the statement that releases a lease. It skips a user who was erased meanwhile.
+
+A repeat adds nothing unless it is the one that releases the lease, since the first try may have been committed.
+"""
 
 
 async def today(database: Database, user_id: str) -> Usage:

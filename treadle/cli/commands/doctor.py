@@ -91,6 +91,9 @@ def _check_database() -> str:
     settings = _read_settings()
     with open_database(settings) as database:
         [row] = loops.call(database.fetch("SHOW server_version"))
+        problem = loops.call(database.check())
+    if problem:
+        raise TreadleError(f"{problem} Treadle needs a primary that takes writes.")
     version = row["server_version"].split()[0]
     place = "the private server"
     if settings.database_url:

@@ -40,8 +40,9 @@ async def info() -> Json:
 
 
 @public.get("/metrics", response_class=Response)
-async def metrics(process_metrics: ProcessMetrics) -> Response:
+async def metrics(process_metrics: ProcessMetrics, database: Db) -> Response:
     """For Prometheus. It names no user and no thread."""
+    await process_metrics.refresh(database)
     return Response(generate_latest(process_metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
 
