@@ -3,6 +3,7 @@
 import time
 from pathlib import Path
 
+from langchain_core.tools import ToolException
 from langgraph.types import interrupt
 
 from treadle import Agent, Context, ToolRuntime, tool
@@ -61,4 +62,41 @@ def wonder() -> str:
     return f"Heard {interrupt('Go on?')!r}"
 
 
-agent = Agent([*builtin_tools(), refund, wire, ship, count, echo, crash, wonder])
+def quote(args, _):
+    if args["cups"] > 9:
+        raise ToolException("Only 9 cups are in stock.")
+    price = Path("price.txt")
+    each = int(price.read_text()) if price.exists() else 5
+    return f"Pay {args['cups'] * each} for {args['size']} cups."
+
+
+@tool(approval=True, effect=True, preview=quote)
+def buy(cups: int, size: str = "small") -> str:
+    """Buy cups."""
+    record(f"{cups} {size} cups")
+    return "Bought"
+
+
+@tool
+def linger(runtime: ToolRuntime[Context]) -> str:
+    """Hang, with no effect."""
+    runtime.stream_writer("Lingering")
+    time.sleep(600)
+    return "Lingered"
+
+
+@tool
+def stamp() -> str:
+    """Invoke a tool that exists only while this one runs."""
+
+    @tool(approval=True)
+    def press(copies: int) -> str:
+        """Press the stamp."""
+        record(f"{copies} stamps")
+        return "Pressed"
+
+    return press.invoke({"copies": 1})
+
+
+clerk = Agent([refund, buy, ship, linger]).as_tool("clerk", "Hand a task to the clerk.")
+agent = Agent([*builtin_tools(), refund, wire, ship, count, echo, crash, wonder, buy, stamp, clerk])

@@ -67,6 +67,8 @@ def test_rejecting_a_tools_own_question_gives_it_false(treadle, shop):
         (["--thread", "t", "--approve", "a", "--reject", "a"], "each call once"),
         (["--thread", "t", "--edit", "a"], "go together"),
         (["hi", "--reason", "r"], "goes with --reject"),
+        (["hi", "--preview"], "goes with --edit"),
+        (["--thread", "t", "--edit", "a", "--args", "{}", "--approve", "b", "--preview"], "goes with --edit"),
     ],
 )
 def test_options_that_contradict_are_refused(treadle, args, said):

@@ -71,11 +71,13 @@ def test_calls_are_approved_edited_and_rejected_in_place(terminal, shop, standin
     for edit, said in (
         ("{", "not valid JSON"),
         ('{"amount": "x"}', "refused"),
-        ('{"order": "B", "amount": 2}', "edited"),
+        ('{"order": "B", "amount": 2}', "With your changes"),
     ):
         enter(child, "e")
         enter(child, "\x15" + edit)  # Ctrl-U clears the arguments that are offered
         child.expect(said)
+    enter(child, "y")
+    child.expect("edited")
     enter(child, "n")
     enter(child, "太贵")
     child.expect("Settled")

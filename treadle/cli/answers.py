@@ -4,14 +4,19 @@ import json
 import shlex
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from rich.console import Console
+
 from treadle.cli import output
+from treadle.cli.display.calls import show_edit
 from treadle.cli.escaping import as_json, safe
 from treadle.cli.options import CallerOptions
-from treadle.errors import InvalidAnswerError
+from treadle.errors import InvalidAnswerError, NoPreviewError
 from treadle.state.turn import Edit, Pending, Reject
+from treadle.thread import Thread
 
 
 def is_question(call: Pending | None) -> bool:
@@ -39,6 +44,31 @@ def parse_edit(call: Pending | None, text: str) -> Any:
     if not isinstance(value, dict):
         raise InvalidAnswerError("The edit must be a JSON object of all the arguments. The call is still pending.")
     return Edit(value)
+
+
+def preview_edit(console: Console, thread: Thread, pending_id: str, edit: Edit) -> Edit:
+    """Show what an edit would do, and return it tied to that preview. Raise InvalidAnswerError if it is refused.
+
+    The result keeps the arguments as they were typed, since a validator must not convert them twice.
+    """
+    try:
+        previewed = thread.preview(pending_id, edit.args)
+    except NoPreviewError as error:
+        output.print_note(str(error), "yellow")
+        for call in thread.pending():
+            if call.id == pending_id:
+                show_edit(console, replace(call, args=dict(edit.args), description=""))
+        return edit
+    show_edit(console, previewed)
+    return Edit(edit.args, description=previewed.description)
+
+
+def discard_typeahead() -> None:
+    """Drop the keys that the terminal holds, since what was typed before a call was shown is no answer to it."""
+    if sys.platform != "win32" and sys.stdin.isatty():
+        import termios
+
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)
 
 
 def print_answer_commands(caller: CallerOptions, thread_id: str, call: Pending) -> None:

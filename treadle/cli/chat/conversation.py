@@ -5,8 +5,9 @@ import sys
 from treadle.agent import Agent
 from treadle.cli import output
 from treadle.cli.chat.readers import Answer
+from treadle.cli.display.stopped import StoppedCalls
 from treadle.cli.display.transcript import show_messages
-from treadle.cli.display.turn import Events, effect_names, show_turn
+from treadle.cli.display.turn import Events, show_turn
 from treadle.errors import InvalidAnswerError
 from treadle.state.messages import current_turn
 from treadle.state.turn import Pending
@@ -42,8 +43,8 @@ class Conversation:
     def run_turn(self, events: Events, *, brief: bool = True) -> None:
         """Show a turn's events as they arrive, and keep the calls that it leaves pending."""
         self.pending = []
-        effects = effect_names(self.agent, self.thread.context)
-        turn = show_turn(events, output.console(sys.stdout), effects, brief=brief)
+        stopped = StoppedCalls(self.agent, self.thread)
+        turn = show_turn(events, output.console(sys.stdout), stopped, brief=brief)
         self.pending = turn.pending
 
     def answer(self, call: Pending, answer: Answer) -> None:

@@ -54,7 +54,7 @@ def _warn_if_no_model(conversation: Conversation) -> None:
 
 def _read_input(conversation: Conversation, reader: InputReader) -> Answer | str:
     if conversation.pending:
-        return reader.read_answer(conversation.pending[0])
+        return reader.read_answer(conversation.thread, conversation.pending[0])
     return reader.read_line()
 
 

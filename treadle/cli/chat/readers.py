@@ -10,12 +10,14 @@ from prompt_toolkit.completion import WordCompleter
 from prompt_toolkit.input.typeahead import clear_typeahead
 from prompt_toolkit.key_binding import KeyBindings
 from prompt_toolkit.output import create_output
+from rich.console import Console
 
 from treadle.cli import answers, output
 from treadle.cli.display.calls import show_pending
 from treadle.cli.escaping import as_json
 from treadle.errors import InvalidAnswerError
 from treadle.state.turn import Pending
+from treadle.thread import Thread
 
 _YES = {"y", "yes", "approve", "是", "是的", "同意", "批准", "确认"}
 _NO = {"n", "no", "reject", "否", "不", "不要", "不同意", "拒绝"}
@@ -35,7 +37,7 @@ class InputReader(Protocol):
     def read_line(self) -> str:
         """Return the next line that is not blank."""
 
-    def read_answer(self, call: Pending) -> Answer | str:
+    def read_answer(self, thread: Thread, call: Pending) -> Answer | str:
         """Show a pending call, and read the answer. A string is a line that the user gave in place of one."""
 
 
@@ -48,7 +50,7 @@ class PipeReader(InputReader):
                 return line.rstrip("\r\n")
         raise EOFError
 
-    def read_answer(self, call: Pending) -> Answer | str:
+    def read_answer(self, thread: Thread, call: Pending) -> Answer | str:
         show_pending(output.console(sys.stdout), call)
         output.print_line("Approve? [y/n]")
         line = self.read_line()
@@ -77,6 +79,8 @@ class KeyboardReader(InputReader):
         )
         # Answers have their own session, so that they stay out of the history of messages.
         self._questions: PromptSession[str] = PromptSession(output=screen)
+        # The last edit typed for each pending id, so that a refused one can be corrected.
+        self._drafts: dict[str, str] = {}
 
     def read_line(self) -> str:
         output.print_line()
@@ -89,12 +93,9 @@ class KeyboardReader(InputReader):
                 if not self._messages.default_buffer.text:
                     output.print_note("Ctrl-D or /exit leaves the chat.", "dim")
 
-    def read_answer(self, call: Pending) -> Answer | str:
+    def read_answer(self, thread: Thread, call: Pending) -> Answer | str:
         self._discard_typeahead()
-        screen = sys.stdout
-        if not screen.isatty():
-            screen = sys.stderr
-        show_pending(output.console(screen), call)
+        show_pending(_visible_console(), call)
         while True:
             line = self._questions.prompt("Approve? [y]es, [n]o, [e]dit: ")
             if line.startswith("/"):
@@ -106,25 +107,57 @@ class KeyboardReader(InputReader):
                 reason = self._questions.prompt("Reason (optional): ").strip()
                 return Answer(answers.build_rejection(call, reason))
             if choice in _EDIT:
-                try:
-                    return Answer(answers.parse_edit(call, self._prompt_for_edit(call)))
-                except InvalidAnswerError as error:
-                    output.print_error(error)
+                answer = self._read_edit(thread, call)
+                if answer:
+                    return answer
+                # A yes now approves the original call, so that must be the last one on the screen.
+                self._discard_typeahead()
+                show_pending(_visible_console(), call)
             else:
                 output.print_note("Type y, n or e. Ctrl-C leaves the call waiting.", "dim")
 
-    def _discard_typeahead(self) -> None:
-        """Drop the keys pressed so far, since what was typed before a call was shown cannot be an answer to it."""
-        if sys.platform != "win32":
-            import termios
+    def _read_edit(self, thread: Thread, call: Pending) -> Answer | None:
+        """Read an edit, show its preview, and ask to approve it. Return None if it is refused or dropped."""
+        try:
+            if answers.is_question(call):
+                return Answer(answers.parse_edit(call, self._questions.prompt("Answer (JSON): ")))
+            while True:
+                offered = self._drafts.get(call.id) or as_json(call.args)
+                typed = self._questions.prompt("Arguments (JSON): ", default=offered)
+                self._drafts[call.id] = typed
+                edit = answers.preview_edit(_visible_console(), thread, call.id, answers.parse_edit(call, typed))
+                choice = self._ask_about_edit()
+                if choice in _YES:
+                    return Answer(edit)
+                if choice in _NO:
+                    del self._drafts[call.id]
+                    output.print_note("The edit is dropped, and the call is still pending.", "dim")
+                    return None
+        except InvalidAnswerError as error:
+            output.print_error(error)
+            return None
 
-            termios.tcflush(sys.stdin, termios.TCIFLUSH)
+    def _ask_about_edit(self) -> str:
+        self._discard_typeahead()
+        while True:
+            choice = _normalize_choice(
+                self._questions.prompt("Approve with these changes? [y]es, [n]o, [e]dit again: ")
+            )
+            if choice in _YES | _NO | _EDIT:
+                return choice
+            output.print_note("Type y, n or e. Ctrl-C leaves the call waiting.", "dim")
+
+    def _discard_typeahead(self) -> None:
+        """Drop the keys pressed so far, both those that the terminal holds and those that a prompt has read ahead."""
+        answers.discard_typeahead()
         clear_typeahead(self._questions.input)
 
-    def _prompt_for_edit(self, call: Pending) -> str:
-        if answers.is_question(call):
-            return self._questions.prompt("Answer (JSON): ")
-        return self._questions.prompt("Arguments (JSON): ", default=as_json(call.args))
+
+def _visible_console() -> Console:
+    """Return a console that the person at the keyboard can see, even if stdout is redirected."""
+    if sys.stdout.isatty():
+        return output.console(sys.stdout)
+    return output.console(sys.stderr)
 
 
 def _normalize_choice(line: str) -> str:

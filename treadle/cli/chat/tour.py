@@ -72,7 +72,7 @@ def _run_scene(conversation: Conversation, message: str, keyboard: KeyboardReade
             output.print_line(f"{_LABEL} Approve? y", "bold cyan")
             answer = Answer(True)
         else:
-            answer = keyboard.read_answer(waiting)
+            answer = keyboard.read_answer(conversation.thread, waiting)
 
         if isinstance(answer, Answer):
             conversation.answer(waiting, answer)

@@ -1,11 +1,14 @@
-"""`treadle audit`, which lists recorded tool calls and settles those whose outcome is unknown."""
+"""`treadle audit`, which lists recorded tool calls, shows their history, and settles unknown outcomes."""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from datetime import datetime
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+from uuid import UUID
 
 import typer
 
 from treadle.cli import escaping, output
-from treadle.cli.options import JsonOption, user_or_default
+from treadle.cli.options import JsonOption, pass_to_subcommand, user_or_default
+from treadle.errors import InvalidInputError, NotFoundError
 
 if TYPE_CHECKING:
     from treadle.store.audit import AuditEntry
@@ -28,7 +31,10 @@ Outcome = Literal[
     "withdrawn",
 ]
 
-_HEADINGS = ["KEY", "STARTED", "USER", "THREAD", "TOOL", "APPROVER", "OUTCOME", "ARGUMENTS", "NOTE"]
+_HEADINGS = ["KEY", "STARTED", "USER", "THREAD", "TOOL", "DECIDED BY", "OUTCOME", "ARGUMENTS", "NOTE"]
+_HISTORY_HEADINGS = ["WHEN", "EVENT", "BY", "ARGUMENTS", "NOTE"]
+
+KeyArgument = Annotated[str, typer.Argument(metavar="KEY", help="The call's key, from `treadle audit`.")]
 
 
 @app.callback(invoke_without_command=True)
@@ -40,8 +46,9 @@ def _audit(
     limit: Annotated[int, typer.Option(min=1, max=2**31, metavar="N", help="How many, from the newest.")] = 100,
     as_json: JsonOption = False,
 ) -> None:
-    """Show who called what, who approved, and the outcome."""
+    """Show who called what, who decided, and the outcome."""
     if context.invoked_subcommand:
+        pass_to_subcommand(context, as_json=as_json)
         return
     from treadle import loops
     from treadle.cli.storage import open_database
@@ -59,8 +66,36 @@ def _audit(
 
 
 @app.command()
+def show(key: KeyArgument, as_json: JsonOption = False) -> None:
+    """Show one call, with each question, decision and outcome."""
+    from treadle import loops
+    from treadle.cli.storage import open_database
+    from treadle.store import audit
+
+    try:
+        key = str(UUID(key))
+    except ValueError:
+        raise InvalidInputError(f"{key!r} is not a key. Copy one whole from `treadle audit`.") from None
+    with open_database() as database:
+        found = loops.call(audit.search(database, key=key))
+    if not found:
+        raise NotFoundError(f"The audit has no call {key}.")
+
+    entry = found[0]
+    if as_json:
+        output.write_json(entry.to_dict())
+        return
+    fields = dict(zip(_HEADINGS, _table_row(entry), strict=True))
+    fields["WITHIN"] = entry.parent_key
+    output.print_fields({name: str(value) for name, value in fields.items() if value})
+    output.print_line()
+    rows = [_history_row(event) for event in entry.history]
+    output.print_table(_HISTORY_HEADINGS, rows, empty="No history was recorded for this call.")
+
+
+@app.command()
 def settle(
-    key: Annotated[str, typer.Argument(metavar="KEY", help="The call's key, from `treadle audit`.")],
+    key: KeyArgument,
     outcome: Annotated[Literal["succeeded", "failed"], typer.Argument(metavar="OUTCOME", help="What really happened.")],
     note: Annotated[str, typer.Option(metavar="TEXT", help="How you found out.")] = "",
 ) -> None:
@@ -84,8 +119,21 @@ def _table_row(entry: "AuditEntry") -> list[object]:
         entry.user_id,
         entry.thread_id,
         entry.tool,
-        entry.approver,
+        entry.decided_by,
         entry.outcome,
         escaping.as_json(entry.args),
         note,
+    ]
+
+
+def _history_row(event: dict[str, Any]) -> list[object]:
+    arguments = None
+    if event["args"] is not None:
+        arguments = escaping.as_json(event["args"])
+    return [
+        output.local_time(datetime.fromisoformat(event["at"])),
+        event["event"],
+        event["by"],
+        arguments,
+        event["note"],
     ]

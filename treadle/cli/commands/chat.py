@@ -16,11 +16,13 @@ from treadle.cli.options import (
     ThreadOption,
     TimezoneOption,
     UserOption,
+    confirm,
     timezone_or_default,
 )
 
 if TYPE_CHECKING:
     from treadle.state.turn import Pending
+    from treadle.thread import Thread
 
 
 def chat(
@@ -58,32 +60,43 @@ def ask(
     reason: Annotated[str, typer.Option(metavar="TEXT", help="With --reject: why, for the model.")] = "",
     edit: Annotated[str | None, typer.Option(metavar="ID", help="Run a pending call with other arguments.")] = None,
     args: Annotated[str | None, typer.Option(metavar="JSON", help="With --edit: all of its arguments.")] = None,
+    preview: Annotated[bool, typer.Option("--preview", help="With --edit: only show what it would do.")] = False,
 ) -> None:
     """Take one turn, and print the answer.
 
     Progress goes to stderr. So do the commands that answer a call which waits for approval.
     """
-    answer_options = _AnswerOptions(approve or [], reject or [], reason, edit, args)
+    answer_options = _AnswerOptions(approve or [], reject or [], reason, edit, args, preview)
     answer_options.validate(context, text, thread)
 
     from treadle.cli.answers import print_answer_commands
-    from treadle.cli.display.calls import show_pending
+    from treadle.cli.display.calls import show_edit, show_pending
+    from treadle.cli.display.stopped import StoppedCalls
     from treadle.cli.display.transcript import show_answer
-    from treadle.cli.display.turn import effect_names, show_turn
+    from treadle.cli.display.turn import show_turn
     from treadle.cli.loading import open_agent
+    from treadle.state.values import to_json
 
     caller = CallerOptions(agent, user, permissions, timezone)
     progress = output.console(sys.stderr)
+    if preview:
+        with redirect_stdout(sys.stderr), open_agent(agent) as opened:
+            previewed = answer_options.preview_edit(caller.open_thread(opened, thread))
+        show_edit(progress, previewed)
+        if as_json:
+            output.write_json(to_json(previewed))
+        return
+
     # Anything that the agent's own code prints goes to stderr, so that stdout holds only the answer.
     with redirect_stdout(sys.stderr), open_agent(agent) as opened:
         current = caller.open_thread(opened, thread)
         if text is None:
-            events = current.stream_resume(answer_options.to_answers(current.pending()))
+            events = current.stream_resume(answer_options.to_answers(current))
         elif text == "-":
             events = current.stream(sys.stdin.read())
         else:
             events = current.stream(text)
-        turn = show_turn(events, progress, effect_names(opened, current.context), show_text=False)
+        turn = show_turn(events, progress, StoppedCalls(opened, current), show_text=False)
 
     if as_json:
         output.write_json(turn.to_dict())
@@ -110,6 +123,7 @@ class _AnswerOptions:
     reason: str
     edit: str | None
     args: str | None
+    preview: bool
 
     def validate(self, context: typer.Context, text: str | None, thread_id: str | None) -> None:
         """End the command with a usage error if the options do not fit together."""
@@ -128,15 +142,30 @@ class _AnswerOptions:
             context.fail("--edit and --args go together.")
         if self.reason and not self.reject:
             context.fail("--reason goes with --reject.")
+        if self.preview and answered != [self.edit]:
+            context.fail("--preview goes with --edit, and with no other answer.")
 
-    def to_answers(self, pending: list["Pending"]) -> dict[str, Any]:
-        """Return the answers by pending id, as `Thread.resume` takes them."""
-        from treadle.cli.answers import build_rejection, parse_edit
+    def preview_edit(self, thread: "Thread") -> "Pending":
+        """Return the edited call as it would be, and decide nothing."""
+        from treadle.cli.answers import parse_edit
 
-        calls = {call.id: call for call in pending}
+        assert self.edit is not None, "--preview goes with --edit"
+        return thread.preview(self.edit, parse_edit(None, self.args or "").args)
+
+    def to_answers(self, thread: "Thread") -> dict[str, Any]:
+        """Return the answers by pending id, as `Thread.resume` takes them. An edit is shown and confirmed first."""
+        from treadle.cli.answers import build_rejection, discard_typeahead, is_question, parse_edit, preview_edit
+
+        calls = {call.id: call for call in thread.pending()}
         answers: dict[str, Any] = dict.fromkeys(self.approve, True)
         for pending_id in self.reject:
             answers[pending_id] = build_rejection(calls.get(pending_id), self.reason)
         if self.edit is not None:
-            answers[self.edit] = parse_edit(calls.get(self.edit), self.args or "")
+            call = calls.get(self.edit)
+            answer = parse_edit(call, self.args or "")
+            if not is_question(call):
+                answer = preview_edit(output.console(sys.stderr), thread, self.edit, answer)
+                discard_typeahead()
+                confirm("Approve with these changes?")
+            answers[self.edit] = answer
         return answers

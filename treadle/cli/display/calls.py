@@ -29,6 +29,7 @@ _OTHER_OUTCOMES = {
     "rejected": _OutcomeLook("–", "rejected", "dim"),
     "declined": _OutcomeLook("–", "declined", "dim"),
     "expired": _OutcomeLook("–", "expired", "dim"),
+    "lapsed": _OutcomeLook("–", "approval lapsed", "dim"),
 }
 
 
@@ -70,16 +71,19 @@ def format_result(message: ToolMessage, args: dict[str, Any] | None = None, *, b
     return line
 
 
-def format_stopped(name: str, *, effect: bool) -> Text:
-    """Format a call that was still running when its turn was stopped or failed."""
-    if effect:
-        return Text(f"? {one_line(name)} (outcome unknown)\n  It may have taken effect: see `treadle audit`.", "yellow")
-    return Text(f"– {one_line(name)} (stopped)", "dim")
-
-
 def show_pending(console: Console, call: Pending) -> None:
-    """Print a call that needs approval. The person must see all that it would do, so nothing is cut or invisible."""
-    console.print(Text(f"Approval needed: {exact(one_line(call.name))}", "bold yellow"), soft_wrap=True)
+    """Print a call that needs approval."""
+    _show_whole(console, "Approval needed", call)
+
+
+def show_edit(console: Console, call: Pending) -> None:
+    """Print a pending call as it would be after an edit."""
+    _show_whole(console, "With your changes", call)
+
+
+def _show_whole(console: Console, title: str, call: Pending) -> None:
+    """Print a call for a person to judge. They must see all that it would do, so nothing is cut or invisible."""
+    console.print(Text(f"{title}: {exact(one_line(call.name))}", "bold yellow"), soft_wrap=True)
     if call.description:
         description = textwrap.indent(exact(call.description), "  ")
         console.print(Text(description), soft_wrap=True)

@@ -3,22 +3,20 @@
 import logging
 import os
 import sys
-from collections.abc import Collection, Generator, Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 
 from langchain_core.messages import ToolMessage
 from rich.console import Console
 from rich.text import Text as RichText
 
-from treadle.agent import Agent
-from treadle.calls.policy import policy_of
 from treadle.cli import logs
 from treadle.cli.display import calls
+from treadle.cli.display.stopped import StoppedCalls
 from treadle.cli.display.views import LiveView, PlainView, TurnView
 from treadle.cli.escaping import safe
-from treadle.errors import TreadleError
+from treadle.errors import InvalidAnswerError, TreadleError
 from treadle.events import Call, End, Event, Progress, Reasoning, Result, Text
-from treadle.state.context import Context
 from treadle.state.turn import Turn
 
 log = logging.getLogger("treadle.cli")
@@ -28,23 +26,18 @@ Events = Generator[Event, None, None]
 _LOCAL_MODES = 3  # The index of `lflag` in the list that `termios.tcgetattr` returns.
 
 
-def effect_names(agent: Agent, context: Context) -> set[str]:
-    """Return the names of the caller's tools that are marked as effects."""
-    return {tool.name for tool in agent.tools(context) if policy_of(tool).effect}
-
-
 def show_turn(
-    events: Events, console: Console, effects: Collection[str], *, show_text: bool = True, brief: bool = True
+    events: Events, console: Console, stopped: StoppedCalls, *, show_text: bool = True, brief: bool = True
 ) -> Turn:
     """Show a turn as it happens, and return it. Ctrl-C cancels the turn, and is raised again.
 
     Args:
-        effects: The names of the tools that may have changed something if they are stopped midway.
+        stopped: What describes the calls that are cut off midway.
         show_text: Whether to show what the model says, or only the calls.
         brief: Whether a terminal may shorten a long result.
     """
     with closing(_open_view(console, brief=brief)) as view, _without_echo(console):
-        turn = _show_events(events, view, effects, show_text=show_text)
+        turn = _show_events(events, view, stopped, show_text=show_text)
         results_were_shortened = brief and console.is_interactive
         if show_text and results_were_shortened and _ends_with_long_result(turn):
             view.add_text(turn.text)  # That result is the turn's answer, so it is shown in full.
@@ -57,7 +50,7 @@ def _open_view(console: Console, *, brief: bool) -> TurnView:
     return PlainView(console)
 
 
-def _show_events(events: Events, view: TurnView, effects: Collection[str], *, show_text: bool) -> Turn:
+def _show_events(events: Events, view: TurnView, stopped: StoppedCalls, *, show_text: bool) -> Turn:
     running: dict[str, str] = {}  # The tool's name for each call id.
     try:
         with closing(events):
@@ -81,9 +74,11 @@ def _show_events(events: Events, view: TurnView, effects: Collection[str], *, sh
                     case End():
                         next(events, None)  # Let the run end by itself, since closing the generator would cancel it.
                         return event.turn
+    except InvalidAnswerError:
+        raise  # The calls that have no result were not cut off: they have paused again.
     except (KeyboardInterrupt, TreadleError):
-        for name in running.values():
-            view.print(calls.format_stopped(name, effect=name in effects))
+        for call_id, name in running.items():
+            view.print(stopped.describe(call_id, name))
         raise
 
 
