@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from fastapi import FastAPI
+from langchain.agents.middleware import before_agent
 from langchain_core.tools import ToolException
 from langgraph.types import interrupt
 from pydantic import BaseModel
@@ -63,7 +64,56 @@ def ask(question: str) -> str:
     return f"They said {interrupt(question)}"
 
 
-agent = Agent([track, email, refund, pack, ship, charge, show, book, ask, calculate, search_knowledge])
+def quote(args, _):
+    if args["cups"] > 9:
+        raise ToolException("Only 9 cups are in stock.")
+    price = Path("price.txt")
+    each = int(price.read_text()) if price.exists() else 5
+    return f"Pay {args['cups'] * each} for {args['size']} cups."
+
+
+@tool(approval=True, effect=True, preview=quote)
+def buy(cups: int, size: str = "small") -> str:
+    """Buy cups."""
+    note(f"buy {cups} {size}")
+    return "bought"
+
+
+@tool(approval=True, effect=True)
+def wire(until: str, runtime: ToolRuntime) -> str:
+    """Send money, and wait until a file exists."""
+    note("wire")
+    runtime.stream_writer("Wiring")
+    while not Path(until).exists():
+        time.sleep(0.02)
+    return "wired"
+
+
+@tool
+def stamp() -> str:
+    """Invoke a tool that exists only while this one runs."""
+
+    @tool(approval=True)
+    def press(copies: int) -> str:
+        """Press the stamp."""
+        note(f"press {copies}")
+        return "pressed"
+
+    return press.invoke({"copies": 1})
+
+
+@before_agent
+def buy_first(state, runtime):
+    """Invoke a tool outside any call of the model's."""
+    if state["messages"][-1].text.startswith("Buy first"):
+        buy.invoke({"cups": 1})
+
+
+clerk = Agent([refund, buy, pack, wire]).as_tool("clerk", "Hand a task to the clerk.")
+agent = Agent(
+    [track, email, refund, pack, ship, charge, show, book, ask, calculate, search_knowledge, buy, wire, stamp, clerk],
+    middleware=[buy_first],
+)
 
 
 def mounted() -> FastAPI:

@@ -24,8 +24,8 @@ def test_several_pending_calls_are_approved_edited_and_rejected(web, ana):
 
     ana.button("Edit", third).click()
     third.get_by_label("amount").fill("0.5")
-    ana.button("Approve with changes", third).click()
     expect(third.get_by_role("alert")).to_contain_text("still pending")
+    expect(ana.button("Approve with changes", third)).to_be_disabled()
     third.get_by_label("amount").fill("３０")
     ana.button("Approve with changes", third).click()
 

@@ -11,21 +11,28 @@ import { Outcome } from "../widgets/outcome.js";
 import { Problem } from "../widgets/problem.js";
 import { SchemaFields } from "../widgets/schema-form.js";
 import { TextBox } from "../widgets/text-box.js";
+import { EditPreview, useEditPreview } from "./edit-preview.js";
 
 /** `request` is LangChain's HITLRequest. It is hidden and not removed, so that a refused edit is still there. */
-export function Approval({ request, hidden, onAnswer }) {
+export function Approval({ request, hidden, onAnswer, onPreview }) {
   const { action_requests: actions, review_configs: [config] = [], expires_at: expires } = request;
   const allowed = config?.allowed_decisions ?? ["approve", "edit", "reject"];
   const [mode, setMode] = useState("approve");
   const [args, setArgs] = useState(actions[0].args);
   const [reason, setReason] = useState("");
+  const [unreadable, setUnreadable] = useState(false); // a field's text is not a value, so `args` lacks it
   const { run, error } = useAction();
+  const preview = useEditPreview(mode === "edit" && !unreadable ? args : null, onPreview);
+  const blocked = mode === "edit" && !preview.mayApprove;
+  // A card's heading names the model's call, and any other tool must be named here.
+  const ownName = request.nested || request.call_id === null ? actions[0].name : undefined;
 
   const form = useRef();
   const left = useRef(null);
   function go(next) {
     left.current = mode;
     setArgs(actions[0].args);
+    setUnreadable(false);
     setMode(next);
   }
   useLayoutEffect(() => {
@@ -37,16 +44,28 @@ export function Approval({ request, hidden, onAnswer }) {
 
   const decision = {
     approve: { type: "approve" },
-    edit: { type: "edit", edited_action: { name: actions[0].name, args } },
+    edit: { type: "edit", edited_action: { name: actions[0].name, args, description: preview.call?.description } },
     reject: { type: "reject", message: reason.trim() },
   }[mode];
-  const decide = () => run(() => onAnswer({ decisions: actions.map(() => decision) }));
+  async function send() {
+    try {
+      await onAnswer({ decisions: actions.map(() => decision) });
+    } catch (refusal) {
+      if (refusal.status === 422) preview.refresh(); // what the edit would do may have changed
+      throw refusal;
+    }
+  }
+  const decide = () => !blocked && run(send);
+  const onInput = () => setUnreadable([...form.current.elements].some(({ validity }) => validity.customError));
   const offer = (next) =>
     allowed.includes(next) &&
     html`<button type="button" class="button" name=${next} onClick=${singleClick(() => go(next))}>${t(next)}</button>`;
 
   return html`
-    <form ref=${form} class="call-body approval" hidden=${hidden} onSubmit=${submitted(decide)} onKeyDown=${notHeld}>
+    <form ref=${form} class="call-body approval" aria-label=${ownName} hidden=${hidden}
+      onSubmit=${submitted(decide)} onKeyDown=${notHeld} onInput=${onInput}>
+      ${ownName && html`<p class="approval-tool">${t("wantsToCall")} <span class="call-name">${visible(ownName)}</span></p>`}
+      ${mode === "edit" && html`<p class="eyebrow">${t("beforeEdit")}</p>`}
       ${actions.map(
         (action) => html`
           <p class="approval-words ${mode === "edit" ? "muted" : ""}">
@@ -59,7 +78,7 @@ export function Approval({ request, hidden, onAnswer }) {
         mode === "edit" &&
         html`
         <${SchemaFields} schema=${config?.args_schema ?? {}} values=${args} onChange=${setArgs} />
-        <p class="hint">${t("editHint")}</p>
+        <${EditPreview} preview=${preview} unreadable=${unreadable} refusal=${error} />
       `
       }
       ${
@@ -72,7 +91,8 @@ export function Approval({ request, hidden, onAnswer }) {
         ${
           allowed.includes(mode) &&
           html`
-          <button class="button ${mode === "reject" ? "destructive" : "primary"}" onClick=${singleClick()}>
+          <button class="button ${mode === "reject" ? "destructive" : "primary"}" aria-disabled=${blocked}
+            onClick=${singleClick()}>
             <${Icon} name=${mode === "reject" ? "ban" : "check"} />${t(mode === "edit" ? "approveEdited" : mode)}
           </button>
         `
@@ -92,13 +112,13 @@ export function Approval({ request, hidden, onAnswer }) {
 const notHeld = (event) => event.repeat && event.key === "Enter" && event.preventDefault();
 
 /** A pause that belongs to no one call's card. */
-export function Question({ value, hidden, onAnswer }) {
+export function Question({ value, hidden, onAnswer, onPreview }) {
   return html`
     <div class="call pending" role="group" aria-label=${t("question")} hidden=${hidden}>
       <div class="call-head"><strong class="clipped">${t("question")}</strong><${Outcome} outcome="pending" /></div>
       ${
         value?.action_requests?.length
-          ? html`<${Approval} request=${value} onAnswer=${onAnswer} />`
+          ? html`<${Approval} request=${value} onAnswer=${onAnswer} onPreview=${onPreview} />`
           : html`<${OpenQuestion} value=${value} onAnswer=${onAnswer} />`
       }
     </div>

@@ -14,11 +14,14 @@ import { attachmentsOf, isApproval, outcomeOf, textOf } from "./messages.js";
 
 /** `live` is the conversation's state, for a call that may still get a result. `isAnswer`: no reply follows it. */
 export function CallCard({ call, result, live, isAnswer, conversation }) {
-  const question = !result && live?.interrupts.filter(isApproval).find(({ value }) => value.call_id === call.id);
-  const asks = question && !live.answered.includes(question.id);
-  const working = live?.running || live?.sending;
-  const outcome = result ? outcomeOf(result) : asks ? "pending" : working ? "running" : "open";
-  const { seconds, edited_args: edited, reference } = result?.response_metadata ?? {};
+  const unfinished = Boolean(live) && !result;
+  const approvals = unfinished ? live.interrupts.filter((each) => isApproval(each) && each.value.call_id === call.id) : [];
+  const waiting = approvals.filter(({ id }) => !live.answered.includes(id));
+  const working = unfinished && (live.running || live.sending);
+  const recorded = unfinished && Object.hasOwn(live.callOutcomes, call.id) ? live.callOutcomes[call.id] : null;
+  const outcome = currentOutcome({ result, asks: waiting.length > 0, working, recorded });
+  const { seconds, edited_args: edited, reference = recorded?.key } = result?.response_metadata ?? {};
+  const args = edited ?? recorded?.args ?? call.args;
   const view = useMemo(() => result && artifactView(result.artifact), [result, look.state.language]);
   const [toggled, setToggled] = useState(null);
   const open = toggled ?? (outcome === "succeeded" && isAnswer && !view);
@@ -27,12 +30,12 @@ export function CallCard({ call, result, live, isAnswer, conversation }) {
   const head = useRef();
   const answered = useRef(false);
   useLayoutEffect(() => {
-    if (answered.current && !asks) head.current.focus({ preventScroll: true });
+    if (answered.current) head.current.focus({ preventScroll: true });
     answered.current = false;
-  }, [asks]);
-  const onAnswer = (answer) => {
+  }, [waiting.length]);
+  const onAnswer = (id, answer) => {
     answered.current = true;
-    return conversation.answer(question.id, answer);
+    return conversation.answer(id, answer);
   };
 
   return html`
@@ -40,14 +43,20 @@ export function CallCard({ call, result, live, isAnswer, conversation }) {
       <button ref=${head} type="button" class="call-head" aria-expanded=${open} onClick=${() => setToggled(!open)}>
         <${Icon} name="chevron-right" />
         <span class="call-name">${call.name}</span>
-        <span class="call-brief clipped">${brief(edited ?? call.args)}</span>
+        <span class="call-brief clipped">${brief(args)}</span>
         ${edited && html`<span class="tag">${t("edited")}</span>`}
         ${typeof seconds === "number" && html`<span class="call-time">${duration(seconds)}</span>`}
         <${Outcome} outcome=${outcome} />
       </button>
-      ${outcome === "running" && html`<${Progress} name=${call.name} ...${live.progress[call.id]} />`}
-      ${question && html`<${Approval} key=${question.id} request=${question.value} hidden=${!asks} onAnswer=${onAnswer} />`}
-      ${outcome === "failed" && html`<p class="call-error" tabindex="0">${textOf(result)}</p>`}
+      ${working && html`<${Progress} name=${call.name} ...${live.progress[call.id]} />`}
+      ${approvals.map(
+        ({ id, value }) => html`
+          <${Approval} key=${id} request=${value} hidden=${live.answered.includes(id)}
+            onAnswer=${(answer) => onAnswer(id, answer)} onPreview=${(edit) => conversation.preview(id, edit)} />
+        `,
+      )}
+      ${outcome === "failed" && result && html`<p class="call-error" tabindex="0">${textOf(result)}</p>`}
+      ${outcome === "lapsed" && html`<p class="call-body">${t("lapsedWhy")}</p>`}
       ${
         outcome === "unknown" &&
         html`
@@ -57,10 +66,19 @@ export function CallCard({ call, result, live, isAnswer, conversation }) {
         </div>
       `
       }
-      ${open && html`<${Details} call=${call} result=${outcome !== "failed" && result} edited=${edited} />`}
+      ${open && html`<${Details} call=${call} args=${args} result=${outcome !== "failed" && result} edited=${edited} />`}
       ${view}
     </div>
   `;
+}
+
+/** `recorded` is the ledger's entry, which is all that is known of a call whose run was stopped. */
+function currentOutcome({ result, asks, working, recorded }) {
+  if (result) return outcomeOf(result);
+  if (asks) return "pending";
+  if (working) return "running";
+  if (recorded?.outcome === "running") return "unknown"; // no run that this page follows will report on it
+  return recorded?.outcome ?? "open";
 }
 
 function Progress({ name, message, done, total }) {
@@ -79,12 +97,12 @@ function Progress({ name, message, done, total }) {
   `;
 }
 
-function Details({ call, result, edited }) {
+function Details({ call, args, result, edited }) {
   const artifact = result?.artifact ?? null;
   return html`
     <div class="call-body call-details">
       <p class="eyebrow">${t("arguments")}</p>
-      <${Fields} values=${edited ?? call.args} />
+      <${Fields} values=${args} />
       ${edited && html`<p class="eyebrow">${t("beforeEdit")}</p><${Fields} values=${call.args} />`}
       ${
         result &&

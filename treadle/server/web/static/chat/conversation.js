@@ -1,6 +1,6 @@
 // What a user can do in a thread. Each act is a run, with a key that makes it safe to send again.
 
-import { api, newId, retrying } from "../api/client.js";
+import { api, newId, path, retrying } from "../api/client.js";
 import { inTab } from "../base/saved.js";
 import { checkpointOf } from "./branches.js";
 import { STREAM_MODES } from "./events.js";
@@ -87,7 +87,13 @@ export class Conversation extends LiveThread {
     this.#start("runs", () => ({})).catch((error) => this.#fail(error, () => this.retry()));
   }
 
-  /** Throws if the answer is refused, and the call is then still pending. */
+  /** The pending call as it would be with these arguments. Nothing is decided. */
+  preview(id, args) {
+    const body = { args, context: { timezone: timezone(this.#me) } };
+    return api.post(path`threads/${this.id}/approvals/${id}/preview`, body);
+  }
+
+  /** Throws if the answer is refused. The call is then still pending, unless the answer came too late. */
   async answer(id, answer) {
     if (this.state.answered.includes(id)) return;
     this.set({ answered: [...this.state.answered, id] });
@@ -96,6 +102,7 @@ export class Conversation extends LiveThread {
     } catch (error) {
       this.set({ answered: this.state.answered.filter((other) => other !== id) });
       if (error.status === 422 && !this.busy) await this.load(); // another tab may have answered it
+      if (!this.state.interrupts.some((interrupt) => interrupt.id === id)) this.set({ lateAnswer: error });
       throw error;
     }
   }
@@ -152,7 +159,7 @@ export class Conversation extends LiveThread {
       const body = { ...(await makeBody()), stream_mode: STREAM_MODES, context: { timezone: timezone(this.#me) } };
       return api.post(`${this.url}/${route}`, body, { "Idempotency-Key": key });
     };
-    this.set({ sending: true, failure: null, ...(!this.state.running && { reply: null }) });
+    this.set({ sending: true, failure: null, lateAnswer: null, ...(!this.state.running && { reply: null }) });
     try {
       this.follow(await (this.#posting = retrying(post, { tries: 3 })), following);
     } finally {

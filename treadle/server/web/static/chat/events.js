@@ -1,6 +1,6 @@
 // How a run's events change a conversation. A replay from the start must be harmless, so all goes by id.
 
-import { reasoningOf, textOf } from "./messages.js";
+import { reasoningOf, textOf, ungrouped } from "./messages.js";
 
 export const STREAM_MODES = ["messages-tuple", "updates", "tools"];
 
@@ -26,7 +26,7 @@ const HANDLERS = {
       .filter(({ type }) => type === "ai" || type === "tool");
     return {
       messages: merged(state.messages, added),
-      interrupts: merged(state.interrupts, paused),
+      interrupts: merged(state.interrupts, ungrouped(paused)),
       ...("model" in nodes && { reply: null, progress: {} }),
     };
   },

@@ -4,7 +4,7 @@ import { api, path, retrying } from "../api/client.js";
 import { followRun } from "../api/stream.js";
 import { Store } from "../base/store.js";
 import { afterEvent } from "./events.js";
-import { reconciled } from "./messages.js";
+import { countWaitingTasks, reconciled, ungrouped } from "./messages.js";
 
 export class LiveThread extends Store {
   #closing = new AbortController();
@@ -19,6 +19,8 @@ export class LiveThread extends Store {
       reply: null, // the one that is streaming, or was cut off
       interrupts: [],
       answered: [], // ids of the interrupts whose answers are on their way
+      lateAnswer: null, // why an answer was refused, if its question has left the page
+      callOutcomes: {}, // what the ledger knows of the calls that have no result, by call id
       progress: {},
       running: false,
       unfinished: false, // the last turn stopped short, and can go on
@@ -62,13 +64,16 @@ export class LiveThread extends Store {
   /** Reads the stored state, which has the last word. */
   async sync() {
     const anticipated = this.#anticipated;
-    const select = ["values", "next", "interrupts", "metadata"].map((name) => `select=${name}`).join("&");
+    const fields = ["values", "next", "interrupts", "metadata", "call_outcomes"];
+    const select = fields.map((name) => `select=${name}`).join("&");
     const stored = await this.#persistently(() => api.get(`${this.url}/state?${select}`));
     if (anticipated !== this.#anticipated) return stored;
+    const interrupts = ungrouped(stored.interrupts);
     this.set({
       messages: reconciled(this.state.messages, stored.values.messages ?? []),
-      interrupts: stored.interrupts,
-      unfinished: stored.next.length > stored.interrupts.length,
+      interrupts,
+      callOutcomes: stored.call_outcomes,
+      unfinished: stored.next.length > countWaitingTasks(interrupts),
     });
     return stored;
   }

@@ -42,9 +42,20 @@ export function stepsOf(turn) {
 /** Whether an interrupt is Treadle's request to approve one call, and so belongs on that call's card. */
 export const isApproval = ({ value }) => Boolean(value?.call_id && value.action_requests?.length);
 
+/** The interrupts, with each group of approvals replaced by its members, which can be answered one by one. */
+export const ungrouped = (interrupts) =>
+  interrupts.flatMap((interrupt) => (isGroup(interrupt) ? interrupt.value.members : [interrupt]));
+
+const isGroup = ({ value }) =>
+  Boolean(value?.action_requests) && Array.isArray(value.members) && value.members.every((member) => member?.id);
+
+/** How many of the graph's tasks wait for these interrupts. One call may have several nested approvals. */
+export const countWaitingTasks = (interrupts) =>
+  new Set(interrupts.map((interrupt) => (isApproval(interrupt) ? interrupt.value.call_id : interrupt.id))).size;
+
 export function outcomeOf(result) {
   const outcome = result.response_metadata?.outcome;
-  if (["unknown", "rejected", "declined", "expired"].includes(outcome)) return outcome;
+  if (["unknown", "rejected", "declined", "expired", "lapsed"].includes(outcome)) return outcome;
   return result.status === "error" ? "failed" : "succeeded";
 }
 

@@ -41,12 +41,15 @@ export function Transcript({ conversation, state }) {
 }
 
 function Status({ conversation, state }) {
-  const { failure, interrupts, answered, unfinished, reply, messages } = state;
+  const { failure, lateAnswer, interrupts, answered, unfinished, reply, messages } = state;
   const { busy } = conversation;
-  const stopped = !busy && !failure && unfinished;
   const asks = interrupts.some(({ id }) => !answered.includes(id));
   const last = messages.at(-1);
   const lastWords = last?.type === "ai" && t("answered", { text: textOf(last).slice(0, 300) });
+  // Trying a refused answer again would regenerate the turn, which is not what its sender meant.
+  const isRefusedAnswer = failure?.error.name === "InvalidAnswerError";
+  const stopped = !busy && unfinished && (!failure || isRefusedAnswer);
+  const retry = failure?.retry ?? (() => conversation.retry());
   return html`
     <div class="status">
       ${interrupts
@@ -54,7 +57,8 @@ function Status({ conversation, state }) {
         .map(
           ({ id, value }) => html`
             <${Question} key=${id} value=${value} hidden=${answered.includes(id)}
-              onAnswer=${(answer) => conversation.answer(id, answer)} />
+              onAnswer=${(answer) => conversation.answer(id, answer)}
+              onPreview=${(args) => conversation.preview(id, args)} />
           `,
         )}
       ${busy && html`<div class="working" aria-hidden="true"><i /><i /><i /></div>`}
@@ -68,8 +72,8 @@ function Status({ conversation, state }) {
         </div>
       `
       }
-      <${Problem} error=${failure?.error} note=${failure?.unsent && t("unsent")}
-        onRetry=${failure?.retry ?? (() => conversation.retry())} />
+      <${Problem} error=${lateAnswer} />
+      <${Problem} error=${failure?.error} note=${failure?.unsent && t("unsent")} onRetry=${!isRefusedAnswer && retry} />
       <p class="unseen" role="status">
         ${asks ? t("outcome.pending") : busy ? t("working") : lastWords}
       </p>

@@ -2,8 +2,10 @@
 
 import { api, path } from "../api/client.js";
 import { moment } from "../base/format.js";
+import { visible } from "../base/json.js";
 import { t } from "../base/look.js";
 import { usePages } from "../base/requests.js";
+import { STRINGS } from "../base/strings.js";
 import { html } from "../base/view.js";
 import { addressOf } from "../shell/navigation.js";
 import { brief, Fields } from "../widgets/fields.js";
@@ -22,8 +24,36 @@ export function Audit({ revision, onLeave }) {
   `;
 }
 
+function History({ events }) {
+  const label = (event) => (`event.${event}` in STRINGS ? t(`event.${event}`) : event);
+  return html`
+    <p class="eyebrow">${t("history")}</p>
+    <ol class="history" aria-label=${t("history")}>
+      ${events.map(
+        ({ event, by, args, note, at }) => html`
+          <li>
+            <p class="history-head">
+              <strong>${label(event)}</strong>
+              ${by && html`<bdi>${visible(by)}</bdi>`}
+              <time class="hint" datetime=${at}>${moment(at)}</time>
+            </p>
+            ${note && html`<p class="history-note">${visible(note)}</p>`}
+            ${args && html`<${Fields} values=${args} />`}
+          </li>
+        `,
+      )}
+    </ol>
+  `;
+}
+
 function Entry({ entry, onLeave }) {
-  const facts = { approvedBy: entry.approver, settledBy: entry.settled_by, note: entry.note, referenceName: entry.key };
+  const facts = {
+    decidedBy: entry.decided_by,
+    settledBy: entry.settled_by,
+    note: entry.note,
+    referenceName: entry.key,
+    withinCall: entry.parent_key,
+  };
   const known = Object.entries(facts).filter(([, value]) => value);
   return html`
     <li>
@@ -36,7 +66,8 @@ function Entry({ entry, onLeave }) {
         </summary>
         <div class="stack entry-body">
           <${Fields} values=${entry.args} />
-          <dl class="fields">${known.map(([name, value]) => html`<dt>${t(name)}</dt><dd>${value}</dd>`)}</dl>
+          <dl class="fields">${known.map(([name, value]) => html`<dt>${t(name)}</dt><dd>${visible(value)}</dd>`)}</dl>
+          ${entry.history.length > 0 && html`<${History} events=${entry.history} />`}
           <a href=${addressOf(entry.thread_id)} onClick=${onLeave}>${t("openChat")}</a>
         </div>
       </details>

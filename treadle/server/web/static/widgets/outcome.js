@@ -6,6 +6,7 @@ import { Icon } from "./icon.js";
 
 const ICONS = {
   pending: "shield-check",
+  approved: "check",
   running: "loader-circle",
   open: "clock",
   succeeded: "circle-check",
@@ -14,6 +15,9 @@ const ICONS = {
   rejected: "ban",
   declined: "ban",
   expired: "clock",
+  lapsed: "clock",
+  refused: "ban",
+  withdrawn: "ban",
 };
 
 export function Outcome({ outcome }) {
