@@ -46,7 +46,7 @@ def test_audit_filters_and_settles(treadle, shop):
     treadle(*ASK, "--user", "bo", "--thread", "lost", script(calls(("wire", {}))))
     treadle("chat", *ASK[2:], "--thread", "paid", stdin="/tool refund order=订单42\ny\n")
     paid, lost = treadle("audit").out.splitlines()[1:]
-    assert paid.split()[3:] == ["ana", "paid", "refund", "ana", "succeeded", '{"order":', '"订单42"}', "-"]
+    assert " ".join(paid.split()[3:]) == 'ana paid refund ana succeeded {"order": "订单42", "amount": 1} -'
     key = lost.split()[0]
     for option in (("--user", "bo"), ("--thread", "lost"), ("--outcome", "unknown")):
         assert [entry["key"] for entry in json.loads(treadle("audit", *option, "--json").out)] == [key]

@@ -13,7 +13,7 @@ def test_several_pending_calls_are_approved_edited_and_rejected(web, ana):
     ana.page.reload()
     ship, (first, second, third) = ana.card("ship"), (ana.card("refund").nth(n) for n in range(3))
     expect(ship).to_contain_text("Send Li a parcel.")
-    expect(ship.locator("dd").last).to_have_text(str(LONG))
+    expect(ship.locator("dd")).to_have_text(["Li", str(LONG), "slow"])
 
     ana.button("Approve", first).dblclick()
     expect(first.locator(".outcome")).to_have_text("Done")
