@@ -1,7 +1,8 @@
 """A process that runs one turn, and sends itself a signal at a chosen moment.
 
-    python -m tests.calls.crashing KIND MOMENT SIGNAL
+    python -m tests.calls.crashing KIND MOMENT SIGNAL [WAY]
 
+With a WAY from `tests.callers`, the call is nested. If it needs approval, the process prints its id and approves it.
 Its tool's attempts go to the file `effects.log`, so that a record outside the database counts them.
 """
 
@@ -9,6 +10,7 @@ import signal
 import sys
 from pathlib import Path
 
+from tests.callers import callers, through
 from tests.standin import calls, script
 from treadle import Agent, Limits, ToolRuntime, TreadleError, idempotency_key, tool, transaction
 from treadle.store.ledger import Claim
@@ -19,16 +21,30 @@ KINDS = {
     "effect": {"effect": True},
     "idempotent": {"effect": True, "idempotent": True},
     "transaction": {"effect": "transaction"},
+    "approved": {"effect": True, "approval": True},
 }
 MESSAGE = script(calls(("act", {})), "finished")
 
 
+def message(way):
+    if way is None:
+        return MESSAGE
+    return script(calls(through(way, ("act", {}))), "finished")
+
+
+def tools(make_agent, acting, way):
+    """Return the top-level agent's tools: the one that acts, or those that call it."""
+    if way is None:
+        return [acting]
+    return callers(make_agent(acting), [acting])
+
+
 def act(kind, reach=lambda moment: None):
     @tool(**KINDS[kind])
-    def act(runtime: ToolRuntime) -> str:
+    def act(runtime: ToolRuntime, amount: int = 1) -> str:
         """Do it."""
         with Path("effects.log").open("a") as log:
-            log.write(idempotency_key(runtime) + "\n")
+            log.write(f"{idempotency_key(runtime)}:{amount}\n")
         if kind == "transaction":
             transaction(runtime).execute("INSERT INTO credits VALUES (1)")
         reach("during")
@@ -37,7 +53,7 @@ def act(kind, reach=lambda moment: None):
     return act
 
 
-def main(kind, chosen, signal_name):
+def main(kind, chosen, signal_name, way=None):
     reached = set()
 
     def reach(moment):
@@ -63,9 +79,15 @@ def main(kind, chosen, signal_name):
         await put_writes(self, config, writes, *args)
 
     Claim.write, Saver.aput, Saver.aput_writes = claiming, checkpointing, writing
-    with Agent([act(kind, reach)], limits=Limits(lease_seconds=0.5)) as agent:
+    own_tools = tools(lambda acting: Agent([acting]), act(kind, reach), way)
+    with Agent(own_tools, limits=Limits(lease_seconds=0.5)) as agent:
+        thread = agent.thread("t", user="ana")
         try:
-            print(agent.thread("t", user="ana").run(MESSAGE).text)
+            turn = thread.run(message(way))
+            for call in turn.pending:
+                print(call.id, flush=True)
+                turn = thread.resume({call.id: True})
+            print(turn.text)
         except TreadleError as error:
             print(type(error).__name__)
 

@@ -8,9 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from tests.calls.crashing import MESSAGE, act
+from tests.callers import WAYS
+from tests.calls.crashing import MESSAGE, act, message, tools
 from tests.helpers import results
 from tests.processes import Forked
+from treadle import Edit, Reject
+from treadle.errors import InvalidAnswerError
 
 UNKNOWN = "Outcome unknown"
 
@@ -30,6 +33,27 @@ def start(database, standin, sql):
     for process in started:
         with process:
             process.kill()
+
+
+@pytest.fixture
+def killed(start, make_agent):
+    """Kill a process at a moment. Return its thread, as another process has it, and the id that it approved."""
+
+    def kill(kind, moment, way):
+        arguments = [kind, moment, "SIGKILL"]
+        if way:
+            arguments.append(way)
+        process = start(*arguments)
+        printed, _ = process.communicate()
+        assert process.returncode == -signal.SIGKILL
+        agent = make_agent(*tools(make_agent, act(kind), way))
+        return agent.thread("t", user="ana"), printed.strip()
+
+    return kill
+
+
+def amounts():
+    return [int(attempt.partition(":")[2]) for attempt in attempts()]
 
 
 def attempts():
@@ -102,3 +126,74 @@ def test_a_paused_holder_that_wakes_after_a_takeover_does_nothing(start, make_ag
     assert paused.communicate()[0] == "LeaseLostError\n"
     assert (attempts(), thread.messages(), sql(stored)) == before
     assert sql("SELECT * FROM credits") == sql("SELECT * FROM treadle.ledger") == []
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize(
+    ("moment", "outcome"), [("before", "succeeded"), ("during", "unknown"), ("after", "succeeded")]
+)
+def test_a_nested_effect_happens_once_whenever_its_process_is_killed(killed, sql, way, moment, outcome):
+    thread, _ = killed("effect", moment, way)
+
+    assert thread.resume().text == "finished"
+
+    asked, _, answered, _ = thread.messages()
+    assert (asked.text, amounts()) == (message(way), [1])
+    assert (UNKNOWN in answered.text) == (outcome == "unknown")
+    assert answered.status == "success" or outcome == "unknown"
+    assert sql("SELECT tool, outcome FROM treadle.audit") == [{"tool": "act", "outcome": outcome}]
+
+
+@pytest.mark.parametrize(
+    ("way", "moment", "told"), [("subgraph", "during", UNKNOWN), ("unsaved_subgraph", "after", "Already done: act")]
+)
+def test_a_new_message_after_a_kill_tells_of_a_nested_effect(killed, way, moment, told):
+    thread, _ = killed("effect", moment, way)
+
+    assert thread.run("Well?").text == "done"
+
+    assert amounts() == [1]
+    assert told in results(thread.messages())[0].text
+
+
+@pytest.mark.parametrize(
+    ("way", "answer", "acted", "outcome"),
+    [
+        (None, None, [1], "succeeded"),
+        (None, Reject("No"), [], "rejected"),
+        (None, Edit({"amount": 2}), [2], "succeeded"),
+        ("as_tool", None, [1], "succeeded"),
+        ("subgraph", Reject("No"), [], "rejected"),
+        ("unsaved_subgraph", Edit({"amount": 2}), [2], "succeeded"),
+    ],
+)
+def test_the_newest_decision_holds_after_a_kill_between_approval_and_effect(killed, sql, way, answer, acted, outcome):
+    thread, approved_id = killed("approved", "before", way)
+    assert (thread.pending(), amounts()) == ([], [])
+
+    turn = thread.resume(answer and {approved_id: answer})
+
+    assert (turn.text, amounts()) == ("finished", acted)
+    assert sql("SELECT outcome FROM treadle.audit") == [{"outcome": outcome}]
+
+
+@pytest.mark.parametrize("way", [None, "invoke"])
+def test_a_new_message_after_a_kill_between_approval_and_effect_ends_the_approval(killed, way):
+    thread, approved_id = killed("approved", "before", way)
+
+    assert thread.run("Well?").text == "done"
+
+    assert "stopped the turn before it started" in results(thread.messages())[0].text
+    with pytest.raises(InvalidAnswerError, match=r"too late.*declined"):
+        thread.resume({approved_id: True})
+    assert amounts() == []
+
+
+def test_a_rejection_after_a_kill_during_an_approved_effect_is_too_late(killed):
+    thread, approved_id = killed("approved", "during", "unsaved_subgraph")
+
+    with pytest.raises(InvalidAnswerError, match="has already started"):
+        thread.resume({approved_id: False})
+
+    assert (thread.resume().text, amounts()) == ("finished", [1])
+    assert UNKNOWN in results(thread.messages())[0].text
