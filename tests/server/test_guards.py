@@ -54,9 +54,11 @@ def test_every_route_again_as_a_second_user(http, client, connect, thread):
     client.store.put_item(["notes"], "k", {"a": "owner-secret"})
     before = client.threads.get_state(thread)
     names = {"thread_id": thread, "run_id": run_id, "checkpoint_id": before["checkpoint_id"]}
+    names["approval_id"] = before["interrupts"][0]["id"]
     other = connect("refunds", "tools:call")
 
     bodies = {"runs": {"input": user("Hi"), "if_not_exists": "create"}, "calls": {"name": "calculate", "args": {}}}
+    bodies["preview"] = {"args": {"amount": 6}}
     routes = [(method, path) for method, path, _ in operations(http) if "{thread_id}" in path]
     for method, path in routes:
         body = (
@@ -74,7 +76,7 @@ def test_every_route_again_as_a_second_user(http, client, connect, thread):
     ]
     other.store.delete_item(["notes"], "k")
 
-    assert len(routes) >= 19
+    assert len(routes) >= 20
     assert [response.status_code for response in refused] == [404] * 6
     assert other.threads.search(ids=[thread]) == other.store.search_items([])["items"] == []
     assert other.store.list_namespaces()["namespaces"] == other.raw.get("/usage").json() == []
