@@ -356,22 +356,23 @@ def _no_repair_or_pairing(patch, sql):
 
 
 @pytest.mark.parametrize(
-    ("remove", "broken"),
+    ("remove", "broken", "seed"),
     [
-        (_no_lease, "lost"),
-        (_no_owner, "leaked"),
-        (_no_scope, "leaked"),
-        (_no_ledger, "twice"),
-        (_no_approval, "unasked"),
-        (_no_guard_in_the_tool, "unasked"),
-        (_no_compare_and_set, "unasked"),
-        (_no_strict_reading, "unasked"),
-        (_no_repair, "lost: what a tool did"),
-        (_no_repair_or_pairing, "stuck"),
+        (_no_lease, "lost", 0),
+        (_no_owner, "leaked", 1),
+        (_no_scope, "leaked", 0),
+        (_no_ledger, "twice", 1),
+        (_no_approval, "unasked", 0),
+        (_no_guard_in_the_tool, "unasked", 0),
+        (_no_compare_and_set, "unasked", 0),
+        (_no_strict_reading, "unasked", 1),
+        (_no_repair, "lost: what a tool did", 0),
+        (_no_repair_or_pairing, "stuck", 0),
     ],
 )
-def test_each_guard_is_needed(make_agent, standin, monkeypatch, sql, remove, broken):
-    world = World(make_agent, standin, seed=0)
+def test_each_guard_is_needed(make_agent, standin, monkeypatch, sql, remove, broken, seed):
+    """Each case has a seed that comes to its guard within a few steps."""
+    world = World(make_agent, standin, seed)
     world.agents[0].threads("anyone")  # migrates
     remove(monkeypatch, sql)
 

@@ -36,7 +36,7 @@ def start(database, standin, sql):
 
 
 @pytest.fixture
-def killed(start, make_agent):
+def killed(start, make_agent, sql):
     """Kill a process at a moment. Return its thread, as another process has it, and the id that it approved."""
 
     def kill(kind, moment, way):
@@ -46,6 +46,7 @@ def killed(start, make_agent):
         process = start(*arguments)
         printed, _ = process.communicate()
         assert process.returncode == -signal.SIGKILL
+        sql("UPDATE treadle.threads SET lease_until = now()")  # The tests that use `start` wait for this to happen.
         agent = make_agent(*tools(make_agent, act(kind), way))
         return agent.thread("t", user="ana"), printed.strip()
 
