@@ -115,7 +115,7 @@ class Thread:
         if snapshot is None:
             return []
         pause = await pauses.read(self._host.database, snapshot, self.context.user_id)
-        return [interrupts.to_pending(each) for each in pause.unanswered if not pause.has_expired(each.id)]
+        return [interrupts.to_pending(each) for each in pause.pending if not pause.has_expired(each.id)]
 
     async def apreview(self, pending_id: str, args: Mapping[str, Any]) -> Pending:
         return await loops.acall(self._preview(pending_id, args, loops.callers_loop()))

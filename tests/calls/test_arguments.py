@@ -212,6 +212,6 @@ def test_what_is_shown_is_the_same_call_and_shows_the_same_again(given_args):
 
     again = arguments.validate(signature, first.shown, {})
 
-    assert (again.shown, again.fingerprint) == (first.shown, first.fingerprint)
+    assert (again.shown, again.steady()) == (first.shown, first.steady())
     assert again.repeats(first.shown)
     assert not again.repeats(first.shown | {"amount": 10})

@@ -72,11 +72,11 @@ def test_the_newest_decision_holds_after_a_stop_before_the_effect(shop, kind, an
     thread = shop.thread(**KINDS[kind])
     [pending] = thread.run(refunds(5)).pending
     shop.stop_at("preview", thread.stream_resume({pending.id: True}))
-    assert (thread.pending(), shop.audit()[0].outcome) == ([], "approved")
+    assert (thread.pending(), shop.audit()[0].outcome) == ([pending], "approved")
 
     if answer == "message":
         thread.run("Never mind")
-        assert "stopped the turn before it started" in results(thread.messages())[0].text
+        assert "the turn ended before it started" in results(thread.messages())[0].text
     else:
         assert thread.resume(answer and {pending.id: answer}).text == "done"
 

@@ -7,9 +7,9 @@ from langchain_core.tools import ToolException
 from langgraph.errors import GraphInterrupt
 
 from treadle.calls import arguments as validating
-from treadle.calls import edits, previews, refusals, registry
+from treadle.calls import edits, previews, refusals, registry, values
 from treadle.calls.arguments import Arguments, ArgumentsChangedError
-from treadle.calls.call import DecisionChangedError, GuardedCall
+from treadle.calls.call import GuardedCall
 from treadle.calls.signature import Signature
 from treadle.errors import InvalidAnswerError
 from treadle.host import interrupts
@@ -29,6 +29,23 @@ _LEDGER_OUTCOMES: dict[ApprovalStatus, Outcome] = {
     "lapsed": "expired",
     "refused": "declined",
 }
+
+
+async def find(call: GuardedCall) -> Approval | None:
+    """Return the call's approval, unless that was withdrawn or was about something else."""
+    execution = call.execution
+    approval = await approvals.of_call(execution.database, call.key)
+    if approval is None:
+        return None
+    call.task.has_approvals = True
+    is_another_call = not approval.is_nested and (approval.tool, approval.given) != (call.name, values.show(call.given))
+    if approval.is_open and is_another_call and not call.was_checked:
+        await approvals.withdraw(execution.database, execution.lease, [approval.id], "The call was rewritten.")
+        return await find(call)
+    if approval.status == "withdrawn":
+        call.was_asked = True
+        return None
+    return approval
 
 
 async def enforce_refusal(call: GuardedCall, approval: Approval | None) -> None:
@@ -68,15 +85,17 @@ async def approved_arguments(
 async def require(call: GuardedCall, arguments: Arguments, approval: Approval | None, warning: str) -> Approval | None:
     """Return the approval under which a call may run, or None if it needs none. Pause if it has none yet."""
     if approval is None:
-        # A call that was asked about stays asked, whatever its rule would say now.
-        if not warning and not await _needs_approval(call, arguments):
+        if not (warning or call.was_asked or await _needs_approval(call, arguments)):
             return None
         approval = await _ask(call, arguments, warning)
-    if approval.status == "pending":
+    if approval.has_started:
+        return approval
+    # An approval that another run brought is left to that run. If that was stopped, the call is still pending.
+    if approval.status == "pending" or not call.execution.may_carry_out(approval):
         raise _pause(call, approval)
     if approval.status != "approved":
-        raise DecisionChangedError
-    if approval.is_open and await _preview_has_changed(call, arguments, approval):
+        raise call.overtaken()
+    if _has_new_warning(approval, warning) or await _preview_has_changed(call, arguments, approval):
         await _refuse(call, approval, "lapsed", refusals.LAPSED)
     return approval
 
@@ -84,12 +103,13 @@ async def require(call: GuardedCall, arguments: Arguments, approval: Approval | 
 async def record_refusal(call: GuardedCall, approval: Approval | None, refusal: Exception) -> None:
     """Close the approval of a call that another check has refused, so that the audit says why it did not run."""
     is_recorded = isinstance(refusal, refusals.CallRefusedError) and "outcome" in refusal.metadata
-    if approval is None or not approval.is_open or is_recorded:
+    if approval is None or not approval.is_open or is_recorded or call.decision_has_changed:
         return
     reason = f"Not run: checking the call of {call.name} raised an exception."  # Its text may hold a password.
     if isinstance(refusal, ToolException) and str(refusal):
         reason = clean(str(refusal))
-    await close(call.execution, call.claim(approval.final_args), approval, "refused", reason)
+    if not await close(call.execution, call.claim(approval.final_args), approval, "refused", reason):
+        raise call.overtaken()
 
 
 async def close(
@@ -111,7 +131,7 @@ async def close(
 async def _refuse(call: GuardedCall, approval: Approval, status: ApprovalStatus, reason: str = "") -> None:
     call.edited_args = None
     if not await close(call.execution, call.claim(approval.final_args), approval, status, reason):
-        raise DecisionChangedError
+        raise call.overtaken()
     raise refusals.not_approved(status, reason)
 
 
@@ -136,8 +156,9 @@ async def _ask(call: GuardedCall, arguments: Arguments, warning: str) -> Approva
     if call.scope.in_effect:
         raise refusals.CallRefusedError(
             f"Not run: {call.name} needs approval, and was invoked inside an effect, which cannot pause to ask. "
-            "Invoke it from a tool that is not marked as an effect."
+            f"Invoke it from a tool that is not marked as an effect. {warning}".strip()
         )
+    _refuse_if_it_replaces_approved_call(call, arguments)
     execution = call.execution
     signature = arguments.signature
     preview = await _policy_runner(call).preview(arguments)
@@ -152,7 +173,7 @@ async def _ask(call: GuardedCall, arguments: Arguments, warning: str) -> Approva
         position=call.task.position,
         tool=call.name,
         tool_reference=registry.reference(signature.tool),
-        given=to_json(call.given),
+        given=values.show(call.given),
         args=arguments.shown,
         args_schema=to_json(signature.args_schema),
         preview=preview,
@@ -160,6 +181,26 @@ async def _ask(call: GuardedCall, arguments: Arguments, warning: str) -> Approva
         validated=True,
     )
     return await approvals.ask(execution.database, execution.lease, question, execution.limits.approval_seconds)
+
+
+def _refuse_if_it_replaces_approved_call(call: GuardedCall, arguments: Arguments) -> None:
+    """Refuse code that makes other arguments each time that it runs. No approval could ever match its next call."""
+    if call.runtime.tool_call_id is not None or not call.scope.earlier_calls:
+        return
+    expected_key = call.scope.earlier_calls[0].key
+    for approval in call.execution.approvals:
+        if (approval.key, approval.tool, approval.status) == (expected_key, call.name, "approved"):
+            changed = [name for name, value in arguments.shown.items() if approval.args.get(name) != value]
+            raise refusals.CallRefusedError(
+                f"Not run: {call.name} was approved, but its caller then made it with other arguments "
+                f"({', '.join(changed) or 'hidden ones'}). Derive such values from idempotency_key(runtime)."
+            )
+
+
+def _has_new_warning(approval: Approval, warning: str) -> bool:
+    """Whether this may repeat an effect of which the person was not told, such as one made since on another branch."""
+    # Each line begins with the effect's outcome, which may have been settled since.
+    return any(line.partition(": ")[2] not in approval.description for line in warning.splitlines())
 
 
 async def _preview_has_changed(call: GuardedCall, arguments: Arguments, approval: Approval) -> bool:

@@ -2,15 +2,15 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from langchain_core.tools import ToolException
-from pydantic import RootModel
+from pydantic import PydanticUserError
 
-from treadle.calls.signature import InvalidArgumentsError, ParsedArguments, Signature, fields_of, public_name
-from treadle.state.values import to_json
+from treadle.calls import values
+from treadle.calls.signature import InvalidArgumentsError, ParsedArguments, Signature
 
 _DIFFERENT: Any = object()
 
@@ -37,18 +37,12 @@ class Arguments:
     @cached_property
     def shown(self) -> dict[str, Any]:
         """As JSON, under the names that a caller uses, with the defaults filled in."""
-        if self.parsed.positional:
-            return dict(to_json(self.given))
-        names = self.signature.public_names
-        return dict(to_json({names.get(name, name): _as_input(value) for name, value in self.parsed.named.items()}))
+        return self._as_json(with_secrets=False)
 
-    @cached_property
-    def identity(self) -> dict[str, Any]:
-        """`shown`, less the defaults that can differ from call to call, such as a new id or today's date."""
-        parsed_again = Arguments(
-            self.signature, self.given, self.injected, self.signature.parse(self.given, self.injected)
-        )
-        steady: dict[str, Any] = _common(self.shown, parsed_again.shown)
+    def steady(self, *, with_secrets: bool = False) -> dict[str, Any]:
+        """Return `shown`, less the defaults that can differ from call to call, such as a new id or today's date."""
+        parsed_again = replace(self, parsed=self.signature.parse(self.given, self.injected))
+        steady: dict[str, Any] = _common(self._as_json(with_secrets), parsed_again._as_json(with_secrets))
         for name, field in self.signature.model_fields.items():
             shown_name = self.signature.public_names[name]
             was_given = name in self.given or shown_name in self.given
@@ -56,14 +50,10 @@ class Arguments:
                 del steady[shown_name]
         return steady
 
-    @property
-    def fingerprint(self) -> str:
-        """A digest that is the same for the same call, however its arguments are spelt."""
-        return digest(self.identity)
-
     def repeats(self, earlier: dict[str, Any]) -> bool:
         """Whether these are the arguments of an earlier call, as the ledger has them."""
-        if _common(self.identity, earlier) == self.identity:
+        steady = self.steady()
+        if _common(steady, earlier) == steady:
             return True
         # Their JSON may differ where their values do not, as with the decimals 5 and 5.00.
         try:
@@ -71,8 +61,15 @@ class Arguments:
         except InvalidArgumentsError:
             return False
         names = self.signature.public_names
-        compared = [name for name in self.parsed.named if names.get(name, name) in self.identity]
+        compared = [name for name in self.parsed.named if names.get(name, name) in steady]
         return bool(compared) and all(earlier_values.get(name) == self.parsed.named[name] for name in compared)
+
+    def _as_json(self, with_secrets: bool) -> dict[str, Any]:
+        named = self.given
+        if not self.parsed.positional:
+            names = self.signature.public_names
+            named = {names.get(name, name): value for name, value in self.parsed.named.items()}
+        return dict(values.show(named, with_secrets=with_secrets))
 
 
 def validate(signature: Signature, given: dict[str, Any], injected: dict[str, Any]) -> Arguments:
@@ -91,37 +88,24 @@ def restore(arguments: Arguments, shown: dict[str, Any]) -> Arguments:
     """
     if arguments.shown == shown:
         return arguments
-    differing = {name: value for name, value in shown.items() if arguments.shown.get(name, _DIFFERENT) != value}
+    signature = arguments.signature
+    named = {}
     try:
-        restored = validate(arguments.signature, arguments.given | differing, arguments.injected)
+        for name, value in arguments.parsed.named.items():
+            annotation = getattr(signature.model_fields.get(name), "annotation", None)
+            named[name] = values.pin(value, shown[signature.public_names.get(name, name)], annotation)
+        restored = replace(arguments, parsed=replace(arguments.parsed, named=named))
         if restored.shown == shown:
             return restored
-    except InvalidArgumentsError:
+    except (KeyError, ValueError, PydanticUserError):
         pass
-    raise ArgumentsChangedError(f"Not run: {arguments.signature.tool.name} no longer takes the same arguments.")
+    raise ArgumentsChangedError(f"Not run: {signature.tool.name} no longer takes the same arguments.")
 
 
-def digest(args: dict[str, Any]) -> str:
-    """Return a digest of arguments that ignores their order."""
-    return hashlib.sha256(json.dumps(to_json(args), sort_keys=True).encode()).hexdigest()
-
-
-def _as_input(value: Any) -> Any:
-    """Return a validated value in the shape that its schema takes, and the same in every process."""
-    fields = fields_of(type(value))
-    if isinstance(value, RootModel):
-        return _as_input(value.root)
-    if fields:
-        # A model's own serializer may rename, hide or add fields, and so would not show what the tool gets.
-        names = {name: public_name(name, field) for name, field in fields.items()}
-        return {names.get(name, name): _as_input(item) for name, item in value}
-    if isinstance(value, dict):
-        return {key: _as_input(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_as_input(item) for item in value]
-    if isinstance(value, set | frozenset):
-        return sorted((to_json(_as_input(item)) for item in value), key=json.dumps)
-    return value
+def digest(value: Any) -> str:
+    """Return a digest of a value, secrets included, that ignores the order of keys."""
+    text = json.dumps(values.show(value, with_secrets=True), sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def _common(first: Any, second: Any) -> Any:

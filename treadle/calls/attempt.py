@@ -42,8 +42,13 @@ class ToolAttempt:
             call.key,
             call.runtime,
             in_effect=call.scope.in_effect or bool(signature.policy.effect),
-            transaction=transaction or call.scope.transaction,
+            is_approved=call.scope.is_approved or bool(signature.policy.effect and cleared.approver),
+            transaction=transaction,
+            is_own_call=self._is_own_call,
         )
+        if not signature.policy.effect:
+            # What another effect has done cannot be rolled back, so its own calls do not join the transaction.
+            self.scope.transaction = call.scope.transaction
         additions = {KEY: call.key, DATABASE: call.execution.database, SCOPE: self.scope}
         if transaction:
             additions[TRANSACTION] = transaction.lend(sync=self._is_sync)
@@ -58,12 +63,14 @@ class ToolAttempt:
         if signature.policy.is_audited or cleared.approval:
             arguments = validating.restore(arguments, cleared.arguments.shown)
         self._tool = signature.bind(arguments.parsed, injected)
-        self._given = arguments.given
+        self._arguments = arguments
 
     def start(self) -> None:
         """Start the tool's function, in a context where the tools that it invokes find this attempt's scope."""
         invoker = self._call.invoker
-        invoke: Callable[[], Any] = partial(invoker.invoke, self._tool, self._given, self._config, sync=self._is_sync)
+        invoke: Callable[[], Any] = partial(
+            invoker.invoke, self._tool, self._arguments.given, self._config, sync=self._is_sync
+        )
         outcome: Future[Any]
         token = current_scope.set(self.scope)
         try:
@@ -103,6 +110,11 @@ class ToolAttempt:
             if self.scope.in_effect:
                 raise DefinitionError("An effect cannot interrupt(): it would run again. Use approval=.") from None
             raise
+
+    def _is_own_call(self, tool: object, args: dict[str, Any]) -> bool:
+        if tool is not self._signature.tool:
+            return False
+        return self._signature.without_injected(args) in (self._arguments.given, self._arguments.parsed.named)
 
     @property
     def _seconds(self) -> float | None:

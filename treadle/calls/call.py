@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from langchain_core.runnables import RunnableConfig
-from langchain_core.tools import BaseTool
+from langchain_core.tools import BaseTool, ToolException
 from langgraph.prebuilt import ToolRuntime
 
 from treadle.calls import refusals
@@ -44,7 +44,7 @@ class Invoker(Protocol):
     def dump(self, returned: Any) -> tuple[bool, bytes | None]:
         """Return whether what a tool returned is a success, and its form in the ledger."""
 
-    def dump_error(self, text: str) -> bytes:
+    def dump_error(self, error: ToolException) -> bytes:
         """Return the ledger's form of a ToolException."""
 
     def load(self, stored: bytes | None) -> Any:
@@ -72,12 +72,21 @@ class GuardedCall:
     key: str = ""
     """Its idempotency key. The guard finds that of a nested call."""
     approval_id: str = ""
+    """The id under which a person is asked, if the call has no approval yet."""
     warning: str = ""
     """Why a person must be asked, although the key is new."""
 
     effect: Outcome | None = None
     """What is known of its effect. This overrules what a middleware or a reducer makes of the result."""
     edited_args: dict[str, Any] | None = None
+    was_made_before: bool = False
+    """Whether this is a nested call that an earlier execution of its parent made too."""
+    was_checked: bool = False
+    """Whether it has been through the guard already, as when a middleware then replaces its tool."""
+    was_asked: bool = False
+    """Whether a question about it was withdrawn. It must then be asked again, whatever its rule says now."""
+    decision_has_changed: bool = False
+    """Set by `overtaken`. It is a flag, and not only an exception, since a middleware could swallow that."""
 
     @property
     def task(self) -> GraphTask:
@@ -102,6 +111,11 @@ class GuardedCall:
         """Return the report that this effect may have happened, with any refusal that cut it short."""
         return refusals.unknown_outcome(self.name, self.key, self.task.refusals)
 
+    def overtaken(self) -> CallRefusedError:
+        """Note that a person changed their decision just as it was being acted on, and return the error to raise."""
+        self.decision_has_changed = True
+        return CallRefusedError("Not run: the decision on this call has changed.")
+
     def claim(self, args: dict[str, Any], approver: str | None = None) -> Claim:
         """Return a new attempt's claim on the ledger."""
         execution = self.execution
@@ -117,7 +131,3 @@ class ClearedCall:
     arguments: Arguments
     approval: Approval | None
     approver: str | None
-
-
-class DecisionChangedError(Exception):
-    """A person changed their decision just as it was being acted on, so the call must pass the guard again."""

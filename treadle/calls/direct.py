@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import replace
 from typing import Any
@@ -41,7 +41,13 @@ def run(scope: CallScope, tool: BaseTool, tool_input: ToolInput, options: dict[s
 async def arun(scope: CallScope, tool: BaseTool, tool_input: ToolInput, options: dict[str, Any]) -> Any:
     """Do what the tool's `arun` would, through the guard."""
     invoker = _DirectInvoker(tool.name, options, loops.callers_loop(), None)
-    return await loops.acall(_guard_call(scope, tool, tool_input, invoker))
+    job = loops.Job(_guard_call(scope, tool, tool_input, invoker))
+    try:
+        return await asyncio.wrap_future(job.outcome)
+    finally:
+        # A task group cancels the siblings of a call that pauses. They go on, and the scope waits for them.
+        if not scope.is_paused:
+            await job.acancel()
 
 
 def given_runtime(tool_input: Any) -> ToolRuntime[Any, Any] | None:
@@ -57,15 +63,20 @@ async def _guard_call(scope: CallScope, tool: BaseTool, tool_input: ToolInput, i
     try:
         with call.tracked(has_siblings=invoker.call_id is not None):
             return await _guard_effect(call)
-    except ToolException as error:
-        is_refusal = isinstance(error, CallRefusedError | InvalidArgumentsError)
-        if tool.handle_tool_error and not is_refusal:
-            return invoker.as_error(_handle(tool, error))
-        if not is_refusal or invoker.call_id is None:
+    except InvalidArgumentsError as error:
+        if tool.handle_validation_error or invoker.call_id is not None:
+            return invoker.as_error(str(error))
+        raise error.__cause__ or error from None  # LangChain raises pydantic's own error.
+    except CallRefusedError as refusal:
+        if refusal.metadata.get("outcome") == "rejected":
+            scope.rejected_keys.add(call.key)
+        if invoker.call_id is None:
             raise
-        result = invoker.as_error(str(error))
-        result.response_metadata.update(getattr(error, "metadata", {}))
-        return result
+        return refusal.as_result(ToolCall(name=tool.name, args={}, id=invoker.call_id))
+    except ToolException as error:
+        if not tool.handle_tool_error:
+            raise
+        return invoker.as_error(_handle(tool, error))
 
 
 async def _guard_effect(call: GuardedCall) -> Any:
@@ -96,10 +107,19 @@ def _build_call(scope: CallScope, tool: BaseTool, tool_input: ToolInput, invoker
     if isinstance(tool_input, str):
         first_name = next(iter(signature.args_schema.get("properties", ())), "__arg1")
         tool_input = {first_name: tool_input}
+    if signature.policy.is_audited:
+        tool_input = {name: _rereadable(value) for name, value in tool_input.items()}
     config = private.merge_with_ambient(invoker.options.get("config"))
     runtime = replace(given_runtime(tool_input) or scope.runtime, config=config, tool_call_id=invoker.call_id)
     injected = {name: value for name, value in tool_input.items() if name in signature.injected}
     return GuardedCall(scope, invoker, tool.name, signature, signature.without_injected(tool_input), injected, runtime)
+
+
+def _rereadable(value: Any) -> Any:
+    """Return a generator as a list, since the arguments are shown as well as run. A file stays unread."""
+    if isinstance(value, Iterator) and not hasattr(value, "read"):
+        return list(value)
+    return value
 
 
 def _handle(tool: BaseTool, error: ToolException) -> Any:
@@ -149,21 +169,27 @@ class _DirectInvoker(Invoker):
     def dump(self, returned: Any) -> tuple[bool, bytes | None]:
         succeeded = not (isinstance(returned, ToolMessage) and returned.status == "error")
         try:
-            return succeeded, _dump({"returned": returned, "call_id": self.call_id})
+            stored = _dump({"returned": returned, "call_id": self.call_id, "is_tuple": type(returned) is tuple})
+            # Code that wants a value must never be given a different one, such as a dict in place of its model.
+            if self.call_id is None and _returned(_load(stored)) != returned:
+                return succeeded, None
+            return succeeded, stored
         except Exception:
             return succeeded, None
 
-    def dump_error(self, text: str) -> bytes:
-        return _dump({"error": text})
+    def dump_error(self, error: ToolException) -> bytes:
+        return _dump({"error": str(error), "class": _class_name(type(error))})
 
     def load(self, stored: bytes | None) -> Any:
         if stored is None:
             lost = refusals.result_lost(self._name)
+            if self.call_id is None:
+                raise CallRefusedError(lost)
             return self._for_this_call(lost, None)
-        record = JsonPlusSerializer().loads_typed(("msgpack", stored))
+        record = _load(stored)
         if "error" in record:
-            raise ToolException(record["error"])
-        return self._for_this_call(record["returned"], record["call_id"])
+            raise _rebuild_error(record["class"], record["error"])
+        return self._for_this_call(_returned(record), record["call_id"])
 
     def without_updates(self, returned: Any) -> Any:
         return returned
@@ -187,8 +213,32 @@ class _DirectInvoker(Invoker):
             for message in messages:
                 if isinstance(message, ToolMessage) and message.tool_call_id == earlier_id:
                     message.tool_call_id = self.call_id
+                    message.id = None  # With its old id, it would replace the first result in a history.
         return returned
 
 
 def _dump(record: dict[str, Any]) -> bytes:
     return JsonPlusSerializer().dumps_typed(record)[1]
+
+
+def _load(stored: bytes) -> Any:
+    return JsonPlusSerializer().loads_typed(("msgpack", stored))
+
+
+def _returned(record: dict[str, Any]) -> Any:
+    if record["is_tuple"]:
+        return tuple(record["returned"])
+    return record["returned"]
+
+
+def _class_name(kind: type) -> str:
+    return f"{kind.__module__}.{kind.__qualname__}"
+
+
+def _rebuild_error(class_name: str, text: str) -> ToolException:
+    """Return an error of the class that was first raised, so that the same `except` catches it. Nothing is imported."""
+    kinds = [ToolException]
+    for kind in kinds:
+        kinds += kind.__subclasses__()
+    kind = next((kind for kind in reversed(kinds) if _class_name(kind) == class_name), ToolException)
+    return kind.__new__(kind, text)  # Its constructor may take other arguments.

@@ -1,6 +1,5 @@
 """Checking a person's edit of a pending call, with the tool's schema and its preview."""
 
-import contextlib
 import json
 import logging
 import secrets
@@ -10,11 +9,12 @@ from typing import Any
 from langchain_core.tools import ToolException
 
 from treadle.calls import arguments as validating
-from treadle.calls.arguments import Arguments, ArgumentsChangedError
+from treadle.calls.arguments import Arguments
 from treadle.calls.previews import PolicyRunner
 from treadle.calls.signature import Signature
 from treadle.errors import InvalidInputError, PermissionDeniedError
 from treadle.host.decisions import edit_refused
+from treadle.state.values import check_json, to_json
 from treadle.store.approvals import Approval, EditedArguments
 
 log = logging.getLogger("treadle.tools")
@@ -46,9 +46,10 @@ def validate(
     arguments = validating.validate(signature, given, injected)
     signature.refuse_unnamed(given)
     # A default within a value that was left alone must not be made anew.
-    unchanged = {name: value for name, value in approval.args.items() if name in given and sent[name] == value}
-    with contextlib.suppress(ArgumentsChangedError):  # The schema derives that value from one that was edited.
-        arguments = validating.restore(arguments, arguments.shown | unchanged)
+    steady = arguments.steady()
+    unsteady = [name for name in given if name in approval.args and steady.get(name) != arguments.shown.get(name)]
+    unchanged = {name: approval.args[name] for name in unsteady if sent[name] == approval.args[name]}
+    arguments = validating.restore(arguments, arguments.shown | unchanged)
     return EditedArguments(sent, given, arguments.shown), arguments
 
 
@@ -59,8 +60,7 @@ def _as_given(approval: Approval, sent: dict[str, Any]) -> dict[str, Any]:
         shown = approval.args.get(name)
         if isinstance(value, str) and isinstance(shown, list | dict):
             # Agent Chat UI sends an edited list or object as its JSON text.
-            with contextlib.suppress(ValueError, RecursionError):
-                value = json.loads(value)
+            value = _parse_json(value)
         is_unchanged = name in approval.args and type(value) is type(shown) and value == shown
         if is_unchanged and name in approval.given:
             given[name] = approval.given[name]  # A validator that converts it must not do so twice.
@@ -69,3 +69,13 @@ def _as_given(approval: Approval, sent: dict[str, Any]) -> dict[str, Any]:
         else:
             given[name] = value
     return given
+
+
+def _parse_json(text: str) -> Any:
+    """Return JSON text as a value that is safe to store. Other text stays as it is, for the schema to refuse."""
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+    check_json(value)
+    return to_json(value)

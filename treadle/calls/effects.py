@@ -12,7 +12,7 @@ from langgraph.errors import GraphDrained, GraphInterrupt
 
 from treadle.calls import refusals
 from treadle.calls.attempt import ToolAttempt, ToolTimeoutError
-from treadle.calls.call import ClearedCall, DecisionChangedError, GuardedCall
+from treadle.calls.call import ClearedCall, GuardedCall
 from treadle.store import approvals, ledger, transaction
 from treadle.store.connection import Connection
 from treadle.store.database import translate
@@ -68,7 +68,7 @@ async def _run_in_ledger(cleared: ClearedCall) -> Any:
         if cleared.approval is None:
             return await claim.write(connection, again=again)
         async with connection.transaction():
-            return await _claim(connection, cleared, claim, "running", again)
+            return await _claim(connection, cleared, claim, again)
 
     if not await execution.lease.finish(execution.database.run(start)):
         return await _replay_stored(call)
@@ -94,18 +94,20 @@ async def _run_in_ledger(cleared: ClearedCall) -> Any:
     return attempt.result()
 
 
-async def _claim(
-    connection: Connection, cleared: ClearedCall, claim: Claim, outcome: Outcome, again: Sequence[Outcome]
-) -> bool:
+async def _claim(connection: Connection, cleared: ClearedCall, claim: Claim, again: Sequence[Outcome]) -> bool:
     """Enter a call in the ledger, and close its approval, in the caller's transaction.
 
     This is the moment at which an effect starts: a decision that commits first holds, and a later one is refused.
     """
-    is_claimed = await claim.write(connection, outcome, again=again)
-    approval = cleared.approval
-    if approval and is_claimed and not await approvals.close(connection, approval, "approved"):
-        raise DecisionChangedError
+    is_claimed = await claim.write(connection, again=again)
+    if is_claimed:
+        await _close_approval(connection, cleared)
     return is_claimed
+
+
+async def _close_approval(connection: Connection, cleared: ClearedCall) -> None:
+    if cleared.approval and not await approvals.close(connection, cleared.approval, "approved"):
+        raise cleared.call.overtaken()
 
 
 async def _record(cleared: ClearedCall, attempt: ToolAttempt, claim: Claim, was_unknown: bool) -> Outcome | None:
@@ -122,12 +124,12 @@ async def _record(cleared: ClearedCall, attempt: ToolAttempt, claim: Claim, was_
         if succeeded:
             outcome = "succeeded"
     except ToolException as error:
-        result = call.invoker.dump_error(str(error))
+        result = call.invoker.dump_error(error)
     except Exception as error:
         if is_effect:
             outcome = "unknown"  # Only the tool's own word can say that no effect took place.
         elif isinstance(error, GraphInterrupt | GraphDrained):
-            await database.run(claim.release)
+            await database.run(lambda connection: _release(connection, cleared, claim))
             return None
 
     if is_effect and outcome == "failed" and (was_unknown or attempt.scope.is_in_doubt):
@@ -135,6 +137,13 @@ async def _record(cleared: ClearedCall, attempt: ToolAttempt, claim: Claim, was_
         result = None
     await database.run(lambda connection: claim.finish(connection, outcome, result))
     return outcome
+
+
+async def _release(connection: Connection, cleared: ClearedCall, claim: Claim) -> None:
+    async with connection.transaction():
+        await claim.release(connection)
+        if cleared.approval:
+            await approvals.note_pause(connection, cleared.approval)
 
 
 def _forget(late: asyncio.Task[Any]) -> None:
@@ -148,10 +157,10 @@ async def _run_in_transaction(cleared: ClearedCall) -> Any:
     claim = call.claim(cleared.arguments.shown, cleared.approver)
     try:
         is_claimed, returned = await _transact(cleared, claim)
-    except DecisionChangedError:
-        raise
     except Exception as error:
-        if not await _record_rollback(cleared, claim):
+        if call.decision_has_changed:
+            raise
+        if not await _record_rollback(cleared, claim, error):
             return await _replay_stored(call)
         if isinstance(error, ToolTimeoutError):
             raise ToolTimeoutError(f"{error} Its changes were rolled back.") from None
@@ -175,7 +184,7 @@ async def _transact(cleared: ClearedCall, claim: Claim) -> tuple[bool, Any]:
 
     async with beginning as opened:
         try:
-            if not await _claim(opened.connection, cleared, claim, "running", again=["failed"]):
+            if not await claim.write(opened.connection, again=["failed"]):
                 return False, None
         except psycopg.Error as error:
             raise translate(error) from error
@@ -186,19 +195,27 @@ async def _transact(cleared: ClearedCall, claim: Claim) -> tuple[bool, Any]:
         returned = attempt.result()
         succeeded, result = call.invoker.dump(returned)
         if succeeded:
+            opened.check_is_usable()
+            # Nothing has happened until the commit, so a decision can change until now.
+            await _close_approval(opened.connection, cleared)
             call.effect = "unknown"
             await opened.commit(claim, result)
             call.effect = "succeeded"
         return True, returned
 
 
-async def _record_rollback(cleared: ClearedCall, claim: Claim) -> bool:
+async def _record_rollback(cleared: ClearedCall, claim: Claim, error: Exception | None = None) -> bool:
     """Record the failure. Return False if the connection broke only after the commit had gone through."""
     another = replace(claim)  # It has a new attempt id, so it cannot overwrite the first attempt's success.
+    result = None
+    if isinstance(error, ToolException):
+        result = cleared.call.invoker.dump_error(error)
 
     async def work(connection: Connection) -> bool:
         async with connection.transaction():
-            return await _claim(connection, cleared, another, "failed", again=["failed"])
+            if not await _claim(connection, cleared, another, ["failed"]):
+                return False
+            return await another.finish(connection, "failed", result)
 
     is_recorded = await cleared.call.execution.database.run(work)
     if is_recorded:

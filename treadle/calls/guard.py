@@ -9,30 +9,47 @@ from treadle.calls import approval as approving
 from treadle.calls import arguments as validating
 from treadle.calls import effects, identity, refusals, repeats
 from treadle.calls.arguments import Arguments
-from treadle.calls.call import ClearedCall, DecisionChangedError, GuardedCall
+from treadle.calls.call import ClearedCall, GuardedCall
 from treadle.calls.signature import Signature
 from treadle.errors import DatabaseError, LeaseLostError
-from treadle.store import approvals, ledger
+from treadle.store import ledger
 from treadle.store.approvals import Approval
 from treadle.store.ledger import LedgerEntry
 
+Runner = Callable[[ClearedCall], Awaitable[Any]]
 
-async def guard(call: GuardedCall, run: Callable[[ClearedCall], Awaitable[Any]] | None = None) -> Any:
-    """Take a call through every check, in order, and return its result.
 
-    The call is complete already, since a reply that was cut off never gets this far. It must then be known,
-    permitted, valid and approved. Unless it is done already, it is run and recorded.
+async def guard(call: GuardedCall, run: Runner | None = None) -> Any:
+    """Take a call through every check, and return its result.
 
     A refusal raises ToolException, and a question to a person raises GraphInterrupt.
 
     Args:
-        run: What runs a cleared call. The agent puts the user's middleware here, around `run_cleared`.
+        run: What runs a cleared call. The agent puts the user's middleware here, around `effects.run_once`.
     """
     if not call.key:
         await identity.identify(call)
+    while True:
+        # If a person changes their decision meanwhile, nothing has run, and the call is checked again.
+        call.decision_has_changed = False
+        try:
+            result = await _check_and_run(call, run or effects.run_once)
+        except Exception:
+            if not call.decision_has_changed:
+                raise
+        if not call.decision_has_changed:
+            return result
+
+
+async def _check_and_run(call: GuardedCall, run: Runner) -> Any:
+    """The checks, in order.
+
+    The call is complete already, since a reply that was cut off never gets this far. It must then be known,
+    permitted, valid and approved. Unless it is done already, it is run and recorded.
+    """
     call.edited_args = None
     entry, approval = await _read_records(call)
-    if entry and _must_not_run_again(call, entry):
+    if entry and _must_not_run_again(call, entry, approval):
         return effects.replay(call, entry)
 
     try:
@@ -44,8 +61,6 @@ async def guard(call: GuardedCall, run: Callable[[ClearedCall], Awaitable[Any]] 
             # A call that would be refused is never put to a person, so this comes last.
             warning = await repeats.warn(call, arguments)
             approval = await approving.require(call, arguments, approval, warning)
-    except DecisionChangedError:
-        return await guard(call, run)
     except (GraphInterrupt, LeaseLostError, DatabaseError):
         raise
     except Exception as refusal:
@@ -60,37 +75,26 @@ async def guard(call: GuardedCall, run: Callable[[ClearedCall], Awaitable[Any]] 
     if entry:
         approver = entry.approver
         effects.note_outcome(call, entry)
-    return await (run or run_cleared)(ClearedCall(call, arguments, approval, approver))
-
-
-async def run_cleared(cleared: ClearedCall) -> Any:
-    """Run a call that has passed the checks, unless the ledger has it, and record its outcome."""
-    try:
-        return await effects.run_once(cleared)
-    except DecisionChangedError:
-        return await guard(cleared.call)
+    return await run(ClearedCall(call, arguments, approval, approver))
 
 
 async def _read_records(call: GuardedCall) -> tuple[LedgerEntry | None, Approval | None]:
     """Return the call's rows in the ledger and the approvals. A plain tool that was never asked about has none."""
-    execution = call.execution
     if call.signature and not (call.signature.policy.is_audited or call.task.has_approvals):
         return None, None
-    found = await approvals.find(execution.database, execution.thread_id, ids=[call.approval_id])
-    approval = None
-    if found and found[0].status != "withdrawn":
-        approval = found[0]
-        call.task.has_approvals = True
-    return await ledger.find(execution.database, call.key), approval
+    approval = await approving.find(call)
+    call.was_checked = True
+    return await ledger.find(call.execution.database, call.key), approval
 
 
-def _must_not_run_again(call: GuardedCall, entry: LedgerEntry) -> bool:
+def _must_not_run_again(call: GuardedCall, entry: LedgerEntry, approval: Approval | None) -> bool:
     if entry.outcome in ledger.REFUSED:
         return True
+    if entry.outcome == "failed" and call.was_made_before:
+        return True  # Its parent has seen it fail, and may have done something else instead.
     # The user stopped this call after approving it. Their answer to a different one is no reason to send it again.
-    answered_ids = call.execution.answered_ids
-    was_cut_short = entry.approver is not None and entry.outcome in ("running", "unknown")
-    return was_cut_short and answered_ids is not None and call.approval_id not in answered_ids
+    was_cut_short = entry.outcome in ("running", "unknown")
+    return was_cut_short and approval is not None and not call.execution.may_carry_out(approval)
 
 
 def _check_known(call: GuardedCall) -> Signature:

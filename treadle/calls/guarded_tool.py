@@ -8,6 +8,7 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, StructuredTool, Tool
 
+from treadle import loops
 from treadle.calls import direct, refusals
 from treadle.calls.direct import ToolInput
 from treadle.calls.policy import policy_of
@@ -15,6 +16,7 @@ from treadle.calls.refusals import CallRefusedError
 from treadle.calls.runtime import SCOPE
 from treadle.calls.scope import CallScope, PolicyScope, any_scope_is_open, current_scope
 from treadle.host.execution import current_execution
+from treadle.state.context import Context
 
 
 def attach_guard(tool: BaseTool) -> None:
@@ -28,11 +30,19 @@ def _guarded_class(base: type[BaseTool]) -> Any:
     return type(base.__name__, (GuardedTool, base), {"__module__": base.__module__, "__doc__": base.__doc__})
 
 
+def _new_guarded(base: type[BaseTool]) -> Any:
+    return object.__new__(_guarded_class(base))
+
+
 class GuardedTool:
     """A mixin for a LangChain tool. All ways of invoking a tool end in `run` or `arun`."""
 
     def run(self: Any, tool_input: ToolInput, *args: Any, **options: Any) -> Any:
         scope = _find_scope(self, tool_input, options.get("config"))
+        if scope and loops.on_main_loop() and not policy_of(self).is_audited:
+            # Async middleware cannot wait for the guard here, but such a tool needs only its permission checked.
+            _check_permitted(self, scope.task.execution.caller)
+            scope = None
         if scope is None:
             return super().run(tool_input, *args, **options)  # type: ignore[misc]
         return direct.run(scope, self, tool_input, options)
@@ -42,6 +52,11 @@ class GuardedTool:
         if scope is None:
             return await super().arun(tool_input, *args, **options)  # type: ignore[misc]
         return await direct.arun(scope, self, tool_input, options)
+
+    def __reduce__(self: Any) -> Any:
+        """Pickle it by its original class, since the guarded one cannot be imported."""
+        _, original_class = type(self).__bases__
+        return _new_guarded, (original_class,), self.__getstate__()
 
     async def ainvoke(self: Any, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
         # These two classes would go through a thread first, and reach the guard later than the calls beside them.
@@ -55,24 +70,41 @@ def _find_scope(tool: BaseTool, tool_input: Any, config: RunnableConfig | None) 
     policy = policy_of(tool)
     if policy.is_empty:
         return None
-    scope = current_scope.get()
-    if scope is None:
-        # A thread that a tool starts has lost the context variables, but may have been given its config or runtime.
-        runtime = direct.given_runtime(tool_input)
-        scope = _scope_in(config) or _scope_in(runtime and runtime.config)
-
+    scope = _invoking_scope(tool_input, config)
     if isinstance(scope, PolicyScope):
         if policy.is_audited:
             raise CallRefusedError(f"Not run: a preview or an approval rule cannot invoke {tool.name}.")
-        if not policy.permits(scope.caller):
-            raise refusals.not_permitted(tool.name)
+        _check_permitted(tool, scope.caller)
         return None
+    if scope and isinstance(tool_input, dict) and scope.is_own_call(tool, tool_input):
+        return None  # A subclass's `_arun` may hand its call on to its own `invoke`.
     if scope is None and (current_execution.get() or _is_pool_thread_of_a_run()):
         raise CallRefusedError(
             f"Not run: {tool.name} was invoked during a run, from a thread or a node that has lost the run's context. "
             "Pass it `runtime.config`, or use LangChain's ContextThreadPoolExecutor."
         )
     return scope
+
+
+def _invoking_scope(tool_input: Any, config: RunnableConfig | None) -> CallScope | PolicyScope | None:
+    """Return the scope in the context, or else the one in the runtime or the config that the tool was given.
+
+    A thread that a tool starts has no context. A worker that outlives a call has the context of that call,
+    which may be another user's.
+    """
+    inherited = current_scope.get()
+    runtime = direct.given_runtime(tool_input)
+    given = _scope_in(runtime and runtime.config) or _scope_in(config)
+    if given is None or isinstance(inherited, PolicyScope):
+        return inherited
+    if inherited is None or inherited.is_closed or inherited.task is not given.task:
+        return given
+    return inherited
+
+
+def _check_permitted(tool: BaseTool, caller: Context) -> None:
+    if not policy_of(tool).permits(caller):
+        raise refusals.not_permitted(tool.name)
 
 
 def _scope_in(config: Any) -> CallScope | None:

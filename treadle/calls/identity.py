@@ -13,6 +13,7 @@ from langchain_core.tools import ToolException
 from treadle.calls import arguments as validating
 from treadle.calls import refusals
 from treadle.calls.call import GuardedCall
+from treadle.calls.scope import MadeCall
 from treadle.host import private
 from treadle.store import ledger, nested_calls
 from treadle.store.nested_calls import NestedCall, SubgraphPlace
@@ -22,37 +23,40 @@ async def identify(call: GuardedCall) -> None:
     """Set a nested call's key. If it may repeat an effect under a new key, set a warning too."""
     scope = call.scope
     execution = call.execution
-    call.task.has_nested_calls = True
     is_effect = call.signature is not None and bool(call.signature.policy.effect)
-    made = NestedCall(str(uuid4()), scope.key, call.task.key, call.name, is_effect, _fingerprint(call), _place(call))
+    record = NestedCall(str(uuid4()), scope.key, call.task.key, call.name, is_effect, _fingerprint(call), _place(call))
+    # LangChain gives each execution of a node, a chain or a tool a run id of its own.
+    caller_run_id = getattr(call.runtime.config.get("callbacks"), "parent_run_id", None)
+    made = MadeCall(record, call.runtime.tool_call_id, caller_run_id)
 
     async with scope.identifying:
-        if scope.earlier_calls is None:
-            scope.earlier_calls = await nested_calls.of_parent(
-                execution.database, execution.thread_id, call.task.key, scope.key
-            )
-        earlier = next((each for each in scope.earlier_calls if _is_same_call(each, made)), None)
-        if earlier:
-            scope.earlier_calls.remove(earlier)
-            made = replace(made, key=earlier.key)
+        key = _key_of_retried_call(call, made) or await _key_from_earlier_execution(call, record)
+        if key:
+            made = replace(made, record=replace(record, key=key))
         elif is_effect:
-            suspects = {each.key for each in scope.earlier_calls if _may_be_same_call(each, made)}
-            call.warning = await _describe(call, suspects)
+            call.warning = await _describe_suspects(call, made)
+        scope.made_calls.append(made)
         # A subgraph stores its steps in the background. The step that made this call should be stored before it runs.
         await execution.lease.settled()
-        await nested_calls.save(execution.database, execution.lease, execution.caller.user_id, made)
-    call.key = made.key
-    call.approval_id = made.key.replace("-", "")
+        await nested_calls.save(execution.database, execution.lease, execution.caller.user_id, made.record)
+    call.key = made.record.key
+    call.approval_id = call.key.replace("-", "")
+    call.task.nested_keys.add(call.key)
 
 
 def _fingerprint(call: GuardedCall) -> str:
+    """Return a digest that is the same for the same call, however its arguments are spelt."""
+    args = call.given
+    hidden = {}
     if call.signature:
+        hidden = call.signature.only_from_caller(call.injected)
+    if call.signature and call.signature.policy.is_audited:
         try:
             injected = call.signature.injected_values(call.runtime, call.injected)
-            return validating.validate(call.signature, call.given, injected).fingerprint
+            args = validating.validate(call.signature, call.given, injected).steady(with_secrets=True)
         except ToolException:
             pass  # The guard refuses these arguments at its own step.
-    return validating.digest(call.given)
+    return validating.digest([call.scope.key, args, hidden])
 
 
 def _place(call: GuardedCall) -> SubgraphPlace:
@@ -63,27 +67,64 @@ def _place(call: GuardedCall) -> SubgraphPlace:
     return SubgraphPlace(parent.task_id, own.checkpoint_ns, own.checkpoint_id, own.task_id)
 
 
-def _is_same_call(earlier: NestedCall, made: NestedCall) -> bool:
-    if (earlier.tool, earlier.fingerprint) != (made.tool, made.fingerprint):
-        return False
-    return not earlier.is_checkpointed or earlier.place == made.place
+def _is_equal(first: NestedCall, second: NestedCall) -> bool:
+    return (first.tool, first.fingerprint) == (second.tool, second.fingerprint)
 
 
-def _may_be_same_call(earlier: NestedCall, made: NestedCall) -> bool:
-    """Whether an earlier call that has not been made again might be this one, in other words or another place."""
-    if not earlier.is_effect:
-        return False
-    if earlier.tool != made.tool and earlier.fingerprint != made.fingerprint:
-        return False  # With only the name changed, a deploy may have renamed the tool.
-    if not earlier.is_checkpointed or earlier.place == made.place:
-        return True
-    # A subgraph that has resumed from its own steps knows of the calls in them.
-    earlier_subgraph = (earlier.place.parent_task_id, earlier.place.checkpoint_ns)
-    return earlier_subgraph != (made.place.parent_task_id, made.place.checkpoint_ns)
+def _key_of_retried_call(call: GuardedCall, made: MadeCall) -> str | None:
+    """Return the key of the call in this same execution of the parent that this one tries again, if there is one."""
+    for other in call.scope.made_calls:
+        if not _is_equal(other.record, made.record):
+            continue
+        has_same_id = made.call_id is not None and (other.call_id, other.record.place) == (
+            made.call_id,
+            made.record.place,
+        )
+        if has_same_id or other.record.key in call.scope.rejected_keys:
+            return other.record.key
+    return None
 
 
-async def _describe(call: GuardedCall, keys: set[str]) -> str:
+async def _key_from_earlier_execution(call: GuardedCall, record: NestedCall) -> str | None:
+    """Return the key that this call had when its parent ran before, if it was made then."""
+    scope = call.scope
+    if scope.earlier_calls is None:
+        calls = await nested_calls.of_task(call.execution.database, call.execution.thread_id, call.task.key)
+        scope.earlier_calls = [each for each in calls if each.parent_key == scope.key]
+    for earlier in scope.earlier_calls:
+        if _is_equal(earlier, record) and (not earlier.is_checkpointed or earlier.place == record.place):
+            scope.earlier_calls.remove(earlier)
+            call.was_made_before = True
+            return earlier.key
+    return None
+
+
+async def _describe_suspects(call: GuardedCall, made: MadeCall) -> str:
+    """Return a warning that lists the effects which this call, although it has a new key, might repeat."""
+    scope = call.scope
+    keys = {each.key for each in scope.earlier_calls or () if _may_be_reworded(each, made.record)}
+    keys |= {each.record.key for each in scope.made_calls if _may_be_retried(each, made)}
     if not keys:
         return ""
     effects = await ledger.nested_effects(call.execution.database, call.execution.thread_id, call.task.key)
     return "\n".join(refusals.describe_earlier(entry) for entry in effects if entry.key in keys)
+
+
+def _may_be_reworded(earlier: NestedCall, record: NestedCall) -> bool:
+    """Whether an earlier call that has not been made again might be this one, in other words or another place."""
+    if not earlier.is_effect:
+        return False
+    if earlier.tool != record.tool and earlier.fingerprint != record.fingerprint:
+        return False  # With only the name changed, a deploy may have renamed the tool.
+    if not earlier.is_checkpointed or earlier.place == record.place:
+        return True
+    # A subgraph that has resumed from its own steps knows of the calls in them.
+    earlier_subgraph = (earlier.place.parent_task_id, earlier.place.checkpoint_ns)
+    return earlier_subgraph != (record.place.parent_task_id, record.place.checkpoint_ns)
+
+
+def _may_be_retried(other: MadeCall, made: MadeCall) -> bool:
+    """Whether the code that made an equal call in this task may be running a second time, as under a retry policy."""
+    if made.call_id is not None or not _is_equal(other.record, made.record):
+        return False
+    return other.record.place == made.record.place and other.caller_run_id != made.caller_run_id

@@ -34,6 +34,11 @@ def the_config(runtime: ToolRuntime[Any, Any]) -> Any:
     return runtime.config
 
 
+def from_caller(runtime: ToolRuntime[Any, Any]) -> Any:
+    """The source of a value that only a middleware, or code that invokes the tool, can supply."""
+    return ABSENT
+
+
 def source(name: str, annotation: Any) -> Source | None:
     """Return where this parameter's value comes from, or None if it is the model's to give."""
     if marker(annotation, ToolRuntime) or (name == "runtime" and annotation is Any):
@@ -50,5 +55,5 @@ def source(name: str, annotation: Any) -> Source | None:
     if marker(annotation, InjectedToolCallId):
         return lambda runtime: runtime.tool_call_id
     if marker(annotation, InjectedToolArg):
-        return lambda runtime: ABSENT  # Only a middleware, or code that invokes the tool, can supply it.
+        return from_caller
     return None

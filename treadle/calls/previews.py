@@ -26,7 +26,10 @@ class PolicyRunner:
         token = current_scope.set(PolicyScope(self.caller))
         try:
             async with asyncio.timeout(self.seconds):
-                answer = await asyncio.wrap_future(loops.in_thread(lambda: function(arguments.values, self.caller)))
+                if inspect.iscoroutinefunction(function):
+                    answer = function(arguments.values, self.caller)
+                else:
+                    answer = await asyncio.wrap_future(loops.in_thread(lambda: function(arguments.values, self.caller)))
                 if inspect.iscoroutine(answer):
                     return await asyncio.wrap_future(loops.Job(answer, self.loop).outcome)
                 return answer

@@ -11,7 +11,8 @@ from treadle.state.messages import error_result
 from treadle.store.ledger import LedgerEntry
 
 DISMISSED = "The user declined this call by dismissing the request for approval."
-STOPPED = "The user approved this call, but stopped the turn before it started. It took no effect."
+SUPERSEDED = "The user approved this call, but the turn ended before it started. It took no effect."
+COPIED = "This is a copy of the conversation, in which the call is declined. The original may still run it."
 LAPSED = "What it would do has changed since the user was asked. Call it again to ask anew."
 
 
@@ -34,22 +35,23 @@ def not_permitted(name: str) -> CallRefusedError:
 
 
 def not_approved(status: str, reason: str = "") -> CallRefusedError:
-    """Return the refusal of a call that was put to a person, from its approval's status or its ledger outcome."""
+    """Return the refusal of a call that was put to a person."""
     if status == "rejected":
         text = "Not run: the user rejected this call."
         if reason:
             text += f" Their reason: {reason}"
         return CallRefusedError(text, outcome="rejected")
-    if reason == LAPSED:
-        return CallRefusedError(f"Not run: the approval has lapsed. {LAPSED}", outcome="lapsed")
+    if status == "refused":
+        return CallRefusedError(reason)
+    if status == "lapsed":
+        return CallRefusedError(f"Not run: the approval has lapsed. {reason}", outcome="lapsed")
     if status == "expired":
-        return CallRefusedError("Not run: the request for approval expired before the call could run.", outcome=status)
-    if not reason:
-        text = "Not run: the user declined this call by sending a new message instead of approving it."
-        return CallRefusedError(text, outcome="declined")
-    if reason in (DISMISSED, STOPPED):
+        text = f"Not run: the request for approval expired before the call could run. {reason}"
+        return CallRefusedError(text.strip(), outcome="expired")
+    if reason:
         return CallRefusedError(f"Not run. {reason}", outcome="declined")
-    return CallRefusedError(reason)  # Another check refused it after the question was asked.
+    text = "Not run: the user declined this call by sending a new message instead of approving it."
+    return CallRefusedError(text, outcome="declined")
 
 
 def unknown_outcome(name: str, key: str, causes: Sequence[str] = ()) -> CallRefusedError:
@@ -75,7 +77,7 @@ def from_ledger(entry: LedgerEntry) -> CallRefusedError:
         return unknown_outcome(entry.tool, entry.key)
     if entry.outcome == "failed":
         return CallRefusedError(f"{entry.tool} failed, and took no effect.")
-    return not_approved(entry.outcome, entry.note)
+    return not_approved(entry.exact_outcome, entry.note)
 
 
 def describe_earlier(entry: LedgerEntry) -> str:

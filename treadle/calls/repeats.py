@@ -22,6 +22,8 @@ async def warn(call: GuardedCall, arguments: Arguments) -> str:
     """
     if not arguments.signature.policy.effect:
         return ""
+    if call.scope.in_effect and call.scope.is_approved:
+        return ""  # The person was asked about the enclosing effect, and told if that was a repeat.
     task = call.task
     execution = call.execution
     this_turn = {message.id for message in current_turn(task.history)}
@@ -38,6 +40,9 @@ async def warn(call: GuardedCall, arguments: Arguments) -> str:
                 break  # That call was warned of whatever came before it.
             continue
         is_left_behind = entry.message_id not in this_turn
+        if call.scope.in_effect:
+            # No one can be asked here, so a warning is a refusal. That takes the same arguments too.
+            is_left_behind = is_left_behind and arguments.repeats(entry.args)
         is_doubted = entry.key in doubted or entry.outcome == "unknown"
         if is_left_behind or (is_doubted and (not is_same_tool or arguments.repeats(entry.args))):
             lines.append(refusals.describe_earlier(entry))

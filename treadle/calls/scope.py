@@ -19,6 +19,7 @@ from treadle.host.execution import Execution
 from treadle.host.private import TaskAddress
 from treadle.state.context import Context
 from treadle.store import approvals
+from treadle.store.approvals import Approval
 from treadle.store.nested_calls import NestedCall
 from treadle.store.transaction import Transaction
 
@@ -38,7 +39,10 @@ class GraphTask:
     position: int = 0
 
     has_approvals: bool = False
-    has_nested_calls: bool = False
+    nested_keys: set[str] = field(default_factory=set)
+    """The nested calls that this execution of the task has made."""
+    dropped_approvals: list[Approval] = field(default_factory=list)
+    """The calls that a person approved, but that were not made again."""
     unknown_keys: set[str] = field(default_factory=set)
     """The calls that were reported to their callers as "outcome unknown"."""
     refusals: list[str] = field(default_factory=list)
@@ -48,6 +52,15 @@ class GraphTask:
     def around_key(self) -> str:
         """The parent key of the calls that the task's middleware makes, apart from those that its tool makes."""
         return str(uuid5(UUID(self.key), "middleware"))
+
+
+@dataclass(frozen=True)
+class MadeCall:
+    """A nested call, with what tells a retry of it from an equal call."""
+
+    record: NestedCall
+    call_id: str | None
+    caller_run_id: object
 
 
 @dataclass(eq=False)
@@ -60,18 +73,28 @@ class CallScope:
     runtime: ToolRuntime[Any, Any]
     in_effect: bool = False
     """Whether this is, or is within, an effect. It cannot pause, since that would run it again."""
+    is_approved: bool = False
+    """Whether a person has approved the effect that this is, or is within."""
     transaction: Transaction | None = None
+    is_own_call: Callable[[object, dict[str, Any]], bool] = lambda tool, args: False
+    """Whether a tool and its arguments are those of the call that is executing."""
 
     is_in_doubt: bool = False
     """Whether this code may have done something although it fails: a call within it took effect, or was refused."""
     earlier_calls: list[NestedCall] | None = None
     """The calls that this code made when it ran before, and has not made again yet. It is read on first use."""
+    made_calls: list[MadeCall] = field(default_factory=list)
+    rejected_keys: set[str] = field(default_factory=set)
     identifying: asyncio.Lock = field(default_factory=asyncio.Lock)
 
-    _is_closed: bool = False
+    is_closed: bool = False
     _running: dict[asyncio.Future[None], asyncio.Task[Any] | None] = field(default_factory=dict)
     _pauses: dict[str, Interrupt] = field(default_factory=dict)
     _paused_steps: set[str | None] = field(default_factory=set)
+
+    @property
+    def is_paused(self) -> bool:
+        return bool(self._pauses)
 
     @contextlib.contextmanager
     def calling(self, name: str, address: TaskAddress, *, has_siblings: bool) -> Iterator[None]:
@@ -79,7 +102,7 @@ class CallScope:
 
         `has_siblings` says that it is one of a model's calls, which all run in one step whether or not one pauses.
         """
-        if self._is_closed:
+        if self.is_closed:
             self.raise_pause()
             raise CallRefusedError(f"Not run: the call that invoked {name} has already ended.")
         is_sibling = has_siblings and address.checkpoint_id in self._paused_steps
@@ -106,7 +129,7 @@ class CallScope:
 
     async def close(self) -> None:
         """Refuse all later calls, and cancel those in flight."""
-        self._is_closed = True
+        self.is_closed = True
         for task in self._running.values():
             if task:
                 task.cancel()
@@ -188,4 +211,5 @@ async def _withdraw_open_approvals(task: GraphTask) -> None:
     execution = task.execution
     stored = await approvals.find(execution.database, execution.thread_id, task_keys=[task.key])
     ids = [approval.id for approval in stored if approval.is_open]
+    task.dropped_approvals = [each for each in stored if each.is_open and each.is_nested and each.status == "approved"]
     await approvals.withdraw(execution.database, execution.lease, ids, "The call was not made again.")

@@ -18,8 +18,9 @@ from langchain_core.tools.base import get_all_basemodel_annotations
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.prebuilt import ToolRuntime
 from pydantic import BaseModel, PydanticUserError, ValidationError, create_model, v1
+from pydantic.json_schema import GenerateJsonSchema
 
-from treadle.calls import injection, json_schema
+from treadle.calls import injection, json_schema, values
 from treadle.calls.policy import Policy, policy_of, set_policy
 
 _PROBLEMS_SHOWN = 10
@@ -92,28 +93,32 @@ class Signature:
     @cached_property
     def model_fields(self) -> dict[str, Any]:
         """The fields of the tool's pydantic model, if it has one."""
-        return fields_of(self.offered.args_schema)
+        return values.fields_of(self.offered.args_schema)
 
     @cached_property
     def public_names(self) -> dict[str, str]:
         """The name by which a caller gives each field."""
-        return {name: public_name(name, field) for name, field in self.model_fields.items()}
+        return {name: values.spellings(name, field)[0] for name, field in self.model_fields.items()}
 
     def without_injected(self, args: dict[str, Any]) -> dict[str, Any]:
         return {name: value for name, value in args.items() if name not in self.injected}
 
     def injected_values(self, runtime: ToolRuntime[Any, Any], supplied: dict[str, Any]) -> dict[str, Any]:
         """Return the values of the injected parameters. Trusted code may supply any but the runtime itself."""
-        values = {}
+        found = {}
         for name, source in self.injected.items():
             is_runtime = source in (injection.the_runtime, injection.the_config)
             if name in supplied and not is_runtime:
-                values[name] = supplied[name]
+                found[name] = supplied[name]
                 continue
             value = source(runtime)
             if value is not injection.ABSENT:
-                values[name] = value
-        return values
+                found[name] = value
+        return found
+
+    def only_from_caller(self, supplied: dict[str, Any]) -> dict[str, Any]:
+        """Return the supplied values that only a caller can give, such as those of an `InjectedToolArg`."""
+        return {name: value for name, value in supplied.items() if self.injected[name] is injection.from_caller}
 
     def parse(self, given: dict[str, Any], injected: dict[str, Any]) -> ParsedArguments:
         """Validate a caller's arguments. The schema's validators can read the injected values too."""
@@ -125,6 +130,8 @@ class Signature:
                 if self.policy.is_audited:
                     given = json_schema.with_defaults(schema, given)
             positional, named = self.offered._to_args_and_kwargs(given | for_validators, None)
+            if self.policy.is_audited:
+                named = values.read_lazy_lists(self.without_injected(named))
         except (ValidationError, v1.ValidationError) as error:
             raise InvalidArgumentsError(self._explain(error)) from error
         except ToolException as error:
@@ -182,24 +189,11 @@ class Signature:
         if isinstance(self._schema, dict):
             return self._schema
         model: Any = self.offered.args_schema
-        is_v2 = issubclass(model, BaseModel)
-        config = model.model_config if is_v2 else vars(model.__config__)
-        try:
-            schema = model.model_json_schema() if is_v2 else model.schema()
-        except (PydanticUserError, ValueError):  # It takes Python objects, so only the top level can be checked.
-            schema = {"additionalProperties": config.get("extra") == "allow"}
-
-        properties = dict(schema.get("properties", {}))
-        takes_field_names = any(config.get(option) for option in _BY_NAME_OPTIONS)
-        for name, field in self.model_fields.items():
-            rule = properties.get(self.public_names[name], True)
-            other_names = getattr(getattr(field, "validation_alias", None), "choices", [])
-            for spelling in [self.public_names[name], *other_names]:
-                if isinstance(spelling, str):
-                    properties.setdefault(spelling, rule)
-            if takes_field_names:
-                properties.setdefault(name, rule)
-        return {**schema, "properties": properties}
+        if issubclass(model, BaseModel):
+            return dict(model.model_json_schema(schema_generator=_NamingSchemaGenerator))
+        schema: dict[str, Any] = copy.deepcopy(model.schema())
+        _add_spellings(schema, model, vars(model.__config__))
+        return schema
 
     def _schema_without_injected(self) -> Any:
         schema = self._schema
@@ -235,20 +229,33 @@ class Signature:
         return "\n".join(lines)
 
 
-def fields_of(model: object) -> dict[str, Any]:
-    """Return the fields of a pydantic model class of either major version. Anything else has none."""
-    if isinstance(model, type) and issubclass(model, BaseModel):
-        return dict(model.model_fields)
-    if isinstance(model, type) and issubclass(model, v1.BaseModel):
-        return dict(model.__fields__)
-    return {}
+class _NamingSchemaGenerator(GenerateJsonSchema):
+    """Makes a schema that has every spelling of every field, and takes any Python object as it is."""
+
+    def model_schema(self, schema: Any) -> Any:
+        generated = super().model_schema(schema)
+        _add_spellings(generated, schema["cls"], schema["cls"].model_config)
+        return generated
+
+    def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> Any:
+        return {}
+
+    def emit_warning(self, kind: Any, detail: str) -> None:
+        """Say nothing of a default that JSON cannot hold, since only the names matter here."""
 
 
-def public_name(name: str, field: Any) -> str:
-    """Return the name by which a caller gives a field, which is its alias if it has one."""
-    alias = getattr(field, "validation_alias", None) or field.alias
-    choices = getattr(alias, "choices", [alias])
-    return next((choice for choice in choices if isinstance(choice, str)), name)
+def _add_spellings(schema: dict[str, Any], model: type, config: Any) -> None:
+    properties = schema.get("properties")
+    if properties is None:
+        return
+    takes_field_names = any(config.get(option) for option in _BY_NAME_OPTIONS)
+    for name, field in values.fields_of(model).items():
+        names = values.spellings(name, field)
+        rule = properties.get(names[0], True)
+        if takes_field_names:
+            names.append(name)
+        for spelling in names:
+            properties.setdefault(spelling, rule)
 
 
 def _functions(tool: BaseTool) -> tuple[Callable[..., Any] | None, Callable[..., Any] | None]:

@@ -50,15 +50,15 @@ class AgentGraph(CompiledStateGraph[Any, Any, Any, Any]):
         return loops.call(self.aget_state(config, **options))
 
     async def aget_state(self, config: RunnableConfig, **options: Any) -> StateSnapshot:
-        return await pauses.without_answered(self.host.database, await super().aget_state(config, **options))
+        return await pauses.without_started(self.host.database, await super().aget_state(config, **options))
 
     def get_state_history(self, config: RunnableConfig, **options: Any) -> Iterator[StateSnapshot]:
         for snapshot in super().get_state_history(config, **options):
-            yield loops.call(pauses.without_answered(self.host.database, snapshot))
+            yield loops.call(pauses.without_started(self.host.database, snapshot))
 
     async def aget_state_history(self, config: RunnableConfig, **options: Any) -> AsyncIterator[StateSnapshot]:
         async for snapshot in super().aget_state_history(config, **options):
-            yield await pauses.without_answered(self.host.database, snapshot)
+            yield await pauses.without_started(self.host.database, snapshot)
 
     def bulk_update_state(self, config: RunnableConfig, supersteps: Sequence[Sequence[Any]]) -> RunnableConfig:
         return loops.call(self.abulk_update_state(config, supersteps))

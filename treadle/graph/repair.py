@@ -109,7 +109,7 @@ async def closing_result(database: Database, toolbox: Toolbox, call: OpenCall) -
         output = ToolOutput(error_result(tool_call, "Not run: the turn was interrupted first. It took no effect."))
     else:
         output = ToolOutput(error_result(tool_call, "The turn was interrupted before this call returned a result."))
-    results.add_nested_effects(output.message, await ledger.nested_effects(database, call.thread_id, call.key))
+    results.add_nested_calls(output.message, await ledger.nested_effects(database, call.thread_id, call.key))
     return output
 
 
@@ -184,15 +184,18 @@ def _closing_status(approval: Approval, ending: Ending) -> tuple[ApprovalStatus,
         return approval.status, approval.reason
     if approval.has_expired:
         return "expired", ""
+    if ending == "copy":
+        return "declined", refusals.COPIED
     if approval.status == "approved":
-        return "declined", refusals.STOPPED
+        return "declined", refusals.SUPERSEDED
     if ending == "dismissal":
         return "declined", refusals.DISMISSED
     return "declined", ""
 
 
 def _unapproved_result(tool_call: ToolCall, approval: Approval) -> ToolMessage:
-    result = refusals.not_approved(*_closing_status(approval, "message")).as_result(tool_call)
+    """Return the result of a call that a person never let start. Only a copy sees an approval that is still open."""
+    result = refusals.not_approved(*_closing_status(approval, "copy")).as_result(tool_call)
     if approval.is_nested:
         result.content = f"{tool_call['name']} did not finish. It had asked to call {approval.tool}. {result.content}"
     return result

@@ -38,7 +38,7 @@ async def _run(hosted: HostedGraph, toolbox: Toolbox, request: str, runtime: Too
     """Run the agent as a subgraph, which inherits the thread's saver and the user's store from the config."""
     parent = current_chat.get(None)
     scope = runtime.config.get("configurable", {}).get(SCOPE)
-    if parent is None or scope is None:
+    if parent is None or scope is None or scope.task.execution is not parent.execution:
         raise DefinitionError("A tool from as_tool() works only while a Treadle agent is running.")
     execution = parent.execution
     context = hosted.adapter.build_context(hosted.adapter.check_caller(execution.caller))

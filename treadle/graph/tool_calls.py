@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware
-from langchain_core.messages import ToolCall
+from langchain_core.messages import ToolCall, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, ToolException
 from langgraph.errors import GraphDrained, GraphInterrupt
@@ -20,9 +20,9 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from treadle import events, loops
 from treadle.calls import arguments as validating
-from treadle.calls import refusals
+from treadle.calls import effects, refusals
 from treadle.calls.call import ClearedCall, GuardedCall, Invoker
-from treadle.calls.guard import guard, run_cleared
+from treadle.calls.guard import guard
 from treadle.calls.refusals import CallRefusedError
 from treadle.calls.runtime import DATABASE, KEY
 from treadle.calls.scope import CallScope, GraphTask, task_scope
@@ -33,7 +33,7 @@ from treadle.graph.results import ToolOutput
 from treadle.host import interrupts, private
 from treadle.host.execution import call_key
 from treadle.state.messages import current_turn, error_result, last_reply
-from treadle.store import ledger
+from treadle.store import ledger, nested_calls
 
 log = logging.getLogger("treadle.tools")
 
@@ -85,10 +85,9 @@ class OuterToolCall(AgentMiddleware[Any, Any]):
             call.approval_id = interrupts.id_of_task(str(private.task_address(runtime.config).task_id))
             output = await self._answer(chat, call, request, handler)
 
-        if task.has_nested_calls or output.message.status == "error":
-            execution = chat.execution
-            effects = await ledger.nested_effects(execution.database, execution.thread_id, task.key)
-            results.add_nested_effects(output.message, effects)
+        was_resumed = any(approval.is_nested for approval in task.execution.approvals)
+        if task.nested_keys or was_resumed or output.message.status == "error":
+            await _report_nested_calls(task, output.message)
         return output
 
     async def _answer(
@@ -156,7 +155,20 @@ async def _run(handover: _Handover, request: ToolCallRequest) -> Any:
     if given != cleared.arguments.given:
         injected = signature.injected_values(call.runtime, call.injected)
         cleared = replace(cleared, arguments=validating.validate(signature, given, injected))
-    return await run_cleared(cleared)
+    return await effects.run_once(cleared)
+
+
+async def _report_nested_calls(task: GraphTask, result: ToolMessage) -> None:
+    """Add to a top-level call's result what it may hide of the calls within it."""
+    database = task.execution.database
+    thread_id = task.execution.thread_id
+    within = await ledger.nested_effects(database, thread_id, task.key)
+    forgotten = set()
+    if any(entry.key not in task.nested_keys for entry in within):
+        # The code ran again, and did not make these calls again, so it does not know of them.
+        calls = await nested_calls.of_task(database, thread_id, task.key)
+        forgotten = {call.key for call in calls if not call.is_checkpointed} - task.nested_keys
+    results.add_nested_calls(result, within, forgotten_keys=forgotten, dropped=task.dropped_approvals)
 
 
 def _build_task(chat: ChatExecution, request: ToolCallRequest) -> GraphTask:
@@ -257,8 +269,8 @@ class _ToolNodeInvoker(Invoker):
         output = self._normalise(returned)
         return output.message.status == "success", output.dumps()
 
-    def dump_error(self, text: str) -> bytes:
-        return ToolOutput(error_result(self._tool_call, text)).dumps()
+    def dump_error(self, error: ToolException) -> bytes:
+        return ToolOutput(error_result(self._tool_call, str(error))).dumps()
 
     def load(self, stored: bytes | None) -> Any:
         return ToolOutput.loads(stored, self._tool_call).for_graph()

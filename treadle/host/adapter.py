@@ -17,8 +17,8 @@ from treadle.state.context import Context
 from treadle.store.approvals import Approval, EditedArguments
 from treadle.store.database import Database
 
-Ending = Literal["message", "dismissal"]
-"""Why an unfinished turn is closed: new input has arrived, or the caller sent `Command(goto=END)`."""
+Ending = Literal["message", "dismissal", "copy"]
+"""Why an unfinished turn is closed: new input has arrived, the caller sent `Command(goto=END)`, or it is copied."""
 
 
 @dataclass(frozen=True)

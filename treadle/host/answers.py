@@ -69,8 +69,8 @@ def _interrupt(key: str, pause: Pause) -> Interrupt:
 
 def _bind(answer: Any, pause: Pause) -> dict[str, Any]:
     """Tie an answer that has no id to the one pending call, or a list of decisions to each in order."""
-    # With none unanswered, this may change a decision whose run was stopped.
-    waiting = pause.unanswered or list(pause.interrupts.values())
+    # With none pending, the answer goes to a call that has started, and learns why it is too late.
+    waiting = pause.pending or list(pause.interrupts.values())
     are_approvals = all(interrupts.is_approval(interrupt) for interrupt in waiting)
     decisions = _decisions_in(answer)
     if waiting and are_approvals and decisions is not None and len(decisions) == len(waiting):
@@ -85,7 +85,7 @@ def _bind(answer: Any, pause: Pause) -> dict[str, Any]:
 
 def _ungroup(resume: dict[str, Any], pause: Pause) -> dict[str, Any]:
     """Split the answer to a reply's approvals as one interrupt into an answer for each."""
-    members = [interrupt for interrupt in pause.unanswered if interrupts.is_approval(interrupt)]
+    members = [interrupt for interrupt in pause.pending if interrupts.is_approval(interrupt)]
     answers = dict(resume)
     group_id = interrupts.group_id(members)
     if group_id not in answers:
@@ -110,9 +110,11 @@ def _one_each(decisions: list[Any], waiting: list[Interrupt]) -> dict[str, Any]:
 
 def _shorthand_by_id(answers: Mapping[str, Any] | Sequence[Any], pause: Pause) -> dict[str, Any]:
     if not isinstance(answers, Mapping):
-        ids = [interrupt.id for interrupt in pause.unanswered if not pause.has_expired(interrupt.id)]
+        ids = [interrupt.id for interrupt in pause.pending if not pause.has_expired(interrupt.id)]
         if len(ids) != len(answers):
             raise InvalidAnswerError(f"A list needs one answer for each pending call, in order. {_listing(pause)}")
+        if len(ids) > 1 and not all(key in pause.approvals for key in ids):
+            raise InvalidAnswerError(f"A tool's own question is pending too, so answer by id. {_listing(pause)}")
         answers = dict(zip(ids, answers, strict=True))
     return {key: _expand(answer, _interrupt(key, pause)) for key, answer in answers.items()}
 
@@ -178,7 +180,7 @@ def _check_decision(decision: Any, name: str, allowed_types: list[str]) -> None:
 
 
 def _listing(pause: Pause) -> str:
-    calls = [interrupts.to_pending(interrupt) for interrupt in pause.unanswered]
+    calls = [interrupts.to_pending(interrupt) for interrupt in pause.pending]
     if not calls:
         return "Nothing is pending."
     return f"Pending: {', '.join(f'{call.id} ({call.name})' for call in calls)}."

@@ -39,7 +39,9 @@ class CheckedAnswers:
                 f"{call.name} cannot preview an edit now, because the tool exists only while its caller runs. "
                 "The edit will be checked when it is sent."
             )
-        return replace(call, args=edit.args, description=edit.preview or call.description)
+        if edit.preview is None:
+            return replace(call, args=edit.args)
+        return replace(call, args=edit.args, description=edit.preview)
 
 
 async def check(resume: Any, pause: Pause, user_id: str, check_edit: EditCheck) -> CheckedAnswers:
@@ -48,9 +50,11 @@ async def check(resume: Any, pause: Pause, user_id: str, check_edit: EditCheck) 
     decisions = []
     for key, answer in by_id.items():
         approval = pause.approvals.get(key)
-        if approval is None or approval.has_expired:
+        if approval is None:
             continue
         decision = _to_decision(key, answer, user_id)
+        if approval.has_expired and decision.status == "approved":
+            continue  # The guard tells the model that it expired.
         if not approval.is_open:
             if not approval.agrees_with(decision):
                 raise approval.too_late()
@@ -82,7 +86,7 @@ async def check_again(
             raise answers.not_pending(key, pause)
 
     # A run that the previous release accepted has not recorded its decisions.
-    unrecorded = {key: answer for key, answer in needed.items() if pause.is_unanswered(key)}
+    unrecorded = {key: answer for key, answer in needed.items() if pause.is_undecided(key)}
     if unrecorded:
         checked = await check(unrecorded, pause, user_id, check_edit)
         await record(execution.database, user_id, checked.decisions)

@@ -42,8 +42,6 @@ class Invocation:
     """Whether new input creates its thread, if there is none."""
     answers_are_recorded: bool = False
     """Whether a resume was checked, and its decisions stored, when its run was accepted."""
-    is_retry: bool = False
-    """Whether an earlier attempt at the same run was cut short."""
     on_lease: LeaseHook | None = None
     """Called once the lease is taken, to replace the input and config when a run resumes."""
 
@@ -79,6 +77,10 @@ class Execution:
     @property
     def thread_id(self) -> str:
         return self.lease.thread_id
+
+    def may_carry_out(self, approval: Approval) -> bool:
+        """Whether this execution may run an approved call: it answers that call, or goes on with the whole turn."""
+        return self.answered_ids is None or approval.id in self.answered_ids
 
     def emit(self, event: Event) -> None:
         """Pass an event to the caller's listener, if there is one."""

@@ -147,20 +147,21 @@ class Host:
             current_execution.set(execution)
             if invocation.on_lease:
                 given, config = await invocation.on_lease(execution, given, config)
-            given, config = await self._prepare(hosted, execution, replace(invocation, input=given, config=config))
-            await _execute(hosted, execution, replace(invocation, input=given, config=config), stream)
+            prepared = await self._prepare(hosted, execution, replace(invocation, input=given, config=config))
+            if prepared:
+                await _execute(hosted, execution, prepared, stream)
+            else:
+                stream.add("values", await self._values(execution, config))
 
         # A listener may answer at once, so it is told only when the pause is stored and the thread is free.
         for pause in execution.pauses:
-            stream.send_custom(interrupts.announcement(pause))
+            stream.add("custom", interrupts.announcement(pause))
         if execution.refused_answer:
             raise execution.refused_answer
         return execution.usage
 
-    async def _prepare(
-        self, hosted: HostedGraph, execution: Execution, invocation: Invocation
-    ) -> tuple[Any, RunnableConfig]:
-        """Return the input and the config for the graph, after closing an unfinished turn if the input ends it."""
+    async def _prepare(self, hosted: HostedGraph, execution: Execution, invocation: Invocation) -> Invocation | None:
+        """Return the invocation as the graph gets it, or None if it leaves nothing to run."""
         graph = execution.graph
         given = invocation.input
         saved, config = await starting_point(graph, invocation.config)
@@ -175,7 +176,8 @@ class Host:
                 config = await hosted.adapter.close_turn(execution, config, unfinished, "message")
             elif not names_checkpoint(config):
                 execution.saver.expect(saved)
-            return await hosted.adapter.prepare_input(execution, config, given), private.as_new_turn(config)
+            new_input = await hosted.adapter.prepare_input(execution, config, given)
+            return replace(invocation, input=new_input, config=private.as_new_turn(config))
 
         if saved is None:
             raise NotFoundError(f"Thread {execution.thread_id!r} has no turn to go on with.")
@@ -183,20 +185,34 @@ class Host:
             if unfinished:
                 closed = await hosted.adapter.close_turn(execution, config, unfinished, "dismissal")
                 await graph.aupdate_state(closed, None, as_node=END)
-            return None, at_latest(config)
-        snapshot = await graph.aget_state(config)
-        answered_ids = answers.named_ids(given and given.resume)
-        pause = await pauses.read(self.database, snapshot, execution.caller.user_id, answered_ids)
+            return replace(invocation, input=None, config=at_latest(config))
+        return await self._prepare_resume(hosted, execution, replace(invocation, config=config))
+
+    async def _prepare_resume(
+        self, hosted: HostedGraph, execution: Execution, invocation: Invocation
+    ) -> Invocation | None:
+        """Prepare to go on with a turn. Return None if an earlier run has carried out all of the answers."""
+        given: Any = invocation.input
+        resume = given and given.resume
+        snapshot = await execution.graph.aget_state(invocation.config)
+        pause = await pauses.read(self.database, snapshot, execution.caller.user_id, answers.named_ids(resume))
         execution.approvals = list(pause.approvals.values())
-        if given and given.resume is not None:
-            check_edit = self._edit_check(hosted, execution.caller, snapshot, execution.tool_loop)
-            needed = await decisions.check_again(execution, given.resume, pause, check_edit)
-            if not invocation.is_retry:
-                execution.answered_ids = set(needed)
-            if not needed:
-                return None, config
-            given = replace(given, resume=needed)
-        return given, config
+        if resume is None:
+            return invocation
+
+        check_edit = self._edit_check(hosted, execution.caller, snapshot, execution.tool_loop)
+        needed = await decisions.check_again(execution, resume, pause, check_edit)
+        if not needed:
+            return None
+        execution.answered_ids = set(needed)
+        return replace(invocation, input=replace(given, resume=needed))
+
+    async def _values(self, execution: Execution, config: RunnableConfig) -> dict[str, Any]:
+        """Return the thread's state as the stream mode `values` gives it."""
+        snapshot = await pauses.without_started(self.database, await execution.graph.aget_state(at_latest(config)))
+        if snapshot.interrupts:
+            return {**snapshot.values, "__interrupt__": snapshot.interrupts}
+        return dict(snapshot.values)
 
     def _edit_check(self, hosted: HostedGraph, caller: Context, snapshot: StateSnapshot, tool_loop: Loop) -> EditCheck:
         environment = EditEnvironment(caller, snapshot, self.store(caller), tool_loop)

@@ -27,14 +27,15 @@ class Pause:
     interrupts: Mapping[str, Interrupt]
     approvals: Mapping[str, Approval]
 
-    def is_unanswered(self, interrupt_id: str) -> bool:
+    @property
+    def pending(self) -> list[Interrupt]:
+        """The interrupts that can be answered, in order. Those that have expired are among them."""
+        closed = {approval.id for approval in self.approvals.values() if not approval.is_open}
+        return [interrupt for interrupt in self.interrupts.values() if interrupt.id not in closed]
+
+    def is_undecided(self, interrupt_id: str) -> bool:
         approval = self.approvals.get(interrupt_id)
         return approval is None or approval.status == "pending"
-
-    @property
-    def unanswered(self) -> list[Interrupt]:
-        """The interrupts that wait for a person, in order. Those that have expired are among them."""
-        return [interrupt for interrupt in self.interrupts.values() if self.is_unanswered(interrupt.id)]
 
     def has_expired(self, interrupt_id: str) -> bool:
         approval = self.approvals.get(interrupt_id)
@@ -50,7 +51,7 @@ async def read(
         owner: The thread's owner. Given that, the questions of the previous release are stored as approvals.
         also_ids: Approvals to read although the state may not wait for them, to say why an answer is too late.
     """
-    waiting = {interrupt.id: interrupt for interrupt in interrupts.in_order(snapshot.interrupts)}
+    waiting = {interrupt.id: interrupt for interrupt in snapshot.interrupts}
     ids = {interrupt.id for interrupt in waiting.values() if interrupts.is_approval(interrupt)}
     wanted = ids | (set(also_ids) - waiting.keys())
     if not wanted:
@@ -70,17 +71,17 @@ async def read(
     return Pause(waiting, {approval.id: approval for approval in stored if owner in (None, approval.user_id)})
 
 
-async def without_answered(database: Database, snapshot: StateSnapshot) -> StateSnapshot:
-    """Return a state less the approvals that were answered, though the run stopped before their tasks ended."""
+async def without_started(database: Database, snapshot: StateSnapshot) -> StateSnapshot:
+    """Return a state less the approvals of calls that have started, though the run stopped before their tasks ended."""
     if not any(task.interrupts and task.result is None for task in snapshot.tasks):
         return snapshot
     pause = await read(database, snapshot)
-    answered = {approval.id for approval in pause.approvals.values() if approval.status in ("approved", "rejected")}
+    started = {approval.id for approval in pause.approvals.values() if approval.has_started}
 
     def filtered(task: PregelTask) -> PregelTask:
         if task.result is not None:
             return task  # This is history, in which a finished task shows what it had asked.
-        return task._replace(interrupts=tuple(each for each in task.interrupts if each.id not in answered))
+        return task._replace(interrupts=tuple(each for each in task.interrupts if each.id not in started))
 
     tasks = tuple(filtered(task) for task in snapshot.tasks)
     return snapshot._replace(tasks=tasks, interrupts=tuple(each for task in tasks for each in task.interrupts))

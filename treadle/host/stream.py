@@ -40,16 +40,16 @@ class OutputStream:
         else:
             self._emit(data)
 
-    def send_custom(self, data: Any) -> None:
-        """Add an item to the custom stream, if the caller asked for that."""
-        if "custom" not in self.modes:
+    def add(self, mode: str, data: Any) -> None:
+        """Add an item of the host's own to the stream, if the caller asked for that mode."""
+        if mode not in self.modes:
             return
         if self._is_v2:
-            self.send({"type": "custom", "ns": (), "data": data})
+            self.send({"type": mode, "ns": (), "data": data})
         elif self._has_subgraphs:
-            self.send(((), "custom", data))
+            self.send(((), mode, data))
         else:
-            self.send(("custom", data))
+            self.send((mode, data))
 
     def _mode_and_data(self, chunk: Any) -> tuple[str, Any]:
         if self._is_v2:

@@ -153,7 +153,6 @@ class RunAttempt:
             options,
             may_create_thread=False,
             answers_are_recorded=True,
-            is_retry=may_have_begun,
             on_lease=partial(self._on_lease, may_have_begun=may_have_begun),
         )
 

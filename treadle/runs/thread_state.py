@@ -12,7 +12,7 @@ from treadle.errors import ConflictError, NotFoundError
 from treadle.graph import repair
 from treadle.graph.compiled import AgentGraph
 from treadle.graph.model_step import VIEW
-from treadle.host import interrupts, private
+from treadle.host import interrupts, pauses, private
 from treadle.host.adapter import HostedGraph
 from treadle.host.checkpoints import names_checkpoint, starting_point
 from treadle.host.host import Host
@@ -77,7 +77,13 @@ class ThreadStates:
         for call in repair.open_calls(user_id, thread_id, snapshot.values.get("messages", [])):
             entry = await ledger.find(self._host.database, call.key)
             if entry:
-                outcomes[str(call.tool_call["id"])] = {"outcome": entry.outcome, "args": entry.args, "key": entry.key}
+                outcome = {"outcome": entry.exact_outcome, "args": entry.args, "key": entry.key}
+                outcomes[str(call.tool_call["id"])] = outcome
+                continue
+            for nested in await ledger.nested_effects(self._host.database, thread_id, call.key):
+                if nested.outcome == "unknown":
+                    outcome = {"outcome": "unknown", "args": call.tool_call["args"], "key": nested.key}
+                    outcomes[str(call.tool_call["id"])] = outcome
         return outcomes
 
     async def history(
@@ -126,7 +132,7 @@ class ThreadStates:
             saved, config = await starting_point(graph, config)
             if saved and private.is_unfinished(saved, graph.trigger_to_nodes):
                 may_decline = values.get("messages") or names_checkpoint(config)
-                if not may_decline and (await graph.aget_state(config)).interrupts:
+                if not may_decline and (await self._graph.aget_state(config)).interrupts:
                     raise ConflictError("A call is pending, and an update would decline it. Answer it first.")
                 config = await self._hosted.adapter.close_turn(execution, config, saved, "message")
             messages = await repair.with_free_ids(graph, config, values.get("messages", []), new_turn=False)
@@ -157,7 +163,11 @@ class ThreadStates:
         closing_results = await self._hosted.adapter.results_for_copy(database, caller, snapshot)
         # The copy has new keys, so it must know of the original's effects to ask before it repeats one.
         started = await ledger.started_in_thread(database, caller.user_id, source.id)
-        await threads.inherit_calls(database, created.id, {entry.key: entry.message_id for entry in started})
+        inherited = {entry.key: entry.message_id for entry in started}
+        # The copy is told that a pending call did not run. If the original runs it, no message of the copy made it.
+        pause = await pauses.read(database, snapshot)
+        inherited |= {approval.key: "" for approval in pause.approvals.values() if approval.is_open}
+        await threads.inherit_calls(database, created.id, inherited)
         values = dict(snapshot.values)
         if VIEW in saved.checkpoint["channel_values"]:
             values[VIEW] = saved.checkpoint["channel_values"][VIEW]

@@ -3,7 +3,7 @@
 An approval's status moves like this:
 
     pending  -> approved, rejected   A person decides. While the row is open, a newer decision replaces theirs.
-    approved -> (closed)             The call starts, in the transaction of its ledger row.
+    approved -> (closed)             The call starts, or commits if it is transactional, with its ledger row.
     rejected -> (closed)             The guard gives the rejection to the caller.
     any open -> declined             The user sent a new message, or dismissed the call.
              -> expired              Its time ran out before the call started.
@@ -125,19 +125,21 @@ SELECT {", ".join(f"%({column})s" for column in _QUESTION_COLUMNS)}, {{expires_a
 """
 _ASK = f"""
 {_INSERT.format(expires_at="now() + make_interval(secs => %(seconds)s)")} FROM hold_lease(%(lease)s)
-ON CONFLICT (id) DO UPDATE SET
+ON CONFLICT (key) DO UPDATE SET
+    id = excluded.id, tool = excluded.tool, args_schema = excluded.args_schema, position = excluded.position,
     given = excluded.given, args = excluded.args, preview = excluded.preview, description = excluded.description,
-    validated = true, expires_at = excluded.expires_at,
+    validated = true, asked_at = excluded.asked_at, expires_at = excluded.expires_at,
     status = 'pending', is_open = true, revision = approvals.revision + 1, edit = NULL, reason = '', decided_by = NULL
 WHERE approvals.status = 'withdrawn'
 """
 _ADOPT = f"""
 {_INSERT.format(expires_at="%(expires_at)s")} FROM threads WHERE id = %(thread_id)s AND user_id = %(user_id)s
-ON CONFLICT DO NOTHING
+ON CONFLICT (key) DO UPDATE SET id = excluded.id
 """
 # The previous release recorded an approval only in the ledger, once the call had started.
 _ADOPT_START = """
-UPDATE approvals SET status = 'approved', is_open = false, decided_by = approver, revision = revision + 1
+UPDATE approvals SET
+    status = 'approved', is_open = false, is_in_ledger = true, decided_by = approver, revision = revision + 1
 FROM ledger WHERE id = %(id)s AND status = 'pending' AND ledger.key = approvals.key AND approver IS NOT NULL
 """
 _DECIDE = """
@@ -148,12 +150,17 @@ WHERE id = %(approval_id)s
 # Keeping the status, as a start does, keeps the revision too. So the statement can be sent twice.
 _CLOSE = """
 UPDATE treadle.approvals SET
-    is_open = false, status = %(status)s, reason = %(reason)s, decided_by = coalesce(%(by)s, decided_by),
-    revision = revision + (status <> %(status)s)::integer
+    is_open = false, is_in_ledger = true, status = %(status)s, reason = %(reason)s,
+    decided_by = coalesce(%(by)s, decided_by), revision = revision + (status <> %(status)s)::integer
 WHERE id = %(id)s AND revision = %(revision)s
+    AND NOT (is_open AND %(status)s = 'approved' AND expires_at < clock_timestamp())
 """
+# A rejection is not withdrawn but made final, so that it holds if the call is ever made again.
 _WITHDRAW = """
-UPDATE approvals SET is_open = false, status = 'withdrawn', reason = %(reason)s, revision = revision + 1
+UPDATE approvals SET
+    is_open = false, revision = revision + (status <> 'rejected')::integer,
+    status = CASE WHEN status = 'rejected' THEN status ELSE 'withdrawn' END,
+    reason = CASE WHEN status = 'rejected' THEN reason ELSE %(reason)s END
 FROM hold_lease(%(lease)s) WHERE thread_id = %(thread_id)s AND is_open
 """
 
@@ -161,8 +168,17 @@ FROM hold_lease(%(lease)s) WHERE thread_id = %(thread_id)s AND is_open
 async def ask(database: Database, lease: Lease, question: Question, seconds: float) -> Approval:
     """Store a question that expires after `seconds`. One that was withdrawn is asked anew."""
     await database.fetch(_ASK, _as_params(question) | {"seconds": seconds, "lease": lease.token})
-    [approval] = await find(database, question.thread_id, ids=[question.id])
+    approval = await of_call(database, question.key)
+    assert approval, "it has just been stored, under the lease"
     return approval
+
+
+async def of_call(database: Database, key: str) -> Approval | None:
+    """Return the approval of the call with this idempotency key. A call has one, on however many branches."""
+    rows = await database.fetch(f"SELECT {_COLUMNS} FROM approvals WHERE key = %s", [key])
+    if not rows:
+        return None
+    return _from_row(rows[0])
 
 
 async def adopt(database: Database, question: Question, expires_at: datetime) -> None:
@@ -191,25 +207,36 @@ async def decide(connection: Connection, user_id: str, decisions: Collection[Dec
     if not decisions:
         return
     async with connection.transaction():
-        # A transactional tool keeps its approval locked for as long as it runs.
+        # A process that is paused while it starts a call would keep the row locked.
         await connection.execute("SET LOCAL lock_timeout = '2s'")
         for decision in sorted(decisions, key=lambda each: each.approval_id):
             approval = await _lock(connection, user_id, decision.approval_id)
-            if approval.has_expired:
+            if approval.has_expired and decision.status == "approved":
                 continue  # The guard tells the model that it expired.
             if approval.is_open:
                 await _record(connection, approval, decision)
             elif not approval.agrees_with(decision):
                 raise approval.too_late()
+        await connection.execute("SET LOCAL lock_timeout = DEFAULT")
 
 
 async def close(
     connection: Connection, approval: Approval, status: ApprovalStatus, reason: str = "", by: str | None = None
 ) -> bool:
-    """Make an approval final. Return False, and change nothing, if its decision has changed since it was read."""
+    """Make an approval final.
+
+    The caller enters the call in the ledger, in the same transaction.
+
+    Return False, and change nothing, if the decision has changed since it was read, or has expired before its start.
+    """
     params = {"id": approval.id, "revision": approval.revision, "status": status, "reason": reason, "by": by}
     cursor = await connection.execute(_CLOSE, params)
     return cursor.rowcount == 1
+
+
+async def note_pause(connection: Connection, approval: Approval) -> None:
+    """Note that a started call has left the ledger again, because it has paused."""
+    await connection.execute("UPDATE approvals SET is_in_ledger = false WHERE id = %s", [approval.id])
 
 
 async def refuse_edit(database: Database, approval: Approval) -> None:

@@ -52,25 +52,22 @@ class AuditEntry:
         return {name: to_json(value) for name, value in vars(self).items()}
 
 
-# The first part is the ledger. It has no outcomes "lapsed" and "refused", so the approval supplies those.
-# The second part is the questions whose calls have not reached the ledger.
-_CALLS = """
-SELECT audit.key, audit.user_id, audit.thread_id, audit.tool, audit.args, approver,
-    coalesce(approval.decided_by, approver) AS decided_by,
-    CASE WHEN approval.status IN ('lapsed', 'refused') THEN approval.status ELSE outcome END AS outcome,
+# The ledger has no outcomes "lapsed" and "refused", so the approval supplies those.
+_IN_LEDGER = """
+SELECT key, audit.user_id, audit.thread_id, audit.tool, audit.args, approver,
+    coalesce(decided_by, approver) AS decided_by,
+    CASE WHEN status IN ('lapsed', 'refused') THEN status ELSE outcome END AS outcome, outcome AS ledger_outcome,
     note, settled_by, started_at, finished_at
-FROM audit LEFT JOIN LATERAL (
-    SELECT status, decided_by FROM approvals WHERE key = audit.key ORDER BY is_open, asked_at DESC LIMIT 1
-) AS approval ON true
-UNION ALL
-SELECT key, user_id, thread_id, tool, coalesce(nullif((edit->'args')::jsonb, 'null'), args::jsonb),
-    CASE WHEN status = 'approved' THEN decided_by END, decided_by,
-    CASE WHEN is_open AND status <> 'rejected' AND expires_at < now() THEN 'expired' ELSE status END,
-    reason, NULL, asked_at, NULL
-FROM approvals AS approval
-WHERE NOT EXISTS (SELECT FROM ledger WHERE key = approval.key)
-    AND NOT EXISTS (SELECT FROM approvals WHERE key = approval.key AND asked_at > approval.asked_at)
+FROM audit LEFT JOIN approvals USING (key)
 """
+_ONLY_ASKED = """
+SELECT key, user_id, thread_id, tool, coalesce(nullif((edit->'args')::jsonb, 'null'), args::jsonb) AS args,
+    CASE WHEN status = 'approved' THEN decided_by END AS approver, decided_by,
+    CASE WHEN is_open AND status <> 'rejected' AND expires_at < now() THEN 'expired' ELSE status END AS outcome,
+    NULL AS ledger_outcome, reason AS note, NULL AS settled_by, asked_at AS started_at, NULL::timestamptz AS finished_at
+FROM approvals WHERE NOT is_in_ledger AND NOT EXISTS (SELECT FROM ledger WHERE key = approvals.key)
+"""
+_LEDGER_OUTCOMES = {"lapsed": "expired", "refused": "declined"}
 _DETAILS = """
 (SELECT parent_key FROM nested_calls WHERE key = call.key),
 (
@@ -95,11 +92,24 @@ async def search(
     """Return the entries that match every filter given, the newest first."""
     filters = {"key": key, "user_id": user_id, "thread_id": thread_id, "tool": tool, "outcome": outcome}
     given = {column: clean(value) for column, value in filters.items() if value is not None}
-    where = " AND ".join(f"{column} = %s" for column in given) or "true"
-    page = f"SELECT * FROM ({_CALLS}) AS calls WHERE {where} ORDER BY started_at DESC LIMIT %s OFFSET %s"
-    rows = await database.fetch(
-        f"SELECT call.*, {_DETAILS} FROM ({page}) AS call ORDER BY started_at DESC", [*given.values(), limit, offset]
+    conditions = [f"{column} = %({column})s" for column in given] or ["true"]
+    ledger_conditions = list(conditions)
+    if outcome:
+        # This repeats the filter in a form that needs no join.
+        ledger_conditions.append("ledger_outcome = %(ledger_outcome)s")
+        given["ledger_outcome"] = _LEDGER_OUTCOMES.get(outcome, outcome)
+
+    # Each table is cut to a page by its own index before the two are merged.
+    page = (
+        f"{_newest(_IN_LEDGER, ledger_conditions)} UNION ALL {_newest(_ONLY_ASKED, conditions)}"
+        " ORDER BY started_at DESC LIMIT %(limit)s OFFSET %(offset)s"
     )
+    rows = await database.fetch(
+        f"SELECT call.*, {_DETAILS} FROM ({page}) AS call ORDER BY started_at DESC",
+        given | {"limit": limit, "offset": offset},
+    )
+    for row in rows:
+        del row["ledger_outcome"]
     return [AuditEntry(**row) for row in rows]
 
 
@@ -115,6 +125,15 @@ async def settle(
     entries = await search(database, key=key)
     if not entries:
         raise NotFoundError(f"The audit has no call {key}.")
-    if not settled:
-        raise InvalidInputError(f"Only an unknown outcome can be settled, and this one is {entries[0].outcome}.")
-    return entries[0]
+    [entry] = entries
+    # The same finding may be sent twice, as when a connection breaks after the commit.
+    is_repeat = (entry.outcome, entry.settled_by, entry.note) == (outcome, clean(by), clean(note))
+    if not (settled or is_repeat):
+        raise InvalidInputError(f"Only an unknown outcome can be settled, and this one is {entry.outcome}.")
+    return entry
+
+
+def _newest(calls: str, conditions: list[str]) -> str:
+    where = " AND ".join(conditions)
+    limit = "%(limit)s::bigint + %(offset)s"
+    return f"(SELECT * FROM ({calls}) AS calls WHERE {where} ORDER BY started_at DESC LIMIT {limit})"

@@ -36,7 +36,16 @@ class LedgerEntry:
     note: str
     started_at: datetime
     is_nested: bool
+    approval_status: str | None
+    """For a refused call, this is more exact than its outcome."""
     result: bytes | None = field(default=None, repr=False)
+
+    @property
+    def exact_outcome(self) -> str:
+        """The outcome as the audit shows it."""
+        if self.approval_status in ("lapsed", "refused"):
+            return self.approval_status
+        return self.outcome
 
 
 # `attempt` lets a claim whose connection broke be sent again without losing to itself.
@@ -71,7 +80,8 @@ SELECT key, user_id, thread_id, %(outcome)s, 'The tool reported this after the c
 FROM treadle.ledger WHERE key = %(key)s AND attempt = %(attempt)s AND settled_by IS NOT NULL
 """
 _COLUMNS = """key::text, tool, args, approver, outcome, note, started_at,
-    EXISTS (SELECT FROM nested_calls WHERE key = audit.key) AS is_nested"""
+    EXISTS (SELECT FROM nested_calls WHERE key = audit.key) AS is_nested,
+    (SELECT status FROM approvals WHERE key = audit.key) AS approval_status"""
 _STARTED_IN_THREAD = f"""
 SELECT {_COLUMNS}, message_id FROM audit WHERE thread_id = %(thread_id)s AND user_id = %(user_id)s
     AND message_id IS NOT NULL AND outcome = ANY(%(outcomes)s)

@@ -44,14 +44,13 @@ ON CONFLICT (key) DO UPDATE SET
     parent_task_id = excluded.parent_task_id, checkpoint_ns = excluded.checkpoint_ns,
     checkpoint_id = excluded.checkpoint_id, task_id = excluded.task_id
 """
-_OF_PARENT = """
+_OF_TASK = """
 SELECT key::text, parent_key::text, task_key::text, tool, is_effect, fingerprint,
     parent_task_id, checkpoint_ns, checkpoint_id, task_id,
     EXISTS (
-        SELECT FROM checkpoints
-        WHERE (thread_id, checkpoint_ns, checkpoint_id) = (call.thread_id, call.checkpoint_ns, call.checkpoint_id)
+        SELECT FROM checkpoints WHERE thread_id = call.thread_id AND checkpoint_id = call.checkpoint_id
     ) AS is_checkpointed
-FROM nested_calls AS call WHERE thread_id = %s AND task_key = %s AND parent_key = %s ORDER BY made_at
+FROM nested_calls AS call WHERE thread_id = %s AND task_key = %s ORDER BY made_at
 """
 
 
@@ -61,10 +60,10 @@ async def save(database: Database, lease: Lease, user_id: str, call: NestedCall)
     await database.fetch(_SAVE, vars(call) | asdict(call.place) | owner)
 
 
-async def of_parent(database: Database, thread_id: str, task_key: str, parent_key: str) -> list[NestedCall]:
-    """Return the calls that one parent has made, the oldest first."""
+async def of_task(database: Database, thread_id: str, task_key: str) -> list[NestedCall]:
+    """Return the calls that were made within one of the graph's tasks, the oldest first."""
     calls = []
-    for row in await database.fetch(_OF_PARENT, [thread_id, task_key, parent_key]):
+    for row in await database.fetch(_OF_TASK, [thread_id, task_key]):
         place = SubgraphPlace(**{name: row.pop(name) for name in SubgraphPlace.__annotations__})
         calls.append(NestedCall(**row, place=place))
     return calls

@@ -11,7 +11,7 @@ from langgraph.checkpoint.base import WRITES_IDX_MAP, CheckpointTuple, DeltaChan
 from langgraph.checkpoint.postgres.base import BasePostgresSaver
 
 from treadle import loops
-from treadle.errors import DatabaseError, LeaseLostError, TreadleError
+from treadle.errors import DatabaseError, DefinitionError, LeaseLostError, TreadleError
 from treadle.store import history, threads
 from treadle.store.connection import Connection
 from treadle.store.database import Database, Work
@@ -70,6 +70,7 @@ class Saver(BasePostgresSaver):
         self._paused_tasks.update(task_ids)
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        self._check_thread(config)
         address = config["configurable"]
         if self._expected and not (address.get("checkpoint_ns") or address.get("checkpoint_id")):
             return self._expected.pop()
@@ -86,6 +87,7 @@ class Saver(BasePostgresSaver):
 
     async def aput(self, config: RunnableConfig, *args: Any, **options: Any) -> RunnableConfig:
         lease = self._held_lease()
+        self._check_thread(config)
         inserts = Inserts()
         stored = await SaverOn(inserts, self.serde).aput(config, *args, **options)
         checkpoint_id = stored["configurable"]["checkpoint_id"]
@@ -156,6 +158,14 @@ class Saver(BasePostgresSaver):
         if self._lease is None:
             raise TreadleError("Write to a thread through its graph, which takes the thread's lease.")
         return self._lease
+
+    def _check_thread(self, config: RunnableConfig) -> None:
+        """Refuse a subgraph that names another thread, which may be another user's."""
+        if self._lease and str(config["configurable"]["thread_id"]) != self._lease.thread_id:
+            raise DefinitionError(
+                "A subgraph that uses Treadle's checkpointer is stored in its parent's thread. "
+                "Leave `thread_id` as it is in its config, or give it a checkpointer of its own."
+            )
 
     async def _send(self, *more: Insert) -> None:
         """Commit these inserts, and those that were kept back, in one statement that checks the lease."""

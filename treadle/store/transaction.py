@@ -66,15 +66,17 @@ class Transaction:
         self._lent.append(lent)
         return lent
 
+    def check_is_usable(self) -> None:
+        """Raise if the tool has ended the transaction, or has left it failed."""
+        status = self.connection.info.transaction_status
+        if status != status.INTRANS:
+            raise _misused()
+
     async def commit(self, claim: Claim, result: bytes | None) -> None:
         """Record the call's success, and commit it with the tool's writes."""
-        status = self.connection.info.transaction_status
-        # The ledger's row was written first, so it is gone if the tool rolled back.
-        if status != status.INTRANS or not await claim.finish(self.connection, "succeeded", result):
-            raise DefinitionError(
-                "The tool ended its transaction, or went on after a failed statement. "
-                "Raise to roll back, and use `connection.transaction()` for a savepoint."
-            )
+        # The ledger's row was written first, so it is gone if the tool rolled back and began again.
+        if not await claim.finish(self.connection, "succeeded", result):
+            raise _misused()
         if self.savepoint:
             await self.connection.execute(f"RELEASE {self.savepoint}")
         else:
@@ -124,3 +126,10 @@ async def _terminate(database: Database, lease: Lease, transaction: Transaction)
     """Roll back under a running tool. Python cannot stop the tool, but the server can take its transaction away."""
     with contextlib.suppress(DatabaseError):
         await lease.finish(database.fetch("SELECT pg_terminate_backend(%s)", [transaction.backend_pid]))
+
+
+def _misused() -> DefinitionError:
+    return DefinitionError(
+        "The tool ended its transaction, or went on after a failed statement. "
+        "Raise to roll back, and use `connection.transaction()` for a savepoint."
+    )

@@ -1,9 +1,9 @@
--- One row for each question put to a person. It is apart from the ledger, because a worker of the previous
+-- One row for each call that was put to a person. It is apart from the ledger, because a worker of the previous
 -- release takes any ledger row, and any row of the view `audit`, for a call that has been cleared to run.
 CREATE TABLE approvals (
     -- The id of the interrupt that asks it.
     id text PRIMARY KEY,
-    key uuid NOT NULL,
+    key uuid NOT NULL UNIQUE,
     user_id text NOT NULL,
     thread_id text NOT NULL,
     -- The key of the graph's own task, in which the call was made. It differs from `key` for a nested call.
@@ -28,6 +28,8 @@ CREATE TABLE approvals (
     ),
     -- Whether a decision can still be made or changed. An approved call that is not open has started.
     is_open boolean NOT NULL DEFAULT true,
+    -- Whether the call has a ledger row. The audit lists the others from this table.
+    is_in_ledger boolean NOT NULL DEFAULT false,
     -- Counts the changes of status, so that acting on one is a compare-and-set.
     revision integer NOT NULL DEFAULT 0,
     edit json,
@@ -36,10 +38,9 @@ CREATE TABLE approvals (
     asked_at timestamptz NOT NULL DEFAULT clock_timestamp(),
     expires_at timestamptz NOT NULL
 );
-CREATE INDEX approvals_by_key ON approvals (key);
 CREATE INDEX approvals_by_thread ON approvals (thread_id, task_key);
 CREATE INDEX approvals_by_user ON approvals (user_id, asked_at DESC);
-CREATE INDEX approvals_by_time ON approvals (asked_at DESC);
+CREATE INDEX approvals_outside_ledger ON approvals (asked_at DESC) WHERE NOT is_in_ledger;
 
 -- The calls that a tool, a sub-agent or a middleware made. When that code runs again, they get the same keys.
 CREATE TABLE nested_calls (
@@ -127,3 +128,27 @@ CREATE TRIGGER record_outcome AFTER INSERT OR UPDATE ON ledger FOR EACH ROW EXEC
 
 -- For a copy of a thread: the key of each call that the original had started, and the message that made it.
 ALTER TABLE threads ADD inherited_calls jsonb;
+
+-- A worker of the previous release acts on an answer without knowing of approvals. When its ledger row commits,
+-- this closes the approval to match, or stops the call if a newer decision forbids it.
+-- This release has closed the approval by then.
+CREATE FUNCTION close_approval() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    approval treadle.approvals;
+BEGIN
+    SELECT * INTO approval FROM treadle.approvals WHERE key = NEW.key AND is_open FOR UPDATE;
+    IF NOT FOUND THEN
+        RETURN NULL;
+    END IF;
+    IF NEW.outcome = 'running' AND (approval.status = 'rejected' OR (approval.edit->'sent')::jsonb <> NEW.args) THEN
+        RAISE EXCEPTION 'a newer decision on this call has been recorded';
+    END IF;
+    UPDATE treadle.approvals SET
+        is_open = false, is_in_ledger = true, validated = false, revision = revision + 1, reason = NEW.note,
+        status = CASE WHEN NEW.outcome IN ('rejected', 'declined', 'expired') THEN NEW.outcome ELSE 'approved' END,
+        decided_by = CASE WHEN NEW.outcome <> 'expired' THEN NEW.user_id END
+    WHERE key = NEW.key;
+    RETURN NULL;
+END $$;
+CREATE CONSTRAINT TRIGGER close_approval AFTER INSERT ON ledger DEFERRABLE INITIALLY DEFERRED
+FOR EACH ROW EXECUTE FUNCTION close_approval();
