@@ -2,7 +2,7 @@
 
 import asyncio
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,22 +24,17 @@ class PolicyRunner:
 
     async def run(self, function: Callable[..., Any], arguments: Arguments) -> Any:
         """Call a sync or async function of `(args, context)`."""
-        name = arguments.signature.tool.name
-        stalls.check_not_hung(name)
         token = current_scope.set(PolicyScope(self.caller))
-        thread = loops.in_thread(lambda: function(arguments.values, self.caller))
         try:
             async with asyncio.timeout(self.seconds):
-                answer = await asyncio.wrap_future(thread)
-                if not inspect.iscoroutine(answer):
-                    return answer
-                job = loops.Job(answer, self.loop)
-                try:
-                    return await asyncio.wrap_future(job.outcome)
-                finally:
-                    job.cancel()
+                if inspect.iscoroutinefunction(function):
+                    answer = function(arguments.values, self.caller)
+                else:
+                    answer = await self._in_thread(function, arguments)
+                if inspect.iscoroutine(answer):
+                    return await self._on_loop(answer)
+                return answer
         finally:
-            stalls.count_if_hung(name, thread)
             current_scope.reset(token)
 
     async def preview(self, arguments: Arguments) -> str | None:
@@ -48,3 +43,19 @@ class PolicyRunner:
         if preview is None:
             return None
         return str(clean(await self.run(preview, arguments))).strip()
+
+    async def _in_thread(self, function: Callable[..., Any], arguments: Arguments) -> Any:
+        name = arguments.signature.tool.name
+        stalls.check_not_hung(name)
+        thread = loops.in_thread(lambda: function(arguments.values, self.caller))
+        try:
+            return await asyncio.wrap_future(thread)
+        finally:
+            stalls.count_if_hung(name, thread)
+
+    async def _on_loop(self, work: Coroutine[Any, Any, Any]) -> Any:
+        job = loops.Job(work, self.loop)
+        try:
+            return await asyncio.wrap_future(job.outcome)
+        finally:
+            job.cancel()

@@ -66,15 +66,17 @@ class Transaction:
         self._lent.append(lent)
         return lent
 
+    def check_is_usable(self) -> None:
+        """Raise if the tool has ended the transaction, or has left it failed."""
+        status = self.connection.info.transaction_status
+        if status != status.INTRANS:
+            raise _misused()
+
     async def commit(self, claim: Claim, result: bytes | None) -> None:
         """Record the call's success, and commit it with the tool's writes."""
-        status = self.connection.info.transaction_status
-        # The ledger's row was written first, so it is gone if the tool rolled back.
-        if status != status.INTRANS or not await claim.finish(self.connection, "succeeded", result):
-            raise DefinitionError(
-                "The tool ended its transaction, or went on after a failed statement. "
-                "Raise to roll back, and use `connection.transaction()` for a savepoint."
-            )
+        # The ledger's row was written first, so it is gone if the tool rolled back and began again.
+        if not await claim.finish(self.connection, "succeeded", result):
+            raise _misused()
         if self.savepoint:
             await self.connection.execute(f"RELEASE {self.savepoint}")
         else:
@@ -131,3 +133,10 @@ async def _terminate(database: Database, lease: Lease, transaction: Transaction)
     finally:
         current_user.reset(token)
         connection.cut()  # On a frozen connection, the tool would never hear of it.
+
+
+def _misused() -> DefinitionError:
+    return DefinitionError(
+        "The tool ended its transaction, or went on after a failed statement. "
+        "Raise to roll back, and use `connection.transaction()` for a savepoint."
+    )
