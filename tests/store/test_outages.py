@@ -14,7 +14,7 @@ from treadle.runs import event_log, notifications
 from treadle.runs.event_log import EventLog, EventWriter
 from treadle.runs.metrics import Metrics
 from treadle.state.turn import Usage
-from treadle.store import keys, sessions, threads, usage
+from treadle.store import keys, outage, sessions, threads, usage
 from treadle.store.leases import Leases
 from treadle.store.shares import current_user
 
@@ -60,6 +60,17 @@ def test_a_transactional_tool_outlives_a_frozen_connection(impatient, proxy, mak
     [row] = sql("SELECT outcome, (SELECT count(*) FROM payments) FROM treadle.audit")
     assert proxy.freeze_at is None
     assert tuple(row.values()) == (("failed", 0) if statement == b"COMMIT" else ("succeeded", 1))
+
+
+def test_a_transaction_does_not_begin_while_the_disk_is_full(proxied, monkeypatch):
+    monkeypatch.setattr(outage, "_REFUSAL_SECONDS", 0.3)
+    with pytest.raises(DatabaseError, match="disk is full"):
+        loops.call(proxied.fetch("DO $$ BEGIN RAISE disk_full; END $$", outage_timeout=0))
+
+    connection = loops.call(proxied.begin())
+    loops.call(connection.close())
+
+    assert not proxied.in_outage
 
 
 def test_the_listener_replaces_a_frozen_connection(impatient, proxy, proxied, sql, monkeypatch):

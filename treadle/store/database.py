@@ -298,6 +298,9 @@ class Database:
                 raise await self._classify(pool, error, is_broken=is_broken) from error
             raise
         self._outage.note_success()
+        if self._outage.cause == outage.FULL:  # Only the transaction's first write would find that out.
+            await connection.close()
+            raise _TryAgainError
         return connection
 
     async def close(self) -> None:
