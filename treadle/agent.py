@@ -1,5 +1,7 @@
 """An agent: a model, its tools and its database."""
 
+import hashlib
+import re
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, Self
 
@@ -10,12 +12,13 @@ from langchain_core.tools import BaseTool
 from langgraph.store.base import BaseStore
 
 from treadle import loops
-from treadle.errors import InvalidInputError
+from treadle.errors import DefinitionError, InvalidInputError
 from treadle.graph.adapter import ChatAdapter
 from treadle.graph.build import build_graph
 from treadle.graph.compiled import AgentGraph
 from treadle.graph.subagent import subagent_tool
-from treadle.host.adapter import HostedGraph
+from treadle.host.adapter import HostedGraph, Outline
+from treadle.host.checkpoints import Graph
 from treadle.host.host import Host
 from treadle.host.validation import check_thread_id
 from treadle.models.providers import ModelSource
@@ -31,6 +34,8 @@ from treadle.tools import builtin_tools
 
 DEFAULT_NAME = "agent"
 
+_NAME_PATTERN = "[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"
+
 # It has no date in it: a prompt that changes would miss the provider's cache.
 SYSTEM_PROMPT = (
     "You are a helpful assistant. Use your tools when they can give the answer, and never claim to have done "
@@ -43,6 +48,7 @@ class Agent:
 
     Args:
         tools: Functions or LangChain tools. By default, the built-in ones.
+        name: Keeps its threads and runs apart from other agents' in one database. It is also the assistant id.
         model: An `init_chat_model` string or a chat model. By default, `TREADLE_MODEL`.
         database: A PostgreSQL URL. By default `TREADLE_DATABASE_URL`, or else a private server.
         state_schema: A subclass of `AgentState`.
@@ -55,6 +61,7 @@ class Agent:
         self,
         tools: Sequence[BaseTool | Callable[..., Any] | dict[str, Any]] | None = None,
         *,
+        name: str = DEFAULT_NAME,
         model: str | BaseChatModel | None = None,
         database: str | None = None,
         system_prompt: str | SystemMessage | None = SYSTEM_PROMPT,
@@ -63,6 +70,11 @@ class Agent:
         middleware: Sequence[AgentMiddleware[Any, Any, Any]] = (),
         limits: Limits | None = None,
     ) -> None:
+        if not (isinstance(name, str) and re.fullmatch(_NAME_PATTERN, name)):
+            raise DefinitionError(
+                f"{name!r} cannot name an agent. Use up to 64 letters, digits, dots, hyphens and underscores, "
+                "and begin with a letter or a digit."
+            )
         settings = Settings()
         limits = limits or Limits()
         if model is None:
@@ -79,9 +91,15 @@ class Agent:
             middleware=middleware,
         )
         self.host = Host(Database(settings, database), limits)
-        self._as_built = HostedGraph(DEFAULT_NAME, graph, ChatAdapter(self.toolbox, context_schema, limits))
+        adapter = ChatAdapter(self.toolbox, context_schema, limits)
+        self._as_built = HostedGraph(name, graph, adapter, _outline(graph, system_prompt))
         self.graph = AgentGraph.wrap(self.host, self._as_built)
         """The compiled LangGraph graph. A run needs a `thread_id` in its config, and a `context`."""
+
+    @property
+    def name(self) -> str:
+        """The name that is stored with this agent's threads and runs."""
+        return self._as_built.name
 
     @property
     def hosted(self) -> HostedGraph:
@@ -114,7 +132,7 @@ class Agent:
         return loops.call(self.athreads(user, limit=limit, offset=offset))
 
     async def athreads(self, user: str, *, limit: int | None = 100, offset: int = 0) -> list[ThreadInfo]:
-        return await threads.of_user(self.host.database, Context(user).user_id, limit, offset)
+        return await threads.of_user(self.host.database, Context(user).user_id, limit, offset, agent=self.name)
 
     def store(self, user: str, *, permissions: Collection[str] = ()) -> BaseStore:
         """Return the store as this user's tools see it."""
@@ -159,3 +177,12 @@ class Agent:
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
+
+
+def _outline(graph: Graph, system_prompt: str | SystemMessage | None) -> Outline:
+    tools: frozenset[str] = frozenset()
+    if "tools" in graph.nodes:
+        tool_node: Any = graph.nodes["tools"].bound
+        tools = frozenset(tool_node.tools_by_name)
+    described = ascii([sorted(tools), sorted(graph.nodes), system_prompt])
+    return Outline(tools, hashlib.sha256(described.encode()).hexdigest())

@@ -67,6 +67,8 @@ class ServiceSettings(_Environment):
     """How long a stopping worker may keep its runs before it hands them over."""
     blocked_seconds: PositiveFloat = 5
     """How long an event loop may be blocked before the log, the metrics and `/ready` say so."""
+    unserved_seconds: PositiveFloat = 10 * 60
+    """How long a run waits while its agent has no worker, before it fails."""
     event_seconds: PositiveFloat = 60 * 60
     """How long a finished run's stream can be read again."""
     thread_ttl_days: PositiveFloat | None = None

@@ -122,7 +122,7 @@ class Thread:
 
     async def adelete(self) -> None:
         database = self._host.database
-        await threads.get(database, self.id, self.context.user_id)
+        await threads.get(database, self.id, self.context.user_id, agent=self._hosted.name)
         await threads.delete(database, [self.id], self.context.user_id)
 
     async def _preview(self, pending_id: str, args: Mapping[str, Any], tool_loop: asyncio.AbstractEventLoop) -> Pending:

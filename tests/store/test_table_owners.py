@@ -13,6 +13,7 @@ OWNERS = {
     "run_events": {"runs/event_log.py"},
     "procrastinate_jobs": {"runs/queue.py"},
     "procrastinate_workers": {"runs/queue.py"},
+    "worker_agents": {"runs/queue.py"},
     "threads": {"store/threads.py", "store/leases.py"},  # The second owns the lease columns.
     "checkpoints": {"store/checkpoints.py"},
     "checkpoint_blobs": {"store/checkpoints.py"},

@@ -81,12 +81,22 @@ class GraphAdapter(Protocol):
 
 
 @dataclass(frozen=True)
+class Outline:
+    """What tells a graph from another one that has the same name."""
+
+    tools: frozenset[str] = frozenset()
+    digest: str = ""
+    """It changes with the graph's tools, nodes and prompt."""
+
+
+@dataclass(frozen=True)
 class HostedGraph:
     """A compiled graph, with its name and its adapter."""
 
     name: str
     graph: Graph
     adapter: GraphAdapter
+    outline: Outline = Outline()
 
     def check_invocation(
         self, given: Any, config: RunnableConfig | None, tool_loop: asyncio.AbstractEventLoop, **options: Any

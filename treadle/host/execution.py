@@ -44,6 +44,8 @@ class Invocation:
     """Whether a resume was checked, and its decisions stored, when its run was accepted."""
     on_lease: LeaseHook | None = None
     """Called once the lease is taken, to replace the input and config when a run resumes."""
+    key_id: str | None = None
+    """The API key that the caller used, if any. No effect starts once it is revoked."""
 
     @property
     def thread_id(self) -> str:
@@ -64,6 +66,7 @@ class Execution:
     tool_loop: asyncio.AbstractEventLoop = field(default_factory=loops.tool_loop)
     listener: Listener | None = None
     usage: Usage = field(default_factory=Usage)
+    key_id: str | None = None
 
     approvals: list[Approval] = field(default_factory=list)
     """The approvals behind the interrupts that the thread had when this execution began."""

@@ -58,7 +58,7 @@ class Host:
         """Wait for the caller's thread, and hold its lease. Unless `create`, the thread must exist already."""
         with erasures.fenced():
             async with (
-                self._leases.hold(thread_id, caller.user_id, title=title, begin=create) as lease,
+                self._leases.hold(thread_id, caller.user_id, agent=hosted.name, title=title, begin=create) as lease,
                 self.saver.under(lease, hosted.adapter.runs_alone) as saver,
             ):
                 graph = _plain_copy(hosted.graph, saver, self.store(caller))
@@ -68,7 +68,7 @@ class Host:
         """Apply the operator's `update_state`. It checks no owner, and waits for the thread as a run does."""
         thread_id = config["configurable"]["thread_id"]
         async with (
-            self._leases.hold(thread_id, None, title="", begin=True) as lease,
+            self._leases.hold(thread_id, None, agent=hosted.name, title="", begin=True) as lease,
             self.saver.under(lease, hosted.adapter.runs_alone) as saver,
         ):
             graph = _plain_copy(hosted.graph, saver)
@@ -82,7 +82,7 @@ class Host:
     async def find_state(self, hosted: HostedGraph, caller: Context, config: RunnableConfig) -> StateSnapshot | None:
         """Return the state of the caller's thread, or None if no one has begun it. Another user's is not found."""
         thread_id = config["configurable"]["thread_id"]
-        before = await threads.find(self.database, thread_id, caller.user_id)
+        before = await threads.find(self.database, thread_id, caller.user_id, agent=hosted.name)
         if before is None:
             return None
         graph = _plain_copy(hosted.graph, self.saver)
@@ -90,7 +90,7 @@ class Host:
             _, config = await starting_point(graph, config)
         snapshot = await graph.aget_state(config)
         # The id may have been freed, and taken by another user, in between.
-        after = await threads.find(self.database, thread_id, caller.user_id)
+        after = await threads.find(self.database, thread_id, caller.user_id, agent=hosted.name)
         if after is None or after.created_at != before.created_at:
             return None
         return snapshot
@@ -146,6 +146,7 @@ class Host:
         async with self.hold(hosted, thread_id, invocation.caller, title=title, create=create) as execution:
             execution.tool_loop = invocation.tool_loop
             execution.listener = invocation.listener
+            execution.key_id = invocation.key_id
             current_execution.set(execution)
             if invocation.on_lease:
                 given, config = await invocation.on_lease(execution, given, config)

@@ -11,7 +11,14 @@ from langgraph.errors import GraphDrained, GraphRecursionError
 from langgraph.runtime import RunControl
 from langgraph.types import Command
 
-from treadle.errors import DatabaseError, LeaseLostError, ThreadBusyError, ThreadNotFoundError, TreadleError
+from treadle.errors import (
+    DatabaseError,
+    LeaseLostError,
+    PermissionDeniedError,
+    ThreadBusyError,
+    ThreadNotFoundError,
+    TreadleError,
+)
 from treadle.host.adapter import HostedGraph
 from treadle.host.checkpoints import at_latest
 from treadle.host.execution import Execution, Invocation
@@ -141,6 +148,9 @@ class RunAttempt:
         try:
             if self._refusal:
                 raise self._refusal
+            # An answer goes on to the guard, whose refusal closes the approval that the revoked key gave.
+            if run.key_is_revoked and not self._request.is_answer:
+                raise PermissionDeniedError("The API key that sent this run has been revoked. Its message is kept.")
             invocation = self._build_invocation(options, may_have_begun=run.attempts > 1)
             self._graph_task = asyncio.create_task(self._host.run(self._hosted, invocation, emit))
             if self._stopped:
@@ -169,6 +179,7 @@ class RunAttempt:
             may_create_thread=False,
             answers_are_recorded=True,
             on_lease=partial(self._on_lease, may_have_begun=may_have_begun),
+            key_id=self.run.key_id,
         )
 
     async def _on_lease(

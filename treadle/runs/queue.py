@@ -1,6 +1,7 @@
 """The job queue, which is Procrastinate on Treadle's pool. This module owns the `procrastinate_` tables.
 
-A job names a run, and a thread's jobs share a lock that keeps them in order.
+A job names a run, and a thread's jobs share a lock that keeps them in order. A worker takes only the jobs of its own
+agents, which it lists in `worker_agents`.
 """
 
 import asyncio
@@ -18,6 +19,8 @@ from procrastinate.jobs import Job
 from psycopg.types.json import Jsonb
 
 from treadle.errors import DatabaseError
+from treadle.host.adapter import HostedGraph, Outline
+from treadle.runs.slots import Slots
 from treadle.store.connection import Connection
 from treadle.store.database import Database
 
@@ -32,8 +35,27 @@ _STUCK_SECONDS = 10
 
 # The row is made again if it is gone, as after a failover to a replica that never had it.
 _SEND_HEARTBEAT = """
-INSERT INTO procrastinate_workers (id) OVERRIDING SYSTEM VALUE VALUES (%(worker_id)s)
-ON CONFLICT (id) DO UPDATE SET last_heartbeat = now()
+WITH beat AS (
+    INSERT INTO procrastinate_workers (id) OVERRIDING SYSTEM VALUE VALUES (%(worker_id)s)
+    ON CONFLICT (id) DO UPDATE SET last_heartbeat = now()
+)
+INSERT INTO worker_agents (worker_id, agent, tools, digest) VALUES (%(worker_id)s, %(agent)s, %(tools)s, %(digest)s)
+ON CONFLICT DO NOTHING
+"""
+_TAKE_JOB = """
+SELECT id, status, task_name, priority, lock, queueing_lock, args, scheduled_at, queue_name, attempts, worker_id,
+    coalesce((SELECT user_id FROM runs WHERE runs.id = (args->>'run_id')::uuid), '') AS user_id
+FROM take_job(%s, %s::text[], %s::text[])
+"""
+# A worker that lists no agent is of release 0.1.0, and takes the default agent's runs. While the database is
+# read-only, no worker can send a heartbeat.
+_LIST_UNSERVED_AGENTS = """
+SELECT agent FROM (SELECT DISTINCT agent FROM runs WHERE job_id IS NOT NULL) AS wanted
+WHERE current_setting('transaction_read_only') = 'off' AND NOT EXISTS (
+    SELECT FROM procrastinate_workers LEFT JOIN worker_agents AS served ON worker_id = id
+    WHERE last_heartbeat > now() - make_interval(secs => %s)
+        AND (wanted.agent IS NULL OR wanted.agent = coalesce(served.agent, 'agent'))
+)
 """
 # A job whose handler failed stays, so that its thread's next run cannot overtake it. The sweep then replaces it.
 _FINISH_JOB = """
@@ -51,14 +73,14 @@ JobHandler = Callable[[UUID, int, int], Awaitable[None]]
 class _Connector(BaseAsyncConnector):
     """A connector that waits out an outage, where Procrastinate's own would end the worker, and misses no wake-up."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, agents: list[str], slots: Slots) -> None:
         self._database = database
+        self._agents = agents
+        self._slots = slots
         self._may_have_jobs = False
         self._wakeup = asyncio.Event()
         self.paused = False
         self.worker_id: int | None = None
-        self.job_ids: set[int] = set()
-        """The jobs that have been fetched, and have not finished."""
         self.fetched_at = time.monotonic()
         """When the database last answered a request for a job."""
 
@@ -77,7 +99,7 @@ class _Connector(BaseAsyncConnector):
 
     async def execute_query_one_async(self, query: str, **arguments: Any) -> dict[str, Any]:
         if query == sql.queries["fetch_job"]:
-            return await self._fetch_job(query, arguments)
+            return await self._fetch_job(arguments["worker_id"])
         rows = await self.execute_query_all_async(query, **arguments)
         return rows[0]
 
@@ -94,35 +116,53 @@ class _Connector(BaseAsyncConnector):
         cursor = await connection.execute(query, {"jobs": jobs})
         return await cursor.fetchall()
 
-    async def _fetch_job(self, query: str, arguments: dict[str, Any]) -> dict[str, Any]:
-        self.worker_id = arguments["worker_id"]
+    async def _fetch_job(self, worker_id: int) -> dict[str, Any]:
+        self.worker_id = worker_id
         # Procrastinate's worker forgets a wake-up that comes while it is fetching, so fetch again after one.
         self._may_have_jobs = True
         while self._may_have_jobs and not self.paused:
             self._may_have_jobs = False
             with contextlib.suppress(DatabaseError):
-                [job] = await self._database.fetch(query, arguments, outage_timeout=1)
+                job = await self._take_fairest_job()
                 self.fetched_at = time.monotonic()
-                if job["id"] is not None:
-                    self.job_ids.add(job["id"])
+                if job:
+                    self._slots.take(job["id"], job["user_id"])
                     return job
         return {"id": None}
+
+    async def _take_fairest_job(self) -> dict[str, Any] | None:
+        """Take the oldest job of a user who holds few slots, or else of any user who may have another."""
+        at_limit = self._slots.users_at_limit()
+        busy = self._slots.busy_users()
+        job = await self._take_job(at_limit | busy)
+        if job is None and not busy <= at_limit:
+            return await self._take_job(at_limit)
+        return job
+
+    async def _take_job(self, skipped_users: set[str]) -> dict[str, Any] | None:
+        params = [self.worker_id, self._agents, list(skipped_users)]
+        rows = await self._database.fetch(_TAKE_JOB, params, outage_timeout=1)
+        if not rows:
+            return None
+        return rows[0]
 
     async def _finish_job(self, job_id: int) -> None:
         try:
             with contextlib.suppress(DatabaseError):  # The sweep will remove it.
                 await self._database.fetch(_FINISH_JOB, {"job_id": job_id}, outage_timeout=1)
         finally:
-            self.job_ids.discard(job_id)
+            self._slots.release(job_id)
         self.wake()  # Nothing else announces that the thread's next job is free.
 
 
 class JobQueue:
     """Every operation on the jobs. A method that takes a `connection` works in the caller's transaction."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, hosted: HostedGraph, concurrency: int) -> None:
         self._database = database
-        self._connector = _Connector(database)
+        self._hosted = hosted
+        self._slots = Slots(concurrency)
+        self._connector = _Connector(database, [hosted.name], self._slots)
         self._app = App(connector=self._connector)
 
     async def add_job(self, connection: Connection, run_id: UUID, thread_id: str) -> int:
@@ -160,14 +200,35 @@ class JobQueue:
 
     async def send_heartbeat(self) -> None:
         """Record that this process's worker is alive, once it has registered."""
-        if self._connector.worker_id is not None:
-            await self._database.fetch(_SEND_HEARTBEAT, {"worker_id": self._connector.worker_id})
+        if self._connector.worker_id is None:
+            return
+        params = {
+            "worker_id": self._connector.worker_id,
+            "agent": self._hosted.name,
+            "tools": sorted(self._hosted.outline.tools),
+            "digest": self._hosted.outline.digest,
+        }
+        await self._database.fetch(_SEND_HEARTBEAT, params)
 
-    def check_job_loop(self, concurrency: int) -> str | None:
+    async def list_outlines(self, agent: str, seconds: float) -> list[Outline]:
+        """List the different agents of this name among the workers that have sent a heartbeat within `seconds`."""
+        rows = await self._database.fetch(
+            "SELECT DISTINCT tools, digest FROM worker_agents JOIN procrastinate_workers ON id = worker_id"
+            " WHERE agent = %s AND last_heartbeat > now() - make_interval(secs => %s)",
+            [agent, seconds],
+        )
+        return [Outline(frozenset(row["tools"]), row["digest"]) for row in rows]
+
+    async def list_unserved_agents(self, seconds: float) -> list[str | None]:
+        """List the agents that have open runs, and no worker that has sent a heartbeat within `seconds`."""
+        rows = await self._database.fetch(_LIST_UNSERVED_AGENTS, [seconds])
+        return [row["agent"] for row in rows]
+
+    def check_job_loop(self) -> str | None:
         """Return why this process is not taking jobs, or None if it is, or has no room for one."""
         connector = self._connector
         silence = time.monotonic() - connector.fetched_at
-        if silence < _STUCK_SECONDS or connector.paused or len(connector.job_ids) >= concurrency:
+        if silence < _STUCK_SECONDS or connector.paused or self._slots.free <= 0:
             return None
         return f"The worker has not been able to look for runs for {silence:.0f} s."
 
@@ -179,7 +240,7 @@ class JobQueue:
         """Take no more jobs."""
         self._connector.paused = True
 
-    async def process_jobs(self, handler: JobHandler, concurrency: int) -> None:
+    async def process_jobs(self, handler: JobHandler) -> None:
         """Call `handler` for each job, until cancelled."""
 
         @self._app.task(name=_TASK, queue=_QUEUE, pass_context=True)
@@ -191,7 +252,7 @@ class JobQueue:
             try:
                 await self._app.run_worker_async(
                     queues=[_QUEUE],
-                    concurrency=concurrency,
+                    concurrency=self._slots.size,
                     delete_jobs="always",
                     install_signal_handlers=False,
                     fetch_job_polling_interval=1,

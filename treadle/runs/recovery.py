@@ -1,8 +1,8 @@
 """Handing a run over to another job, when its worker has died or is stopping."""
 
+from collections.abc import Callable
 from uuid import UUID
 
-from treadle.runs.heartbeat import Heartbeat
 from treadle.runs.queue import JobQueue
 from treadle.runs.repository import RunRepository
 from treadle.store.connection import Connection
@@ -19,8 +19,10 @@ _WORKER_LOST = {
 class Recovery:
     """Replaces the jobs of runs that have to be attempted again."""
 
-    def __init__(self, database: Database, repository: RunRepository, queue: JobQueue, heartbeat: Heartbeat) -> None:
-        self._heartbeat = heartbeat
+    def __init__(
+        self, database: Database, repository: RunRepository, queue: JobQueue, *, follows_outage: Callable[[], bool]
+    ) -> None:
+        self._follows_outage = follows_outage
         self._database = database
         self._repository = repository
         self._queue = queue
@@ -37,7 +39,7 @@ class Recovery:
                 if run is None:
                     return
                 crashes = run.crashes
-                if crashed and run.status == "running" and not self._heartbeat.follows_outage():
+                if crashed and run.status == "running" and not self._follows_outage():
                     crashes += 1
                 new_job_id = await self._queue.replace_job(connection, job_id, run_id, run.thread_id, crashes)
                 await self._repository.requeue_run(connection, run_id, new_job_id, crashes)

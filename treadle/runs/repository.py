@@ -20,6 +20,7 @@ UPDATE runs SET
     cancel = CASE WHEN cancel = 'rollback' THEN cancel ELSE %(action)s END, updated_at = clock_timestamp(),
     status = CASE WHEN status = 'pending' THEN 'interrupted' ELSE status END
 WHERE user_id = %(user_id)s AND job_id IS NOT NULL AND status = ANY(%(statuses)s)
+    AND coalesce(agent = %(agent)s, true)
     AND coalesce(thread_id = %(thread_id)s, true) AND coalesce(id = ANY(%(run_ids)s::uuid[]), true)
 RETURNING pg_notify('{RUN_CANCELLED}', id::text), pg_notify('{RUN_CHANGED}', id::text)
 """
@@ -57,6 +58,7 @@ class RunRepository:
         cancel_runs              running             running, and `cancel` is set
         requeue_run              running             pending, with a new job; any other status is kept
         give_up_run              any open run        error, and `cancel` is set
+        give_up_runs_of          pending, running    error, and `cancel` is set
         finish_run               any open run        success, error or interrupted, with no job
         delete_rolled_back_run   a cancelled run     deleted
         delete_run               a run with no job   deleted
@@ -124,6 +126,15 @@ class RunRepository:
         )
         return [(row["id"], row["job_id"]) for row in rows]
 
+    async def list_open_runs_of(self, agent: str | None) -> list[Run]:
+        """List an agent's open runs, the oldest first."""
+        rows = await self._database.fetch(
+            f"SELECT {RUN_COLUMNS} FROM runs WHERE job_id IS NOT NULL AND agent IS NOT DISTINCT FROM %s"
+            " ORDER BY created_at",
+            [agent],
+        )
+        return [Run(**row) for row in rows]
+
     # Accepting and cancelling
 
     async def lock_idempotency_key(self, connection: Connection, user_id: str, key: str) -> None:
@@ -137,6 +148,7 @@ class RunRepository:
         run_id: UUID,
         thread_id: str,
         user_id: str,
+        agent: str,
         job_id: int,
         request: RunRequest,
         options: RunOptions,
@@ -145,10 +157,11 @@ class RunRepository:
         cursor = await connection.execute(
             f"""
             INSERT INTO runs (
-                id, thread_id, user_id, job_id, request, strategy, modes, metadata, idempotency_key, fingerprint
+                id, thread_id, user_id, job_id, request, strategy, modes, metadata, idempotency_key, fingerprint,
+                agent, key_id
             ) VALUES (
                 %(id)s, %(thread_id)s, %(user_id)s, %(job_id)s, %(request)s, %(strategy)s, %(modes)s, %(metadata)s,
-                %(idempotency_key)s, %(fingerprint)s
+                %(idempotency_key)s, %(fingerprint)s, %(agent)s, %(key_id)s
             )
             RETURNING {RUN_COLUMNS}
             """,
@@ -163,6 +176,8 @@ class RunRepository:
                 "metadata": Jsonb(options.metadata),
                 "idempotency_key": options.idempotency_key,
                 "fingerprint": options.fingerprint,
+                "agent": agent,
+                "key_id": options.key_id,
             },
         )
         [row] = await cursor.fetchall()
@@ -173,6 +188,7 @@ class RunRepository:
         user_id: str,
         action: CancelAction,
         *,
+        agent: str,
         thread_id: str | None = None,
         run_ids: list[UUID] | None = None,
         statuses: Collection[RunStatus] = OPEN_STATUSES,
@@ -181,6 +197,7 @@ class RunRepository:
         """Mark the user's open runs that match as cancelled, notify their workers, and return how many there were."""
         params = {
             "user_id": user_id,
+            "agent": agent,
             "action": action,
             "thread_id": thread_id,
             "run_ids": run_ids,
@@ -192,13 +209,17 @@ class RunRepository:
 
     async def start_run(self, run_id: UUID, job_id: int) -> Run | None:
         """Count a new attempt, and return the run with its request. Return None if it is no longer this job's."""
+        # This reads `api_keys`, which saves every turn a round trip.
         return await self._fetch_run(
             f"""
             UPDATE runs SET
                 status = CASE WHEN cancel IS NULL THEN 'running' ELSE status END, attempts = attempts + 1,
                 started_at = coalesce(started_at, CASE WHEN cancel IS NULL THEN clock_timestamp() END),
                 updated_at = clock_timestamp()
-            WHERE id = %s AND job_id = %s RETURNING {RUN_COLUMNS}, request
+            WHERE id = %s AND job_id = %s RETURNING {RUN_COLUMNS}, request,
+                key_id IS NOT NULL
+                AND NOT EXISTS (SELECT FROM api_keys WHERE api_keys.id = key_id AND revoked_at IS NULL)
+                AS key_is_revoked
             """,
             [run_id, job_id],
         )
@@ -272,6 +293,20 @@ class RunRepository:
             " WHERE id = %s RETURNING pg_notify(%s, id::text)",
             [Jsonb(error), run_id, RUN_CHANGED],
         )
+
+    async def give_up_runs_of(self, agent: str | None, older_than_seconds: float, error: dict[str, str]) -> int:
+        """Give up an agent's pending and running runs of that age, and return how many there were."""
+        rows = await self._database.fetch(
+            """
+            UPDATE runs SET
+                status = 'error', error = %s, cancel = coalesce(cancel, 'interrupt'), updated_at = clock_timestamp()
+            WHERE job_id IS NOT NULL AND status = ANY(%s) AND agent IS NOT DISTINCT FROM %s
+                AND created_at < now() - make_interval(secs => %s)
+            RETURNING pg_notify(%s, id::text)
+            """,
+            [Jsonb(error), list(OPEN_STATUSES), agent, older_than_seconds, RUN_CHANGED],
+        )
+        return len(rows)
 
     # Deleting
 

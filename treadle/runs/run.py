@@ -25,6 +25,9 @@ class Run:
     id: UUID
     thread_id: str
     user_id: str
+    agent: str | None
+    """None if release 0.1.0 stored the run. It then belongs to a server's first agent."""
+    key_id: str | None
     status: RunStatus
     strategy: MultitaskStrategy
     modes: list[str]
@@ -41,6 +44,8 @@ class Run:
     updated_at: datetime
     request: bytes | None = field(default=None, repr=False)
     """The serialised `RunRequest`. It is loaded only when a worker starts the run."""
+    key_is_revoked: bool = False
+    """It too is loaded only when a worker starts the run."""
 
     @property
     def ended(self) -> bool:
@@ -48,7 +53,7 @@ class Run:
         return self.status not in OPEN_STATUSES
 
 
-RUN_COLUMNS = ", ".join(name for name in Run.__annotations__ if name != "request")
+RUN_COLUMNS = ", ".join(name for name in Run.__annotations__ if name not in ("request", "key_is_revoked"))
 
 
 @dataclass(frozen=True)
@@ -109,6 +114,8 @@ class RunOptions:
     idempotency_key: str | None = None
     fingerprint: str = ""
     """A digest of the request, which tells a retry from another use of its idempotency key."""
+    key_id: str | None = None
+    """The API key that the caller used, itself or through a session."""
 
 
 @dataclass(frozen=True)

@@ -16,10 +16,12 @@ from treadle.runs import notifications, validation
 from treadle.runs.event_log import SKIP_ALL_EVENTS, EventLog, EventReader
 from treadle.runs.health import BackgroundTask, Health
 from treadle.runs.metrics import Metrics
+from treadle.runs.namesakes import Namesakes
 from treadle.runs.queue import JOB_ADDED, JobQueue
 from treadle.runs.repository import RunRepository
 from treadle.runs.run import OPEN_STATUSES, CancelAction, DirectCall, Run, RunOptions, RunRequest, RunStatus
 from treadle.runs.thread_state import ThreadStates, thread_config
+from treadle.runs.unserved import UnservedRuns
 from treadle.runs.watchdog import Watchdog
 from treadle.runs.worker import Worker
 from treadle.settings import ServiceSettings
@@ -47,7 +49,7 @@ class RunService:
         self._metrics = metrics
         self._states = ThreadStates(host, hosted, settings)
         self._repository = RunRepository(host.database)
-        self._queue = JobQueue(host.database)
+        self._queue = JobQueue(host.database, hosted, settings.concurrency)
         self._event_log = EventLog(host.database)
         self._has_worker = worker
         self._tool_loop = loops.tool_loop()
@@ -108,7 +110,7 @@ class RunService:
         checkpoint_id = options.checkpoint_id
         if checkpoint_id or not isinstance(graph_input, dict):
             # What follows may read the thread, so its owner is checked first. A plain message can wait for `_accept`.
-            await threads.get_details(self._database, thread_id, caller.user_id)
+            await threads.get_details(self._database, thread_id, caller.user_id, agent=self._hosted.name)
         if checkpoint_id:
             await self._states.check_checkpoint(thread_id, check_id("checkpoint id", checkpoint_id))
         decisions = []
@@ -153,7 +155,9 @@ class RunService:
                         return original
                 if options.create_thread != "never" and isinstance(request.input, dict):
                     temporary = options.create_thread == "temporary"
-                    await threads.create_if_missing(connection, thread_id, user_id, temporary=temporary)
+                    await threads.create_if_missing(
+                        connection, thread_id, user_id, agent=self._hosted.name, temporary=temporary
+                    )
                 await self._reserve_thread(connection, user_id, thread_id, options)
                 await approvals.decide(connection, user_id, decisions)
                 job_id = await self._queue.add_job(connection, run_id, thread_id)
@@ -162,6 +166,7 @@ class RunService:
                     run_id=run_id,
                     thread_id=thread_id,
                     user_id=user_id,
+                    agent=self._hosted.name,
                     job_id=job_id,
                     request=request,
                     options=options,
@@ -171,7 +176,7 @@ class RunService:
 
     async def _reserve_thread(self, connection: Connection, user_id: str, thread_id: str, options: RunOptions) -> None:
         """Lock the thread, check the user's limit of open runs, and apply the multitask strategy."""
-        thread = await threads.lock_for_new_run(connection, thread_id, user_id)
+        thread = await threads.lock_for_new_run(connection, thread_id, user_id, agent=self._hosted.name)
         limit = self._settings.open_runs
         if thread.users_open_runs >= limit:
             raise LimitError(f"You have {limit:,} runs open, which is the limit. Wait for some to finish.")
@@ -179,7 +184,9 @@ class RunService:
             if thread.is_leased or await self._repository.has_open_run(connection, thread_id, user_id):
                 raise ConflictError(f"Thread {thread_id!r} is busy, and multitask_strategy is 'reject'.")
         elif options.strategy != "enqueue":
-            await self._repository.cancel_runs(user_id, options.strategy, thread_id=thread_id, connection=connection)
+            await self._repository.cancel_runs(
+                user_id, options.strategy, agent=self._hosted.name, thread_id=thread_id, connection=connection
+            )
 
     async def _find_original(
         self, user_id: str, options: RunOptions, connection: Connection | None = None
@@ -188,7 +195,10 @@ class RunService:
         if options.idempotency_key is None:
             return None
         original = await self._repository.find_run_by_key(user_id, options.idempotency_key, connection)
-        if original and original.fingerprint != options.fingerprint:
+        if original is None:
+            return None
+        original = self._with_agent(original)
+        if original.fingerprint != options.fingerprint or original.agent != self._hosted.name:
             raise ConflictError("This Idempotency-Key was used for a different request. Use a new key for each run.")
         return original
 
@@ -218,13 +228,20 @@ class RunService:
     async def get(self, user_id: str, thread_id: str, run_id: UUID) -> Run:
         """Return a run of the user's thread, or raise."""
         run = await self._repository.find_run(run_id)
-        if run is None or run.user_id != user_id or run.thread_id != thread_id:
+        if run:
+            run = self._with_agent(run)
+        if run is None or run.user_id != user_id or run.thread_id != thread_id or run.agent != self._hosted.name:
             raise NotFoundError(f"Run {run_id} was not found.")
         return run
 
     async def search(self, user_id: str, thread_id: str, *, status: str | None, limit: int, offset: int) -> list[Run]:
         """List the runs of the user's thread, the newest first."""
-        return await self._repository.list_runs(thread_id, user_id, status, limit, offset)
+        found = await self._repository.list_runs(thread_id, user_id, status, limit, offset)
+        return [self._with_agent(run) for run in found if run.agent in (None, self._hosted.name)]
+
+    def _with_agent(self, run: Run) -> Run:
+        """Return the run, as this service's agent's if it was stored with no name."""
+        return replace(run, agent=run.agent or self._hosted.name)
 
     async def cancel(
         self,
@@ -237,7 +254,7 @@ class RunService:
     ) -> int:
         """Ask the user's open runs that match to stop, and return how many there were."""
         return await self._repository.cancel_runs(
-            user_id, action, thread_id=thread_id, run_ids=run_ids, statuses=statuses
+            user_id, action, agent=self._hosted.name, thread_id=thread_id, run_ids=run_ids, statuses=statuses
         )
 
     async def delete(self, run: Run) -> None:
@@ -267,7 +284,8 @@ class RunService:
         handlers: dict[str, Callable[[str], None]] = {notifications.RUN_CHANGED: self._event_log.handle_notification}
         tasks: dict[str, BackgroundTask] = {"notifications": lambda: notifications.listen(self._database, handlers)}
         if self._has_worker:
-            self._queue = JobQueue(self._database)  # A queue that has been drained stays paused.
+            # A queue that has been drained stays paused.
+            self._queue = JobQueue(self._database, self._hosted, self._settings.concurrency)
             worker = Worker(
                 host=self._host,
                 hosted=self._hosted,
@@ -284,11 +302,15 @@ class RunService:
             tasks["event writer"] = self._event_log.write_forever
             tasks["worker"] = worker.process_jobs
             tasks["heartbeat"] = worker.heartbeat.send_forever
-            self.health.add_check("worker", worker.check_job_loop)
+            self.health.add_check("worker", self._queue.check_job_loop)
             self.health.add_check("heartbeat", worker.heartbeat.check)
             tasks["run monitor"] = worker.monitor_runs
             tasks["expiry"] = worker.delete_expired
             tasks["watchdog"] = Watchdog(tool_loop, self.health, self._metrics, self._settings.blocked_seconds).watch
+        patience = self._settings.unserved_seconds
+        unserved = UnservedRuns(self._host, self._hosted, self._repository, self._queue, self._event_log, patience)
+        tasks["unserved runs"] = unserved.watch
+        tasks["namesakes"] = Namesakes(self._hosted, self._queue, self._host.limits.lease_seconds).watch
         self._tasks = [self.health.supervise(name, task) for name, task in tasks.items()]
 
     async def stop(self) -> None:

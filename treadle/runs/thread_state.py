@@ -169,7 +169,7 @@ class ThreadStates:
     async def _update(
         self, caller: Context, thread_id: str, values: dict[str, Any], config: RunnableConfig
     ) -> RunnableConfig:
-        thread = await threads.get_details(self._host.database, thread_id, caller.user_id)
+        thread = await threads.get_details(self._host.database, thread_id, caller.user_id, agent=self._hosted.name)
         if thread.status == "busy":
             raise ConflictError(f"Thread {thread_id!r} has a run open. Wait for it, or cancel it, first.")
         values = self._hosted.adapter.check_update(values)
@@ -203,7 +203,9 @@ class ThreadStates:
         saved, _ = await starting_point(self._graph, snapshot.config)
         # The thread may have been deleted, and its id taken by another user, before its state was read.
         await self.check_owner(caller.user_id, source.id, existed_at=source.created_at)
-        created = await threads.create(database, new_id(), caller.user_id, source.metadata, None, source.title)
+        created = await threads.create(
+            database, new_id(), caller.user_id, source.metadata, None, source.title, agent=self._hosted.name
+        )
         assert created, "a new id is never taken"
         if saved is None:
             return created

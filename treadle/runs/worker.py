@@ -56,7 +56,7 @@ class Worker:
         self._tool_loop = tool_loop
         self._dead_after_seconds = host.limits.lease_seconds
         self.heartbeat = Heartbeat(host.database, queue.send_heartbeat, self._dead_after_seconds)
-        self._recovery = Recovery(host.database, repository, queue, self.heartbeat)
+        self._recovery = Recovery(host.database, repository, queue, follows_outage=self.heartbeat.follows_outage)
         self._job_ids: set[int] = set()
         """The jobs that this worker holds, including those whose attempt has not started."""
         self._attempts: dict[int, RunAttempt] = {}
@@ -66,11 +66,7 @@ class Worker:
 
     async def process_jobs(self) -> None:
         """Take jobs from the queue and execute their runs, until cancelled."""
-        await self._queue.process_jobs(self._handle_job, self._settings.concurrency)
-
-    def check_job_loop(self) -> str | None:
-        """Return why this worker is not taking jobs, or None if it is well."""
-        return self._queue.check_job_loop(self._settings.concurrency)
+        await self._queue.process_jobs(self._handle_job)
 
     async def _handle_job(self, run_id: UUID, job_id: int, crashes: int) -> None:
         self._job_ids.add(job_id)
@@ -180,7 +176,9 @@ class Worker:
         while True:
             with contextlib.suppress(DatabaseError):
                 await self._repository.expire_events(self._settings.event_seconds)
-                await threads.delete_expired(self._host.database, self._settings.thread_ttl_days)
+                await threads.delete_expired(
+                    self._host.database, self._settings.thread_ttl_days, agent=self._hosted.name
+                )
                 await items.delete_expired(self._host.database)
                 await erasures.delete_expired(self._host.database)
             await asyncio.sleep(min(60, self._settings.event_seconds))

@@ -64,6 +64,7 @@ def create_app(
     app = FastAPI(title="Treadle", version=version("treadle"), lifespan=lifespan, docs_url=None, redoc_url=None)
     _install_core(app, service, database, metrics, settings)
     app.state.agent = agent
+    app.state.agent_name = agent.name
     app.state.graph = agent.hosted.graph
     app.state.toolbox = agent.toolbox
     app.state.thread_states = ThreadStates(agent.host, agent.hosted, settings)

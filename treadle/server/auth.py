@@ -15,6 +15,7 @@ from treadle.settings import ServiceSettings
 from treadle.state.context import Context
 from treadle.store import keys, sessions
 from treadle.store.database import Database
+from treadle.store.keys import Identity
 
 Authenticate = Callable[[Request], Context | Awaitable[Context | None] | None]
 
@@ -46,13 +47,13 @@ class Authenticator:
             except jwt.PyJWKClientError:
                 raise ConfigurationError("TREADLE_JWT_JWKS_URL must be an http or https address.") from None
 
-    async def identify(self, request: Request, credential: str | None) -> Context:
+    async def identify(self, request: Request, credential: str | None) -> Identity:
         """Return the caller, or raise a 401. The application's own function is asked first."""
         try:
-            caller = await self._call_custom(request)
-            if not caller:
-                caller = await self._check_credential(credential)
-            return self._adapter.check_caller(caller)
+            identity = Identity(await self._call_custom(request))
+            if not identity.caller:
+                identity = await self._check_credential(credential)
+            return Identity(self._adapter.check_caller(identity.caller), identity.key_id)
         except InvalidInputError as error:
             raise unauthorized(f"The credentials do not name a user that this agent can serve. {error}") from None
 
@@ -67,21 +68,21 @@ class Authenticator:
             return await result
         return result
 
-    async def _check_credential(self, credential: str | None) -> Context:
+    async def _check_credential(self, credential: str | None) -> Identity:
         if not credential:
             raise unauthorized("Credentials are needed. Send a key from `treadle keys create` in x-api-key.")
         if credential.startswith(sessions.PREFIX):
-            caller = await sessions.identify(self._database, credential)
-            if caller is None:
+            identity = await sessions.identify(self._database, credential)
+            if identity is None:
                 raise unauthorized("The session has ended. Sign in again.")
-            return caller
+            return identity
         accepts_jwts = self._jwks or self._settings.jwt_secret
         if accepts_jwts and not credential.startswith(keys.PREFIX):
-            return await self._check_jwt(credential)
-        caller = await keys.identify(self._database, credential)
-        if caller is None:
+            return Identity(await self._check_jwt(credential))
+        identity = await keys.identify(self._database, credential)
+        if identity is None:
             raise unauthorized("The API key is unknown, or has been revoked.")
-        return caller
+        return identity
 
     async def _check_jwt(self, token: str) -> Context:
         try:

@@ -38,6 +38,7 @@ Db = Annotated[Database, Depends(_from_app_state("database"))]
 Runs = Annotated[RunService, Depends(_from_app_state("service"))]
 States = Annotated[ThreadStates, Depends(_from_app_state("thread_states"))]
 Tools = Annotated[Toolbox, Depends(_from_app_state("toolbox"))]
+AgentName = Annotated[str, Depends(_from_app_state("agent_name"))]
 ServedGraph = Annotated[Graph, Depends(_from_app_state("graph"))]
 ProcessMetrics = Annotated[Metrics, Depends(_from_app_state("metrics"))]
 
@@ -64,7 +65,9 @@ Credential = Annotated[str | None, Depends(_get_credential)]
 
 async def authenticate(request: Request, credential: Credential) -> Context:
     """Identify the caller, and count the request against their rate limit."""
-    caller: Context = await request.app.state.authenticator.identify(request, credential)
+    identity = await request.app.state.authenticator.identify(request, credential)
+    caller: Context = identity.caller
+    request.state.key_id = identity.key_id
     request.state.user_id = caller.user_id
     current_user.set(caller.user_id)
     request.app.state.rate_limiter.count_request(caller.user_id)
@@ -84,8 +87,8 @@ async def _check_thread_id(thread_id: str) -> str:
 ThreadId = Annotated[str, Depends(_check_thread_id)]
 
 
-async def _get_own_thread(thread_id: ThreadId, user: Caller, database: Db) -> threads.ThreadDetails:
-    return await threads.get_details(database, thread_id, user.user_id)
+async def _get_own_thread(thread_id: ThreadId, user: Caller, database: Db, agent: AgentName) -> threads.ThreadDetails:
+    return await threads.get_details(database, thread_id, user.user_id, agent=agent)
 
 
 OwnThread = Annotated[threads.ThreadDetails, Depends(_get_own_thread)]

@@ -9,8 +9,10 @@ from langgraph.types import PregelTask, StateSnapshot
 from treadle.runs.run import Run
 from treadle.store.threads import ThreadDetails
 
-ASSISTANT_ID = "agent"
-ASSISTANT_METADATA = {"graph_id": ASSISTANT_ID, "assistant_id": ASSISTANT_ID}
+
+def assistant_metadata(agent: str) -> dict[str, str]:
+    """Return the two names by which LangGraph's clients know an agent."""
+    return {"graph_id": agent, "assistant_id": agent}
 
 
 def select_fields(view: dict[str, Any], select: Collection[str] | None) -> dict[str, Any]:
@@ -20,13 +22,13 @@ def select_fields(view: dict[str, Any], select: Collection[str] | None) -> dict[
     return {key: value for key, value in view.items() if key in select}
 
 
-def thread_view(thread: ThreadDetails, snapshot: StateSnapshot | None = None) -> dict[str, Any]:
+def thread_view(agent: str, thread: ThreadDetails, snapshot: StateSnapshot | None = None) -> dict[str, Any]:
     """Describe a thread. Without a snapshot, its values and interrupts are empty."""
     view = {
         "thread_id": thread.id,
         "created_at": thread.created_at,
         "updated_at": thread.updated_at,
-        "metadata": ASSISTANT_METADATA | thread.metadata,
+        "metadata": assistant_metadata(agent) | thread.metadata,
         "status": thread.status,
         "title": thread.title,
         "values": {},
@@ -67,7 +69,7 @@ def run_view(run: Run) -> dict[str, Any]:
     return {
         "run_id": run.id,
         "thread_id": run.thread_id,
-        "assistant_id": ASSISTANT_ID,
+        "assistant_id": run.agent,
         "created_at": run.created_at,
         "updated_at": run.updated_at,
         "status": run.status,

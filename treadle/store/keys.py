@@ -4,6 +4,7 @@ import hashlib
 import secrets
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any, Self
 
 from treadle.errors import NotFoundError
 from treadle.state.context import Context
@@ -28,6 +29,19 @@ class KeyInfo:
     revoked_at: datetime | None
 
 
+@dataclass(frozen=True)
+class Identity:
+    """A caller, and the API key that vouches for them, if one does."""
+
+    caller: Context
+    key_id: str | None = None
+
+    @classmethod
+    def from_row(cls, row: dict[str, Any]) -> Self:
+        caller = Context(row["user_id"], permissions=row["permissions"], timezone=row["timezone"])
+        return cls(caller, row["key_id"])
+
+
 def digest(secret: str) -> bytes:
     """Hash a key or a session's token. Both have too many random bits to need a slow hash."""
     return hashlib.sha256(secret.encode(errors="replace")).digest()
@@ -46,14 +60,20 @@ async def create(database: Database, caller: Context) -> str:
     return key
 
 
-async def identify(database: Database, key: str) -> Context | None:
+async def identify(database: Database, key: str) -> Identity | None:
     """Return the caller that a key stands for, or None if it is unknown or revoked."""
     rows = await database.fetch(
-        "SELECT user_id, permissions, timezone FROM api_keys WHERE digest = %s AND revoked_at IS NULL", [digest(key)]
+        "SELECT id AS key_id, user_id, permissions, timezone FROM api_keys WHERE digest = %s AND revoked_at IS NULL",
+        [digest(key)],
     )
     if not rows:
         return None
-    return Context(**rows[0])
+    return Identity.from_row(rows[0])
+
+
+async def is_revoked(database: Database, key_id: str) -> bool:
+    """Return whether a key has been revoked, or erased with its user."""
+    return not await database.fetch("SELECT 1 FROM api_keys WHERE id = %s AND revoked_at IS NULL", [key_id])
 
 
 async def of_user(database: Database, user_id: str | None) -> list[KeyInfo]:

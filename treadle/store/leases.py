@@ -36,14 +36,14 @@ UPDATE threads SET
     user_id = coalesce(user_id, %(user)s), title = coalesce(nullif(title, ''), %(title)s)
 WHERE id = (
     SELECT id FROM threads
-    WHERE id = %(thread)s AND coalesce(user_id = %(user)s, true)
+    WHERE id = %(thread)s AND coalesce(user_id = %(user)s, true) AND coalesce(agent = %(agent)s, true)
         AND (lease IS NULL OR lease = %(token)s OR (lease_until < now() AND %(may_take_over)s))
     FOR UPDATE SKIP LOCKED
 ) RETURNING id
 """
 _CREATE_AND_TAKE = """
-INSERT INTO threads (id, user_id, title, lease, lease_until)
-SELECT %(thread)s, %(user)s, %(title)s, %(token)s, now() + make_interval(secs => %(seconds)s)
+INSERT INTO threads (id, user_id, agent, title, lease, lease_until)
+SELECT %(thread)s, %(user)s, %(agent)s, %(title)s, %(token)s, now() + make_interval(secs => %(seconds)s)
 WHERE NOT EXISTS (SELECT FROM threads WHERE id = %(thread)s) AND may_write_for(%(user)s, %(age)s)
 ON CONFLICT DO NOTHING RETURNING id
 """
@@ -106,7 +106,9 @@ class Leases:
         self._heartbeat: asyncio.Task[None] | None = None
 
     @contextlib.asynccontextmanager
-    async def hold(self, thread_id: str, user_id: str | None, *, title: str, begin: bool) -> AsyncIterator[Lease]:
+    async def hold(
+        self, thread_id: str, user_id: str | None, *, agent: str, title: str, begin: bool
+    ) -> AsyncIterator[Lease]:
         """Wait for the thread, and hold it. The block is cancelled if the lease is lost.
 
         With no `user_id` the caller is the operator. Unless `begin`, the thread must exist already.
@@ -121,7 +123,7 @@ class Leases:
                 async with asyncio.timeout(self._limits.wait_seconds):
                     await stack.enter_async_context(queue)
                     stack.push_async_callback(lambda: asyncio.shield(self._release(lease, user_id)))
-                    while not await self._take(lease, user_id, title, begin):
+                    while not await self._take(lease, user_id, agent, title, begin):
                         await asyncio.sleep(random.uniform(0.02, 0.15))
             except TimeoutError:
                 raise ThreadBusyError(
@@ -136,12 +138,13 @@ class Leases:
                     raise lease_lost() from None
                 raise
 
-    async def _take(self, lease: Lease, user_id: str | None, title: str, begin: bool) -> bool:
+    async def _take(self, lease: Lease, user_id: str | None, agent: str, title: str, begin: bool) -> bool:
         """Try once to take the lease, and return whether that succeeded."""
         began = erasures.work_began.get()
         params = {
             "thread": lease.thread_id,
             "user": user_id,
+            "agent": agent,
             "title": title,
             "token": lease.token,
             "seconds": self._limits.lease_seconds,
@@ -160,13 +163,15 @@ class Leases:
             if created:
                 return True
         rows = await self._database.fetch(
-            "SELECT user_id, lease, lease_until < now() AS expired FROM threads WHERE id = %s",
+            "SELECT user_id, agent, lease, lease_until < now() AS expired FROM threads WHERE id = %s",
             [lease.thread_id],
         )
         if not rows and begin:
             await self._database.run(lambda connection: erasures.check(connection, user_id, began))
             return False  # It was deleted just now, so the next try creates it.
         if not rows or (user_id is not None and rows[0]["user_id"] not in (user_id, None)):
+            raise ThreadNotFoundError(lease.thread_id)
+        if rows[0]["agent"] not in (agent, None):
             raise ThreadNotFoundError(lease.thread_id)
         if rows[0]["expired"] and self._may_take_over():
             await terminate_transactions(self._database, [rows[0]["lease"]])

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from treadle.state.context import Context
 from treadle.state.values import check_id
 from treadle.store.database import Database
-from treadle.store.keys import digest
+from treadle.store.keys import Identity, digest
 
 PREFIX = "trs_"
 LINK_LIFETIME = timedelta(minutes=15)
@@ -68,16 +68,17 @@ async def open_with_key(database: Database, key: str) -> Session | None:
     return await _open(database, _OPEN_KEY, key)
 
 
-async def identify(database: Database, token: str) -> Context | None:
+async def identify(database: Database, token: str) -> Identity | None:
     """Return the caller of a session, or None if it has ended or its key has been revoked."""
     rows = await database.fetch(
-        "SELECT s.user_id, s.permissions, s.timezone FROM sessions s LEFT JOIN api_keys k ON k.id = s.key_id"
+        "SELECT s.user_id, s.permissions, s.timezone, s.key_id"
+        " FROM sessions s LEFT JOIN api_keys k ON k.id = s.key_id"
         " WHERE s.digest = %s AND opened AND expires_at > now() AND k.revoked_at IS NULL",
         [digest(token)],
     )
     if not rows:
         return None
-    return Context(**rows[0])
+    return Identity.from_row(rows[0])
 
 
 async def close(database: Database, token: str) -> None:

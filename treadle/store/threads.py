@@ -1,6 +1,9 @@
 """The `threads` table: whose each thread is, its metadata and its time to live.
 
 `leases.py` owns the two lease columns, and writes the few others that change in the same statement.
+
+A function that takes an `agent` finds only that agent's threads, and those that were stored with no name. The
+operator's commands pass none, and find every agent's.
 """
 
 import contextlib
@@ -31,6 +34,7 @@ _HAS_OPEN_RUN = """EXISTS (
     SELECT FROM runs WHERE runs.user_id = threads.user_id AND thread_id = threads.id AND job_id IS NOT NULL
 )"""
 _STATUS = f"CASE WHEN lease_until > now() OR {_HAS_OPEN_RUN} THEN 'busy' ELSE status END"
+_OF_AGENT = "coalesce(agent = %s, true)"
 _INFO_COLUMNS = "id, user_id, title, created_at, updated_at"
 _DETAILS_COLUMNS = f"id, title, metadata, {_STATUS} AS status, created_at, updated_at"
 
@@ -63,6 +67,7 @@ class ThreadQuery:
     """The conditions of a search among one user's threads."""
 
     user_id: str
+    agent: str
     metadata: dict[str, Any]
     ids: list[str] | None = None
     status: ThreadStatus | None = None
@@ -71,7 +76,7 @@ class ThreadQuery:
 
     def to_sql(self) -> tuple[str, list[Any]]:
         """Return a WHERE clause and its parameters."""
-        conditions: dict[str, Any] = {"user_id = %s AND NOT temporary": self.user_id}
+        conditions: dict[str, Any] = {"user_id = %s AND NOT temporary": self.user_id, _OF_AGENT: self.agent}
         if self.metadata:
             conditions["metadata <> '{}' AND metadata @> %s"] = Jsonb(self.metadata)
         if self.ids is not None:
@@ -97,9 +102,12 @@ def _escape_like(text: str) -> str:
     return re.sub(r"[%_\\]", r"\\\g<0>", text)
 
 
-async def find(database: Database, thread_id: str, user_id: str) -> ThreadInfo | None:
-    """Return the user's thread, or None if no one has begun it. Raise if it is another user's."""
-    rows = await database.fetch(f"SELECT {_INFO_COLUMNS} FROM threads WHERE id = %s", [thread_id])
+async def find(database: Database, thread_id: str, user_id: str, *, agent: str | None = None) -> ThreadInfo | None:
+    """Return the user's thread, or None if no one has begun it. Raise if it is another user's or agent's."""
+    query = f"SELECT {_INFO_COLUMNS}, {_OF_AGENT} AS is_of_agent FROM threads WHERE id = %s"
+    rows = await database.fetch(query, [agent, thread_id])
+    if rows and not rows[0].pop("is_of_agent"):
+        raise ThreadNotFoundError(thread_id)
     if not rows or rows[0]["user_id"] is None:
         return None
     if rows[0]["user_id"] != user_id:
@@ -107,31 +115,34 @@ async def find(database: Database, thread_id: str, user_id: str) -> ThreadInfo |
     return ThreadInfo(**rows[0])
 
 
-async def get(database: Database, thread_id: str, user_id: str) -> ThreadInfo:
+async def get(database: Database, thread_id: str, user_id: str, *, agent: str | None = None) -> ThreadInfo:
     """Return the user's thread, or raise."""
-    thread = await find(database, thread_id, user_id)
+    thread = await find(database, thread_id, user_id, agent=agent)
     if thread is None:
         raise ThreadNotFoundError(thread_id)
     return thread
 
 
-async def get_details(database: Database, thread_id: str, user_id: str) -> ThreadDetails:
+async def get_details(database: Database, thread_id: str, user_id: str, *, agent: str | None = None) -> ThreadDetails:
     """Return the user's thread with its metadata and status, or raise."""
     rows = await database.fetch(
-        f"SELECT {_DETAILS_COLUMNS} FROM threads WHERE id = %s AND user_id = %s", [thread_id, user_id]
+        f"SELECT {_DETAILS_COLUMNS} FROM threads WHERE id = %s AND user_id = %s AND {_OF_AGENT}",
+        [thread_id, user_id, agent],
     )
     if not rows:
         raise ThreadNotFoundError(thread_id)
     return ThreadDetails(**rows[0])
 
 
-async def of_user(database: Database, user_id: str, limit: int | None, offset: int = 0) -> list[ThreadInfo]:
+async def of_user(
+    database: Database, user_id: str, limit: int | None, offset: int = 0, *, agent: str | None = None
+) -> list[ThreadInfo]:
     """List the user's threads, the most recently used first. With no limit, the temporary ones are included."""
     include_temporary = limit is None
     rows = await database.fetch(
-        f"SELECT {_INFO_COLUMNS} FROM threads WHERE user_id = %s AND (%s OR NOT temporary)"
+        f"SELECT {_INFO_COLUMNS} FROM threads WHERE user_id = %s AND {_OF_AGENT} AND (%s OR NOT temporary)"
         " ORDER BY updated_at DESC, id LIMIT %s OFFSET %s",
-        [user_id, include_temporary, limit, offset],
+        [user_id, agent, include_temporary, limit, offset],
     )
     return [ThreadInfo(**row) for row in rows]
 
@@ -165,10 +176,24 @@ async def count(database: Database, query: ThreadQuery) -> int:
 
 
 async def create(
-    database: Database, thread_id: str, user_id: str, metadata: dict[str, Any], ttl: timedelta | None, title: str = ""
+    database: Database,
+    thread_id: str,
+    user_id: str,
+    metadata: dict[str, Any],
+    ttl: timedelta | None,
+    title: str = "",
+    *,
+    agent: str,
 ) -> ThreadDetails | None:
     """Create a thread. Return None if the id is taken."""
-    params = {"id": thread_id, "user_id": user_id, "metadata": Jsonb(metadata), "ttl": ttl, "title": title}
+    params = {
+        "id": thread_id,
+        "user_id": user_id,
+        "agent": agent,
+        "metadata": Jsonb(metadata),
+        "ttl": ttl,
+        "title": title,
+    }
     started = time.monotonic()
     is_retry = False
 
@@ -177,8 +202,8 @@ async def create(
         may_be_committed = is_retry
         is_retry = True
         cursor = await connection.execute(
-            "INSERT INTO threads (id, user_id, metadata, ttl, title)"
-            " VALUES (%(id)s, %(user_id)s, %(metadata)s, %(ttl)s, %(title)s)"
+            "INSERT INTO threads (id, user_id, agent, metadata, ttl, title)"
+            " VALUES (%(id)s, %(user_id)s, %(agent)s, %(metadata)s, %(ttl)s, %(title)s)"
             f" ON CONFLICT DO NOTHING RETURNING {_DETAILS_COLUMNS}",
             params,
         )
@@ -186,7 +211,8 @@ async def create(
             # The same thread, made since this call began, is the one that an earlier try made.
             cursor = await connection.execute(
                 f"SELECT {_DETAILS_COLUMNS} FROM threads WHERE id = %(id)s AND user_id = %(user_id)s"
-                " AND metadata = %(metadata)s AND created_at > now() - make_interval(secs => %(seconds)s)",
+                " AND agent = %(agent)s AND metadata = %(metadata)s"
+                " AND created_at > now() - make_interval(secs => %(seconds)s)",
                 params | {"seconds": time.monotonic() - started + _RETRY_MARGIN_SECONDS},
             )
         return await cursor.fetchall()
@@ -203,18 +229,20 @@ async def inherit_calls(database: Database, thread_id: str, message_ids: dict[st
         await database.fetch("UPDATE threads SET inherited_calls = %s WHERE id = %s", [Jsonb(message_ids), thread_id])
 
 
-async def create_if_missing(connection: Connection, thread_id: str, user_id: str, *, temporary: bool) -> None:
+async def create_if_missing(
+    connection: Connection, thread_id: str, user_id: str, *, agent: str, temporary: bool
+) -> None:
     """Create a thread in the caller's transaction. A temporary thread is listed nowhere, and expires soon."""
     ttl = None
     if temporary:
         ttl = _TEMPORARY_TTL
     await connection.execute(
-        "INSERT INTO threads (id, user_id, temporary, ttl) VALUES (%s, %s, %s, %s) ON CONFLICT DO NOTHING",
-        [thread_id, user_id, temporary, ttl],
+        "INSERT INTO threads (id, user_id, agent, temporary, ttl) VALUES (%s, %s, %s, %s, %s) ON CONFLICT DO NOTHING",
+        [thread_id, user_id, agent, temporary, ttl],
     )
 
 
-async def lock_for_new_run(connection: Connection, thread_id: str, user_id: str) -> LockedThread:
+async def lock_for_new_run(connection: Connection, thread_id: str, user_id: str, *, agent: str) -> LockedThread:
     """Lock the user's thread until the caller's transaction ends, and mark it as used.
 
     The lock puts a thread's new runs in order, and keeps the thread from expiring meanwhile.
@@ -222,11 +250,12 @@ async def lock_for_new_run(connection: Connection, thread_id: str, user_id: str)
     # The statement also counts in `runs`, which saves every turn a round trip.
     cursor = await connection.execute(
         """
-        UPDATE threads SET updated_at = now() WHERE id = %(thread_id)s AND user_id = %(user_id)s
+        UPDATE threads SET updated_at = now()
+        WHERE id = %(thread_id)s AND user_id = %(user_id)s AND coalesce(agent = %(agent)s, true)
         RETURNING coalesce(lease_until > now(), false) AS is_leased,
             (SELECT count(*) FROM runs WHERE user_id = %(user_id)s AND job_id IS NOT NULL) AS users_open_runs
         """,
-        {"thread_id": thread_id, "user_id": user_id},
+        {"thread_id": thread_id, "user_id": user_id, "agent": agent},
     )
     row = await cursor.fetchone()
     if row is None:
@@ -235,7 +264,14 @@ async def lock_for_new_run(connection: Connection, thread_id: str, user_id: str)
 
 
 async def update(
-    database: Database, thread_id: str, user_id: str, metadata: dict[str, Any], ttl: timedelta | None, title: str = ""
+    database: Database,
+    thread_id: str,
+    user_id: str,
+    metadata: dict[str, Any],
+    ttl: timedelta | None,
+    title: str = "",
+    *,
+    agent: str,
 ) -> ThreadDetails:
     """Merge `metadata` in key by key, and set the time to live and the title if they are given.
 
@@ -245,8 +281,8 @@ async def update(
     rows = await database.fetch(
         "UPDATE threads SET metadata = metadata || %s, ttl = coalesce(%s, ttl),"
         " title = coalesce(nullif(%s, ''), title), updated_at = CASE WHEN %s THEN updated_at ELSE now() END"
-        f" WHERE id = %s AND user_id = %s RETURNING {_DETAILS_COLUMNS}",
-        [Jsonb(metadata), ttl, title, only_renamed, thread_id, user_id],
+        f" WHERE id = %s AND user_id = %s AND {_OF_AGENT} RETURNING {_DETAILS_COLUMNS}",
+        [Jsonb(metadata), ttl, title, only_renamed, thread_id, user_id, agent],
     )
     if not rows:
         raise ThreadNotFoundError(thread_id)
@@ -258,18 +294,20 @@ async def delete(database: Database, thread_ids: list[str], user_id: str | None 
     await _delete_where(database, "id = ANY(%s) AND coalesce(user_id = %s, true)", [thread_ids, user_id])
 
 
-async def delete_expired(database: Database, ttl_days: float | None) -> None:
-    """Delete the threads that have been idle for longer than their own time to live, or than `ttl_days`."""
+async def delete_expired(database: Database, ttl_days: float | None, *, agent: str) -> None:
+    """Delete the threads that have been idle for longer than their own time to live, or the agent's `ttl_days`."""
     too_old = "ttl IS NOT NULL AND updated_at < now() - ttl"
+    params = []
     if ttl_days:
-        too_old = f"({too_old}) OR updated_at < now() - {ttl_days:f} * interval '1 day'"
+        too_old = f"({too_old}) OR ({_OF_AGENT} AND updated_at < now() - {ttl_days:f} * interval '1 day')"
+        params.append(agent)
     expired = f"({too_old}) AND coalesce(lease_until < now(), true) AND NOT {_HAS_OPEN_RUN}"
     while True:
-        rows = await database.fetch(f"SELECT id FROM threads WHERE {expired} LIMIT {_EXPIRY_BATCH}")
+        rows = await database.fetch(f"SELECT id FROM threads WHERE {expired} LIMIT {_EXPIRY_BATCH}", params)
         if not rows:
             return
         # The condition is checked again, since a thread may have been used since it was selected.
-        await _delete_where(database, f"id = ANY(%s) AND {expired}", [[row["id"] for row in rows]])
+        await _delete_where(database, f"id = ANY(%s) AND {expired}", [[row["id"] for row in rows], *params])
 
 
 async def _delete_where(database: Database, condition: str, params: list[Any]) -> None:

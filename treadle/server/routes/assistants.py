@@ -9,32 +9,36 @@ from pydantic import PydanticUserError
 from treadle.errors import NotFoundError
 from treadle.server import views
 from treadle.server.bodies import Body, ContextBody, Limit, Offset
-from treadle.server.dependencies import ServedGraph, new_router
+from treadle.server.dependencies import AgentName, ServedGraph, new_router
 from treadle.server.responses import Json
 
 router = new_router("assistants")
 
-_ASSISTANT = {
-    **views.ASSISTANT_METADATA,
-    "name": views.ASSISTANT_ID,
-    "description": None,
-    "config": {},
-    "context": {},
-    "metadata": {"created_by": "system"},
-    "version": 1,
-    "created_at": "1970-01-01T00:00:00Z",
-    "updated_at": "1970-01-01T00:00:00Z",
-}
+_METADATA = {"created_by": "system"}
 
 
-def check_assistant_id(assistant_id: str) -> None:
+def _assistant_view(agent: str) -> dict[str, Any]:
+    return {
+        **views.assistant_metadata(agent),
+        "name": agent,
+        "description": None,
+        "config": {},
+        "context": {},
+        "metadata": _METADATA,
+        "version": 1,
+        "created_at": "1970-01-01T00:00:00Z",
+        "updated_at": "1970-01-01T00:00:00Z",
+    }
+
+
+def check_assistant_id(assistant_id: str, agent: str) -> None:
     """Raise unless this is the id of the server's assistant."""
-    if assistant_id != views.ASSISTANT_ID:
-        raise NotFoundError(f"There is no assistant {assistant_id[:100]!r}. This server's is {views.ASSISTANT_ID!r}.")
+    if assistant_id != agent:
+        raise NotFoundError(f"There is no assistant {assistant_id[:100]!r}. This server's is {agent!r}.")
 
 
-async def _require_assistant(assistant_id: str) -> None:
-    check_assistant_id(assistant_id)
+async def _require_assistant(assistant_id: str, agent: AgentName) -> None:
+    check_assistant_id(assistant_id, agent)
 
 
 KnownAssistant = Annotated[None, Depends(_require_assistant)]
@@ -42,12 +46,12 @@ KnownAssistant = Annotated[None, Depends(_require_assistant)]
 
 class AssistantFilter(Body):
     metadata: dict[str, Any] = {}
-    graph_id: str = views.ASSISTANT_ID
+    graph_id: str | None = None
     name: str = ""
 
-    def matches(self) -> bool:
-        name_matches = self.graph_id == views.ASSISTANT_ID and self.name.lower() in views.ASSISTANT_ID
-        return name_matches and self.metadata in ({}, _ASSISTANT["metadata"])
+    def matches(self, agent: str) -> bool:
+        name_matches = self.graph_id in (None, agent) and self.name.lower() in agent.lower()
+        return name_matches and self.metadata in ({}, _METADATA)
 
 
 class AssistantSearch(AssistantFilter):
@@ -59,22 +63,22 @@ class AssistantSearch(AssistantFilter):
 
 
 @router.post("/assistants/search")
-async def search_assistants(body: AssistantSearch) -> Json:
-    if body.offset or not body.matches():
+async def search_assistants(body: AssistantSearch, agent: AgentName) -> Json:
+    if body.offset or not body.matches(agent):
         return Json([])
-    return Json([views.select_fields(_ASSISTANT, body.select)])
+    return Json([views.select_fields(_assistant_view(agent), body.select)])
 
 
 @router.post("/assistants/count")
-async def count_assistants(body: AssistantFilter) -> Json:
-    if body.matches():
+async def count_assistants(body: AssistantFilter, agent: AgentName) -> Json:
+    if body.matches(agent):
         return Json(1)
     return Json(0)
 
 
 @router.get("/assistants/{assistant_id}")
-async def get_assistant(_: KnownAssistant) -> Json:
-    return Json(_ASSISTANT)
+async def get_assistant(_: KnownAssistant, agent: AgentName) -> Json:
+    return Json(_assistant_view(agent))
 
 
 @router.get("/assistants/{assistant_id}/graph")
@@ -88,11 +92,11 @@ async def get_subgraphs(_: KnownAssistant) -> Json:
 
 
 @router.get("/assistants/{assistant_id}/schemas")
-async def get_schemas(_: KnownAssistant, graph: ServedGraph) -> Json:
+async def get_schemas(_: KnownAssistant, agent: AgentName, graph: ServedGraph) -> Json:
     output_schema = _schema_or_none(graph.get_output_jsonschema)
     return Json(
         {
-            "graph_id": views.ASSISTANT_ID,
+            "graph_id": agent,
             "input_schema": _schema_or_none(graph.get_input_jsonschema),
             "output_schema": output_schema,
             "state_schema": output_schema,

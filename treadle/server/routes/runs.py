@@ -76,7 +76,7 @@ class ConfigBody(Body):
 
 
 class NewRun(AtCheckpoint):
-    assistant_id: str = views.ASSISTANT_ID
+    assistant_id: str | None = Field(default=None, description="The agent's name. By default, this server's agent.")
     input: dict[str, Any] | None = None
     command: CommandBody | None = None
     config: ConfigBody = ConfigBody()
@@ -117,7 +117,8 @@ async def submit_run(
     direct_call: DirectCall | None = None,
 ) -> Run:
     """Turn a request into the arguments of `RunService.submit`. With no `thread_id`, the run gets a new thread."""
-    check_assistant_id(body.assistant_id)
+    if body.assistant_id is not None:
+        check_assistant_id(body.assistant_id, request.app.state.agent_name)
     check_run_settings(body.metadata, body.config)
     fingerprint = ""
     if idempotency_key is not None:
@@ -142,6 +143,7 @@ async def submit_run(
         create_thread=_thread_creation(thread_id, body),
         idempotency_key=idempotency_key,
         fingerprint=fingerprint,
+        key_id=request.state.key_id,
     )
     run = await runs.submit(
         user, thread_id or new_id(), options, input=body.input, command=command, direct_call=direct_call
