@@ -12,7 +12,7 @@ from treadle.calls.arguments import Arguments
 from treadle.calls.call import ClearedCall, GuardedCall
 from treadle.calls.signature import Signature
 from treadle.errors import DatabaseError, LeaseLostError
-from treadle.store import ledger
+from treadle.store import keys, ledger
 from treadle.store.approvals import Approval
 from treadle.store.ledger import LedgerEntry
 
@@ -56,6 +56,7 @@ async def _check_and_run(call: GuardedCall, run: Runner) -> Any:
         await approving.enforce_refusal(call, approval)
         signature = _check_known(call)
         _check_permitted(call, signature)
+        await _check_key(call, signature)
         arguments = await _check_valid(call, signature, entry, approval)
         if entry is None:
             # A call that would be refused is never put to a person, so this comes last.
@@ -106,6 +107,13 @@ def _check_known(call: GuardedCall) -> Signature:
 def _check_permitted(call: GuardedCall, signature: Signature) -> None:
     if not signature.policy.permits(call.execution.caller):
         raise refusals.not_permitted(call.name)
+
+
+async def _check_key(call: GuardedCall, signature: Signature) -> None:
+    """Refuse an effect if the API key that submitted its run has been revoked since."""
+    key_id = call.execution.key_id
+    if key_id and signature.policy.is_audited and await keys.is_revoked(call.execution.database, key_id):
+        raise refusals.CallRefusedError("Not run: the API key that sent this request has been revoked.")
 
 
 async def _check_valid(
