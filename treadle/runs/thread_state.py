@@ -88,7 +88,7 @@ class ThreadStates:
 
     async def check_owner(self, user_id: str, thread_id: str, *, existed_at: datetime) -> None:
         """Raise unless the thread has been the user's since then. A deleted thread's id can be taken by anyone."""
-        thread = await threads.get(self._host.database, thread_id, user_id)
+        thread = await threads.get(self._host.database, thread_id, user_id, agent=self._hosted.name)
         if thread.created_at > existed_at:
             raise ThreadNotFoundError(thread_id)
 
