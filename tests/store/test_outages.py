@@ -87,14 +87,14 @@ def test_the_listener_replaces_a_frozen_connection(impatient, proxy, proxied, sq
 
 def test_creating_a_thread_and_signing_in_survive_a_lost_answer(proxy, proxied):
     proxy.lose_answer_to = b"INSERT INTO threads"
-    assert loops.call(threads.create(proxied, "t", "ana", {}, None)).id == "t"
+    assert loops.call(threads.create(proxied, "t", "ana", {}, None, agent="agent")).id == "t"
     assert proxy.lose_answer_to is None
-    assert loops.call(threads.create(proxied, "t", "ana", {}, None)) is None
+    assert loops.call(threads.create(proxied, "t", "ana", {}, None, agent="agent")) is None
 
     link = loops.call(sessions.create_link(proxied, ANA))
     proxy.lose_answer_to = b"UPDATE sessions"
     session = loops.call(sessions.open_with_link(proxied, link))
-    assert loops.call(sessions.identify(proxied, session.token)).user_id == "ana"
+    assert loops.call(sessions.identify(proxied, session.token)).caller.user_id == "ana"
     assert loops.call(sessions.open_with_link(proxied, link)) is None
 
     key = loops.call(keys.create(proxied, ANA))
@@ -104,7 +104,7 @@ def test_creating_a_thread_and_signing_in_survive_a_lost_answer(proxy, proxied):
 
 def test_usage_is_added_once_after_a_lost_answer(proxy, proxied, sql):
     async def spend():
-        async with Leases(proxied, Limits()).hold("t", "ana", title="", begin=True) as lease:
+        async with Leases(proxied, Limits()).hold("t", "ana", agent="agent", title="", begin=True) as lease:
             lease.spent = Usage(input_tokens=7)
             proxy.lose_answer_to = b"INSERT INTO usage"
         return await usage.today(proxied, "ana")
@@ -118,12 +118,12 @@ def test_a_lease_that_expired_in_an_outage_is_left_to_its_holder(proxy, proxied,
     holder = Leases(proxied, limits)
 
     async def hold():
-        async with holder.hold("t", "ana", title="", begin=True) as lease:
+        async with holder.hold("t", "ana", agent="agent", title="", begin=True) as lease:
             sql("UPDATE treadle.threads SET lease_until = now() - interval '1 minute'")
             proxy.lose_answer_to = b"SELECT 'lost'"
             await proxied.fetch("SELECT 'lost'")
             with pytest.raises(ThreadBusyError):
-                async with Leases(proxied, limits).hold("t", "ana", title="", begin=False):
+                async with Leases(proxied, limits).hold("t", "ana", agent="agent", title="", begin=False):
                     pass
             await holder._renew()
             await proxied.fetch("SELECT hold_lease(%s)", [lease.token])
