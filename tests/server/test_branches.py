@@ -49,3 +49,15 @@ def test_a_branch_does_not_decline_the_call_of_the_branch_that_it_leaves(shared,
     answered = client.runs.wait(thread, "agent", command=APPROVE, checkpoint=paused["checkpoint"])
     assert texts(answered)[-2:] == ["refunded 1", "done"]
     assert shared.effects() == ["refund 1"]
+
+
+def test_a_call_that_is_dismissed_at_an_earlier_checkpoint_stays_refused(shared, client, thread):
+    client.runs.wait(thread, "agent", input=user("Hello"))
+    start = client.threads.get_state(thread)
+    paused = ask_for_refund(client, thread, 1)
+    client.runs.wait(thread, "agent", input=user("Elsewhere"), checkpoint=start["checkpoint"])
+
+    client.runs.wait(thread, "agent", command={"goto": "__end__"}, checkpoint=paused["checkpoint"])
+    client.raw.post(f"/threads/{thread}/runs/wait", json={"command": APPROVE, "checkpoint": paused["checkpoint"]})
+
+    assert shared.effects() == []

@@ -69,7 +69,8 @@ async def close_turn(
     calls = open_calls(user_id, execution.thread_id, messages)
     pause = await pauses.read(execution.database, snapshot, user_id)
     task_keys = {call.key for call in calls} | {approval.task_key for approval in pause.approvals.values()}
-    if not names_checkpoint(config):  # A branch leaves them to the branch that asked, which a rollback returns to.
+    # A message that branches leaves the approvals to the branch that asked, which a rollback returns to.
+    if ending == "dismissal" or not names_checkpoint(config):
         await _close_approvals(execution, task_keys, messages, ending)
 
     writes: list[tuple[str, Any]] = []
