@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import psycopg
 import pytest
 
 from tests.server.harness import texts, user
@@ -89,7 +90,7 @@ def test_neither_metadata_nor_a_long_reply_is_sent_again_for_each_piece(client, 
     assert len(partial) < 500
 
 
-def test_large_events_are_replayed_whole_and_in_order(client, thread):
+def test_large_events_are_stored_one_at_a_time_and_replayed_in_order(shared, client, thread):
     client.threads.update_state(thread, user([PHOTO]))
     message = user(script(calls(("track", {"order": "A1"})), "Hi"))
     live = list(client.runs.stream(thread, "agent", input=message, stream_mode="values"))
@@ -98,3 +99,7 @@ def test_large_events_are_replayed_whole_and_in_order(client, thread):
 
     assert [(event.id, event.data) for event in replayed] == [(event.id, event.data) for event in live]
     assert texts(live[-2].data)[-1] == "Hi"
+    with psycopg.connect(shared.database) as connection:
+        query = "SELECT count(*) FROM treadle.run_events WHERE run_id = %s"
+        [batches] = connection.execute(query, [live[0].data["run_id"]]).fetchone()
+    assert batches >= sum(event.event == "values" for event in live)

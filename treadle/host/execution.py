@@ -46,6 +46,8 @@ class Invocation:
     """Called once the lease is taken, to replace the input and config when a run resumes."""
     key_id: str | None = None
     """The API key that the caller used, if any. No effect starts once it is revoked."""
+    drain: Callable[[], Awaitable[None]] | None = None
+    """Awaited after each chunk of the stream, so that its consumer can keep the graph from running far ahead."""
 
     @property
     def thread_id(self) -> str:

@@ -253,6 +253,8 @@ async def _execute(hosted: HostedGraph, execution: Execution, invocation: Invoca
                     await asyncio.sleep(0)
                     await lease.settled()
                 stream.send(chunk)
+                if invocation.drain:
+                    await invocation.drain()
     except Exception:
         lease.status = "error"
         raise

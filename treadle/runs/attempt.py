@@ -38,6 +38,7 @@ from treadle.store.database import lease_lost
 
 log = logging.getLogger("treadle.runs")
 
+_MAX_BUFFERED_BYTES = 2_000_000  # Each `values` event holds the whole thread, and steps can outrun their storage.
 _TRANSIENT_ERRORS = (LeaseLostError, DatabaseError, ThreadBusyError)
 
 
@@ -138,6 +139,10 @@ class RunAttempt:
         metadata = {"run_id": run.id, "thread_id": run.thread_id, "attempt": run.attempts}
         self._event_log.append(writer, encode_event("metadata", metadata))
 
+        async def drain() -> None:
+            if sum(map(len, writer.buffer)) > _MAX_BUFFERED_BYTES:
+                await self._event_log.flush(writer)
+
         def emit(chunk: Any) -> None:
             for encoded in encoder.encode(chunk):
                 self._event_log.append(writer, encoded)
@@ -152,6 +157,7 @@ class RunAttempt:
             if run.key_is_revoked and not self._request.is_answer:
                 raise PermissionDeniedError("The API key that sent this run has been revoked. Its message is kept.")
             invocation = self._build_invocation(options, may_have_begun=run.attempts > 1)
+            invocation = replace(invocation, drain=drain)
             self._graph_task = asyncio.create_task(self._host.run(self._hosted, invocation, emit))
             if self._stopped:
                 self._graph_task.cancel()
