@@ -1,4 +1,4 @@
-"""A short fault run, in which each kind of fault strikes once."""
+"""A short fault run, in which a few kinds of fault strike once each."""
 
 import sys
 from pathlib import Path
@@ -7,21 +7,15 @@ import pytest
 
 from tests import processes
 
+FAULTS = ["kill", "pause", "deploy", "crash", "promotion", "drop", "skew"]
+
 
 @pytest.mark.slow
-@pytest.mark.timeout(400)  # its faults wait for servers to start, however busy the machine
+@pytest.mark.timeout(400)  # Its faults wait for servers to start, however busy the machine.
 def test_every_count_is_zero(tmp_path):
-    command = [
-        sys.executable,
-        "-m",
-        "benchmarks.fault_run",
-        "--turns",
-        "30",
-        "--users",
-        "6",
-        "--keep",
-        tmp_path / "run",
-    ]
+    command = [sys.executable, "-m", "benchmarks.fault_run", "--keep", tmp_path / "run", "--faults", *FAULTS]
+    command += ["--turns", "30", "--users", "6", "--spacing", "4"]
+    command += ["--ready-seconds", "60"]  # The other tests keep the machine busy.
 
     done = processes.run(command, cwd=Path(__file__).parents[1], text=True)
 

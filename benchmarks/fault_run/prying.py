@@ -5,10 +5,11 @@ from benchmarks.fault_run.user import User
 
 
 async def pry(user: User, records: Records) -> None:
-    theirs = [thread for thread in records.conversations if thread.user != user.name and thread.turns]
+    """Ask for a recent thread of another user's, or one of its runs, and then for some listing."""
+    theirs = [thread for thread in records.conversations[-100:] if thread.user != user.name and thread.turns]
     if not theirs:
         return
-    thread = user.random.choice(theirs[-50:])
+    thread = user.random.choice(theirs)
     path = f"/threads/{thread.id}"
     run = f"{path}/runs/{thread.turns[-1].run_id or thread.turns[0].run_id or '0' * 32}"
     message = {"input": {"messages": [{"role": "user", "content": mark(user.name)}]}, "if_not_exists": "create"}
@@ -28,7 +29,8 @@ async def pry(user: User, records: Records) -> None:
         ]
     )
     records.tally["requests: for another's data"] += 1
-    if (status := (await user.client.request(method, path, body)).status_code) != 404:
+    status = (await user.client.request(method, path, body)).status
+    if status != 404:
         records.leaks.append(f"{user.name} got {status} for {method} {path}, which is {thread.user}'s")
 
     # These succeed, and the client looks through what they list.

@@ -10,7 +10,9 @@ from benchmarks.fault_run.records import Effect, Records
 
 class Receiver:
     def __init__(self, records: Records, random: Random, seconds: float) -> None:
-        self._records, self._random, self._seconds = records, random, seconds
+        self._records = records
+        self._random = random
+        self._seconds = seconds
         self._keys: set[str] = set()
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -26,5 +28,5 @@ class Receiver:
             await asyncio.sleep(self._random.uniform(0, self._seconds))
             if self._random.random() < 0.02:
                 self._records.tally["faults: receiver hung up"] += 1
-            else:
+            elif not writer.is_closing():
                 writer.write(b"ok\n")

@@ -1,6 +1,8 @@
 """What the users and the receiver write down. None of it comes from Treadle's own tables."""
 
+import math
 import re
+import time
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -11,7 +13,7 @@ _MARK = re.compile(r"~(u\d+)~")
 
 
 def mark(user: str) -> str:
-    """It is in all that a user writes, so that their data can be recognised wherever it turns up."""
+    """Return the mark that is in all that a user writes, by which their data is recognised wherever it turns up."""
     return f"~{user}~"
 
 
@@ -19,34 +21,71 @@ def owners(text: str) -> set[str]:
     return set(_MARK.findall(text))
 
 
+@dataclass
+class Period:
+    """A stretch of time, which begins when it is made."""
+
+    start: float = field(default_factory=time.monotonic)
+    end: float = math.inf
+
+    def close(self, *, after: float = 0) -> None:
+        self.end = time.monotonic() + after
+
+    def overlaps(self, other: "Period") -> bool:
+        return self.start <= other.end and other.start <= self.end
+
+
 class Effect(NamedTuple):
     user: str
     ticket: str
-    """Names one call of one turn."""
+    """Names one payment that a user asked for. The model may make several calls for it."""
     amount: int
+    call_id: str
+    """The model's call that made it, directly or by way of other tools."""
+
+
+@dataclass
+class Question:
+    """A request for approval, as its user was shown it."""
+
+    ticket: str
+    call_id: str
+    shown_amount: int | None
+    approved_amount: int | None = None
+    """What the newest decision that a server accepted allows. None if that is a rejection, or there is none."""
 
 
 @dataclass
 class Turn:
     ticket: str
+    steps: list[Json]
+    """What the model is to do before it answers."""
     text: str
     answer: str | None
     """What the model says in the end, unless it is scripted to misbehave."""
-    asks: bool = False
+    period: Period = field(default_factory=Period)
     run_id: str | None = None
     """Set once a server has accepted it."""
+    was_resent: bool = False
+    """A request for it went unanswered, and so may still reach a server at any time."""
     cancels: set[str] = field(default_factory=set)
     """What its user asked for: interrupt, rollback."""
-    answered: bool = False
-    """Every question of the turn was answered, by runs that were left to finish."""
-    run: Json | None = None
-    """The run as it is in the end. None if it is gone."""
+    is_waiting: bool = False
+    """It asked a question that its user left open, or its user stopped the run that brought an answer."""
+    is_replaced: bool = False
+    """An edit has taken it off the thread's current branch."""
+    error: Json | None = None
+    """The error with which one of its runs ended."""
+    is_run_stored: bool = False
+    """Whether its run is still listed in the end."""
 
 
 @dataclass
 class Conversation:
     id: str
     user: str
+    inherited: list[str] = field(default_factory=list)
+    """If it is a copy, the user's messages that the original had."""
     turns: list[Turn] = field(default_factory=list)
     messages: list[Json] = field(default_factory=list)
     """The thread as it is in the end."""
@@ -56,10 +95,16 @@ class Conversation:
 @dataclass
 class Records:
     conversations: list[Conversation] = field(default_factory=list)
-    allowed: set[Effect] = field(default_factory=set)
-    """Asked for by a whole reply and needing no approval, or approved with just these arguments."""
+    needs_no_approval: dict[str, int] = field(default_factory=dict)
+    """The small amounts that a whole reply asks for, by ticket."""
+    questions: dict[str, Question] = field(default_factory=dict)
+    """By interrupt id."""
     effects: list[Effect] = field(default_factory=list)
+    deploys: list[Period] = field(default_factory=list)
+    worker_losses: list[Period] = field(default_factory=list)
+    """Each time that a worker was dead, paused or cut off, so that the other could take it for crashed."""
     leaks: list[str] = field(default_factory=list)
+    false_readiness: list[str] = field(default_factory=list)
     surprises: list[str] = field(default_factory=list)
     """What the API's documentation rules out, though it breaks none of the promises."""
     tally: Counter[str] = field(default_factory=Counter)

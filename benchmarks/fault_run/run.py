@@ -2,137 +2,117 @@
 
 import asyncio
 import contextlib
-import itertools
 import json
 import time
-from collections.abc import AsyncIterator
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable
+from dataclasses import asdict
 from pathlib import Path
-from random import Random
 
-from benchmarks.fault_run.client import Client
+from benchmarks.fault_run.client import Client, connect
 from benchmarks.fault_run.counts import Report, count
-from benchmarks.fault_run.faults import FAULTS, UnheededError
+from benchmarks.fault_run.faults import Scene
+from benchmarks.fault_run.model import Model
+from benchmarks.fault_run.plan import Plan
 from benchmarks.fault_run.prying import pry
+from benchmarks.fault_run.readiness import ReadinessWatch
 from benchmarks.fault_run.receiver import Receiver
-from benchmarks.fault_run.records import Conversation, Records, owners
+from benchmarks.fault_run.records import Conversation, Records
 from benchmarks.fault_run.site import Site
+from benchmarks.fault_run.storm import Storm
 from benchmarks.fault_run.user import User
-from tests.standin import StandIn, serving
 
-_THREAD_TURNS = 8
-
-
-@dataclass(frozen=True)
-class Plan:
-    seed: int = 1
-    turns: int = 2000
-    users: int = 50
-    patience: float = 120
-    reply_seconds: float = 0.8
-    without: str | None = None
-
-    def random(self, part: str) -> Random:
-        """Each part has its own, so that its choices do not hang on how the others are scheduled."""
-        return Random(f"{self.seed} {part}")
+_THREAD_TURNS = 10
 
 
 async def play(plan: Plan, folder: Path) -> Report:
-    records, site, started = Records(), Site(folder.absolute()), time.monotonic()
+    """Carry out a run, with its logs and its database in `folder`."""
+    started = time.monotonic()
+    records = Records()
+    site = Site(plan, folder.absolute())
     async with contextlib.AsyncExitStack() as stack:
-        model = stack.enter_context(serving())
-        receive = Receiver(records, plan.random("receiver"), plan.reply_seconds).serve
-        receiver = await asyncio.start_server(receive, "127.0.0.1", 0)
-        stack.callback(receiver.close)
+        model_port = await _listen(stack, Model(records).serve)
+        receiver_port = await _listen(stack, Receiver(records, plan.random("receiver"), plan.reply_seconds).serve)
         environment = {
-            "DEEPSEEK_API_BASE": model.url,
+            "DEEPSEEK_API_BASE": f"http://127.0.0.1:{model_port}/v1",
             "DEEPSEEK_API_KEY": "sk-stand-in",
-            "FAULT_RUN_RECEIVER": str(receiver.sockets[0].getsockname()[1]),
+            "FAULT_RUN_RECEIVER": str(receiver_port),
             "FAULT_RUN_WITHOUT": plan.without or "",
         }
         await stack.enter_async_context(site.running(environment))
+        if plan.upgrade_from:
+            await site.servers[0].start(attempts=1)  # The storm starts the other, once this one is at work.
+        else:
+            await asyncio.gather(*(server.start(attempts=1) for server in site.servers))
+
         users = []
-        for name in (f"u{number}" for number in range(plan.users)):
-            client = Client(name, await site.key(name), site.urls, records, plan.random(f"client {name}"))
-            stack.push_async_callback(client.http.aclose)
-            users.append(User(name, client, records, plan.random(name)))
+        for number in range(plan.users + 1):
+            name = f"u{number}"
+            http = await stack.enter_async_context(connect(await site.create_key(name)))
+            client = Client(name, http, site.servers, records, plan.random(f"client {name}"))
+            users.append(User(name, client, records, plan))
+        flooder = users.pop()
+        prober = await stack.enter_async_context(connect(await site.create_key("prober")))
+        watches = [ReadinessWatch(server, prober, records, plan.ready_seconds) for server in site.servers]
+        storm = Storm(Scene(plan, site, records, flooder, plan.random("faults")), folder / "faults.log")
 
         async with asyncio.TaskGroup() as group:
-            storm = group.create_task(_storm(plan, site, records, model))
-            for user in users:
-                group.create_task(_live(plan, user, records, storm))
-        _inspect(model, records)
+            watching = [group.create_task(watch.watch()) for watch in watches]
+            storming = group.create_task(storm.run())
+            await asyncio.wait([storming, *(group.create_task(_work(plan, user, records, storming)) for user in users)])
+            await _close_threads([*users, flooder], at_once=plan.users)
+            for task in watching:
+                task.cancel()
         records.effects += await site.bookings()
     records.tally["seconds"] = round(time.monotonic() - started)
-    return count(records)
+    records.tally["seconds of CPU for the users, the model and the relays"] = round(time.process_time())
+    _save(records, folder / "records.json")
+    return count(records, is_upgrade=plan.upgrade_from is not None)
 
 
-async def _storm(plan: Plan, site: Site, records: Records, model: StandIn) -> None:
-    """One fault after another, until each kind has struck and the users have had their turns."""
-    random, tally = plan.random("faults"), records.tally
-    deck = itertools.chain.from_iterable(random.sample(list(FAULTS), len(FAULTS)) for _ in itertools.count())
-    for struck, name in enumerate(deck):
-        # Spaced by turns, so that a slow machine is not buried, and by time, in case the turns have stopped.
-        due, latest = tally["turns"] + plan.users * random.uniform(0.3, 1.2), time.monotonic() + 15
-        while tally["turns"] < due and time.monotonic() < latest:
-            await asyncio.sleep(0.05)
-        if struck >= len(FAULTS) and tally["turns"] >= plan.turns:
-            return
-        if struck >= len(FAULTS) + plan.turns // 5:
-            records.surprises.append("the users did not get through their turns")
-            return
-        try:
-            await FAULTS[name](site, random)
-        except UnheededError as error:
-            records.surprises.append(str(error))
-        tally[f"faults: {name}"] += 1
-        _inspect(model, records)
+async def _listen(stack: contextlib.AsyncExitStack, serve: Callable[..., Awaitable[None]]) -> int:
+    """Serve on loopback for as long as the stack lasts, and return the port."""
+    listener = await asyncio.start_server(serve, "127.0.0.1", 0, backlog=2048)
+    stack.callback(listener.close)
+    return listener.sockets[0].getsockname()[1]
 
 
-async def _live(plan: Plan, user: User, records: Records, storm: asyncio.Task[None]) -> None:
-    threads = []
-    while not storm.done():
-        threads.append(thread := await asyncio.wait_for(user.begin(), max(plan.patience, 120)))
-        while len(thread.turns) < _THREAD_TURNS and not (thread.stuck or storm.done()):
-            async with _patiently(plan, thread, "a run did not end"):
-                await user.act(thread)
-                if user.random.random() < 0.1:
-                    await pry(user, records)
-    for thread in threads:
-        if not thread.stuck:
-            async with _patiently(plan, thread, "its closing message did not end"):
-                await _close(user, thread)
+async def _work(plan: Plan, user: User, records: Records, storming: asyncio.Task[None]) -> None:
+    """Keep a user busy in their newest thread until the storm is over."""
+    while not storming.done():
+        if not user.threads or not _has_room(user.threads[-1]):
+            try:
+                await asyncio.wait_for(user.begin(), plan.patience)
+            except TimeoutError:
+                records.surprises.append(f"{user.name} could not create a thread")
+                continue
+        thread = user.threads[-1]
+        async with user.patiently(thread, "a run did not end"):
+            await user.act(thread)
+            if user.random.random() < 0.1:
+                await pry(user, records)
+        if thread.stuck:
+            user.threads[-1].stuck = thread.stuck  # The run may have been in a copy.
 
 
-async def _close(user: User, thread: Conversation) -> None:
-    """Show that the thread still works, and read what it holds."""
-    last, path = await user.say(thread, plain=True), f"/threads/{thread.id}"
-    error = await user.client.follow(thread.id, last.run_id)
-    state = (await user.client.request("GET", f"{path}/state")).json()
-    runs = {run["run_id"]: run for run in (await user.client.request("GET", f"{path}/runs?limit=1000")).json()}
-    thread.messages = state["values"].get("messages", [])
-    for turn in thread.turns:
-        turn.run = runs.get(turn.run_id)
-    if error or not thread.messages or thread.messages[-1]["content"] != last.answer:
-        thread.stuck = f"its closing message got no answer: {error}"
-    elif any(run["status"] in ("pending", "running") for run in runs.values()):
-        thread.stuck = "a run is still open"
+def _has_room(thread: Conversation) -> bool:
+    return not thread.stuck and len(thread.inherited) + len(thread.turns) < _THREAD_TURNS
 
 
-@contextlib.asynccontextmanager
-async def _patiently(plan: Plan, thread: Conversation, complaint: str) -> AsyncIterator[None]:
-    try:
-        async with asyncio.timeout(plan.patience):
-            yield
-    except TimeoutError:
-        thread.stuck = f"{complaint} within {plan.patience:g} s"
+async def _close_threads(users: list[User], *, at_once: int) -> None:
+    slots = asyncio.Semaphore(at_once)
+
+    async def close(user: User, thread: Conversation) -> None:
+        async with slots, user.patiently(thread, "its closing message did not end"):
+            await user.close(thread)
+
+    await asyncio.gather(*(close(user, thread) for user in users for thread in user.threads if not thread.stuck))
 
 
-def _inspect(model: StandIn, records: Records) -> None:
-    """Look through what the model was sent, and forget it."""
-    while model.requests:
-        request = model.requests.pop()
-        if len(users := owners(json.dumps(request["body"]["messages"]))) > 1:
-            records.leaks.append(f"one request to the model held data of {sorted(users)}")
-        if request["error"]:
-            records.surprises.append(f"the model was sent an invalid request: {request['error']}")
+def _save(records: Records, path: Path) -> None:
+    """Write down the evidence, for looking into a case."""
+    evidence = {
+        "conversations": [asdict(thread) for thread in records.conversations],
+        "questions": {key: asdict(question) for key, question in records.questions.items()},
+        "effects": records.effects,
+    }
+    path.write_text(json.dumps(evidence, default=list))

@@ -1,89 +1,72 @@
-"""A private PostgreSQL, and the `treadle serve` processes on it."""
+"""A private PostgreSQL, and the two servers on it."""
 
-import asyncio
 import contextlib
 import os
-import sys
+import secrets
 from collections.abc import AsyncIterator
 from pathlib import Path
 
+from benchmarks.fault_run.plan import Plan
+from benchmarks.fault_run.postgres import Postgres
 from benchmarks.fault_run.records import Effect
-from treadle import Context
-from treadle.settings import Settings
+from benchmarks.fault_run.relay import Relay
+from benchmarks.fault_run.server import Server
 from treadle.store import keys
-from treadle.store.database import Database
-from treadle.store.local import LocalPostgres
 
 LEASE_SECONDS = 3
 
-_AGENT = "benchmarks.fault_run.agent:agent"
-_ROOT = Path(__file__).parents[2]
-
-
-class Server:
-    def __init__(self, log: Path, environment: dict[str, str]) -> None:
-        self._log, self._environment = log, environment
-        self.process: asyncio.subprocess.Process | None = None
-        self._url = ""
-
-    @property
-    def url(self) -> str | None:
-        """None once the process has ended, since its port may be anyone's by then."""
-        return self._url if self._url and self.process and self.process.returncode is None else None
-
-    async def start(self) -> None:
-        self._url = ""
-        command = [sys.executable, "-m", "treadle", "serve", _AGENT, "--port", "0", "--no-link"]
-        with self._log.open("a") as log:
-            self.process = await asyncio.create_subprocess_exec(
-                *command, env=self._environment, cwd=self._log.parent, stdout=asyncio.subprocess.PIPE, stderr=log
-            )
-        if not (line := await self.process.stdout.readline()):
-            raise RuntimeError(f"A server did not start:\n{self._log.read_text()[-2000:]}")
-        self._url = line.decode().split()[-1]
-
-    async def kill(self) -> None:
-        if self.process and self.process.returncode is None:
-            self.process.kill()
-            await self.process.wait()
+# Without bytecode, each run would compile Treadle again.
+_NOT_INHERITED = ("TREADLE_", "LANGSMITH_", "PYTHONDONTWRITEBYTECODE")
 
 
 class Site:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.postgres = LocalPostgres(folder, programs=Settings().home / "programs")
+    def __init__(self, plan: Plan, folder: Path) -> None:
+        self._plan = plan
+        self._folder = folder
+        self.postgres = Postgres(folder)
         self.servers: list[Server] = []
 
     @contextlib.asynccontextmanager
     async def running(self, environment: dict[str, str]) -> AsyncIterator[None]:
+        """Start PostgreSQL and the relays. The caller starts the servers, and they end with the block."""
+        plan = self._plan
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
+        settings = {
+            "TREADLE_HOME": str(self._folder),
+            "TREADLE_CONCURRENCY": str(plan.run_slots),
+            "TREADLE_LEASE_SECONDS": str(LEASE_SECONDS),
+            "TREADLE_DRAIN_SECONDS": "1",
+            "TREADLE_HEARTBEAT_SECONDS": "2",
+        }
         async with contextlib.AsyncExitStack() as stack:
-            stack.callback(self.postgres.stop)
-            url = self.postgres.start()
-            self._database = Database(Settings(), url)
-            stack.push_async_callback(self._database.close)
-            # No unique key, which would hide a repeat.
-            await self._database.fetch("CREATE TABLE public.bookings (who text, ticket text, amount integer)")
-
-            inherited = {k: v for k, v in os.environ.items() if not k.startswith(("TREADLE_", "LANGSMITH_"))}
-            settings = {
-                "PYTHONPATH": str(_ROOT),
-                "TREADLE_DATABASE_URL": url,
-                "TREADLE_HOME": str(self.folder),
-                "TREADLE_LEASE_SECONDS": str(LEASE_SECONDS),
-                "TREADLE_DRAIN_SECONDS": "1",
-                "TREADLE_HEARTBEAT_SECONDS": "1",
-            }
-            self.servers = [Server(self.folder / f"server-{n}.log", inherited | settings | environment) for n in (1, 2)]
-            for server in self.servers:
-                stack.push_async_callback(server.kill)
-            await asyncio.gather(*(server.start() for server in self.servers))
+            await stack.enter_async_context(self.postgres.running(own_disk="full-disk" in plan.faults))
+            # It has no unique key, which would hide a repeat.
+            await self.postgres.execute("CREATE TABLE bookings (who text, ticket text, amount integer, call_id text)")
+            for number, source in enumerate([plan.upgrade_from or plan.source, plan.source], start=1):
+                relay = Relay(self.postgres.socket_path)
+                await stack.enter_async_context(relay.listening())
+                server = Server(self._folder / f"server-{number}", source, relay, inherited | settings | environment)
+                await stack.enter_async_context(server.launchable())
+                self.servers.append(server)
             yield
 
-    def urls(self) -> list[str]:
-        return [server.url for server in self.servers if server.url]
+    @property
+    def restartable_servers(self) -> list[Server]:
+        """An older release cannot start again once the newer one has migrated the database."""
+        if self._plan.upgrade_from:
+            return self.servers[1:]
+        return self.servers
 
-    async def key(self, user: str) -> str:
-        return await keys.create(self._database, Context(user))
+    async def create_key(self, user: str) -> str:
+        """Create an API key, with only the columns that every release has."""
+        key_id = keys.PREFIX + secrets.token_hex(6)
+        key = f"{key_id}_{secrets.token_hex(24)}"
+        await self.postgres.execute(
+            "INSERT INTO treadle.api_keys (id, digest, user_id, permissions, timezone)"
+            " VALUES (%s, %s, %s, '{}', 'UTC')",
+            [key_id, keys.digest(key), user],
+        )
+        return key
 
     async def bookings(self) -> list[Effect]:
-        return [Effect(*row.values()) for row in await self._database.fetch("TABLE public.bookings")]
+        return [Effect(*row) for row in await self.postgres.execute("TABLE bookings")]

@@ -1,0 +1,78 @@
+"""The model: the tests' stand-in, which here also follows a deploy's new names and repeats calls that failed."""
+
+import asyncio
+import json
+
+from benchmarks.fault_run.records import Json, Records, owners
+from benchmarks.fault_run.releases import NAMES, Release, amount_argument
+from tests.standin import StandIn, current_step, refusal, script
+
+_SETTLED = ("Done.", "succeeded", "rejected")
+
+
+class Model(StandIn):
+    """It inspects each request as it comes, and keeps none."""
+
+    def __init__(self, records: Records) -> None:
+        super().__init__(keep=0)
+        self._records = records
+
+    def usage(self, body: Json, answer: Json) -> Json:
+        return {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
+
+    async def complete(self, raw: bytes, writer: asyncio.StreamWriter) -> None:
+        body = json.loads(raw)
+        users = owners(raw.decode())
+        if len(users) > 1:
+            self._records.leaks.append(f"one request to the model held data of {sorted(users)}")
+        error = refusal(body)
+        if error:
+            self._records.surprises.append(f"the model was sent an invalid request: {error}")
+
+        step = self._choose_step(body["messages"])
+        if "calls" in step:
+            release = _release_of(body["tools"])
+            step["calls"] = [_rename(call, release) for call in step["calls"]]
+        body["messages"] = [{"role": "user", "content": script(step)}]
+        try:
+            await super().complete(json.dumps(body).encode(), writer)
+        except RuntimeError as failure:  # This is what uvloop raises for a write to a closed connection.
+            raise ConnectionError from failure
+
+    def _choose_step(self, messages: list[Json]) -> Json:
+        """Return the script's next step. After a step marked `insist`, first repeat its failed calls, once."""
+        start = max(index for index, message in enumerate(messages) if message["role"] == "user")
+        request, *rest = messages[start:]
+        replies = [message for message in rest if message["role"] == "assistant"]
+        first_step, _ = current_step([request])
+        if not (replies and first_step.get("insist")):
+            return current_step(messages)[0]
+
+        if len(replies) == 1:
+            results = {message["tool_call_id"]: message["content"] for message in rest if message["role"] == "tool"}
+            failed = []
+            for scripted, made in zip(first_step["calls"], replies[0].get("tool_calls", []), strict=False):
+                if not any(word in results.get(made["id"], "") for word in _SETTLED):
+                    failed.append(scripted)
+            if failed:
+                self._records.tally["faults: model repeats a failed call"] += 1
+                return {"calls": failed}
+        return current_step([request, replies[0]])[0]
+
+
+def _release_of(tools: list[Json]) -> Release:
+    """Return the release that offers these tools, as far as they show it."""
+    arguments = {tool["function"]["name"]: tool["function"]["parameters"]["properties"] for tool in tools}
+    [send_tool] = arguments.keys() & NAMES["send_tool"]
+    return Release(send_tool, amount_argument(arguments["charge"]))
+
+
+def _rename(call: Json, release: Release) -> Json:
+    """Return a scripted call under the names that the model is offered."""
+    if call["name"] == "send":
+        return call | {"name": release.send_tool}
+    if call["name"] == "charge" and isinstance(call["args"], dict) and "amount" in call["args"]:
+        args = dict(call["args"])
+        args[release.charge_argument] = args.pop("amount")
+        return call | {"args": args}
+    return call

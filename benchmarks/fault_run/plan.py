@@ -1,0 +1,40 @@
+"""The options of one fault run."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from random import Random
+
+from benchmarks.fault_run.server import ROOT
+
+HABITS = ["nested", "revise", "copy", "change-answer", "insist", "misname"]
+"""What users and the model do beyond messages, cancels and answers. docs/fault-run.md describes each."""
+
+# An upgrade leaves out what release 0.1.0 gets wrong by itself.
+UPGRADE_FAULTS = ["kill", "stop", "pause", "restart", "crash", "drop"]
+UPGRADE_HABITS = ["revise"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    faults: Collection[str]
+    habits: Collection[str]
+    seed: int = 1
+    turns: int = 2000
+    users: int = 50
+    spacing: int = 150
+    patience: float = 180
+    ready_seconds: float = 20
+    reply_seconds: float = 0.8
+    without: str | None = None
+    source: Path = ROOT
+    upgrade_from: Path | None = None
+
+    @property
+    def run_slots(self) -> int:
+        """Each server's concurrency: enough for all the users, and few enough for a flood to be cheap."""
+        return self.users + 14
+
+    def random(self, part: str) -> Random:
+        """Return a part's own generator, so that its choices do not depend on how the others are scheduled."""
+        return Random(f"{self.seed} {part}")
