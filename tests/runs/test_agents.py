@@ -1,12 +1,13 @@
 """Several agents on one database, and agents that have no worker."""
 
 import logging
+import time
 
 import pytest
 from starlette.testclient import TestClient
 
 from tests.helpers import ANA, eventually
-from tests.runs.driving import Gate, closed, current, submit, transcript
+from tests.runs.driving import HELD_TURN, Gate, closed, current, submit, transcript
 from treadle import loops
 from treadle.errors import ConflictError, DefinitionError, NotFoundError, ThreadNotFoundError
 from treadle.server import create_app
@@ -68,10 +69,44 @@ def test_an_agent_neither_opens_nor_lists_anothers_threads(make_agent):
 def test_what_was_stored_with_no_name_belongs_to_a_named_agent(make_agent, serve, sql):
     run = submit(serve(make_agent(), start=False), "Queued")
     sql("UPDATE treadle.threads SET agent = NULL; UPDATE treadle.runs SET agent = NULL")
+    sql("DELETE FROM treadle.first_agent")
     shop = make_agent(name="shop")
 
     assert closed(serve(shop), run).agent == "shop"
     assert (transcript(shop), len(shop.threads("ana"))) == (["Queued", "done"], 1)
+
+
+def test_what_was_stored_with_no_name_belongs_to_the_first_agent_alone(make_agent, serve, sql):
+    shop, billing = make_agent(name="shop"), make_agent(name="billing")
+    shops = serve(shop, start=False)
+    run = submit(shops, "Queued")
+    sql("UPDATE treadle.threads SET agent = NULL; UPDATE treadle.runs SET agent = NULL")
+
+    billings = serve(billing, unserved_seconds=0.3)
+    eventually(lambda: current(shops, run).ended)
+
+    assert (current(shops, run).attempts, billing.threads("ana")) == (0, [])
+    with pytest.raises(NotFoundError):
+        current(billings, run)
+    with pytest.raises(ThreadNotFoundError):
+        submit(billings, "Hi")
+    with pytest.raises(ThreadNotFoundError):
+        billing.thread("t", user="ana").run("Hi")
+    assert closed(serve(shop), run).error["error"] == "NoWorkerError"
+    assert transcript(shop) == ["Queued"]
+
+
+def test_a_worker_with_a_short_lease_does_not_take_one_with_a_long_lease_for_dead(make_agent, serve):
+    gate = Gate()
+    shops = serve(make_agent(gate.tool, name="shop", limits={"lease_seconds": 60}))
+    run = submit(shops, HELD_TURN)
+    eventually(lambda: gate.entered)
+
+    serve(make_agent(limits=LEASE))
+    time.sleep(2.5)  # It begins to judge others after one lease.
+    gate.open()
+
+    assert (closed(shops, run).attempts, gate.entered) == (1, 1)
 
 
 def test_a_released_worker_is_never_given_a_named_agents_job(make_agent, serve, sql):

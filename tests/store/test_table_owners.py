@@ -19,6 +19,7 @@ OWNERS = {
     "checkpoint_blobs": {"store/checkpoints.py"},
     "checkpoint_writes": {"store/checkpoints.py"},
     "store": {"store/items.py"},
+    "first_agent": {"store/first_agent.py"},
     "erasures": {"store/erasures.py"},
     "usage": {"store/usage.py"},
     "api_keys": {"store/keys.py"},

@@ -56,7 +56,7 @@ async def _check_and_run(call: GuardedCall, run: Runner) -> Any:
         await approving.enforce_refusal(call, approval)
         signature = _check_known(call)
         _check_permitted(call, signature)
-        await _check_key(call, signature)
+        await _check_keys(call, signature, approval)
         arguments = await _check_valid(call, signature, entry, approval)
         if entry is None:
             # A call that would be refused is never put to a person, so this comes last.
@@ -109,11 +109,16 @@ def _check_permitted(call: GuardedCall, signature: Signature) -> None:
         raise refusals.not_permitted(call.name)
 
 
-async def _check_key(call: GuardedCall, signature: Signature) -> None:
-    """Refuse an effect if the API key that submitted its run has been revoked since."""
+async def _check_keys(call: GuardedCall, signature: Signature, approval: Approval | None) -> None:
+    """Refuse an effect if the API key that submitted its run, or the one that approved it, has been revoked since."""
+    database = call.execution.database
     key_id = call.execution.key_id
-    if key_id and signature.policy.is_audited and await keys.is_revoked(call.execution.database, key_id):
+    if key_id and signature.policy.is_audited and await keys.is_revoked(database, key_id):
         raise refusals.CallRefusedError("Not run: the API key that sent this request has been revoked.")
+    if approval is None or approval.status != "approved" or approval.has_started:
+        return
+    if approval.api_key_id and await keys.is_revoked(database, approval.api_key_id):
+        raise refusals.CallRefusedError("Not run: the API key that approved this call has been revoked.")
 
 
 async def _check_valid(

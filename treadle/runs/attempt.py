@@ -25,7 +25,7 @@ from treadle.host.execution import Execution, Invocation
 from treadle.host.host import Host
 from treadle.host.validation import check_config
 from treadle.runs.event_log import EventLog, EventWriter
-from treadle.runs.keeping import MessageKeeper
+from treadle.runs.input_saver import InputSaver
 from treadle.runs.recovery import Recovery
 from treadle.runs.repository import RunRepository
 from treadle.runs.run import Run, RunRequest, RunStatus
@@ -71,7 +71,7 @@ class RunAttempt:
         self._recovery = recovery
         self._tool_loop = tool_loop
         self._group_approvals = group_approvals
-        self._keeper = MessageKeeper(host, hosted, run, self._request, self._confirm_job)
+        self._input_saver = InputSaver(host, hosted, run, self._request, self._confirm_job)
         self._control = RunControl()
         self._stopped = run.cancel is not None
         self._graph_task: asyncio.Task[Any] | None = None
@@ -116,7 +116,7 @@ class RunAttempt:
 
         if error:
             try:
-                await self._keeper.keep(failed=True)
+                await self._input_saver.save(failed=True)
             except _TRANSIENT_ERRORS as failure:
                 log.warning("Keeping the failed run's message was cut short: %s", failure)
                 await self._hand_over(crashed=True)
@@ -257,7 +257,7 @@ class RunAttempt:
                     return "interrupted"
                 if run.error:
                     execution.lease.status = "error"
-            await self._keeper.keep(failed=run.error is not None)
+            await self._input_saver.save(failed=run.error is not None)
         except _TRANSIENT_ERRORS:
             raise
         except Exception as failure:
@@ -295,7 +295,7 @@ class RunAttempt:
         self, status: RunStatus, *, error: dict[str, str] | None = None, cancel_handled: bool = False
     ) -> RunStatus | None:
         """Finish the run, and tell this process's readers. Return None if the repository refused."""
-        checkpoint_id = self._keeper.checkpoint_id
+        checkpoint_id = self._input_saver.checkpoint_id
         if self._execution and not checkpoint_id:
             checkpoint_id = self._execution.lease.checkpoint_id
         finished = await self._repository.finish_run(

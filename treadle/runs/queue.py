@@ -39,7 +39,8 @@ WITH beat AS (
     INSERT INTO procrastinate_workers (id) OVERRIDING SYSTEM VALUE VALUES (%(worker_id)s)
     ON CONFLICT (id) DO UPDATE SET last_heartbeat = now()
 )
-INSERT INTO worker_agents (worker_id, agent, tools, digest) VALUES (%(worker_id)s, %(agent)s, %(tools)s, %(digest)s)
+INSERT INTO worker_agents (worker_id, agent, tools, digest, dead_after_seconds)
+VALUES (%(worker_id)s, %(agent)s, %(tools)s, %(digest)s, %(dead_after_seconds)s)
 ON CONFLICT DO NOTHING
 """
 _TAKE_JOB = """
@@ -47,14 +48,18 @@ SELECT id, status, task_name, priority, lock, queueing_lock, args, scheduled_at,
     coalesce((SELECT user_id FROM runs WHERE runs.id = (args->>'run_id')::uuid), '') AS user_id
 FROM take_job(%s, %s::text[], %s::text[])
 """
-# A worker that lists no agent is of release 0.1.0, and takes the default agent's runs. While the database is
-# read-only, no worker can send a heartbeat.
-_LIST_UNSERVED_AGENTS = """
+# A worker is judged by its own limit. One of release 0.1.0 states none, so the parameter stands in.
+_IS_ALIVE = "last_heartbeat > now() - make_interval(secs => coalesce(dead_after_seconds, %s))"
+# A worker that lists no agent is of release 0.1.0, and takes the runs of the default agent and those with no name.
+# While the database is read-only, no worker can send a heartbeat.
+_LIST_UNSERVED_AGENTS = f"""
 SELECT agent FROM (SELECT DISTINCT agent FROM runs WHERE job_id IS NOT NULL) AS wanted
 WHERE current_setting('transaction_read_only') = 'off' AND NOT EXISTS (
     SELECT FROM procrastinate_workers LEFT JOIN worker_agents AS served ON worker_id = id
-    WHERE last_heartbeat > now() - make_interval(secs => %s)
-        AND (wanted.agent IS NULL OR wanted.agent = coalesce(served.agent, 'agent'))
+    WHERE {_IS_ALIVE} AND CASE
+        WHEN served.agent IS NULL THEN coalesce(wanted.agent, 'agent') = 'agent'
+        ELSE served.agent = coalesce(wanted.agent, (SELECT name FROM first_agent))
+    END
 )
 """
 # A job whose handler failed stays, so that its thread's next run cannot overtake it. The sweep then replaces it.
@@ -81,6 +86,7 @@ class _Connector(BaseAsyncConnector):
         self._wakeup = asyncio.Event()
         self.paused = False
         self.worker_id: int | None = None
+        self.registered = asyncio.Event()
         self.fetched_at = time.monotonic()
         """When the database last answered a request for a job."""
 
@@ -118,6 +124,7 @@ class _Connector(BaseAsyncConnector):
 
     async def _fetch_job(self, worker_id: int) -> dict[str, Any]:
         self.worker_id = worker_id
+        self.registered.set()
         # Procrastinate's worker forgets a wake-up that comes while it is fetching, so fetch again after one.
         self._may_have_jobs = True
         while self._may_have_jobs and not self.paused:
@@ -180,12 +187,13 @@ class JobQueue:
         self.wake()
 
     async def list_stalled_jobs(self, seconds: float) -> list[int]:
-        """List the jobs of the workers that have sent no heartbeat for `seconds`."""
+        """List the jobs of dead workers. One that states no limit is dead after `seconds` of silence."""
         rows = await self._database.fetch(
-            """
+            f"""
             SELECT jobs.id FROM procrastinate_jobs AS jobs
-            LEFT JOIN procrastinate_workers AS workers ON workers.id = worker_id
-            WHERE status = 'doing' AND coalesce(last_heartbeat < now() - make_interval(secs => %s), true)
+            LEFT JOIN procrastinate_workers AS workers ON workers.id = jobs.worker_id
+            LEFT JOIN worker_agents ON worker_agents.worker_id = workers.id
+            WHERE status = 'doing' AND NOT coalesce({_IS_ALIVE}, false)
             """,
             [seconds],
         )
@@ -198,29 +206,29 @@ class JobQueue:
         )
         return {row["id"] for row in rows}
 
-    async def send_heartbeat(self) -> None:
-        """Record that this process's worker is alive, once it has registered."""
-        if self._connector.worker_id is None:
-            return
+    async def send_heartbeat(self, dead_after_seconds: float) -> None:
+        """Record that this process's worker is alive, and what it serves, as soon as it has registered."""
+        await self._connector.registered.wait()
         params = {
             "worker_id": self._connector.worker_id,
             "agent": self._hosted.name,
             "tools": sorted(self._hosted.outline.tools),
             "digest": self._hosted.outline.digest,
+            "dead_after_seconds": dead_after_seconds,
         }
         await self._database.fetch(_SEND_HEARTBEAT, params)
 
     async def list_outlines(self, agent: str, seconds: float) -> list[Outline]:
-        """List the different agents of this name among the workers that have sent a heartbeat within `seconds`."""
+        """List the different agents of this name among the living workers."""
         rows = await self._database.fetch(
             "SELECT DISTINCT tools, digest FROM worker_agents JOIN procrastinate_workers ON id = worker_id"
-            " WHERE agent = %s AND last_heartbeat > now() - make_interval(secs => %s)",
+            f" WHERE agent = %s AND {_IS_ALIVE}",
             [agent, seconds],
         )
         return [Outline(frozenset(row["tools"]), row["digest"]) for row in rows]
 
     async def list_unserved_agents(self, seconds: float) -> list[str | None]:
-        """List the agents that have open runs, and no worker that has sent a heartbeat within `seconds`."""
+        """List the agents that have open runs, and no living worker."""
         rows = await self._database.fetch(_LIST_UNSERVED_AGENTS, [seconds])
         return [row["agent"] for row in rows]
 

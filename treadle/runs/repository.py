@@ -12,6 +12,7 @@ from treadle.runs.notifications import RUN_CANCELLED, RUN_CHANGED
 from treadle.runs.run import OPEN_STATUSES, RUN_COLUMNS, CancelAction, Run, RunOptions, RunRequest, RunStatus
 from treadle.store.connection import Connection
 from treadle.store.database import Database
+from treadle.store.first_agent import OWNING_AGENT
 
 _EXPIRY_BATCH = 500
 
@@ -20,7 +21,7 @@ UPDATE runs SET
     cancel = CASE WHEN cancel = 'rollback' THEN cancel ELSE %(action)s END, updated_at = clock_timestamp(),
     status = CASE WHEN status = 'pending' THEN 'interrupted' ELSE status END
 WHERE user_id = %(user_id)s AND job_id IS NOT NULL AND status = ANY(%(statuses)s)
-    AND coalesce(agent = %(agent)s, true)
+    AND coalesce({OWNING_AGENT} = %(agent)s, true)
     AND coalesce(thread_id = %(thread_id)s, true) AND coalesce(id = ANY(%(run_ids)s::uuid[]), true)
 RETURNING pg_notify('{RUN_CANCELLED}', id::text), pg_notify('{RUN_CHANGED}', id::text)
 """

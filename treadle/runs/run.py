@@ -9,6 +9,7 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.types import Command
 
 from treadle.errors import ConflictError
+from treadle.store.first_agent import OWNING_AGENT
 
 RunStatus = Literal["pending", "running", "success", "error", "interrupted"]
 MultitaskStrategy = Literal["enqueue", "reject", "interrupt", "rollback"]
@@ -26,7 +27,7 @@ class Run:
     thread_id: str
     user_id: str
     agent: str | None
-    """None if release 0.1.0 stored the run. It then belongs to a server's first agent."""
+    """None only if release 0.1.0 stored the run, and no agent has been served since."""
     key_id: str | None
     status: RunStatus
     strategy: MultitaskStrategy
@@ -53,7 +54,8 @@ class Run:
         return self.status not in OPEN_STATUSES
 
 
-RUN_COLUMNS = ", ".join(name for name in Run.__annotations__ if name not in ("request", "key_is_revoked"))
+_PLAIN_COLUMNS = [name for name in Run.__annotations__ if name not in ("agent", "request", "key_is_revoked")]
+RUN_COLUMNS = ", ".join([*_PLAIN_COLUMNS, f"{OWNING_AGENT} AS agent"])
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,14 @@
 import asyncio
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from functools import partial
 from typing import Any
 from uuid import UUID, uuid4
 
 from langgraph.types import Command
 
 from treadle import loops
-from treadle.errors import ConflictError, InvalidInputError, LimitError, NotFoundError
+from treadle.errors import ConflictError, DatabaseError, InvalidInputError, LimitError, NotFoundError
 from treadle.host.adapter import HostedGraph
 from treadle.host.host import Host
 from treadle.runs import notifications, validation
@@ -28,7 +29,7 @@ from treadle.settings import ServiceSettings
 from treadle.state.context import Context
 from treadle.state.turn import Pending
 from treadle.state.values import check_id
-from treadle.store import approvals, threads
+from treadle.store import approvals, first_agent, threads
 from treadle.store.approvals import Decision
 from treadle.store.connection import Connection
 
@@ -52,6 +53,7 @@ class RunService:
         self._queue = JobQueue(host.database, hosted, settings.concurrency)
         self._event_log = EventLog(host.database)
         self._has_worker = worker
+        self._has_claimed = False
         self._tool_loop = loops.tool_loop()
         self._worker: Worker | None = None
         self._tasks: list[asyncio.Task[None]] = []
@@ -80,6 +82,7 @@ class RunService:
         A run brings new `input`, or a `command` that answers or dismisses what is pending, or a `direct_call`. With
         none of them, it goes on with an unfinished turn. All are checked as a client's, who is not trusted.
         """
+        await self._claim_unnamed()
         try:
             request, decisions = await self._build_request(caller, thread_id, options, input, command, direct_call)
         except (InvalidInputError, NotFoundError):
@@ -159,7 +162,7 @@ class RunService:
                         connection, thread_id, user_id, agent=self._hosted.name, temporary=temporary
                     )
                 await self._reserve_thread(connection, user_id, thread_id, options)
-                await approvals.decide(connection, user_id, decisions)
+                await approvals.decide(connection, user_id, decisions, api_key_id=options.key_id)
                 job_id = await self._queue.add_job(connection, run_id, thread_id)
                 return await self._repository.insert_run(
                     connection,
@@ -197,7 +200,6 @@ class RunService:
         original = await self._repository.find_run_by_key(user_id, options.idempotency_key, connection)
         if original is None:
             return None
-        original = self._with_agent(original)
         if original.fingerprint != options.fingerprint or original.agent != self._hosted.name:
             raise ConflictError("This Idempotency-Key was used for a different request. Use a new key for each run.")
         return original
@@ -227,21 +229,17 @@ class RunService:
 
     async def get(self, user_id: str, thread_id: str, run_id: UUID) -> Run:
         """Return a run of the user's thread, or raise."""
+        await self._claim_unnamed()
         run = await self._repository.find_run(run_id)
-        if run:
-            run = self._with_agent(run)
         if run is None or run.user_id != user_id or run.thread_id != thread_id or run.agent != self._hosted.name:
             raise NotFoundError(f"Run {run_id} was not found.")
         return run
 
     async def search(self, user_id: str, thread_id: str, *, status: str | None, limit: int, offset: int) -> list[Run]:
         """List the runs of the user's thread, the newest first."""
+        await self._claim_unnamed()
         found = await self._repository.list_runs(thread_id, user_id, status, limit, offset)
-        return [self._with_agent(run) for run in found if run.agent in (None, self._hosted.name)]
-
-    def _with_agent(self, run: Run) -> Run:
-        """Return the run, as this service's agent's if it was stored with no name."""
-        return replace(run, agent=run.agent or self._hosted.name)
+        return [run for run in found if run.agent == self._hosted.name]
 
     async def cancel(
         self,
@@ -300,18 +298,33 @@ class RunService:
             handlers[notifications.RUN_CANCELLED] = worker.stop_run
             handlers[JOB_ADDED] = lambda _: self._queue.wake()
             tasks["event writer"] = self._event_log.write_forever
-            tasks["worker"] = worker.process_jobs
+            tasks["worker"] = partial(self._after_claim, worker.process_jobs)
             tasks["heartbeat"] = worker.heartbeat.send_forever
             self.health.add_check("worker", self._queue.check_job_loop)
             self.health.add_check("heartbeat", worker.heartbeat.check)
             tasks["run monitor"] = worker.monitor_runs
-            tasks["expiry"] = worker.delete_expired
+            tasks["expiry"] = partial(self._after_claim, worker.delete_expired)
             tasks["watchdog"] = Watchdog(tool_loop, self.health, self._metrics, self._settings.blocked_seconds).watch
         patience = self._settings.unserved_seconds
         unserved = UnservedRuns(self._host, self._hosted, self._repository, self._queue, self._event_log, patience)
-        tasks["unserved runs"] = unserved.watch
+        tasks["unserved runs"] = partial(self._after_claim, unserved.watch)
         tasks["namesakes"] = Namesakes(self._hosted, self._queue, self._host.limits.lease_seconds).watch
         self._tasks = [self.health.supervise(name, task) for name, task in tasks.items()]
+
+    async def _claim_unnamed(self) -> None:
+        """Claim the threads and runs that have no agent's name, unless another agent was served first."""
+        if not self._has_claimed:
+            await first_agent.claim(self._database, self._hosted.name)
+            self._has_claimed = True
+
+    async def _after_claim(self, task: BackgroundTask) -> None:
+        """Run a task that must not take another agent's threads or runs for its own."""
+        while not self._has_claimed:
+            try:
+                await self._claim_unnamed()
+            except DatabaseError:
+                await asyncio.sleep(1)
+        await task()
 
     async def stop(self) -> None:
         """Drain the worker, hand over the runs that are left, and end the background tasks."""

@@ -13,6 +13,7 @@ from treadle.runs.queue import JobQueue
 from treadle.runs.recovery import Recovery
 from treadle.runs.repository import RunRepository
 from treadle.runs.run import Run
+from treadle.store import first_agent
 
 log = logging.getLogger("treadle.runs")
 
@@ -59,7 +60,7 @@ class UnservedRuns:
                     await self._give_up(agent)
 
     async def _give_up(self, agent: str | None) -> None:
-        name = agent or self._hosted.name
+        name = agent or await first_agent.find(self._host.database)
         error = {
             "error": "NoWorkerError",
             "message": f"The agent {name!r} had no worker for {self._patience_seconds:g} s, so the run was given up. "

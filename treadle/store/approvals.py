@@ -87,6 +87,8 @@ class Approval(Question):
     edit: EditedArguments | None
     reason: str
     decided_by: str | None
+    api_key_id: str | None
+    """The API key under which the latest decision was made, if there was one."""
     expires_at: datetime
     has_expired: bool
     """Whether it was still open when its time ran out, by the database's clock."""
@@ -199,7 +201,9 @@ async def find(
     return [_from_row(row) for row in rows]
 
 
-async def decide(connection: Connection, user_id: str, decisions: Collection[Decision]) -> None:
+async def decide(
+    connection: Connection, user_id: str, decisions: Collection[Decision], *, api_key_id: str | None = None
+) -> None:
     """Record decisions on this user's approvals: all of them, or none if one is too late.
 
     This needs no lease, so a decision counts from now, even while a run holds the thread.
@@ -214,7 +218,7 @@ async def decide(connection: Connection, user_id: str, decisions: Collection[Dec
             if approval.has_expired and decision.status == "approved":
                 continue  # The guard tells the model that it expired.
             if approval.is_open:
-                await _record(connection, approval, decision)
+                await _record(connection, approval, decision, api_key_id)
             elif not approval.agrees_with(decision):
                 raise approval.too_late()
         await connection.execute("SET LOCAL lock_timeout = DEFAULT")
@@ -289,13 +293,16 @@ async def _lock(connection: Connection, user_id: str, approval_id: str) -> Appro
     return _from_row(row)
 
 
-async def _record(connection: Connection, approval: Approval, decision: Decision) -> None:
+async def _record(connection: Connection, approval: Approval, decision: Decision, api_key_id: str | None) -> None:
     edit = None
     if decision.edit:
         edit = Json(asdict(decision.edit))
     is_repeat = (approval.status, approval.reason, approval.edit) == (decision.status, decision.reason, decision.edit)
     if not is_repeat:
         await connection.execute(_DECIDE, vars(decision) | {"edit": edit})
+    if approval.api_key_id != api_key_id:
+        # A repeated decision counts too, since its key may be the only one that is still valid.
+        await connection.execute("UPDATE approvals SET api_key_id = %s WHERE id = %s", [api_key_id, approval.id])
 
 
 def _has_started(tool: str) -> InvalidAnswerError:

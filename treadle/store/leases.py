@@ -24,19 +24,20 @@ from treadle.state.turn import Usage
 from treadle.store import erasures, usage
 from treadle.store.connection import Connection
 from treadle.store.database import Database, default_outage_timeout, lease_lost
+from treadle.store.first_agent import OWNING_AGENT
 from treadle.store.shares import current_user
 
 log = logging.getLogger("treadle.store")
 
 T = TypeVar("T")
 
-_TAKE = """
+_TAKE = f"""
 UPDATE threads SET
     lease = %(token)s, lease_until = now() + make_interval(secs => %(seconds)s), updated_at = now(),
     user_id = coalesce(user_id, %(user)s), title = coalesce(nullif(title, ''), %(title)s)
 WHERE id = (
     SELECT id FROM threads
-    WHERE id = %(thread)s AND coalesce(user_id = %(user)s, true) AND coalesce(agent = %(agent)s, true)
+    WHERE id = %(thread)s AND coalesce(user_id = %(user)s, true) AND coalesce({OWNING_AGENT} = %(agent)s, true)
         AND (lease IS NULL OR lease = %(token)s OR (lease_until < now() AND %(may_take_over)s))
     FOR UPDATE SKIP LOCKED
 ) RETURNING id
@@ -163,7 +164,8 @@ class Leases:
             if created:
                 return True
         rows = await self._database.fetch(
-            "SELECT user_id, agent, lease, lease_until < now() AS expired FROM threads WHERE id = %s",
+            f"SELECT user_id, {OWNING_AGENT} AS agent, lease, lease_until < now() AS expired"
+            " FROM threads WHERE id = %s",
             [lease.thread_id],
         )
         if not rows and begin:

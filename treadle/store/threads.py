@@ -2,8 +2,8 @@
 
 `leases.py` owns the two lease columns, and writes the few others that change in the same statement.
 
-A function that takes an `agent` finds only that agent's threads, and those that were stored with no name. The
-operator's commands pass none, and find every agent's.
+A function that takes an `agent` finds only that agent's threads. `first_agent.py` says whose those with no name
+are. The operator's commands pass no agent, and find every agent's.
 """
 
 import contextlib
@@ -20,6 +20,7 @@ from treadle.errors import ThreadNotFoundError
 from treadle.store import approvals, checkpoints, leases, ledger, nested_calls
 from treadle.store.connection import Connection
 from treadle.store.database import Database
+from treadle.store.first_agent import OWNING_AGENT
 from treadle.store.sizes import only_if_small
 
 ThreadStatus = Literal["idle", "busy", "interrupted", "error"]
@@ -34,7 +35,7 @@ _HAS_OPEN_RUN = """EXISTS (
     SELECT FROM runs WHERE runs.user_id = threads.user_id AND thread_id = threads.id AND job_id IS NOT NULL
 )"""
 _STATUS = f"CASE WHEN lease_until > now() OR {_HAS_OPEN_RUN} THEN 'busy' ELSE status END"
-_OF_AGENT = "coalesce(agent = %s, true)"
+_OF_AGENT = f"coalesce({OWNING_AGENT} = %s, true)"
 _INFO_COLUMNS = "id, user_id, title, created_at, updated_at"
 _DETAILS_COLUMNS = f"id, title, metadata, {_STATUS} AS status, created_at, updated_at"
 
@@ -249,9 +250,9 @@ async def lock_for_new_run(connection: Connection, thread_id: str, user_id: str,
     """
     # The statement also counts in `runs`, which saves every turn a round trip.
     cursor = await connection.execute(
-        """
+        f"""
         UPDATE threads SET updated_at = now()
-        WHERE id = %(thread_id)s AND user_id = %(user_id)s AND coalesce(agent = %(agent)s, true)
+        WHERE id = %(thread_id)s AND user_id = %(user_id)s AND coalesce({OWNING_AGENT} = %(agent)s, true)
         RETURNING coalesce(lease_until > now(), false) AS is_leased,
             (SELECT count(*) FROM runs WHERE user_id = %(user_id)s AND job_id IS NOT NULL) AS users_open_runs
         """,

@@ -1,9 +1,16 @@
--- Null for what release 0.1.0 stored, or still stores. That belongs to a server's first agent.
+-- Null for what release 0.1.0 stored, or still stores. That belongs to the agent in `first_agent`.
 ALTER TABLE threads ADD agent text;
 ALTER TABLE runs
     ADD agent text,
     -- The API key that submitted the run, itself or through a session. The run must notice if its row is deleted.
     ADD key_id text;
+
+-- The API key under which the decision was made. An approval counts only while that key does.
+ALTER TABLE approvals ADD api_key_id text;
+
+-- The first agent that was served on this database. It has one row at most.
+CREATE TABLE first_agent (name text NOT NULL);
+CREATE UNIQUE INDEX first_agent_has_one_row ON first_agent ((true));
 
 -- The agents that each worker has. A worker of release 0.1.0 has no row here.
 CREATE TABLE worker_agents (
@@ -12,6 +19,8 @@ CREATE TABLE worker_agents (
     -- These two tell one agent from another that has the same name.
     tools text[] NOT NULL,
     digest text NOT NULL,
+    -- How long the worker may be silent. Each agent has its own limits.
+    dead_after_seconds float NOT NULL,
     PRIMARY KEY (worker_id, agent)
 );
 
@@ -47,7 +56,8 @@ BEGIN
         SELECT jobs.id FROM treadle.procrastinate_jobs AS jobs
         WHERE jobs.status = 'todo' AND jobs.queue_name IN ('treadle', 'treadle.named') AND CASE
             WHEN (
-                SELECT runs.agent <> ALL(agents) OR runs.user_id = ANY(skipped_users)
+                SELECT coalesce(runs.agent, (SELECT name FROM treadle.first_agent)) <> ALL(agents)
+                    OR runs.user_id = ANY(skipped_users)
                 FROM treadle.runs WHERE runs.id = (jobs.args->>'run_id')::uuid
             ) THEN false
             ELSE NOT EXISTS (

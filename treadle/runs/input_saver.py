@@ -23,8 +23,8 @@ log = logging.getLogger("treadle.runs")
 _RUN_NO_NODE = {"interrupt_before": "*", "stream_mode": "custom"}
 
 
-class MessageKeeper:
-    """Keeps the message of one run that failed, was cancelled or was given up.
+class InputSaver:
+    """Saves the message of one run that failed, was cancelled or was given up.
 
     A deploy may have changed any of the user's code since the run was accepted, so the message depends on none of it.
     No node runs, and the caller is a plain `Context`.
@@ -47,7 +47,7 @@ class MessageKeeper:
             return None
         return self._execution.lease.checkpoint_id
 
-    async def keep(self, *, failed: bool) -> None:
+    async def save(self, *, failed: bool) -> None:
         """Put the message in the thread, unless it is there.
 
         A run that was only cancelled keeps its other state fields too, if their reducers take them.
