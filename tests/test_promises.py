@@ -199,8 +199,11 @@ class World:
 
     def go_on_after_stop(self, user, call):
         thread = self.thread(user)
-        assert call.id not in [each.id for each in thread.pending()], "twice: an approved call was offered again"
         has_started = self.decided[call.id] in self.effects
+        if has_started:
+            assert call.id not in [each.id for each in thread.pending()], "twice: a started call was offered again"
+        else:
+            assert call in thread.pending(), "stuck: a call that has not started is no longer offered"
         way = self.random.choice(["answer", "answer", "resume", "message"])
         if way == "message":
             self.say(user, "hello")

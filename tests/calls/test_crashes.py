@@ -170,7 +170,7 @@ def test_a_new_message_after_a_kill_tells_of_a_nested_effect(killed, way, moment
 )
 def test_the_newest_decision_holds_after_a_kill_between_approval_and_effect(killed, sql, way, answer, acted, outcome):
     thread, approved_id = killed("approved", "before", way)
-    assert (thread.pending(), amounts()) == ([], [])
+    assert ([call.id for call in thread.pending()], amounts()) == ([approved_id], [])
 
     turn = thread.resume(answer and {approved_id: answer})
 
@@ -184,7 +184,7 @@ def test_a_new_message_after_a_kill_between_approval_and_effect_ends_the_approva
 
     assert thread.run("Well?").text == "done"
 
-    assert "stopped the turn before it started" in results(thread.messages())[0].text
+    assert "The user approved this call, but the turn ended before it started" in results(thread.messages())[0].text
     with pytest.raises(InvalidAnswerError, match=r"too late.*declined"):
         thread.resume({approved_id: True})
     assert amounts() == []
@@ -192,6 +192,7 @@ def test_a_new_message_after_a_kill_between_approval_and_effect_ends_the_approva
 
 def test_a_rejection_after_a_kill_during_an_approved_effect_is_too_late(killed):
     thread, approved_id = killed("approved", "during", "unsaved_subgraph")
+    assert thread.pending() == []
 
     with pytest.raises(InvalidAnswerError, match="has already started"):
         thread.resume({approved_id: False})

@@ -113,6 +113,8 @@ def test_a_decision_replaces_an_approval_that_was_cancelled_before_its_effect(
 ):
     [asked] = ask(client, thread, call)
     approve_and_cancel(shared, client, thread, asked, "preview-5")
+    for place, interrupts in listed_interrupts(client, thread).items():
+        assert [interrupt["id"] for interrupt in interrupts] == [asked], place
 
     values = finish(client, thread, asked, decision)
 
@@ -168,7 +170,7 @@ def test_a_rejection_overtakes_a_queued_approval_and_a_retry_does_not_undo_it(sh
     assert [event for event, _ in events(rejected)] == ["asked", "approved", "rejected"]
 
 
-def test_a_call_that_was_approved_and_cancelled_is_not_offered_again(shared, client, thread):
+def test_a_call_that_was_cancelled_after_it_started_is_not_offered_again(shared, client, thread):
     def outcomes():
         return [call["outcome"] for call in client.threads.get_state(thread)["call_outcomes"].values()]
 
@@ -187,6 +189,22 @@ def test_a_call_that_was_approved_and_cancelled_is_not_offered_again(shared, cli
     assert client.threads.get(thread)["status"] == "idle"
     assert texts(client.runs.wait(thread, "agent"))[-2:] == ["paid 5", "done"]
     assert shared.effects() == ["pay 5 bo"]
+
+
+def test_a_nested_effect_that_was_cancelled_is_unknown_on_its_top_level_call(shared, client, thread):
+    name, args = through("invoke", pay(5))
+    [asked] = ask(client, thread, (name, args))
+
+    with closed_gate(shared, "pay-5") as reached:
+        run_id = decide(client, thread, asked, APPROVE)
+        reached()
+        client.runs.cancel(thread, run_id, wait=True)
+        state = client.threads.get_state(thread)
+
+    [top_level] = state["values"]["messages"][-1]["tool_calls"]
+    [nested] = audit(client)
+    assert state["call_outcomes"] == {top_level["id"]: {"outcome": "unknown", "args": args, "key": nested["key"]}}
+    assert state["interrupts"] == []
 
 
 @pytest.mark.parametrize("call", [pay(5), through("as_tool", pay(5))], ids=["top", "nested"])
