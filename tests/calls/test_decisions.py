@@ -1,67 +1,21 @@
 """An approval is a stored record: the newest decision holds until the effect starts, and all is in the audit."""
 
-import threading
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 
 import pytest
 from langchain.agents.middleware import wrap_tool_call
 from langchain_core.messages import AIMessage
-from langchain_core.tools import ToolException
 from langgraph.graph import END
 from langgraph.types import Command
 
+from tests.calls.refunds import refunds
 from tests.helpers import ANA, config, eventually, results
 from tests.standin import calls, script
-from treadle import Edit, Reject, ToolRuntime, loops, tool
+from treadle import Edit, Reject, loops
 from treadle.errors import InvalidAnswerError, ThreadNotFoundError
 from treadle.store import audit
 
 KINDS = {"approval only": {}, "idempotent": {"effect": True, "idempotent": True}, "effect": {"effect": True}}
-
-
-@pytest.fixture
-def shop(make_agent):
-    """A refund whose preview and whose function can each be held up."""
-    shop = SimpleNamespace(done=[], hold=None, held=threading.Event(), release=threading.Event(), fee="1000")
-    graph = make_agent().graph
-
-    def reach(moment):
-        if shop.hold == moment:
-            shop.hold = None
-            shop.held.set()
-            shop.release.wait(60)
-
-    def preview(args, context):
-        reach("preview")
-        if args["amount"] > 100 or shop.fee is None:
-            raise ToolException("That cannot be refunded.")
-        return f"Refund {args['amount']} for a fee of {shop.fee}"
-
-    @tool(approval=True, preview=preview)
-    def refund(amount: int, runtime: ToolRuntime) -> str:
-        """Refund an amount."""
-        shop.done.append(amount)
-        reach("function")
-        return f"refunded {amount}"
-
-    def stop_at(moment, events):
-        shop.hold = moment
-        next(events)
-        assert shop.held.wait(60)
-        events.close()
-
-    shop.thread = lambda name="refund", **policy: make_agent(tool(name, refund, **policy)).thread("t", user="ana")
-    shop.refund, shop.reach, shop.stop_at = refund, reach, stop_at
-    shop.graph = graph
-    shop.audit = lambda: loops.call(audit.search(graph.host.database))[::-1]
-    shop.history = lambda: [(event["event"], event["by"]) for event in shop.audit()[0].history]
-    yield shop
-    shop.release.set()
-
-
-def refunds(*amounts):
-    return script(calls(*(("refund", {"amount": amount}) for amount in amounts)))
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -4,90 +4,32 @@ import asyncio
 import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import ToolRetryMiddleware, before_model, wrap_model_call, wrap_tool_call
-from langchain_core.messages import AIMessage
 from langchain_core.runnables.config import ContextThreadPoolExecutor
 from langchain_core.tools import BaseTool, ToolException
 from langchain_core.tools import tool as langchain_tool
 from langchain_deepseek import ChatDeepSeek
-from langgraph.func import entrypoint, task
-from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.prebuilt import ToolNode
+from langgraph.graph import START
 
+from tests.calls.errands import (
+    Clerk,
+    by_ainvoke,
+    by_graph,
+    by_invoke,
+    errand,
+    functional,
+    hand_built,
+    result_of,
+    two_deep,
+)
 from tests.helpers import ANA, config, eventually, results, said
 from tests.standin import calls, script
-from treadle import Edit, Reject, ToolRuntime, idempotency_key, tool, transaction
+from treadle import Edit, Reject, ToolRuntime, tool, transaction
 from treadle.errors import InvalidAnswerError, NoPreviewError
 from treadle.testing import ScriptedModel, call
-
-
-class Clerk(ScriptedModel):
-    """A sub-agent's model, which pays the amounts in its request at once, under new call ids each time."""
-
-    def _next(self, messages):
-        if messages[-1].type == "tool":
-            return AIMessage("; ".join(message.text for message in results(messages)))
-        return AIMessage("", tool_calls=[call("pay", amount=int(word)) for word in messages[-1].text.split()])
-
-
-def by_invoke(pay):
-    def errand(amounts: str) -> str:
-        """Pay."""
-        return "; ".join(pay.invoke({"amount": int(word)}) for word in amounts.split())
-
-    return errand
-
-
-def by_ainvoke(pay):
-    async def errand(amounts: str) -> str:
-        """Pay."""
-        return "; ".join(await asyncio.gather(*(pay.ainvoke({"amount": int(word)}) for word in amounts.split())))
-
-    return errand
-
-
-def by_graph(graph, is_async=False):
-    def errand(amounts: str) -> str:
-        """Pay."""
-        return graph.invoke(said(amounts))["messages"][-1].text
-
-    async def async_errand(amounts: str) -> str:
-        """Pay."""
-        return (await graph.ainvoke(said(amounts)))["messages"][-1].text
-
-    return tool("errand", async_errand if is_async else errand)
-
-
-def hand_built(pay, **options):
-    builder = StateGraph(MessagesState)
-    builder.add_node("ask", lambda state: {"messages": Clerk().invoke(state["messages"])})
-    builder.add_node("tools", ToolNode([pay]))
-    builder.add_node("answer", lambda state: {"messages": Clerk().invoke(state["messages"])})
-    return builder.add_edge(START, "ask").add_edge("ask", "tools").add_edge("tools", "answer").compile(**options)
-
-
-def two_deep(pay):
-    inner = by_graph(create_agent(Clerk(), [pay]))
-    builder = StateGraph(MessagesState)
-    builder.add_node("pass_on", lambda state: {"messages": inner.invoke({"amounts": state["messages"][0].text})})
-    return by_graph(builder.add_edge(START, "pass_on").compile())
-
-
-def functional(pay):
-    @task
-    def pay_one(amount):
-        return pay.invoke({"amount": amount})
-
-    @entrypoint()
-    def pay_all(amounts):
-        return "; ".join(pay_one(int(word)).result() for word in amounts.split())
-
-    return tool("errand", lambda amounts: pay_all.invoke(amounts), description="Pay.")
-
 
 INVOKERS = {
     "invoke": by_invoke,
@@ -100,45 +42,6 @@ INVOKERS = {
     "two deep": two_deep,
     "functional API": functional,
 }
-
-
-@pytest.fixture
-def bank(make_agent, sql):
-    paid = []
-
-    def preview(args, context):
-        if args["amount"] > 1000:
-            raise ToolException("That is over the limit.")
-        return f"Pay {args['amount']} for {context.user_id}."
-
-    @tool(permission="pay", approval=lambda args, context: args["amount"] > 10, preview=preview, effect=True)
-    def pay(amount: int, runtime: ToolRuntime) -> str:
-        """Pay an amount."""
-        runtime.stream_writer(f"paying {amount}")
-        paid.append((amount, idempotency_key(runtime)))
-        if amount == 7:
-            raise ConnectionError
-        return f"paid {amount}"
-
-    def thread(*tools, permissions=("pay",), **options):
-        """The same thread in a new agent, as after a restart."""
-        return make_agent(*tools, **options).thread("t", user="ana", permissions=permissions)
-
-    return SimpleNamespace(
-        pay=pay,
-        thread=thread,
-        amounts=lambda: sorted(amount for amount, _ in paid),
-        keys=lambda: {key for _, key in paid},
-        ledger=lambda: sorted((row["args"].get("amount", 0), row["outcome"]) for row in sql("TABLE treadle.audit")),
-    )
-
-
-def errand(amounts):
-    return script(calls(("errand", {"amounts": amounts})))
-
-
-def result_of(turn):
-    return results(turn.messages)[-1].text
 
 
 @pytest.mark.parametrize("invoker", INVOKERS)
