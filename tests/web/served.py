@@ -67,6 +67,9 @@ def ask(question: str) -> str:
 def quote(args, _):
     if args["cups"] > 9:
         raise ToolException("Only 9 cups are in stock.")
+    while Path("quote.wait").exists():
+        Path("quote.waiting").touch()
+        time.sleep(0.02)
     price = Path("price.txt")
     each = int(price.read_text()) if price.exists() else 5
     return f"Pay {args['cups'] * each} for {args['size']} cups."

@@ -6,6 +6,7 @@ from typing import get_args
 import pytest
 from playwright.sync_api import expect
 
+from tests.helpers import eventually
 from tests.server.harness import Site
 from tests.standin import calls, script
 from tests.web.test_quality import STATIC
@@ -173,6 +174,40 @@ def test_a_stopped_effect_is_never_offered_again_and_a_late_answer_is_refused(we
     ana.button("Continue").click()
     expect(ana.answers).to_have_text(["Settled"])
     assert web.effects() == ["wire"]
+
+
+def test_a_call_that_is_stopped_before_it_starts_is_offered_again(web, ana):
+    ana.chat(BUY, "Settled")
+    expect(ana.button("Approve")).to_be_visible()
+
+    (web.folder / "quote.wait").touch()
+    try:
+        ana.button("Approve").click()
+        eventually((web.folder / "quote.waiting").exists)
+        ana.button("Stop").click()
+        expect(ana.button("Approve")).to_be_enabled()
+    finally:
+        (web.folder / "quote.wait").unlink()
+    ana.page.reload()
+    assert web.effects() == []
+
+    ana.button("Approve").click()
+    expect(ana.answers).to_have_text(["Settled"])
+    assert web.effects() == ["buy 1 small"]
+
+
+def test_a_stopped_nested_effect_is_unknown_on_its_callers_card(web, ana, gate):
+    ana.chat(calls(through_clerk(calls(("wire", {"until": str(gate)})))), "Settled")
+    card = ana.card("clerk")
+
+    ana.button("Approve").click()
+    eventually(web.effects)
+    ana.button("Stop").click()
+
+    expect(card.locator(".outcome")).to_have_text("Outcome unknown")
+    [entry] = ana.account.get("/audit").json()
+    expect(card).to_contain_text(f"Reference: {entry['key']}")
+    expect(ana.button("Approve")).to_have_count(0)
 
 
 def test_a_lapse_is_shown_on_the_card_and_in_the_audits_history(web, ana, price):
