@@ -10,7 +10,7 @@ from langchain_core.tools import ToolException
 from tests.calls.refunds import APPROVE, REJECT, edit, refunds
 from tests.helpers import ANA, config, results
 from tests.standin import calls, script
-from treadle import Edit, loops, tool
+from treadle import Edit, ToolRuntime, loops, tool, transaction
 from treadle.errors import ConflictError, ThreadBusyError
 from treadle.store import audit, threads
 from treadle.store.database import Database
@@ -97,6 +97,47 @@ def test_a_rejection_is_accepted_while_a_transaction_runs_and_rolls_it_back(shop
 
     assert served.join(rejecting) == "success"
     assert shop.history() == [("asked", None), ("approved", "ana"), ("rejected", "ana")]
+
+
+def test_an_edit_that_overtakes_a_transaction_does_not_repeat_an_effect_within_it(bank, shop, make_agent, serve):
+    pay = tool(bank.pay, permission=None)
+
+    @tool(effect="transaction", approval=True)
+    def refund(amount: int, runtime: ToolRuntime) -> str:
+        """Refund through the bank."""
+        text = pay.invoke({"amount": amount})
+        shop.reach("function")
+        return text
+
+    agent = make_agent(refund)
+    served = serve(agent)
+    thread = agent.thread("t", user="ana")
+    [pending] = thread.run(refunds(5)).pending
+    approve_and_hold(shop, served, pending, "function")
+
+    editing = served.answer({pending.id: edit(amount=2)})
+    shop.release.set()
+    served.join(editing)
+
+    assert bank.amounts() == [5]
+    assert 'Already done: pay {"amount": 5}' in results(thread.messages())[0].text
+
+
+def test_a_transaction_that_checks_its_constraints_early_is_not_taken_for_overtaken(make_agent):
+    attempts = []
+
+    @tool(effect="transaction", approval=True)
+    def check(runtime: ToolRuntime) -> str:
+        """Check the deferred constraints."""
+        attempts.append(1)
+        assert len(attempts) == 1
+        transaction(runtime).execute("SET CONSTRAINTS ALL IMMEDIATE")
+        return "checked"
+
+    thread = make_agent(check).thread(user="ana")
+    thread.call("check")
+
+    assert thread.resume([True]).text == "checked"
 
 
 def test_rejecting_a_different_call_does_not_run_a_stopped_transaction_again(shop):

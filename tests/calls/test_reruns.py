@@ -12,6 +12,7 @@ from langgraph.types import RetryPolicy
 from pydantic import BaseModel, SecretStr
 
 from tests.calls.errands import Clerk, approve_all, by_graph, by_invoke, errand
+from tests.helpers import results
 from treadle import tool
 from treadle.testing import ScriptedModel, call
 
@@ -214,3 +215,19 @@ def test_an_approved_caller_that_is_abandoned_in_a_pause_tells_what_it_did(bank,
     [told] = [message["content"] for message in standin.sent if message["role"] == "tool"]
     assert "declined" in told
     assert 'Already done: pay {"amount": 1}' in told
+
+
+@pytest.mark.parametrize("ending", ["own timeout", "stop"])
+def test_a_nested_effect_that_is_cut_short_is_unknown_and_is_not_repeated(bank, shop, ending):
+    refund = tool(shop.refund, approval=False, effect=True)
+    if ending == "stop":
+        thread = bank.thread(by_invoke(refund))
+        shop.stop_at("function", thread.stream(errand("5")))
+        thread.resume()
+    else:
+        thread = bank.thread(by_invoke(tool(refund, timeout=0.2)))
+        shop.hold = "function"
+        thread.run(errand("5"))
+
+    [result] = results(thread.messages())
+    assert (shop.done, result.response_metadata["outcome"]) == ([5], "unknown")

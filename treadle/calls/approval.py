@@ -75,6 +75,7 @@ async def approved_arguments(
     if not (approval.validated or edit):
         return arguments
     try:
+        validating.check_reading(arguments, shown)
         return validating.restore(arguments, shown)
     except ArgumentsChangedError:
         if approval.is_open:

@@ -1,5 +1,6 @@
 """A call's validated arguments: what a person is shown, what the audit keeps, and what the tool gets."""
 
+import contextlib
 import hashlib
 import json
 from dataclasses import dataclass, replace
@@ -99,13 +100,47 @@ def restore(arguments: Arguments, shown: dict[str, Any]) -> Arguments:
             return restored
     except (KeyError, ValueError, PydanticUserError):
         pass
-    raise ArgumentsChangedError(f"Not run: {signature.tool.name} no longer takes the same arguments.")
+    raise _changed(signature)
+
+
+def check_reading(arguments: Arguments, shown: dict[str, Any]) -> None:
+    """Raise ArgumentsChangedError if the schema has changed what the caller's own values mean since they were shown.
+
+    Restoring them would get round a validator that a deploy has added, such as one that converts a unit.
+    """
+    given = values.show(arguments.given)
+
+    def read(args: dict[str, Any]) -> Any:
+        parsed = arguments.signature.parse(args, arguments.injected)
+        return _within(replace(arguments, parsed=parsed).shown, given)
+
+    before = _within(shown, given)
+    now = _within(arguments.shown, given)
+    if now == before or now != read(arguments.given):
+        return  # It is the same, or is never the same twice.
+    with contextlib.suppress(InvalidArgumentsError):
+        if read(shown) == before:
+            return  # A word such as "tomorrow" has moved on, but the date that was shown still means the same.
+    raise _changed(arguments.signature)
 
 
 def digest(value: Any) -> str:
     """Return a digest of a value, secrets included, that ignores the order of keys."""
     text = json.dumps(values.show(value, with_secrets=True), sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _changed(signature: Signature) -> ArgumentsChangedError:
+    return ArgumentsChangedError(f"Not run: {signature.tool.name} no longer takes the same arguments.")
+
+
+def _within(shown: Any, given: Any) -> Any:
+    """Return the parts of `shown` that came from `given`, and so not from a default."""
+    if isinstance(shown, dict) and isinstance(given, dict):
+        return {key: _within(value, given[key]) for key, value in shown.items() if key in given}
+    if isinstance(shown, list) and isinstance(given, list) and len(shown) == len(given):
+        return [_within(one, other) for one, other in zip(shown, given, strict=True)]
+    return shown
 
 
 def _common(first: Any, second: Any) -> Any:

@@ -184,6 +184,8 @@ async def _transact(cleared: ClearedCall, claim: Claim) -> tuple[bool, Any]:
 
     async with beginning as opened:
         try:
+            if cleared.approval:
+                await approvals.keep_open(opened.connection)
             if not await claim.write(opened.connection, again=["failed"]):
                 return False, None
         except psycopg.Error as error:

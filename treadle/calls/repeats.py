@@ -23,7 +23,8 @@ async def warn(call: GuardedCall, arguments: Arguments) -> str:
     if not arguments.signature.policy.effect:
         return ""
     if call.scope.in_effect and call.scope.is_approved:
-        return ""  # The person was asked about the enclosing effect, and told if that was a repeat.
+        # The person was told if the enclosing effect was a repeat, but not of what this same one has done already.
+        return call.warning
     task = call.task
     execution = call.execution
     this_turn = {message.id for message in current_turn(task.history)}

@@ -81,13 +81,17 @@ def pin(value: Any, shown: Any, annotation: Any = None) -> Any:
     """
     if show(value) == shown:
         return value
+    if isinstance(value, RootModel):
+        shown = {"root": shown}
     parts = _parts(value)
+    shown_parts = shown
     if isinstance(shown, list) and isinstance(value, list | tuple):
-        shown = dict(enumerate(shown))
-    if parts is not None and isinstance(shown, dict) and {part.name for part in parts} == shown.keys():
-        return _with_parts(value, {part.key: pin(part.value, shown[part.name], part.annotation) for part in parts})
-    if isinstance(shown, dict) and isinstance(value, list | tuple):
-        shown = list(shown.values())
+        shown_parts = to_json(dict(enumerate(shown)))
+    if parts is not None and isinstance(shown_parts, dict):
+        by_name = {_as_json_key(part.name): part for part in parts}
+        if by_name.keys() == shown_parts.keys():
+            pinned = {part.key: pin(part.value, shown_parts[name], part.annotation) for name, part in by_name.items()}
+            return _with_parts(value, pinned)
     return TypeAdapter(annotation or type(value)).validate_json(json.dumps(shown))
 
 
@@ -102,6 +106,11 @@ def read_lazy_lists(value: Any, _depth: int = 0) -> Any:
     if all(read[part.key] is part.value for part in parts):
         return value
     return _with_parts(value, read)
+
+
+def _as_json_key(name: Any) -> str:
+    [key] = to_json({name: None})
+    return str(key)
 
 
 def _by_type(value: Any) -> str:
@@ -136,6 +145,10 @@ def _with_parts(value: Any, parts: dict[Any, Any]) -> Any:
     if isinstance(value, tuple):
         return getattr(value, "_make", tuple)(parts.values())
     changed = copy.copy(value)
+    extras = getattr(changed, "__pydantic_extra__", None) or {}
     for name, item in parts.items():
-        object.__setattr__(changed, name, item)  # It may be frozen, or validate what is assigned.
+        if name in extras:
+            extras[name] = item
+        else:
+            object.__setattr__(changed, name, item)  # It may be frozen, or validate what is assigned.
     return changed

@@ -234,6 +234,14 @@ async def close(
     return cursor.rowcount == 1
 
 
+async def keep_open(connection: Connection) -> None:
+    """Keep the trigger `close_approval` out of this transaction, which closes its approval itself.
+
+    A tool that runs SET CONSTRAINTS ALL IMMEDIATE would fire it early, and that would look like a new decision.
+    """
+    await connection.execute("SET LOCAL treadle.closes_approval = 'on'")
+
+
 async def note_pause(connection: Connection, approval: Approval) -> None:
     """Note that a started call has left the ledger again, because it has paused."""
     await connection.execute("UPDATE approvals SET is_in_ledger = false WHERE id = %s", [approval.id])

@@ -151,4 +151,5 @@ BEGIN
     RETURN NULL;
 END $$;
 CREATE CONSTRAINT TRIGGER close_approval AFTER INSERT ON ledger DEFERRABLE INITIALLY DEFERRED
-FOR EACH ROW EXECUTE FUNCTION close_approval();
+FOR EACH ROW WHEN (current_setting('treadle.closes_approval', true) IS DISTINCT FROM 'on')
+EXECUTE FUNCTION close_approval();
