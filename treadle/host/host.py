@@ -25,7 +25,7 @@ from treadle.host.stream import OutputStream
 from treadle.settings import Limits
 from treadle.state.context import Context
 from treadle.state.turn import Edit, Pending, Usage
-from treadle.store import approvals, erasures, threads
+from treadle.store import approvals, checkpoint_ids, erasures, threads
 from treadle.store.database import Database
 from treadle.store.items import UserStore
 from treadle.store.leases import Leases
@@ -152,7 +152,8 @@ class Host:
                 given, config = await invocation.on_lease(execution, given, config)
             prepared = await self._prepare(hosted, execution, replace(invocation, input=given, config=config))
             if prepared:
-                await _execute(hosted, execution, prepared, stream)
+                with checkpoint_ids.taken_from(None):  # A tool may update a graph that has a saver of its own.
+                    await _execute(hosted, execution, prepared, stream)
             else:
                 stream.add("values", await self._values(execution, config))
 

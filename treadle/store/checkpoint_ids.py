@@ -2,7 +2,7 @@
 
 A thread's latest checkpoint is the one with the largest id, and LangGraph makes an id from the clock alone. A saver
 cannot correct it, because the ids of tasks and interrupts have been derived from it by then. LangGraph has no hook
-either, so its function is replaced with one that behaves the same outside Treadle's executions.
+either, so two of its functions are replaced, with ones that behave the same for a graph on any other saver.
 """
 
 import contextlib
@@ -11,8 +11,10 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from uuid import UUID
 
+from langgraph.checkpoint.base import CheckpointMetadata
 from langgraph.checkpoint.base.id import uuid6
 from langgraph.pregel import _checkpoint
+from langgraph.pregel._loop import PregelLoop
 
 # A version 6 UUID is 48 bits of time, 4 of version, 12 more of time, and 64 that tell apart ids of the same time.
 _LOW_64_BITS = 2**64 - 1
@@ -38,19 +40,32 @@ class CheckpointIds:
             self._newest_time = max(self._newest_time + 1, _time_of(proposed))
             return _with_time(proposed, self._newest_time)
 
-    @contextlib.contextmanager
-    def in_use(self) -> Iterator[None]:
-        """Have LangGraph take its ids from here, in this task and those that it starts."""
-        vars(_checkpoint)["uuid6"] = _new_id
-        outer = _current.get()
-        _current.set(self)
-        try:
-            yield
-        finally:
-            _current.set(outer)
-
 
 _current: ContextVar[CheckpointIds | None] = ContextVar("treadle_checkpoint_ids", default=None)
+_stock_put_checkpoint = PregelLoop._put_checkpoint
+
+
+def install() -> None:
+    """Replace LangGraph's two functions. Calling this again changes nothing."""
+    vars(_checkpoint)["uuid6"] = _new_id
+    PregelLoop._put_checkpoint = _put_checkpoint  # type: ignore[method-assign]
+
+
+@contextlib.contextmanager
+def taken_from(ids: CheckpointIds | None) -> Iterator[None]:
+    """Have `update_state` take its ids from here, in this task and those that it starts. None means the clock."""
+    outer = _current.get()
+    _current.set(ids)
+    try:
+        yield
+    finally:
+        _current.set(outer)
+
+
+def _put_checkpoint(self: PregelLoop, metadata: CheckpointMetadata) -> None:
+    """Make a step's checkpoint with the ids of its graph's own saver, whichever thread or tool the graph runs in."""
+    with taken_from(getattr(self.checkpointer, "treadle_checkpoint_ids", None)):
+        _stock_put_checkpoint(self, metadata)
 
 
 def _new_id(node: int | None = None, clock_seq: int | None = None) -> UUID:

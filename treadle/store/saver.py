@@ -12,7 +12,7 @@ from langgraph.checkpoint.postgres.base import BasePostgresSaver
 
 from treadle import loops
 from treadle.errors import DatabaseError, DefinitionError, LeaseLostError, TreadleError
-from treadle.store import history, threads
+from treadle.store import checkpoint_ids, history, threads
 from treadle.store.checkpoint_ids import CheckpointIds
 from treadle.store.connection import Connection
 from treadle.store.database import Database, Work
@@ -30,6 +30,7 @@ class Saver(BasePostgresSaver):
 
     def __init__(self, database: Database) -> None:
         super().__init__()
+        checkpoint_ids.install()
         self._database = database
         self._histories = history.HistoryCache()
         self._start(None, lambda task_path: False)
@@ -37,7 +38,8 @@ class Saver(BasePostgresSaver):
     def _start(self, lease: Lease | None, runs_alone: Callable[[str], bool]) -> None:
         self._lease = lease
         self._runs_alone = runs_alone
-        self._ids = CheckpointIds()
+        self.treadle_checkpoint_ids = CheckpointIds()
+        """`checkpoint_ids` looks for this name on the saver of every graph that runs."""
         self._unsent = Inserts()
         self._expected: list[CheckpointTuple | None] = []
         self._paused_tasks: set[str] = set()
@@ -53,7 +55,7 @@ class Saver(BasePostgresSaver):
         saver = copy.copy(self)
         saver._start(lease, runs_alone)
         try:
-            with saver._ids.in_use():
+            with checkpoint_ids.taken_from(saver.treadle_checkpoint_ids):
                 yield saver
         finally:
             # If this fails, it is as if the run had stopped a moment sooner.
@@ -85,7 +87,7 @@ class Saver(BasePostgresSaver):
             stock = NewestIdSaver(connection, self.serde)
             saved = await stock.aget_tuple(config)
             if stock.newest_id:
-                self._ids.stay_after(stock.newest_id)
+                self.treadle_checkpoint_ids.stay_after(stock.newest_id)
             return saved
 
         return await self._read(work)
@@ -109,7 +111,7 @@ class Saver(BasePostgresSaver):
         if parent_id and checkpoint_id < parent_id:
             raise TreadleError(
                 "A step was not stored, because it would sort before the step that it follows. "
-                "Correct this host's clock, and run subgraphs in a thread that has the run's context."
+                "Correct this host's clock."
             )
         if parent_id in self._paused_checkpoints or parent_id in self._skipped_checkpoints:
             self._skipped_checkpoints.add(checkpoint_id)
