@@ -61,3 +61,14 @@ def test_a_call_that_is_dismissed_at_an_earlier_checkpoint_stays_refused(shared,
     client.raw.post(f"/threads/{thread}/runs/wait", json={"command": APPROVE, "checkpoint": paused["checkpoint"]})
 
     assert shared.effects() == []
+
+
+def test_a_branch_from_a_pending_call_tells_the_model_that_a_message_declined_it(client, thread):
+    client.runs.wait(thread, "agent", input=user("Hello"))
+    start = client.threads.get_state(thread)
+    paused = ask_for_refund(client, thread, 1)
+    client.runs.wait(thread, "agent", input=user("Elsewhere"), checkpoint=start["checkpoint"])
+
+    branch = client.runs.wait(thread, "agent", input=user("Never mind"), checkpoint=paused["checkpoint"])
+
+    assert "declined this call by sending a new message" in texts(branch)[-3]

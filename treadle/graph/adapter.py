@@ -83,7 +83,7 @@ class ChatAdapter(GraphAdapter):
         await pauses.read(database, snapshot, caller.user_id)  # This stores the previous release's questions.
         thread_id = snapshot.config["configurable"]["thread_id"]
         calls = repair.open_calls(caller.user_id, thread_id, snapshot.values.get("messages", []))
-        outputs = [await repair.closing_result(database, self._toolbox, call) for call in calls]
+        outputs = [await repair.closing_result(database, self._toolbox, call, "copy") for call in calls]
         return [output.message for output in outputs]
 
     async def prepare_input(

@@ -75,7 +75,7 @@ async def close_turn(
 
     writes: list[tuple[str, Any]] = []
     for call in calls:
-        output = await closing_result(execution.database, toolbox, call)
+        output = await closing_result(execution.database, toolbox, call, ending)
         added.append(output.message)
         try:
             output.check_updates(graph.channels, snapshot.values)
@@ -88,7 +88,7 @@ async def close_turn(
     return at_latest(config)
 
 
-async def closing_result(database: Database, toolbox: Toolbox, call: OpenCall) -> ToolOutput:
+async def closing_result(database: Database, toolbox: Toolbox, call: OpenCall, ending: Ending) -> ToolOutput:
     """Return a true result for a call that will not go on. Nothing is written, so this serves a copy too."""
     tool_call = call.tool_call
     entry = await ledger.find(database, call.key)
@@ -106,7 +106,7 @@ async def closing_result(database: Database, toolbox: Toolbox, call: OpenCall) -
         if entry.approver and was_edited:
             output.message.response_metadata["edited_args"] = entry.args
     elif unapproved:
-        output = ToolOutput(_unapproved_result(tool_call, unapproved[-1]))
+        output = ToolOutput(_unapproved_result(tool_call, unapproved[-1], ending))
     elif signature and signature.policy.effect:
         output = ToolOutput(error_result(tool_call, "Not run: the turn was interrupted first. It took no effect."))
     else:
@@ -195,9 +195,9 @@ def _closing_status(approval: Approval, ending: Ending) -> tuple[ApprovalStatus,
     return "declined", ""
 
 
-def _unapproved_result(tool_call: ToolCall, approval: Approval) -> ToolMessage:
-    """Return the result of a call that a person never let start. Only a copy sees an approval that is still open."""
-    result = refusals.not_approved(*_closing_status(approval, "copy")).as_result(tool_call)
+def _unapproved_result(tool_call: ToolCall, approval: Approval, ending: Ending) -> ToolMessage:
+    """Return the result of a call that a person never let start. For a copy or a branch, its approval stays open."""
+    result = refusals.not_approved(*_closing_status(approval, ending)).as_result(tool_call)
     if approval.is_nested:
         result.content = f"{tool_call['name']} did not finish. It had asked to call {approval.tool}. {result.content}"
     return result
