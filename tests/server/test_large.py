@@ -10,6 +10,14 @@ from tests.server.harness import texts, user
 from tests.standin import calls, script
 
 PHOTO = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * 2_500_000}}
+# This gives the branches that so many equal updates would, each of which would have to read the photo.
+REPEAT_CHECKPOINT = """
+INSERT INTO treadle.checkpoints (thread_id, checkpoint_ns, checkpoint_id, parent_checkpoint_id, checkpoint, metadata)
+SELECT thread_id, checkpoint_ns, id, parent_checkpoint_id, checkpoint || jsonb_build_object('id', id), metadata
+FROM treadle.checkpoints, generate_series(1, %s) AS number,
+    concat(left(checkpoint_id, -4), lpad(number::text, 4, '0')) AS id
+WHERE checkpoint_id = %s
+"""
 
 
 def peak_bytes(process):
@@ -23,8 +31,9 @@ def test_a_long_history_is_sent_without_being_held(site):
     client = site.client(process, site.key("ana"))
     thread = client.threads.create()["thread_id"]
     client.threads.update_state(thread, user([PHOTO]))
-    for number in range(39):
-        client.threads.update_state(thread, {"count": number})
+    latest = client.threads.update_state(thread, {"count": 1})["checkpoint"]["checkpoint_id"]
+    with psycopg.connect(site.database) as connection:
+        connection.execute(REPEAT_CHECKPOINT, [38, latest])
     before = peak_bytes(process)
 
     with client.http.client.stream("POST", f"/threads/{thread}/history", json={"limit": 1000}) as response:
@@ -83,6 +92,7 @@ def test_neither_metadata_nor_a_long_reply_is_sent_again_for_each_piece(client, 
     pieces = [event.data for event in events if event.event == "messages"]
     assert "".join(piece["content"] for piece, _ in pieces) == reply
     assert pieces[0][1]["large"] == metadata["large"]
+    assert pieces[-1][1] == pieces[0][1]  # `useStream` keeps the metadata of a message's last piece.
     assert {(about["small"], about["langgraph_node"]) for _, about in pieces} == {("kept", "model")}
     assert len(json.dumps(pieces)) < 3_000_000
     partial = [event.data[0]["content"] for event in events if event.event == "messages/partial"]

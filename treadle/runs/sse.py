@@ -110,11 +110,12 @@ class ChunkEncoder:
         return True
 
     def _without_large_repeats(self, message: BaseMessage, metadata: dict[str, Any]) -> tuple[BaseMessage, Any]:
-        """Return a piece with its metadata. Only a message's first piece has the large values, which never change."""
+        """Return a piece with its metadata. Only a message's first and last pieces have the large values."""
+        if not isinstance(message, BaseMessageChunk) or _is_last_piece(message):
+            return message, metadata
         if message.id in self._repeated_metadata:
             return message, self._repeated_metadata[message.id]
-        if isinstance(message, BaseMessageChunk):
-            self._repeated_metadata[message.id] = _small_part(metadata)
+        self._repeated_metadata[message.id] = _small_part(metadata)
         return message, metadata
 
     def _with_all_interrupts(self, values: Any) -> Any:
@@ -141,8 +142,8 @@ class ChunkEncoder:
         # Sending a long reply again for each piece would cost the square of its length.
         self._piece_counts[message.id] += 1
         self._unsent_pieces[message.id] += 1
-        is_last = getattr(message, "chunk_position", None) == "last"
-        if is_last or self._unsent_pieces[message.id] >= self._piece_counts[message.id] // _PIECES_PER_SKIP:
+        has_grown_enough = self._unsent_pieces[message.id] >= self._piece_counts[message.id] // _PIECES_PER_SKIP
+        if has_grown_enough or _is_last_piece(message):
             yield from self._encode_unsent()
 
     def _encode_unsent(self) -> Iterator[bytes]:
@@ -150,6 +151,10 @@ class ChunkEncoder:
         for message_id in self._unsent_pieces:
             yield encode_event("messages/partial", [message_chunk_to_message(self._partial_messages[message_id])])
         self._unsent_pieces.clear()
+
+
+def _is_last_piece(message: BaseMessage) -> bool:
+    return getattr(message, "chunk_position", None) == "last"
 
 
 def _small_part(metadata: dict[str, Any]) -> dict[str, Any]:
