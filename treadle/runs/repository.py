@@ -1,6 +1,6 @@
 """The `runs` table."""
 
-from collections.abc import Collection
+from collections.abc import AsyncIterator, Collection
 from dataclasses import dataclass
 from uuid import UUID
 
@@ -15,6 +15,7 @@ from treadle.store.database import Database
 from treadle.store.first_agent import OWNING_AGENT
 
 _EXPIRY_BATCH = 500
+_RUNS_READ_AT_ONCE = 20
 
 _CANCEL = f"""
 UPDATE runs SET
@@ -84,14 +85,24 @@ class RunRepository:
         query = f"SELECT {RUN_COLUMNS} FROM runs WHERE user_id = %s AND idempotency_key = %s"
         return await self._fetch_run(query, [user_id, key], connection)
 
-    async def list_runs(self, thread_id: str, user_id: str, status: str | None, limit: int, offset: int) -> list[Run]:
-        """List a thread's runs, the newest first."""
-        rows = await self._database.fetch(
-            f"SELECT {RUN_COLUMNS} FROM runs WHERE thread_id = %s AND user_id = %s AND coalesce(status = %s, true)"
-            " ORDER BY created_at DESC LIMIT %s OFFSET %s",
-            [thread_id, user_id, status, limit, offset],
+    async def list_runs(
+        self, thread_id: str, user_id: str, status: str | None, limit: int, offset: int
+    ) -> AsyncIterator[Run]:
+        """Yield a thread's runs, the newest first, with only a few in memory at a time.
+
+        One statement chooses them all, since a run that came or went would shift the offset of a later one.
+        """
+        matches = "thread_id = %s AND user_id = %s AND coalesce(status = %s, true)"
+        params = [thread_id, user_id, status]
+        chosen = await self._database.fetch(
+            f"SELECT id FROM runs WHERE {matches} ORDER BY created_at DESC, id LIMIT %s OFFSET %s",
+            [*params, limit, offset],
         )
-        return [Run(**row) for row in rows]
+        for start in range(0, len(chosen), _RUNS_READ_AT_ONCE):
+            run_ids = [row["id"] for row in chosen[start : start + _RUNS_READ_AT_ONCE]]
+            query = f"SELECT {RUN_COLUMNS} FROM runs WHERE {matches} AND id = ANY(%s) ORDER BY created_at DESC, id"
+            for row in await self._database.fetch(query, [*params, run_ids]):
+                yield Run(**row)
 
     async def has_open_run(self, connection: Connection, thread_id: str, user_id: str) -> bool:
         """Return whether a job still has work to do on the thread."""

@@ -1,7 +1,7 @@
 """The run service, through which every durable run is submitted, followed and cancelled."""
 
 import asyncio
-from collections.abc import Callable, Collection
+from collections.abc import AsyncIterator, Callable, Collection
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -235,11 +235,14 @@ class RunService:
             raise NotFoundError(f"Run {run_id} was not found.")
         return run
 
-    async def search(self, user_id: str, thread_id: str, *, status: str | None, limit: int, offset: int) -> list[Run]:
-        """List the runs of the user's thread, the newest first."""
+    async def search(
+        self, user_id: str, thread_id: str, *, status: str | None, limit: int, offset: int
+    ) -> AsyncIterator[Run]:
+        """Yield the runs of the user's thread, the newest first."""
         await self._claim_unnamed()
-        found = await self._repository.list_runs(thread_id, user_id, status, limit, offset)
-        return [run for run in found if run.agent == self._hosted.name]
+        async for run in self._repository.list_runs(thread_id, user_id, status, limit, offset):
+            if run.agent == self._hosted.name:
+                yield run
 
     async def cancel(
         self,

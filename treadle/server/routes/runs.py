@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from collections.abc import AsyncGenerator
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
@@ -39,7 +38,6 @@ IdempotencyKey = Annotated[
     str | None, Header(min_length=1, max_length=255, description="A retry with the same key gets the same run.")
 ]
 
-_RUNS_READ_AT_ONCE = 20
 _EVENT_STREAM: dict[int | str, dict[str, Any]] = {
     200: {"content": {"text/event-stream": {}}, "description": "Ends with an `end` or an `error` event."}
 }
@@ -203,21 +201,8 @@ async def list_runs(
     offset: Annotated[Offset, Query()] = 0,
     select: Annotated[list[str] | None, Query()] = None,
 ) -> Response:
-    async def describe_found() -> AsyncGenerator[dict[str, Any], None]:
-        seen: set[UUID] = set()
-        position = offset
-        while len(seen) < limit:
-            page_size = min(_RUNS_READ_AT_ONCE, limit - len(seen))
-            page = await runs.search(user.user_id, thread.id, status=status, limit=page_size, offset=position)
-            for run in page:
-                if run.id not in seen:  # A new run pushes the last of one page onto the next.
-                    seen.add(run.id)
-                    yield views.select_fields(views.run_view(run), select)
-            if len(page) < page_size:
-                return
-            position += page_size
-
-    return await json_list(describe_found())
+    found = runs.search(user.user_id, thread.id, status=status, limit=limit, offset=offset)
+    return await json_list(views.select_fields(views.run_view(run), select) async for run in found)
 
 
 @router.get("/threads/{thread_id}/runs/{run_id}")
