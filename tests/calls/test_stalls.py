@@ -10,7 +10,7 @@ from treadle import loops, tool
 from treadle.calls import stalls
 from treadle.runs.health import Health
 from treadle.runs.metrics import Metrics
-from treadle.runs.watchdog import Watchdog
+from treadle.runs.stall_monitor import StallMonitor
 
 
 @pytest.fixture
@@ -24,7 +24,7 @@ def release():
 def watched():
     metrics = Metrics()
     health = Health(metrics)
-    job = loops.Job(Watchdog(loops.tool_loop(), health, metrics, seconds=0.1).watch())
+    job = loops.Job(StallMonitor(loops.tool_loop(), health, metrics, seconds=0.1).watch())
     yield lambda: loops.call(health.failing_parts()), metrics.registry.get_sample_value
     job.cancel()
 

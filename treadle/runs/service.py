@@ -21,9 +21,9 @@ from treadle.runs.namesakes import Namesakes
 from treadle.runs.queue import JOB_ADDED, JobQueue
 from treadle.runs.repository import RunRepository
 from treadle.runs.run import OPEN_STATUSES, CancelAction, DirectCall, Run, RunOptions, RunRequest, RunStatus
+from treadle.runs.stall_monitor import StallMonitor
 from treadle.runs.thread_state import ThreadStates, thread_config
 from treadle.runs.unserved import UnservedRuns
-from treadle.runs.watchdog import Watchdog
 from treadle.runs.worker import Worker
 from treadle.settings import ServiceSettings
 from treadle.state.context import Context
@@ -307,7 +307,8 @@ class RunService:
             self.health.add_check("heartbeat", worker.heartbeat.check)
             tasks["run monitor"] = worker.monitor_runs
             tasks["expiry"] = partial(self._after_claim, worker.delete_expired)
-            tasks["watchdog"] = Watchdog(tool_loop, self.health, self._metrics, self._settings.blocked_seconds).watch
+            stall_monitor = StallMonitor(tool_loop, self.health, self._metrics, self._settings.blocked_seconds)
+            tasks["stall monitor"] = stall_monitor.watch
         patience = self._settings.unserved_seconds
         unserved = UnservedRuns(self._host, self._hosted, self._repository, self._queue, self._event_log, patience)
         tasks["unserved runs"] = partial(self._after_claim, unserved.watch)

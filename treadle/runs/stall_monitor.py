@@ -15,7 +15,7 @@ log = logging.getLogger("treadle.runs")
 _PART = "tool loop"
 
 
-class Watchdog:
+class StallMonitor:
     """Reports a loop that has not answered for `seconds`. It runs on the main loop."""
 
     def __init__(self, tool_loop: asyncio.AbstractEventLoop, health: Health, metrics: Metrics, seconds: float) -> None:
