@@ -61,8 +61,12 @@ class Bench(contextlib.ExitStack):
 
     def treadle(self, beside: Server | None = None) -> Server:
         database = beside.database if beside else self.enter_context(temporary_database(self.postgres))
-        # The rate limit guards against one user's flood, and here one key stands for every user.
-        settings = {"TREADLE_DATABASE_URL": database, "TREADLE_REQUESTS_PER_SECOND": "100000"}
+        # The rate limit and the share of run slots guard against one user's flood. Here one key stands for every user.
+        settings = {
+            "TREADLE_DATABASE_URL": database,
+            "TREADLE_REQUESTS_PER_SECOND": "100000",
+            "TREADLE_CONCURRENCY": "600",
+        }
         treadle = [sys.executable, "-m", "treadle"]
         key = subprocess.check_output([*treadle, "keys", "create", "bench"], env=os.environ | settings, text=True)
         command = [*treadle, "serve", "benchmarks.serving.on_treadle:agent"]
