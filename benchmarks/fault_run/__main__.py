@@ -41,6 +41,7 @@ def _build_parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("--seed", type=int, default=Plan.seed)
     add("--turns", type=int, default=Plan.turns, help="at least this many messages")
+    add("--minutes", type=float, default=Plan.minutes, help="end the faults after this long, even with fewer turns")
     add("--users", type=int, default=Plan.users)
     add("--faults", nargs="+", choices=FAULTS, help="only these faults")
     add("--habits", nargs="*", choices=HABITS, help="only these habits of the users and the model")

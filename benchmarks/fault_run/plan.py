@@ -1,5 +1,6 @@
 """The options of one fault run."""
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +22,7 @@ class Plan:
     habits: Collection[str]
     seed: int = 1
     turns: int = 2000
+    minutes: float = math.inf
     users: int = 50
     spacing: int = 150
     patience: float = 180

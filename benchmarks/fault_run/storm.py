@@ -22,6 +22,7 @@ class Storm:
         self._plan = scene.plan
         self._tally = scene.records.tally
         self._log = log
+        self._end = time.monotonic() + 60 * scene.plan.minutes
         self._targets: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def run(self) -> None:
@@ -39,7 +40,8 @@ class Storm:
                     await asyncio.sleep(random.uniform(0, 2))
                 else:
                     await self._wait_for_turns(plan.spacing * random.uniform(0.5, 1.5))
-                if number >= len(plan.faults) and self._tally["turns"] >= plan.turns:
+                is_complete = number >= len(plan.faults) and self._tally["turns"] >= plan.turns
+                if is_complete or time.monotonic() > self._end:
                     return
                 if self._tally["turns"] > turns:
                     last_progress = time.monotonic()
@@ -60,7 +62,7 @@ class Storm:
         seen = self._tally["turns"]
         due = seen + count
         deadline = time.monotonic() + _STALL_SECONDS
-        while seen < due and time.monotonic() < deadline:
+        while seen < due and time.monotonic() < min(deadline, self._end):
             await asyncio.sleep(0.1)
             if self._tally["turns"] > seen:
                 seen = self._tally["turns"]
