@@ -5,6 +5,7 @@ import select
 import socket
 import socketserver
 import threading
+import time
 
 from psycopg.conninfo import conninfo_to_dict
 
@@ -37,6 +38,8 @@ class _Handler(socketserver.BaseRequestHandler):
                 if source is server and is_losing and data.endswith(b"Z\0\0\0\5I") and b"C\0\0\0" in data:
                     return  # The statement is complete and committed.
                 other[source].sendall(data)
+                if source is server and len(data) > 8000:
+                    time.sleep(proxy.pause_in_large_answers)
 
 
 class Proxy(socketserver.ThreadingTCPServer):
@@ -55,6 +58,7 @@ class Proxy(socketserver.ThreadingTCPServer):
         self.generation = 0
         self.freeze_at = None
         self.lose_answer_to = None
+        self.pause_in_large_answers = 0
         self.released = threading.Event()
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 

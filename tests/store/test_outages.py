@@ -13,8 +13,10 @@ from treadle.errors import DatabaseError, ThreadBusyError
 from treadle.runs import event_log, notifications
 from treadle.runs.event_log import EventLog, EventWriter
 from treadle.runs.metrics import Metrics
+from treadle.settings import Settings
 from treadle.state.turn import Usage
-from treadle.store import keys, outage, sessions, threads, usage
+from treadle.store import keys, outage, sessions, threads, usage, watchdog
+from treadle.store.database import Database
 from treadle.store.leases import Leases
 from treadle.store.shares import current_user
 
@@ -26,6 +28,32 @@ VALUES (%s, 't', 'ana', %s, 'enqueue', '{}', '{}', '', now() - interval '90 seco
 
 def test_work_that_is_slow_but_going_on_is_not_cut_short(impatient, proxied):
     loops.call(proxied.fetch("SELECT pg_sleep(1)", outage_timeout=0))
+
+
+def test_a_migration_outlives_a_moment_in_which_the_server_cannot_be_asked(impatient, proxy, sql, monkeypatch):
+    monkeypatch.setattr(watchdog, "_INQUIRY_SECONDS", 0.5)
+    opening = Database(Settings(), proxy.url)
+    sql("BEGIN; LOCK treadle.migrations")
+    first_use = loops.Job(opening.fetch("SELECT"))
+    eventually(lambda: sql("SELECT FROM pg_locks WHERE NOT granted AND relation = 'treadle.migrations'::regclass"))
+
+    for _ in range(2):  # The second inquiry shows that the first did not end the migration.
+        proxy.freeze_at = b"pg_stat_activity"
+        eventually(lambda: proxy.freeze_at is None or first_use.outcome.done())
+    sql("COMMIT")
+
+    first_use.outcome.result(30)
+    loops.call(opening.close())
+
+
+def test_an_answer_that_arrives_in_bursts_is_not_cut_short(proxy, proxied, monkeypatch):
+    monkeypatch.setattr(watchdog, "_SILENCE_SECONDS", 1)
+    monkeypatch.setattr(watchdog, "_IN_FLIGHT_SECONDS", 0.01)
+    proxy.pause_in_large_answers = 0.4
+
+    [row] = loops.call(proxied.fetch("SELECT repeat('x', 250000) AS text", outage_timeout=0))
+
+    assert len(row["text"]) == 250_000
 
 
 def test_a_statement_that_a_proxy_holds_back_is_retried_and_never_runs_late(impatient, proxy, proxied, sql):

@@ -36,7 +36,7 @@ An HTTP request lowers it, and a worker's background tasks raise it to infinity.
 calls the saver and the Store itself, and one compiled graph serves the library, requests and workers alike.
 """
 
-REQUIRE_WRITABLE = "SELECT FROM treadle.migrations WHERE false FOR KEY SHARE"
+REQUIRE_WRITABLE = "SELECT FROM treadle.threads WHERE false FOR KEY SHARE"
 """A statement that does nothing, but that a read-only database refuses."""
 
 _BUSY_POOL_SECONDS = 60.0
@@ -249,8 +249,12 @@ class Database:
     async def _probe(self) -> str | None:
         async def work(connection: Connection) -> None:
             await connection.execute(REQUIRE_WRITABLE)
-            with contextlib.suppress(psycopg.errors.InsufficientPrivilege):  # A real write will find out instead.
+            try:
                 await connection.execute(_REQUIRE_SPACE, prepare=False)
+            except psycopg.Error as error:
+                # A turn needs no temporary table. Where one is forbidden, a real write will find a full disk instead.
+                if outage.cause_of(error, is_broken=connection.closed):
+                    raise
 
         try:
             await self.run(work, outage_timeout=_RETRY_SECONDS)

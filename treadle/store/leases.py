@@ -26,6 +26,7 @@ from treadle.store.connection import Connection
 from treadle.store.database import Database, default_outage_timeout, lease_lost
 from treadle.store.first_agent import OWNING_AGENT
 from treadle.store.shares import current_user
+from treadle.store.watchdog import TERMINATE_TAGGED
 
 log = logging.getLogger("treadle.store")
 
@@ -53,10 +54,6 @@ UPDATE threads SET lease_until = now() + make_interval(secs => %s) WHERE lease =
 """
 _RELEASE = """
 UPDATE threads SET lease = NULL, lease_until = NULL, status = coalesce(%(status)s, status) WHERE lease = %(token)s
-"""
-_TERMINATE_TRANSACTIONS = """
-SELECT pg_terminate_backend(pid) FROM pg_locks
-WHERE locktype = 'advisory' AND objsubid = 1 AND (classid::bigint << 32 | objid::bigint) = ANY(%s)
 """
 
 
@@ -242,4 +239,4 @@ class Leases:
 
 async def terminate_transactions(database: Database, tokens: list[int]) -> None:
     """End the open transactions of these leases. One left by a paused process would block a takeover for ever."""
-    await database.fetch(_TERMINATE_TRANSACTIONS, [tokens])
+    await database.fetch(TERMINATE_TAGGED, [tokens])

@@ -8,6 +8,7 @@ import asyncio
 import contextlib
 import contextvars
 import math
+import re
 import secrets
 import socket
 import time
@@ -32,11 +33,21 @@ _STATEMENT_SECONDS = 300.0
 _TAGGED_SESSIONS = """
 SELECT pid, (classid::bigint << 32 | objid::bigint) AS tag FROM pg_locks WHERE locktype = 'advisory' AND objsubid = 1
 """
+# A session that acts as another role than it signed in with can neither see nor end its fellows, so both statements
+# go back to that one. They do it for their own transaction only.
 _WORKING_TAGS = f"""
+SET LOCAL ROLE NONE;
 SELECT tag FROM ({_TAGGED_SESSIONS}) AS tagged JOIN pg_stat_activity USING (pid)
 WHERE state IN ('active', 'disabled') AND wait_event_type IS DISTINCT FROM 'Client'
 """
-_TERMINATE = f"SELECT pg_terminate_backend(pid) FROM ({_TAGGED_SESSIONS}) AS tagged WHERE tag = ANY(%s)"
+TERMINATE_TAGGED = f"""
+SELECT set_config('role', 'none', true), pg_terminate_backend(pid)
+FROM ({_TAGGED_SESSIONS}) AS tagged WHERE tag = ANY(%s)
+"""
+"""Ends the sessions that hold any of these advisory locks."""
+
+# An error in connecting has no code, so these are the words of PostgreSQL and of PgBouncer.
+_NO_CONNECTION_TO_SPARE = "too many (clients|connections)|connection slots are reserved|no more connections allowed"
 
 
 class WatchedConnection(psycopg.AsyncConnection[DictRow]):
@@ -48,6 +59,7 @@ class WatchedConnection(psycopg.AsyncConnection[DictRow]):
     statement_seconds = _STATEMENT_SECONDS
     """How long a statement may take while the server is working on it."""
     _active_at = 0.0
+    """When bytes last moved, or the server last said that it was working on the statement."""
     _watching: asyncio.TimerHandle | asyncio.Task[None]
 
     async def wait(self, gen: PQGen[T], *args: Any, **options: Any) -> T:
@@ -97,13 +109,27 @@ class WatchedConnection(psycopg.AsyncConnection[DictRow]):
     async def _cut_when_lost(self) -> None:
         deadline = time.monotonic() + self.statement_seconds
         while time.monotonic() < deadline:
-            active_at = self._active_at
-            may_be_working = await self.watchdog.may_be_working(self.tag, silent_since=active_at)
-            await asyncio.sleep(_IN_FLIGHT_SECONDS)  # The answer may be on its way.
-            if not may_be_working and self._active_at == active_at:
+            if await self._is_lost():
                 break
             await asyncio.sleep(_SILENCE_SECONDS)
         self.cut()
+
+    async def _is_lost(self) -> bool:
+        """Ask the server about the statement, and return whether to give up on its answer."""
+        asked_at = time.monotonic()
+        working_tags = await self.watchdog.working_tags()
+        if working_tags is not None and self.tag in working_tags:
+            self._active_at = time.monotonic()
+            return False
+
+        allowed_silence = _SILENCE_SECONDS
+        if working_tags is None and self.tag:
+            # A server that answers on other connections is well, and a migration costs too much to cut on a guess.
+            others_are_answered = self.watchdog.answered_at > asked_at - _SILENCE_SECONDS / 2
+            if others_are_answered or self.statement_seconds == math.inf:
+                allowed_silence = _UNCONFIRMED_SECONDS
+        await asyncio.sleep(_IN_FLIGHT_SECONDS)  # The answer may be on its way.
+        return self._active_at < asked_at and time.monotonic() - self._active_at > allowed_silence
 
 
 class Watchdog:
@@ -112,7 +138,7 @@ class Watchdog:
     def __init__(self, info: str) -> None:
         self.info = info
         self.answered_at = -math.inf
-        """When any watched connection last got an answer."""
+        """When the server last answered on any watched connection, even if only to refuse an inquiry."""
         self._abandoned_tags: set[int] = set()
         self._inquiry: asyncio.Task[set[int] | None] | None = None
 
@@ -150,33 +176,32 @@ class Watchdog:
         tags = list(self._abandoned_tags)
         if tags:
             with contextlib.suppress(psycopg.errors.InsufficientPrivilege):
-                await connection.execute(_TERMINATE, [tags])
+                await connection.execute(TERMINATE_TAGGED, [tags])
             self._abandoned_tags.difference_update(tags)
 
-    async def may_be_working(self, tag: int, *, silent_since: float) -> bool:
-        """Return whether it is worth waiting longer for the session with this tag."""
-        asked_at = time.monotonic()
+    async def working_tags(self) -> set[int] | None:
+        """Return the tags of the sessions that are executing a statement, or None if the server does not say."""
         if self._inquiry is None or self._inquiry.done():
-            self._inquiry = asyncio.create_task(self._list_working_tags(), context=contextvars.Context())
-        working_tags = await asyncio.shield(self._inquiry)
-        if working_tags is not None:
-            return tag in working_tags
-        # A server that answers on other connections has only run out of new ones.
-        others_are_answered = self.answered_at > asked_at - _SILENCE_SECONDS / 2
-        return bool(tag) and others_are_answered and asked_at - silent_since < _UNCONFIRMED_SECONDS
+            self._inquiry = asyncio.create_task(self._inquire(), context=contextvars.Context())
+        return await asyncio.shield(self._inquiry)
 
-    async def _list_working_tags(self) -> set[int] | None:
-        """Ask which sessions are executing a statement. Return None if the server does not say."""
+    async def _inquire(self) -> set[int] | None:
         try:
             async with asyncio.timeout(_INQUIRY_SECONDS):
                 connection = await connect(self.info, WatchedConnection)
-        except (TimeoutError, DatabaseError):
+        except (TimeoutError, DatabaseError) as error:
+            if re.search(_NO_CONNECTION_TO_SPARE, str(error)):
+                self.answered_at = time.monotonic()
             return None
         connection.watchdog = self
         deadline = asyncio.get_running_loop().call_later(_INQUIRY_SECONDS, connection.cut)
         try:
-            return {row["tag"] async for row in await connection.execute(_WORKING_TAGS)}
+            cursor = await connection.execute(_WORKING_TAGS)
+            cursor.nextset()
+            return {row["tag"] async for row in cursor}
         except psycopg.Error:
+            if not connection.closed:
+                self.answered_at = time.monotonic()
             return None
         finally:
             deadline.cancel()
