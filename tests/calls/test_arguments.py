@@ -98,6 +98,31 @@ def test_an_argument_that_a_deploy_renames_while_it_is_pending_does_not_run_the_
     assert sql("SELECT status, decided_by FROM treadle.approvals") == [{"status": "refused", "decided_by": "ana"}]
 
 
+def test_an_unknown_effect_is_not_repeated_unasked_under_a_renamed_argument(make_agent):
+    paid = []
+
+    @tool("pay", effect=True)
+    def before(amount: int = 77) -> str:
+        """Pay."""
+        paid.append(amount)
+        raise OSError
+
+    @tool("pay", effect=True)
+    def after(total: int = 77) -> str:
+        """Pay."""
+        paid.append(total)
+        return "paid"
+
+    pause = taking({"type": "object", "properties": {}}, [])
+    message = script(calls(("pay", {"amount": 5})), calls(("refund", {})), calls(("pay", {"total": 5})))
+    make_agent(before, pause).thread("t", user="ana").run(message)
+
+    turn = make_agent(after, pause).thread("t", user="ana").resume([True])
+
+    assert paid == [5]
+    assert "Already started, outcome unknown" in turn.pending[0].description
+
+
 def test_a_default_that_a_deploy_changes_stays_as_shown_and_a_new_argument_lapses_the_approval(make_agent):
     def schema(default, **more):
         return {"type": "object", "properties": {"amount": {"type": "integer", "default": default}, **more}}

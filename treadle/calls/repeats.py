@@ -45,7 +45,9 @@ async def warn(call: GuardedCall, arguments: Arguments) -> str:
             # No one can be asked here, so a warning is a refusal. That takes the same arguments too.
             is_left_behind = is_left_behind and arguments.repeats(entry.args)
         is_doubted = entry.key in doubted or entry.outcome == "unknown"
-        if is_left_behind or (is_doubted and (not is_same_tool or arguments.repeats(entry.args))):
+        # Under other names, the arguments cannot be compared, since a deploy may have renamed them.
+        has_same_names = is_same_tool and entry.args.keys() == arguments.shown.keys()
+        if is_left_behind or (is_doubted and (not has_same_names or arguments.repeats(entry.args))):
             lines.append(refusals.describe_earlier(entry))
     return "\n".join(dict.fromkeys(lines))
 
