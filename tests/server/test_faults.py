@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -58,6 +59,29 @@ def test_any_instance_resumes_a_stream_and_cancels_a_run(site, gate):
     with ThreadPoolExecutor(10) as pool:
         list(pool.map(lambda n: [working, serving][n % 2].runs.wait(thread, "agent", input=user(str(n))), range(10)))
     assert sorted(texts(serving.threads.get_state(thread)["values"])[8::2]) == list("0123456789")
+
+
+def test_a_thread_is_read_with_the_message_of_a_run_that_was_cancelled_while_queued(site):
+    client = site.client(site.start("--no-worker"), site.key("ana"))
+    worker = site.start(command="worker")
+    thread = client.threads.create()["thread_id"]
+    client.runs.wait(thread, "agent", input=user("First"))
+    readers = {
+        "state": lambda: client.threads.get_state(thread),
+        "history": lambda: client.threads.get_history(thread)[0],
+        "thread": lambda: client.threads.get(thread),
+    }
+
+    for name, read in readers.items():
+        os.kill(worker.pid, signal.SIGSTOP)
+        run_id = client.runs.create(thread, "agent", input=user(name))["run_id"]
+        client.runs.cancel(thread, run_id, wait=True)
+        waking = threading.Timer(0.3, os.kill, [worker.pid, signal.SIGCONT])
+        waking.start()
+        messages = texts(read()["values"])
+        waking.join()
+
+        assert messages[-1] == name
 
 
 @pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGSTOP, signal.SIGTERM])

@@ -111,6 +111,17 @@ class RunRepository:
         )
         return cursor.rowcount > 0
 
+    async def is_storing_message(self, thread_id: str, user_id: str, *, within_seconds: float) -> bool:
+        """Return whether the thread's next job only stores the message of a run that ended this recently."""
+        rows = await self._database.fetch(
+            """
+            SELECT status <> ALL(%s) AND updated_at > now() - make_interval(secs => %s) AS is_storing FROM runs
+            WHERE user_id = %s AND thread_id = %s AND job_id IS NOT NULL ORDER BY created_at LIMIT 1
+            """,
+            [list(OPEN_STATUSES), within_seconds, user_id, thread_id],
+        )
+        return bool(rows) and rows[0]["is_storing"]
+
     async def has_same_job(self, run: Run) -> bool:
         """Return whether the run still exists, and still belongs to the job that it had when it was read."""
         rows = await self._database.fetch("SELECT 1 FROM runs WHERE id = %s AND job_id = %s", [run.id, run.job_id])

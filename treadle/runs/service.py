@@ -33,6 +33,9 @@ from treadle.store import approvals, first_agent, threads
 from treadle.store.approvals import Decision
 from treadle.store.connection import Connection
 
+_STORING_SECONDS = 15.0
+_STORING_POLL_SECONDS = 0.1
+
 
 class RunService:
     """Accepts runs of one graph, and streams and cancels them. With `worker`, this process also executes them.
@@ -257,6 +260,15 @@ class RunService:
         return await self._repository.cancel_runs(
             user_id, action, agent=self._hosted.name, thread_id=thread_id, run_ids=run_ids, statuses=statuses
         )
+
+    async def wait_for_stored_messages(self, user_id: str, thread_id: str) -> None:
+        """Wait briefly until the thread has the message of a run that was cancelled while it was queued.
+
+        Such a run is over for its client before its job has stored that. A client that read the thread meanwhile, and
+        went on from that checkpoint, would leave the message on another branch.
+        """
+        while await self._repository.is_storing_message(thread_id, user_id, within_seconds=_STORING_SECONDS):
+            await asyncio.sleep(_STORING_POLL_SECONDS)
 
     async def delete(self, run: Run) -> None:
         """Delete a finished run and its events. Its messages stay in the thread."""

@@ -94,6 +94,17 @@ async def _get_own_thread(thread_id: ThreadId, user: Caller, database: Db, agent
 OwnThread = Annotated[threads.ThreadDetails, Depends(_get_own_thread)]
 
 
+async def _get_settled_thread(
+    thread_id: ThreadId, user: Caller, database: Db, agent: AgentName, runs: Runs
+) -> threads.ThreadDetails:
+    await runs.wait_for_stored_messages(user.user_id, thread_id)
+    return await _get_own_thread(thread_id, user, database, agent)
+
+
+SettledThread = Annotated[threads.ThreadDetails, Depends(_get_settled_thread)]
+"""The caller's thread, once it has the messages of the runs that are over. Use it to read the latest state."""
+
+
 class _CleanRequest(Request):
     """A request whose JSON is made safe to store as it is parsed."""
 

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from treadle.server import views
 from treadle.server.bodies import AtCheckpoint, Body, Checkpoint, Id, Limit
-from treadle.server.dependencies import Caller, OwnThread, States, new_router
+from treadle.server.dependencies import Caller, OwnThread, SettledThread, States, new_router
 from treadle.server.responses import Json, json_list
 from treadle.state.values import check_id
 
@@ -49,7 +49,7 @@ class HistoryQuery(Body):
 
 
 @router.get("/threads/{thread_id}/state")
-async def get_state(thread: OwnThread, user: Caller, states: States, select: Select = None) -> Json:
+async def get_state(thread: SettledThread, user: Caller, states: States, select: Select = None) -> Json:
     """The latest state. `call_outcomes` says what became of calls that were stopped before they had a result."""
     snapshot = await states.get_own(user.user_id, thread)
     view = views.state_view(snapshot)
@@ -66,7 +66,7 @@ async def get_state_at(
 
 
 @router.post("/threads/{thread_id}/state/checkpoint")
-async def query_state(thread: OwnThread, body: StateQuery, user: Caller, states: States) -> Json:
+async def query_state(thread: SettledThread, body: StateQuery, user: Caller, states: States) -> Json:
     snapshot = await states.get_own(user.user_id, thread, body.named_checkpoint_id)
     return Json(views.select_fields(views.state_view(snapshot), body.select))
 
@@ -80,7 +80,7 @@ async def update_state(thread: OwnThread, body: StateUpdate, user: Caller, state
 
 
 @router.post("/threads/{thread_id}/history")
-async def query_history(thread: OwnThread, body: HistoryQuery, user: Caller, states: States) -> Response:
+async def query_history(thread: SettledThread, body: HistoryQuery, user: Caller, states: States) -> Response:
     """States, the newest first, from every branch."""
     snapshots = states.history(
         thread.id,
@@ -97,7 +97,7 @@ async def query_history(thread: OwnThread, body: HistoryQuery, user: Caller, sta
 
 @router.get("/threads/{thread_id}/history")
 async def get_history(
-    thread: OwnThread,
+    thread: SettledThread,
     user: Caller,
     states: States,
     limit: Annotated[Limit, Query()] = 10,

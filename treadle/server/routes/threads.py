@@ -10,7 +10,7 @@ from pydantic import Field, StringConstraints
 from treadle.errors import ConflictError, InvalidInputError, ThreadNotFoundError
 from treadle.server import views
 from treadle.server.bodies import Body, Id, Limit, Offset
-from treadle.server.dependencies import AgentName, Caller, Db, OwnThread, States, ThreadId, new_router
+from treadle.server.dependencies import AgentName, Caller, Db, OwnThread, SettledThread, States, ThreadId, new_router
 from treadle.server.responses import Json, json_list
 from treadle.state.messages import new_id
 from treadle.state.values import check_id
@@ -137,7 +137,7 @@ async def count_threads(body: ThreadFilter, user: Caller, agent: AgentName, data
 
 @router.get("/threads/{thread_id}")
 async def get_thread(
-    thread: OwnThread, user: Caller, agent: AgentName, states: States, include: str | None = None
+    thread: SettledThread, user: Caller, agent: AgentName, states: States, include: str | None = None
 ) -> Json:
     if include:
         raise InvalidInputError("include is not supported.")
@@ -169,7 +169,7 @@ async def delete_thread(thread: OwnThread, user: Caller, database: Db) -> None:
 
 
 @router.post("/threads/{thread_id}/copy")
-async def copy_thread(thread: OwnThread, user: Caller, agent: AgentName, states: States) -> Json:
+async def copy_thread(thread: SettledThread, user: Caller, agent: AgentName, states: States) -> Json:
     """A new thread with this one's current state, and its pending calls declined."""
     copied = await states.copy(user, thread)
     return Json(views.thread_view(agent, copied, await states.get_own(user.user_id, copied)))
