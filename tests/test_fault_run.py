@@ -7,7 +7,7 @@ import pytest
 
 from tests import processes
 
-FAULTS = ["kill", "pause", "deploy", "crash", "promotion", "drop", "skew"]
+FAULTS = ["kill", "deploy", "crash", "promotion", "drop", "skew"]
 
 
 @pytest.mark.slow

@@ -244,7 +244,11 @@ class User:
 
     async def _stop_answer(self, thread: Conversation, run_id: str, interrupts: list[Json]) -> None:
         """Stop the run that brought an answer, and perhaps give another, with or without waiting for the stop."""
-        await asyncio.sleep(self._moment())
+        question = self._records.questions[interrupts[0]["id"]]
+        if question.approved_amount and self.random.random() < 0.6:
+            await self._wait_for_effect(question.call_id)
+        else:
+            await asyncio.sleep(self._moment())
         await self.cancel(thread, run_id)
         if self.random.random() < 0.5:
             await self.client.follow(thread.id, run_id)
@@ -256,6 +260,13 @@ class User:
             else:
                 self._records.tally["answers: too late to change"] += 1
         await self.client.follow(thread.id, run_id)
+
+    async def _wait_for_effect(self, call_id: str) -> None:
+        """Wait a little for a call to reach the receiver, so that a stop finds it in mid-effect."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(5):
+                while not any(effect.call_id == call_id for effect in self._records.effects[-50:]):
+                    await asyncio.sleep(0.05)
 
     def _record_question(self, interrupt: Json) -> None:
         [call] = interrupt["value"]["action_requests"]
