@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+VERSIONS ?= build/versions
+UV := $(VERSIONS)/uv/bin/uv
 
-.PHONY: run serve shop test test-model lint
+.PHONY: run serve shop test test-model lint constraints
 
 run: .venv/.run
 	@$(BIN)/treadle chat $(ARGS)
@@ -28,17 +30,26 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# A version stays as it is while pyproject.toml allows it. ARGS=--upgrade raises them all, and ARGS="-P NAME" one.
+constraints: $(UV)
+	$(UV) pip compile -q --system-certs pyproject.toml --all-extras --universal --python-version 3.11 \
+		--no-annotate --custom-compile-command 'make constraints' -o constraints.txt $(ARGS)
+
+$(UV):
+	@$(PYTHON) -m venv $(VERSIONS)/uv
+	@$(VERSIONS)/uv/bin/pip install -q 'uv>=0.13' </dev/null
+
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Treadle needs Python 3.11 or later. Name one with: make PYTHON=python3.12")'
 	@$(PYTHON) -m venv .venv
 
 # Set-up reads nothing, so that input piped to `make run` reaches the chat.
-.venv/.run: pyproject.toml | $(BIN)/pip
+.venv/.run: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing Treadle into .venv" >&2
-	@$(BIN)/pip install -q -e . </dev/null >&2
+	@$(BIN)/pip install -q -c constraints.txt -e . </dev/null >&2
 	@touch $@
 
-.venv/.dev: pyproject.toml | $(BIN)/pip
+.venv/.dev: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing Treadle and its development tools into .venv" >&2
-	@$(BIN)/pip install -q -e '.[dev]' </dev/null >&2
+	@$(BIN)/pip install -q -c constraints.txt -e '.[dev]' </dev/null >&2
 	@touch $@ .venv/.run
