@@ -3,7 +3,7 @@ BIN := .venv/bin
 VERSIONS ?= build/versions
 UV := $(VERSIONS)/uv/bin/uv
 
-.PHONY: run serve shop test test-model lint constraints
+.PHONY: run serve shop test test-model test-versions test-lowest test-highest lint constraints
 
 run: .venv/.run
 	@$(BIN)/treadle chat $(ARGS)
@@ -23,6 +23,24 @@ test: .venv/.dev
 
 test-model: .venv/.dev
 	$(BIN)/pytest -q -m real_model
+
+# The contracts and a quick part of the suite, with each dependency at an end of its range. TESTS=... picks others.
+TESTS ?= tests/test_contracts.py tests/test_agent.py tests/store/test_schema.py tests/store/test_saver.py \
+	tests/store/test_clocks.py tests/store/formats tests/graph/test_middleware.py tests/graph/test_model.py \
+	tests/host/test_plain_graph.py tests/calls/test_tool_styles.py tests/calls/test_subgraphs.py \
+	tests/server/test_api.py tests/cli/test_ask.py tests/knowledge/test_search.py tests/tools/test_weather.py
+
+test-versions: test-lowest test-highest
+
+# The extra `mcp` is left out of the lowest, since its own needs would raise other libraries above their bounds.
+test-lowest: RESOLVE := --resolution lowest-direct
+test-highest: RESOLVE := --resolution highest --extra mcp
+test-lowest test-highest: test-%: $(UV)
+	$(UV) venv -q --clear --python $(PYTHON) $(VERSIONS)/$*
+	$(UV) pip install -q --system-certs --python $(VERSIONS)/$* $(RESOLVE) \
+		-r pyproject.toml --extra documents --extra test -e .
+	VERSIONS_UNDER_TEST=$* PYTHONDONTWRITEBYTECODE= $(VERSIONS)/$*/bin/pytest -q -W ignore::DeprecationWarning \
+		$(TESTS) $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

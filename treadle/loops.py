@@ -27,25 +27,10 @@ _starting = threading.Lock()
 
 
 class _ThreadEach(concurrent.futures.ThreadPoolExecutor):
-    """An executor that starts a thread for each job. Sync models would fill a pool, which checkpoints need too."""
+    """An executor that starts a thread for each job. A few sync models would fill a pool, and stall the rest."""
 
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> concurrent.futures.Future[T]:
-        if not _is_quick(fn):
-            return in_thread(lambda: fn(*args, **kwargs))
-        done: concurrent.futures.Future[T] = concurrent.futures.Future()
-        done.set_result(fn(*args, **kwargs))
-        return done
-
-
-def _is_quick(fn: Callable[..., object]) -> bool:
-    """Whether this is library bookkeeping, which takes less time than the hop to a thread would."""
-    inner = fn.args[0] if isinstance(fn, functools.partial) and fn.args else fn  # as `to_thread` wraps it
-    module = getattr(inner.func if isinstance(inner, functools.partial) else inner, "__module__", None)
-    if module == "langsmith.run_helpers":
-        from langsmith.utils import tracing_is_enabled
-
-        return not tracing_is_enabled()
-    return module == "langgraph.checkpoint.postgres.base"
+        return in_thread(lambda: fn(*args, **kwargs))
 
 
 def _new_loop() -> asyncio.AbstractEventLoop:

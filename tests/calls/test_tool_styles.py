@@ -123,6 +123,28 @@ def test_subclasses_get_the_runtime_and_keep_their_attributes(use, standin):
     assert use(AsyncOnly(), {"word": "ha"}).content == "haha"
 
 
+class SyncOnly(BaseTool):
+    name: str = "sync_only"
+    description: str = "Sync."
+
+    def _run(self, word: str):
+        if not word:
+            raise NotImplementedError
+        return word * 3
+
+    async def _arun(self, word: str):
+        message = """This tool is
+not async."""
+        raise NotImplementedError(message)
+
+
+def test_a_method_that_only_raises_not_implemented_is_never_the_one_that_runs(make_agent):
+    thread = make_agent(SyncOnly(), AsyncOnly()).thread(user="ana")
+
+    assert asyncio.run(thread.acall("sync_only", {"word": "ha"})).text == "hahaha"
+    assert thread.call("async_only", {"word": "ha"}).text == "haha"
+
+
 class Address(BaseModel):
     city: str
     postcode: str = Field(pattern=r"^\d{6}$")

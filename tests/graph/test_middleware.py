@@ -24,7 +24,7 @@ from langgraph.graph.message import REMOVE_ALL_MESSAGES
 
 from tests.helpers import results
 from tests.standin import calls, script
-from treadle import tool
+from treadle import loops, tool
 from treadle.errors import ModelBalanceError, ModelUnavailableError
 from treadle.testing import ScriptedModel
 
@@ -220,3 +220,15 @@ def test_preferences_are_told_again_after_middleware_trims_the_thread(make_agent
         agent.thread("t", user="ana").run(text)
 
     assert "vegan" in json.dumps(standin.sent)
+
+
+def test_a_turn_starts_no_thread_but_its_sync_tools(make_agent, monkeypatch):
+    thread = make_agent(echo).thread(user="ana")
+    thread.run(ECHO)
+    started = []
+    in_thread = loops.in_thread
+    monkeypatch.setattr(loops, "in_thread", lambda work: started.append(work) or in_thread(work))
+
+    thread.run(ECHO)
+
+    assert len(started) == 1

@@ -15,9 +15,9 @@ OWNERS = {
     "procrastinate_workers": {"runs/queue.py"},
     "worker_agents": {"runs/queue.py"},
     "threads": {"store/threads.py", "store/leases.py"},  # The second owns the lease columns.
-    "checkpoints": {"store/checkpoints.py"},
-    "checkpoint_blobs": {"store/checkpoints.py"},
-    "checkpoint_writes": {"store/checkpoints.py"},
+    "checkpoints": {"store/checkpoints.py", "store/checkpoint_rows.py"},
+    "checkpoint_blobs": {"store/checkpoints.py", "store/checkpoint_rows.py"},
+    "checkpoint_writes": {"store/checkpoints.py", "store/checkpoint_rows.py"},
     "store": {"store/items.py"},
     "first_agent": {"store/first_agent.py"},
     "erasures": {"store/erasures.py"},

@@ -11,14 +11,13 @@ from typing import Any
 from langchain_core.tools import ToolException
 from langgraph.errors import GraphInterrupt
 
-from treadle import loops
+from treadle import loops, private
 from treadle.calls import arguments as validating
 from treadle.calls import stalls
 from treadle.calls.call import ClearedCall
 from treadle.calls.runtime import DATABASE, KEY, SCOPE, TRANSACTION
 from treadle.calls.scope import CallScope, current_scope
 from treadle.errors import DefinitionError
-from treadle.host import private
 from treadle.store.transaction import Transaction
 
 log = logging.getLogger("treadle.tools")

@@ -11,12 +11,12 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, ToolException
 from langgraph.prebuilt import ToolRuntime
 
+from treadle import private
 from treadle.calls import refusals
 from treadle.calls.arguments import Arguments
 from treadle.calls.refusals import CallRefusedError
 from treadle.calls.scope import CallScope, GraphTask
 from treadle.calls.signature import Signature
-from treadle.host import private
 from treadle.host.execution import Execution
 from treadle.store.approvals import Approval
 from treadle.store.ledger import Claim, Outcome

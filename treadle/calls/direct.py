@@ -15,7 +15,7 @@ from langgraph.errors import GraphBubbleUp
 from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Command
 
-from treadle import loops
+from treadle import loops, private
 from treadle.calls import refusals
 from treadle.calls.call import GuardedCall, Invoker
 from treadle.calls.guard import guard
@@ -23,7 +23,6 @@ from treadle.calls.refusals import CallRefusedError
 from treadle.calls.scope import CallScope
 from treadle.calls.signature import InvalidArgumentsError, Signature
 from treadle.errors import LeaseLostError
-from treadle.host import private
 from treadle.state.messages import error_result
 
 log = logging.getLogger("treadle.tools")

@@ -10,11 +10,11 @@ from uuid import uuid4
 
 from langchain_core.tools import ToolException
 
+from treadle import private
 from treadle.calls import arguments as validating
 from treadle.calls import refusals
 from treadle.calls.call import GuardedCall
 from treadle.calls.scope import MadeCall
-from treadle.host import private
 from treadle.store import ledger, nested_calls
 from treadle.store.nested_calls import NestedCall, SubgraphPlace
 

@@ -16,7 +16,7 @@ from langgraph.types import Interrupt
 from treadle.calls.refusals import CallRefusedError
 from treadle.host import interrupts
 from treadle.host.execution import Execution
-from treadle.host.private import TaskAddress
+from treadle.private import TaskAddress
 from treadle.state.context import Context
 from treadle.store import approvals
 from treadle.store.approvals import Approval

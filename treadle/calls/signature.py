@@ -1,10 +1,6 @@
-"""How a tool is called: what a caller may send, how that is checked, and what is added to it.
-
-Every private name of LangChain's tools that Treadle relies on is in this file.
-"""
+"""How a tool is called: what a caller may send, how that is checked, and what is added to it."""
 
 import copy
-import dis
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,7 +16,9 @@ from langgraph.prebuilt import ToolRuntime
 from pydantic import BaseModel, PydanticUserError, ValidationError, create_model, v1
 from pydantic.json_schema import GenerateJsonSchema
 
+from treadle import private
 from treadle.calls import injection, json_schema, values
+from treadle.calls.functions import functions_of
 from treadle.calls.policy import Policy, policy_of, set_policy
 
 _PROBLEMS_SHOWN = 10
@@ -48,7 +46,7 @@ class Signature:
     def __init__(self, tool: BaseTool) -> None:
         self.tool = tool
         self.policy = policy_of(tool)
-        self.sync, self.coroutine = _functions(tool)
+        self.sync, self.coroutine = functions_of(tool)
         self.parameters: dict[str, inspect.Parameter] = {}
         self.hints: dict[str, Any] = {}
         function = self.sync or self.coroutine
@@ -74,7 +72,7 @@ class Signature:
     def offered(self) -> BaseTool:
         """The tool as the model is told of it, with a schema that neither shows nor needs what is injected."""
         offered = self.tool.model_copy(update={"args_schema": self._schema_without_injected()})
-        vars(offered)["_injected_args_keys"] = frozenset()
+        private.forget_injected_arguments(offered)
         return offered
 
     @cached_property
@@ -129,7 +127,7 @@ class Signature:
                 given = json_schema.validate(schema, given)
                 if self.policy.is_audited:
                     given = json_schema.with_defaults(schema, given)
-            positional, named = self.offered._to_args_and_kwargs(given | for_validators, None)
+            positional, named = private.parse_arguments(self.offered, given | for_validators)
             if self.policy.is_audited:
                 named = values.read_lazy_lists(self.without_injected(named))
         except (ValidationError, v1.ValidationError) as error:
@@ -166,11 +164,7 @@ class Signature:
 
         bound = copy.copy(self.tool)
         set_policy(bound, Policy())
-        vars(bound).update(
-            _to_args_and_kwargs=lambda *_: (positional, dict(named)),
-            _run=self.tool._run,
-            _arun=wrap_async(self.tool._arun),
-        )
+        private.fix_arguments(bound, self.tool, (positional, named), wrap_async)
         return bound
 
     @property
@@ -256,24 +250,6 @@ def _add_spellings(schema: dict[str, Any], model: type, config: Any) -> None:
             names.append(name)
         for spelling in names:
             properties.setdefault(spelling, rule)
-
-
-def _functions(tool: BaseTool) -> tuple[Callable[..., Any] | None, Callable[..., Any] | None]:
-    """Return the sync and the async function, where the tool really has one."""
-    if isinstance(tool, StructuredTool | Tool) and (tool.func or tool.coroutine):
-        return tool.func, tool.coroutine
-    return _unless_stub(tool._run), _unless_stub(tool._arun)
-
-
-def _unless_stub(method: Any) -> Any:
-    """Return a method, or None if it is LangChain's default or can only raise NotImplementedError."""
-    if method.__func__ is BaseTool._arun:
-        return None
-    code = inspect.unwrap(method).__code__
-    returns = any(step.opname in ("RETURN_VALUE", "RETURN_CONST") for step in dis.get_instructions(code))
-    if "NotImplementedError" in code.co_names and not returns:
-        return None
-    return method
 
 
 def _type_hints(function: Any) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Command, StateSnapshot
 
+from treadle import private
 from treadle.calls import edits, registry
 from treadle.calls.previews import PolicyRunner
 from treadle.calls.scope import current_scope
@@ -18,7 +19,7 @@ from treadle.calls.toolbox import Toolbox
 from treadle.graph import repair, validation
 from treadle.graph.execution import ChatExecution, current_chat
 from treadle.graph.model_call import REPLY_OF
-from treadle.host import pauses, private
+from treadle.host import pauses
 from treadle.host.adapter import EditEnvironment, Ending, GraphAdapter
 from treadle.host.checkpoints import at_latest
 from treadle.host.execution import Execution

@@ -11,8 +11,10 @@ from langgraph.channels import LastValue
 from langgraph.graph import END, StateGraph
 from typing_extensions import TypedDict, is_typeddict
 
+from treadle import private
 from treadle.calls.toolbox import Toolbox, to_tool
 from treadle.errors import DefinitionError
+from treadle.graph import tracing
 from treadle.graph.middleware import adapt_middleware, in_task_scope, in_thread
 from treadle.graph.model_call import ModelCall
 from treadle.graph.model_step import VIEW, ModelStep
@@ -54,6 +56,7 @@ def build_graph(
     own_tools += [tool for tool in offered if isinstance(tool, BaseTool)]
     toolbox = Toolbox(own_tools, state_fields)
 
+    tracing.avoid_idle_threads()
     model_step = ModelStep(model, may_switch_models=bool(users_middleware))
     outer_tool_call = OuterToolCall()
     stock: Any = create_agent(
@@ -64,8 +67,7 @@ def build_graph(
         context_schema=context_schema,
         middleware=[model_step, outer_tool_call, *users_middleware, ModelCall(), InnerToolCall()],
     )
-    builder: Builder = stock.builder
-    builder.compiled = False
+    builder = _without_route_after_tools(stock.builder)
     _let_last_write_win(builder)
     if users_middleware:
         _wrap_middleware_nodes(builder)
@@ -73,9 +75,8 @@ def build_graph(
     outer_tool_call.channels = builder.channels
 
     graph = builder.compile(transformers=stock.stream_transformers, name="agent")
-    graph.config = stock.config
-    graph.stream_channels = [key for key in graph.stream_channels_list if key != VIEW]
-    return graph, toolbox
+    streamed = [key for key in graph.stream_channels_list if key != VIEW]
+    return private.copy_graph(graph, type(graph), config=stock.config, stream_channels=streamed), toolbox
 
 
 def _as_offered(tool: Any) -> BaseTool | dict[str, Any]:
@@ -93,6 +94,24 @@ def _with_treadles_messages(schema: type) -> Any:
     return TypedDict(schema.__name__, fields)  # type: ignore[operator]
 
 
+def _without_route_after_tools(stock: Builder) -> Builder:
+    """Return a new builder with the nodes of `create_agent`'s, and all its edges but those that leave `tools`."""
+    builder: Builder = StateGraph(
+        stock.state_schema, stock.context_schema, input_schema=stock.input_schema, output_schema=stock.output_schema
+    )
+    for name, node in stock.nodes.items():
+        runnable: Any = node.runnable
+        builder.add_node(name, runnable, input_schema=node.input_schema, trace_policy=node.trace_policy)
+    for start, end in stock.edges:
+        builder.add_edge(start, end)
+    for start, branches in stock.branches.items():
+        if start == "tools":
+            continue
+        for branch in branches.values():
+            builder.add_conditional_edges(start, branch.path, branch.ends)
+    return builder
+
+
 def _let_last_write_win(builder: Builder) -> None:
     for key, channel in builder.channels.items():
         if type(channel) is LastValue:
@@ -102,17 +121,13 @@ def _let_last_write_win(builder: Builder) -> None:
 def _wrap_middleware_nodes(builder: Builder) -> None:
     """Keep sync hooks off the main loop, and guard the tools that any hook invokes."""
     for name, node in builder.nodes.items():
-        if name == "tools":
-            continue
-        runnable: Any = node.runnable
-        function = runnable.afunc or partial(in_thread, runnable.func)
-        runnable.afunc = partial(in_task_scope, name, function)
+        if name != "tools":
+            private.wrap_node(node.runnable, partial(in_task_scope, name), in_thread)
 
 
 def _route_after_tools(builder: Builder, toolbox: Toolbox) -> None:
     model = next((name for name in builder.nodes if name.endswith(".before_model")), "model")
     end = next((name for name in reversed(builder.nodes) if name.endswith(".after_agent")), END)
-    del builder.branches["tools"]
     builder.add_conditional_edges("tools", _after_tools(toolbox, model, end), [model, end])
 
 

@@ -9,7 +9,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import StateSnapshot, StateUpdate
 
-from treadle import loops
+from treadle import loops, private
 from treadle.host import pauses
 from treadle.host.adapter import HostedGraph
 from treadle.host.host import Host
@@ -22,21 +22,17 @@ class AgentGraph(CompiledStateGraph[Any, Any, Any, Any]):
     The state methods take no context, and so check no owner: they are the operator's.
     """
 
-    host: Host
-    hosted: HostedGraph
+    def __init__(self, *, host: Host, hosted: HostedGraph, **options: Any) -> None:
+        super().__init__(**options)
+        self.host = host
+        self.hosted = replace(hosted, graph=self)  # The host must see a copy's own config.
 
     @classmethod
     def wrap(cls, host: Host, hosted: HostedGraph) -> Self:
-        wrapper = object.__new__(cls)
-        vars(wrapper).update(vars(hosted.graph), host=host, checkpointer=host.saver)
-        wrapper.hosted = replace(hosted, graph=wrapper)
-        return wrapper
+        return private.copy_graph(hosted.graph, cls, host=host, hosted=hosted, checkpointer=host.saver)
 
     def copy(self, update: dict[str, Any] | None = None) -> Self:
-        copied = object.__new__(type(self))
-        vars(copied).update(vars(self) | (update or {}))
-        copied.hosted = replace(self.hosted, graph=copied)  # The host must see the copy's own config.
-        return copied
+        return private.copy_graph(self, type(self), **(update or {}))
 
     def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Iterator[Any]:
         invocation = self.hosted.check_invocation(input, config, loops.tool_loop(), **options)

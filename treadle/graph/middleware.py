@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import inspect
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
@@ -28,16 +29,19 @@ def adapt_middleware(middleware: object) -> AgentMiddleware[Any, Any]:
     if isinstance(middleware, ModelRetryMiddleware):
         middleware = _retrying_only_what_can_pass(middleware)
     for hook in ("wrap_model_call", "wrap_tool_call"):
-        if _defines(middleware, hook) and not _defines(middleware, f"a{hook}"):
+        if _defines(middleware, hook) and not _has_own_async_form(middleware, hook):
             setattr(middleware, f"a{hook}", partial(_wrap_in_thread, getattr(middleware, hook)))
-    # This is the async hook of @dynamic_prompt, which would block.
-    if type(middleware).awrap_model_call.__name__ == "async_wrapped_from_sync":
-        middleware.awrap_model_call = partial(_wrap_in_thread, middleware.wrap_model_call)  # type: ignore[method-assign]
     return middleware
 
 
 def _defines(middleware: AgentMiddleware[Any, Any], hook: str) -> bool:
     return getattr(type(middleware), hook) is not getattr(AgentMiddleware, hook)
+
+
+def _has_own_async_form(middleware: AgentMiddleware[Any, Any], hook: str) -> bool:
+    """Whether the middleware's author wrote the async form. One that LangChain's decorator adds would block."""
+    async_form = getattr(type(middleware), f"a{hook}")
+    return inspect.getmodule(async_form) is not inspect.getmodule(AgentMiddleware)
 
 
 async def in_thread(hook: Callable[..., Any], *args: Any, **options: Any) -> Any:

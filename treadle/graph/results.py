@@ -12,6 +12,7 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.types import Command
 
+from treadle import private
 from treadle.calls import refusals
 from treadle.calls.repeats import NESTED_UNKNOWN
 from treadle.state.messages import current_turn, new_id
@@ -157,7 +158,7 @@ def _split(returned: Any) -> tuple[list[BaseMessage], list[dict[str, Any]]]:
         if not isinstance(part, Command):
             messages += convert_to_messages([part])
             continue
-        update = dict(part._update_as_tuples())
+        update = private.update_of(part)
         added = update.pop("messages", [])
         if not isinstance(added, list):
             added = [added]

@@ -18,7 +18,7 @@ from langgraph.errors import GraphDrained, GraphInterrupt
 from langgraph.prebuilt import ToolRuntime
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
-from treadle import events, loops
+from treadle import events, loops, private
 from treadle.calls import arguments as validating
 from treadle.calls import effects, refusals
 from treadle.calls.call import ClearedCall, GuardedCall, Invoker
@@ -30,7 +30,7 @@ from treadle.errors import InvalidInputError, LeaseLostError, PermissionDeniedEr
 from treadle.graph import budgets, results
 from treadle.graph.execution import ChatExecution, current_chat
 from treadle.graph.results import ToolOutput
-from treadle.host import interrupts, private
+from treadle.host import interrupts
 from treadle.host.execution import call_key
 from treadle.state.messages import current_turn, error_result, last_reply
 from treadle.store import ledger, nested_calls

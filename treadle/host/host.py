@@ -14,8 +14,9 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.store.base import BaseStore
 from langgraph.types import Command, StateSnapshot
 
+from treadle import private
 from treadle.errors import ConflictError, NotFoundError, ThreadNotFoundError
-from treadle.host import answers, decisions, interrupts, pauses, private
+from treadle.host import answers, decisions, interrupts, pauses
 from treadle.host.adapter import EditEnvironment, HostedGraph
 from treadle.host.answers import Shorthand
 from treadle.host.checkpoints import Graph, at_latest, names_checkpoint, starting_point
@@ -265,9 +266,5 @@ async def _execute(hosted: HostedGraph, execution: Execution, invocation: Invoca
 
 def _plain_copy(graph: Graph, saver: Saver, store: BaseStore | None = None) -> Graph:
     """Return the graph as plain LangGraph, on this saver and this store."""
-    plain: Graph = object.__new__(CompiledStateGraph)
-    vars(plain).update(vars(graph))
-    plain.config = None  # Validation has merged it into the invocation's.
-    plain.checkpointer = saver
-    plain.store = store
-    return plain
+    # Validation has merged the graph's config into the invocation's.
+    return private.copy_graph(graph, CompiledStateGraph, config=None, checkpointer=saver, store=store)

@@ -6,8 +6,8 @@ from uuid import UUID
 
 from langchain_core.runnables import RunnableConfig
 
+from treadle import private
 from treadle.errors import InvalidInputError
-from treadle.host import private
 from treadle.state.context import Context
 from treadle.state.values import check_id, clean
 

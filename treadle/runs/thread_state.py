@@ -10,12 +10,12 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.graph import END, START
 from langgraph.types import StateSnapshot
 
-from treadle import loops
+from treadle import loops, private
 from treadle.errors import ConflictError, NotFoundError, ThreadNotFoundError, TreadleError
 from treadle.graph import repair
 from treadle.graph.compiled import AgentGraph
 from treadle.graph.model_step import VIEW
-from treadle.host import interrupts, pauses, private
+from treadle.host import interrupts, pauses
 from treadle.host.adapter import HostedGraph
 from treadle.host.checkpoints import names_checkpoint, starting_point
 from treadle.host.host import Host

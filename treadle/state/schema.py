@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import Annotated, Any, NotRequired, Required
 
 from langchain_core.messages import AnyMessage
-from langgraph.channels import DeltaChannel, LastValue
-from langgraph.graph.message import _messages_delta_reducer
+from langgraph.channels import LastValue
 from typing_extensions import TypedDict
 
-# A step stores only its new messages. Each snapshot stores them all again, so snapshots are as rare
-# as LangGraph allows. It gives messages stable ids only with this exact reducer, unwrapped.
-_MESSAGES: Any = DeltaChannel(_messages_delta_reducer, snapshot_frequency=5000)  # type: ignore[arg-type]
+from treadle import private
+
+# Each snapshot stores all the messages again, so snapshots are as rare as LangGraph allows.
+_MESSAGES = private.messages_channel(snapshot_frequency=5000)
 
 
 class AgentState(TypedDict):

@@ -11,10 +11,9 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from uuid import UUID
 
-from langgraph.checkpoint.base import CheckpointMetadata
 from langgraph.checkpoint.base.id import uuid6
-from langgraph.pregel import _checkpoint
-from langgraph.pregel._loop import PregelLoop
+
+from treadle import private
 
 # A version 6 UUID is 48 bits of time, 4 of version, 12 more of time, and 64 that tell apart ids of the same time.
 _LOW_64_BITS = 2**64 - 1
@@ -42,13 +41,11 @@ class CheckpointIds:
 
 
 _current: ContextVar[CheckpointIds | None] = ContextVar("treadle_checkpoint_ids", default=None)
-_stock_put_checkpoint = PregelLoop._put_checkpoint
 
 
 def install() -> None:
     """Replace LangGraph's two functions. Calling this again changes nothing."""
-    vars(_checkpoint)["uuid6"] = _new_id
-    PregelLoop._put_checkpoint = _put_checkpoint  # type: ignore[method-assign]
+    private.replace_checkpoint_ids(_new_id, _taken_from_saver)
 
 
 @contextlib.contextmanager
@@ -62,10 +59,9 @@ def taken_from(ids: CheckpointIds | None) -> Iterator[None]:
         _current.set(outer)
 
 
-def _put_checkpoint(self: PregelLoop, metadata: CheckpointMetadata) -> None:
-    """Make a step's checkpoint with the ids of its graph's own saver, whichever thread or tool the graph runs in."""
-    with taken_from(getattr(self.checkpointer, "treadle_checkpoint_ids", None)):
-        _stock_put_checkpoint(self, metadata)
+def _taken_from_saver(saver: object) -> contextlib.AbstractContextManager[None]:
+    """Have a step take the ids of its graph's own saver, whichever thread or tool the graph runs in."""
+    return taken_from(getattr(saver, "treadle_checkpoint_ids", None))
 
 
 def _new_id(node: int | None = None, clock_seq: int | None = None) -> UUID:

@@ -1,6 +1,6 @@
 """Treadle's own statements on LangGraph's checkpoint tables: finding a run's checkpoints, and deleting them.
 
-Checkpoints are inserted only by the saver, with LangGraph's statements.
+Checkpoints are inserted only by the saver, with the statements in `checkpoint_rows.py`.
 """
 
 from dataclasses import dataclass

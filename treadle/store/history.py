@@ -12,10 +12,10 @@ from functools import partial
 from cachetools import LRUCache
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import DeltaChannelHistory, PendingWrite, writes_sort_key
+from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from treadle.store.connection import Connection
-from treadle.store.stock import SaverOn
 
 _CHANNEL = "messages"
 _BYTES = 64_000_000
@@ -65,7 +65,7 @@ class HistoryCache:
     ) -> Mapping[str, DeltaChannelHistory]:
         """Return what the stock saver's `aget_delta_channel_history` gives."""
         address = config["configurable"]
-        stock = partial(SaverOn(connection, serde).aget_delta_channel_history, config=config)
+        stock = partial(AsyncPostgresSaver(connection, serde=serde).aget_delta_channel_history, config=config)
         thread_id = address["thread_id"]
         checkpoint_id = address.get("checkpoint_id")
         known = self._pasts.get(thread_id)

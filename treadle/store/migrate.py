@@ -1,16 +1,12 @@
 """Bring the `treadle` schema up to date, safely when several processes start together."""
 
 import asyncio
-from importlib.metadata import distribution
 from importlib.resources import files
-from pathlib import Path
 
 import psycopg
-from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 
 from treadle.errors import DatabaseError
 from treadle.store.connection import Connection, use_schema
-from treadle.store.stock import StockStore
 
 _LOCK = int.from_bytes(b"treadle")
 _OLDEST_SERVER = 15
@@ -20,20 +16,17 @@ async def migrate(connection: Connection) -> list[str]:
     """Apply what is missing, and return the names applied. The caller closes `connection` to unlock."""
     _check_server(connection)
     await use_schema(connection)
-    scripts = _read_scripts()
+    scripts = read_scripts()
     try:
         # The common start takes no lock, and needs no right to create anything.
         if not await _list_missing(connection, set(scripts)):
             return []
-        # Poll for the lock, since a session that blocks on it deadlocks with CREATE INDEX CONCURRENTLY.
+        # Poll for the lock, since a session that blocks on it deadlocks with 0.1.0's CREATE INDEX CONCURRENTLY.
         while not await _is_true(connection, f"pg_try_advisory_lock({_LOCK})"):
             await asyncio.sleep(0.05)
         missing = await _list_missing(connection, set(scripts))
         if not await _is_true(connection, "to_regnamespace('treadle')"):
             await connection.execute("CREATE SCHEMA treadle")
-        # A release that raises LangGraph's pins must add a script, even an empty one, to get here.
-        await AsyncPostgresSaver(connection).setup()
-        await StockStore(connection).setup()
         await connection.execute(
             "CREATE TABLE IF NOT EXISTS migrations"
             " (name text PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now())"
@@ -52,16 +45,18 @@ async def migrate(connection: Connection) -> list[str]:
     return missing
 
 
-def _read_scripts() -> dict[str, str]:
-    """Return the SQL of every migration, by name."""
+def read_scripts() -> dict[str, str]:
+    """Return the SQL of every migration, by name. None of it depends on the installed version of a library."""
+    folder = files("treadle.store") / "migrations"
     scripts = {
         script.name.removesuffix(".sql"): script.read_text("utf-8")
-        for script in (files("treadle.store") / "migrations").iterdir()
+        for script in folder.iterdir()
         if script.name.endswith(".sql")
     }
-    # This is Procrastinate's pinned schema. A release that raises the pin must copy it, and add its migrations.
-    queue_schema = distribution("procrastinate").locate_file("procrastinate/sql/schema.sql")
-    scripts["0002_procrastinate"] = Path(str(queue_schema)).read_text("utf-8")
+    first = min(scripts)
+    scripts[first] = (folder / "base" / "langgraph.sql").read_text("utf-8") + scripts[first]
+    # This is the schema of Procrastinate 3.10.0. What a later version changes goes in a new migration.
+    scripts["0002_procrastinate"] = (folder / "vendor" / "procrastinate" / "schema.sql").read_text("utf-8")
     return scripts
 
 

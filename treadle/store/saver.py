@@ -7,26 +7,31 @@ from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from typing import Any, Self, TypeVar
 
 from langchain_core.runnables import RunnableConfig
-from langgraph.checkpoint.base import WRITES_IDX_MAP, CheckpointTuple, DeltaChannelHistory
+from langgraph.checkpoint.base import (
+    WRITES_IDX_MAP,
+    ChannelVersions,
+    Checkpoint,
+    CheckpointMetadata,
+    CheckpointTuple,
+    DeltaChannelHistory,
+)
 from langgraph.checkpoint.postgres.base import BasePostgresSaver
+from psycopg.rows import DictRow
 
 from treadle import loops
 from treadle.errors import DatabaseError, DefinitionError, LeaseLostError, TreadleError
-from treadle.store import checkpoint_ids, history, threads
+from treadle.store import checkpoint_ids, checkpoint_rows, history, threads
 from treadle.store.checkpoint_ids import CheckpointIds
+from treadle.store.checkpoint_rows import NewRows, Row, Statement
 from treadle.store.connection import Connection
 from treadle.store.database import Database, Work
 from treadle.store.leases import Lease
-from treadle.store.stock import Insert, Inserts, NewestIdSaver, SaverOn
 
 T = TypeVar("T")
 
 
 class Saver(BasePostgresSaver):
-    """LangGraph's saver, usable from any thread or loop. It writes only under a lease.
-
-    Each operation gets a stock saver of its own, since a shared one serialises every query.
-    """
+    """LangGraph's saver, usable from any thread or loop. It writes only under a lease."""
 
     def __init__(self, database: Database) -> None:
         super().__init__()
@@ -40,7 +45,7 @@ class Saver(BasePostgresSaver):
         self._runs_alone = runs_alone
         self.treadle_checkpoint_ids = CheckpointIds()
         """`checkpoint_ids` looks for this name on the saver of every graph that runs."""
-        self._unsent = Inserts()
+        self._unsent_writes: list[Row] = []
         self._expected: list[CheckpointTuple | None] = []
         self._paused_tasks: set[str] = set()
         self._paused_checkpoints: set[str] = set()
@@ -79,18 +84,15 @@ class Saver(BasePostgresSaver):
         address = config["configurable"]
         if self._expected and not (address.get("checkpoint_ns") or address.get("checkpoint_id")):
             return self._expected.pop()
-        if self._lease is None or str(address["thread_id"]) != self._lease.thread_id:
-            return await self._read(lambda connection: SaverOn(connection, self.serde).aget_tuple(config))
-
-        # LangGraph reads a checkpoint before it makes one, so this is in time for the execution's first id.
-        async def work(connection: Connection) -> CheckpointTuple | None:
-            stock = NewestIdSaver(connection, self.serde)
-            saved = await stock.aget_tuple(config)
-            if stock.newest_id:
-                self.treadle_checkpoint_ids.stay_after(stock.newest_id)
-            return saved
-
-        return await self._read(work)
+        one: RunnableConfig = {"configurable": {**address, "checkpoint_ns": address.get("checkpoint_ns") or ""}}
+        is_held = self._lease is not None
+        rows = await self._select(checkpoint_rows.select(one, limit=1, with_newest_id=is_held))
+        if not rows:
+            return None
+        if is_held:
+            # LangGraph reads a checkpoint before it makes one, so this is in time for the execution's first id.
+            self.treadle_checkpoint_ids.stay_after(rows[0]["newest_id"])
+        return checkpoint_rows.load(self.serde, rows[0])
 
     async def alist(self, config: RunnableConfig | None, **options: Any) -> AsyncIterator[CheckpointTuple]:
         for saved in await self._list(config, options):
@@ -101,13 +103,19 @@ class Saver(BasePostgresSaver):
     ) -> Mapping[str, DeltaChannelHistory]:
         return await self._read(lambda connection: self._histories.read(connection, self.serde, config, channels))
 
-    async def aput(self, config: RunnableConfig, *args: Any, **options: Any) -> RunnableConfig:
+    async def aput(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
         lease = self._held_lease()
         self._check_thread(config)
-        inserts = Inserts()
-        stored = await SaverOn(inserts, self.serde).aput(config, *args, **options)
-        checkpoint_id = stored["configurable"]["checkpoint_id"]
-        parent_id = config["configurable"].get("checkpoint_id")
+        parent = config["configurable"]
+        parent_id = parent.get("checkpoint_id")
+        checkpoint_id = checkpoint["id"]
+        stored = checkpoint_rows.address(parent["thread_id"], parent["checkpoint_ns"], checkpoint_id)
         if parent_id and checkpoint_id < parent_id:
             raise TreadleError(
                 "A step was not stored, because it would sort before the step that it follows. "
@@ -116,8 +124,8 @@ class Saver(BasePostgresSaver):
         if parent_id in self._paused_checkpoints or parent_id in self._skipped_checkpoints:
             self._skipped_checkpoints.add(checkpoint_id)
             return stored
-        await self._send(*inserts)
-        if not stored["configurable"]["checkpoint_ns"]:
+        await self._send(checkpoint_rows.dump_checkpoint(self.serde, config, checkpoint, metadata, new_versions))
+        if not parent["checkpoint_ns"]:
             lease.checkpoint_id = checkpoint_id
         return stored
 
@@ -136,13 +144,12 @@ class Saver(BasePostgresSaver):
         if "__interrupt__" in channels:
             lease.status = "interrupted"
 
-        inserts = Inserts()
-        await SaverOn(inserts, self.serde).aput_writes(config, writes, task_id, task_path)
+        rows = checkpoint_rows.dump_writes(self.serde, config, writes, task_id, task_path)
         if not in_subgraph and self._runs_alone(task_path) and channels.isdisjoint(WRITES_IDX_MAP):
             # Its step has ended well, and nothing more happens until the step's checkpoint commits. One commit will do.
-            self._unsent.extend(inserts)
+            self._unsent_writes.extend(rows.writes)
         else:
-            await self._send(*inserts)
+            await self._send(rows)
 
     def get_next_version(self, current: str | None, channel: None) -> str:
         """Return a count, and a tag that tells branches apart.
@@ -188,21 +195,27 @@ class Saver(BasePostgresSaver):
                 "Leave `thread_id` as it is in its config, or give it a checkpointer of its own."
             )
 
-    async def _send(self, *more: Insert) -> None:
-        """Commit these inserts, and those that were kept back, in one statement that checks the lease."""
-        inserts = Inserts([*self._unsent, *more])
-        if self._lease is None or not inserts:
+    async def _send(self, rows: NewRows | None = None) -> None:
+        """Commit these rows, and the writes that were kept back, in one statement that checks the lease."""
+        rows = rows or NewRows()
+        rows.writes[:0] = self._unsent_writes
+        if self._lease is None or not rows:
             return
-        self._unsent.clear()
+        self._unsent_writes.clear()
         self._expected.clear()
-        await loops.acall(self._lease.finish(self._database.fetch(*inserts.fenced(self._lease.token))))
+        await loops.acall(self._lease.finish(self._database.fetch(*rows.fenced_insert(self._lease.token))))
 
     async def _read(self, work: Work[T]) -> T:
         await self._send()
         return await self._database.run(work)
 
-    async def _list(self, config: RunnableConfig | None, options: dict[str, Any]) -> Sequence[CheckpointTuple]:
-        async def work(connection: Connection) -> Sequence[CheckpointTuple]:
-            return [saved async for saved in SaverOn(connection, self.serde).alist(config, **options)]
+    async def _select(self, statement: Statement) -> Sequence[DictRow]:
+        async def work(connection: Connection) -> Sequence[DictRow]:
+            cursor = await connection.execute(*statement, binary=True)
+            return await cursor.fetchall()
 
         return await self._read(work)
+
+    async def _list(self, config: RunnableConfig | None, options: dict[str, Any]) -> Sequence[CheckpointTuple]:
+        rows = await self._select(checkpoint_rows.select(config, **options))
+        return [checkpoint_rows.load(self.serde, row) for row in rows]

@@ -14,18 +14,17 @@ from typing import Any, Literal, cast
 
 from fastmcp import Client
 from fastmcp.mcp_config import RemoteMCPServer, StdioMCPServer
-from langchain_core._api import suppress_langchain_beta_warning
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from mcp import MCPError
 from mcp.types import Tool
 from pydantic import Field, ValidationError
 
-from treadle import loops
+from treadle import loops, private
 from treadle.calls.decorator import tool
 from treadle.calls.policy import policy_of
 from treadle.errors import ConfigurationError, TreadleError
 
-with suppress_langchain_beta_warning():  # LangChain's version is pinned, so its adapter cannot change.
+with private.suppress_langchain_beta_warning():  # LangChain stays within the minor version that was tested.
     from langchain.mcp import as_langchain_tool
 
 START_SECONDS = 45.0

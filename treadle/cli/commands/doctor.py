@@ -25,7 +25,7 @@ _VERDICT_STYLES = {"ok": "green", "FAIL": "bold red", "skip": "dim"}
 
 
 def doctor() -> None:
-    """Check the settings, the key, the model and the database."""
+    """Check the libraries, the settings, the key, the model and the database."""
     # Checks that fail with the same message have one cause, which only the first of them reports.
     first_to_fail: dict[str, str] = {}
     for name, check in CHECKS.items():
@@ -38,6 +38,10 @@ def doctor() -> None:
             else:
                 first_to_fail[message] = name
                 _print_verdict("FAIL", name, message)
+        except Exception:
+            if "libraries" not in first_to_fail.values():
+                raise
+            _print_verdict("skip", name, "Mend the libraries first.")
         else:
             _print_verdict("ok", name, finding)
     if first_to_fail:
@@ -52,6 +56,15 @@ def _print_verdict(verdict: str, check_name: str, finding: str) -> None:
     indent = len(line)
     line.append(safe(without_secrets(finding)))
     output.print_wrapped(output.console(sys.stdout), line, hanging_indent=indent)
+
+
+def _check_libraries() -> str:
+    from treadle.contracts.checking import find_problems
+
+    problems = find_problems()
+    if problems:
+        raise TreadleError(". ".join(problems))
+    return "The installed versions do what Treadle relies on"
 
 
 def _check_settings() -> str:
@@ -130,6 +143,7 @@ async def _try_model(settings: "Settings", *, send_request: bool) -> None:
 
 
 CHECKS: dict[str, Callable[[], str]] = {
+    "libraries": _check_libraries,
     "settings": _check_settings,
     "key": _check_key,
     "model": _check_model,

@@ -1,0 +1,181 @@
+"""What Treadle assumes of how LangGraph runs a graph."""
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any
+from uuid import UUID
+
+from langchain_core.messages import HumanMessage
+from langchain_core.runnables import RunnableConfig, RunnableLambda
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.config import get_config, get_stream_writer
+from langgraph.graph import START, StateGraph
+from langgraph.graph.state import CompiledStateGraph
+from langgraph.runtime import RunControl, get_runtime
+from langgraph.types import Command, Send, interrupt
+from typing_extensions import TypedDict
+
+from treadle import private
+from treadle.contracts.checking import contract, expect
+from treadle.store import checkpoint_ids
+
+_THREAD: RunnableConfig = {"configurable": {"thread_id": "contract"}}
+_FAR_FUTURE_ID = "fff00000-0000-6000-8000-000000000000"
+
+
+class _Log(TypedDict):
+    log: Annotated[list[Any], operator.add]
+
+
+@dataclass
+class _Count:
+    count: int = 0
+
+
+def _graph_of(node: Callable[..., Any], saver: Any = None, state: Any = _Log) -> Any:
+    return StateGraph(state).add_node("node", node).add_edge(START, "node").compile(checkpointer=saver)
+
+
+def _ran(state: Any) -> Any:
+    return {"log": ["ran"]}
+
+
+@contract("langgraph", "a message keeps its id, and is stored again only in a snapshot")
+def messages_are_stored_as_deltas() -> None:
+    fields = {"messages": Annotated[list[Any], private.messages_channel(snapshot_frequency=3)]}
+    saver: Any = InMemorySaver()
+    graph = _graph_of(lambda _: {"messages": [HumanMessage("b")]}, saver, TypedDict("Chat", fields))  # type: ignore[operator]
+
+    ids = [message.id for message in graph.invoke({"messages": [HumanMessage("a")]}, _THREAD)["messages"]]
+    expect([bool(each) for each in ids], [True, True])
+    expect([message.id for message in graph.get_state(_THREAD).values["messages"]], ids)
+    expect("messages" in saver.get(_THREAD)["channel_values"], False)
+
+    graph.invoke({"messages": [HumanMessage("c")]}, _THREAD)
+    stored = [saved.checkpoint["channel_values"].get("messages") for saved in saver.list(_THREAD)]
+    expect(any(private.is_delta_snapshot(value) for value in stored), True)
+
+
+@contract("langgraph", "a task's config says where in which subgraph it runs")
+def tasks_have_addresses() -> None:
+    saver: Any = InMemorySaver()
+    seen: list[RunnableConfig] = []
+    subgraph = _graph_of(lambda _: seen.append(get_config()))
+    _graph_of(subgraph, saver).invoke({"log": []}, _THREAD)
+
+    address = private.task_address(seen[0])
+    outer_id, inner_id = address.enclosing_task_ids
+    expect((address.task_id, address.checkpoint_ns), (inner_id, f"node:{outer_id}"))
+    expect(address.subgraph_checkpoint_ids, [address.checkpoint_id])
+    inner = {"thread_id": "contract", "checkpoint_ns": address.checkpoint_ns, "checkpoint_id": address.checkpoint_id}
+    expect({task_id for task_id, _, _ in saver.get_tuple({"configurable": inner}).pending_writes}, {inner_id})
+    expect((private.is_nested(seen[0]), private.is_nested(_THREAD)), (True, False))
+
+
+@contract("langgraph", "a config can be merged with the ambient one")
+def configs_merge() -> None:
+    merging: Any = RunnableLambda(lambda _: private.merge_with_ambient({"run_name": "inner"}))
+    merged = merging.invoke(None, _THREAD)
+    expect((merged["run_name"], merged["configurable"]["thread_id"]), ("inner", "contract"))
+
+
+@contract("langgraph", "input can be marked as new, though its run id is the last run's")
+def input_is_new() -> None:
+    graph = _graph_of(_ran, InMemorySaver())
+    config = private.as_new_turn({**_THREAD, "metadata": {"run_id": "same"}})
+    graph.invoke({"log": [1]}, config)
+    expect(graph.invoke({"log": [2]}, config)["log"], [1, "ran", 2, "ran"])
+
+
+@contract("langgraph", "a tool's subgraph can be given a stream writer, needs no saver, and can be kept from draining")
+def subgraphs_inherit_a_tools_config() -> None:
+    control = RunControl()
+    written: list[Any] = []
+
+    def inner(state: Any) -> None:
+        get_stream_writer()(get_runtime().control is control)
+
+    def outer(state: Any) -> None:
+        config = private.for_tool(private.with_stream_writer(get_config(), written.append))
+        _graph_of(inner, False).invoke(state, config)
+        _graph_of(inner, False).invoke(state, private.without_draining(config))
+
+    _graph_of(outer, InMemorySaver()).invoke({"log": []}, _THREAD, durability="sync", control=control)
+    expect(written, [True, False])
+
+
+@contract("langgraph", "a checkpoint and a task's path show which nodes an edge or a Send has made due")
+def due_nodes_are_visible() -> None:
+    by_edge: set[bool] = set()
+
+    class Saver(InMemorySaver):
+        def put_writes(self, config: RunnableConfig, writes: Any, task_id: str, task_path: str = "") -> None:
+            for channel, value in writes:
+                if channel == "log" and value:
+                    by_edge.add(private.is_triggered_by_edge(task_path) == (value == ["edge"]))
+            super().put_writes(config, writes, task_id, task_path)
+
+    saver: Any = Saver()
+    builder = StateGraph(_Log).add_edge(START, "edge").add_conditional_edges(START, lambda state: Send("sent", state))
+    builder.add_node("edge", lambda state: {"log": ["edge"]}).add_node("sent", lambda state: {"log": ["sent"]})
+    graph: Any = builder.compile(checkpointer=saver)
+
+    graph.invoke({"log": []}, _THREAD, interrupt_before="*")
+    expect(private.due_nodes(saver.get_tuple(_THREAD)), {"edge", "sent"})
+    expect(private.is_unfinished(saver.get_tuple(_THREAD), graph.trigger_to_nodes), True)
+    graph.invoke(None, _THREAD)
+    expect(private.is_unfinished(saver.get_tuple(_THREAD), graph.trigger_to_nodes), False)
+    expect(by_edge, {True})
+
+
+@contract("langgraph", "an interrupt is stored under the channel __interrupt__")
+def interrupts_are_writes() -> None:
+    saver: Any = InMemorySaver()
+    _graph_of(lambda _: interrupt("why"), saver).invoke({"log": []}, _THREAD)
+    expect([channel for _, channel, _ in saver.get_tuple(_THREAD).pending_writes], ["__interrupt__"])
+
+
+@contract("langgraph", "the ids of checkpoints can be kept in order, whatever the clock says")
+def checkpoint_ids_can_be_replaced() -> None:
+    checkpoint_ids.install()
+    saver: Any = InMemorySaver()
+    saver.treadle_checkpoint_ids = checkpoint_ids.CheckpointIds()
+    saver.treadle_checkpoint_ids.stay_after(_FAR_FUTURE_ID)
+    graph = _graph_of(_ran, saver)
+
+    graph.invoke({"log": []}, _THREAD)
+    with checkpoint_ids.taken_from(saver.treadle_checkpoint_ids):
+        graph.update_state(_THREAD, {"log": ["updated"]})
+
+    ids = [saved.checkpoint["id"] for saved in saver.list(_THREAD)]
+    expect([each > _FAR_FUTURE_ID and UUID(each).version == 6 for each in ids], [True] * 4)
+
+
+@contract("langgraph", "a compiled graph can be copied whole")
+def graphs_can_be_copied() -> None:
+    graph = _graph_of(lambda _: {"count": 1}, state=_Count)
+    copied: Any = private.copy_graph(graph, CompiledStateGraph)
+    expect([name for name, value in vars(graph).items() if name[:2] != "__" and getattr(copied, name) != value], [])
+    expect(copied.invoke(_Count(), version="v2").value, _Count(1))
+
+
+@contract("langgraph", "a node's function can be wrapped")
+async def nodes_can_be_wrapped() -> None:
+    async def wrapper(function: Any, state: Any) -> Any:
+        return {"log": ["wrapped", await function(state)]}
+
+    async def run_sync(function: Any, state: Any) -> Any:
+        return function(state)
+
+    builder = StateGraph(_Log).add_node("node", _ran).add_edge(START, "node")
+    private.wrap_node(builder.nodes["node"].runnable, wrapper, run_sync)
+    graph: Any = builder.compile()
+    expect(await graph.ainvoke({"log": []}), {"log": ["wrapped", {"log": ["ran"]}]})
+
+
+@contract("langgraph", "a Command gives the fields of its update")
+def commands_give_their_updates() -> None:
+    for update in ({"count": 1}, [("count", 1)], _Count(1)):
+        expect(private.update_of(Command(update=update)), {"count": 1})
+    expect(private.update_of(Command()), {})

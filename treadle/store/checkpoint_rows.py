@@ -1,0 +1,204 @@
+"""Checkpoints as rows, in the format of LangGraph's PostgreSQL saver, which can read and write the same tables.
+
+The stock saver takes several statements and a thread for each operation, and cannot check a lease as it commits.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import (
+    WRITES_IDX_MAP,
+    ChannelVersions,
+    Checkpoint,
+    CheckpointMetadata,
+    CheckpointTuple,
+    get_serializable_checkpoint_metadata,
+    writes_sort_key,
+)
+from langgraph.checkpoint.serde.base import SerializerProtocol
+from psycopg.rows import DictRow
+from psycopg.types.json import Jsonb
+
+from treadle import private
+
+Statement = tuple[str, list[Any]]
+Row = tuple[Any, ...]
+
+_INSERT_CHECKPOINT = """
+INSERT INTO checkpoints (thread_id, checkpoint_ns, checkpoint_id, parent_checkpoint_id, checkpoint, metadata)
+VALUES (%s, %s, %s, %s, %s, %s)
+ON CONFLICT (thread_id, checkpoint_ns, checkpoint_id)
+DO UPDATE SET checkpoint = excluded.checkpoint, metadata = excluded.metadata
+"""
+# Each column is one array, since a statement takes at most 65,535 parameters and a task may make any number of Sends.
+_INSERT_BLOBS = """
+INSERT INTO checkpoint_blobs (thread_id, checkpoint_ns, channel, version, type, blob)
+SELECT * FROM unnest(%b::text[], %b::text[], %b::text[], %b::text[], %b::text[], %b::bytea[])
+ON CONFLICT DO NOTHING
+"""
+_WRITES = """
+INSERT INTO checkpoint_writes (thread_id, checkpoint_ns, checkpoint_id, task_id, task_path, idx, channel, type, blob)
+SELECT * FROM unnest(
+    %b::text[], %b::text[], %b::text[], %b::text[], %b::text[], %b::int[], %b::text[], %b::text[], %b::bytea[]
+)
+ON CONFLICT (thread_id, checkpoint_ns, checkpoint_id, task_id, idx)
+"""
+_INSERT_WRITES = _WRITES + "DO NOTHING"
+_REPLACE_WRITES = _WRITES + "DO UPDATE SET channel = excluded.channel, type = excluded.type, blob = excluded.blob"
+
+_COLUMNS = "c.thread_id, c.checkpoint_ns, c.checkpoint_id, parent_checkpoint_id, checkpoint, metadata, b.*, w.*"
+# The graph's own checkpoints are asked for apart from its subgraphs', since the index gives their newest at once.
+_NEWEST_ID = """greatest(
+    (SELECT max(checkpoint_id) FROM checkpoints WHERE thread_id = c.thread_id AND checkpoint_ns = ''),
+    (SELECT max(checkpoint_id) FROM checkpoints WHERE thread_id = c.thread_id AND checkpoint_ns > '')
+) AS newest_id"""
+_BLOBS_AND_WRITES = """
+LATERAL (
+    SELECT array_agg(channel) AS blob_channels, array_agg(type) AS blob_types, array_agg(blob) AS blobs
+    FROM jsonb_each_text(c.checkpoint->'channel_versions') AS used JOIN checkpoint_blobs
+        ON (thread_id, checkpoint_ns, channel, version) = (c.thread_id, c.checkpoint_ns, used.key, used.value)
+    WHERE type <> 'empty'
+) AS b, LATERAL (
+    SELECT array_agg(task_path) AS task_paths, array_agg(task_id) AS task_ids, array_agg(idx) AS indexes,
+        array_agg(channel) AS write_channels, array_agg(type) AS write_types, array_agg(blob) AS writes
+    FROM checkpoint_writes
+    WHERE (thread_id, checkpoint_ns, checkpoint_id) = (c.thread_id, c.checkpoint_ns, c.checkpoint_id)
+) AS w
+"""
+
+
+@dataclass
+class NewRows:
+    """Rows that commit together: any tasks' writes, and at most one checkpoint."""
+
+    checkpoint: Row | None = None
+    blobs: list[Row] = field(default_factory=list)
+    writes: list[Row] = field(default_factory=list)
+    """The first that a task stores are kept."""
+    replacing_writes: list[Row] = field(default_factory=list)
+    """A task's error, interrupts or answers, of which the latest are kept."""
+
+    def __bool__(self) -> bool:
+        return bool(self.checkpoint or self.writes or self.replacing_writes)
+
+    def fenced_insert(self, lease_token: int) -> Statement:
+        """Return one statement that stores the rows, and commits only while that lease holds its thread."""
+        inserts = []
+        params: list[Any] = []
+        if self.checkpoint:
+            inserts.append(_INSERT_CHECKPOINT)
+            params += self.checkpoint
+        tables = {_INSERT_BLOBS: self.blobs, _INSERT_WRITES: self.writes, _REPLACE_WRITES: self.replacing_writes}
+        for insert, rows in tables.items():
+            if rows:
+                inserts.append(insert)
+                params += [list(column) for column in zip(*rows, strict=True)]
+        parts = ", ".join(f"insert_{number} AS ({insert})" for number, insert in enumerate(inserts))
+        return f"WITH {parts} SELECT hold_lease(%s)", [*params, lease_token]
+
+
+def address(thread_id: str, checkpoint_ns: str, checkpoint_id: str) -> RunnableConfig:
+    """Return the config that names a checkpoint."""
+    return {"configurable": {"thread_id": thread_id, "checkpoint_ns": checkpoint_ns, "checkpoint_id": checkpoint_id}}
+
+
+def dump_checkpoint(
+    serde: SerializerProtocol,
+    config: RunnableConfig,
+    checkpoint: Checkpoint,
+    metadata: CheckpointMetadata,
+    new_versions: ChannelVersions,
+) -> NewRows:
+    """Return a checkpoint's rows. A scalar is kept in its JSON, and any other value in a blob for each version."""
+    parent = config["configurable"]
+    graph = (str(parent["thread_id"]), parent["checkpoint_ns"])
+    inline: dict[str, Any] = {}
+    blobs: list[Row] = []
+    for channel, value in checkpoint["channel_values"].items():
+        if value is None or isinstance(value, str | int | float):
+            inline[channel] = value
+            continue
+        if private.is_delta_snapshot(value):
+            inline[channel] = True  # A reader of the channel's history stops here.
+        if channel in new_versions:
+            blobs.append((*graph, channel, str(new_versions[channel]), *serde.dumps_typed(value)))
+    body = Jsonb({**checkpoint, "channel_values": inline})
+    stored_metadata = Jsonb(get_serializable_checkpoint_metadata(config, metadata))
+    return NewRows((*graph, checkpoint["id"], parent.get("checkpoint_id"), body, stored_metadata), blobs)
+
+
+def dump_writes(
+    serde: SerializerProtocol, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str
+) -> NewRows:
+    """Return the rows of what one task has written."""
+    step = config["configurable"]
+    task = (str(step["thread_id"]), step["checkpoint_ns"], step["checkpoint_id"], task_id, task_path)
+    rows = [
+        (*task, WRITES_IDX_MAP.get(channel, position), channel, *serde.dumps_typed(value))
+        for position, (channel, value) in enumerate(writes)
+    ]
+    channels = [channel for channel, _ in writes]
+    if not WRITES_IDX_MAP.keys() >= set(channels):
+        return NewRows(writes=rows)
+    last_of_channel = dict(zip(channels, rows, strict=True))  # A statement cannot replace one row twice.
+    return NewRows(replacing_writes=list(last_of_channel.values()))
+
+
+def select(
+    config: RunnableConfig | None,
+    *,
+    filter: dict[str, Any] | None = None,
+    before: RunnableConfig | None = None,
+    limit: int | None = None,
+    with_newest_id: bool = False,
+) -> Statement:
+    """Return the query for the checkpoints that match, newest first. Its rows need the binary format.
+
+    `with_newest_id` adds the column `newest_id`, which is the largest id in all the graphs of the thread.
+    """
+    conditions: dict[str, Any] = {}
+    if config:
+        wanted = config["configurable"]
+        conditions["c.thread_id = %s"] = str(wanted["thread_id"])
+        if wanted.get("checkpoint_ns") is not None:
+            conditions["c.checkpoint_ns = %s"] = wanted["checkpoint_ns"]
+        if wanted.get("checkpoint_id"):
+            conditions["c.checkpoint_id = %s"] = wanted["checkpoint_id"]
+    if filter:
+        conditions["metadata @> %s"] = Jsonb(filter)
+    if before is not None:
+        conditions["c.checkpoint_id < %s"] = before["configurable"].get("checkpoint_id")
+
+    columns = _COLUMNS
+    if with_newest_id:
+        columns += f", {_NEWEST_ID}"
+    where = " AND ".join(conditions) or "true"
+    matching = f"SELECT * FROM checkpoints AS c WHERE {where} ORDER BY checkpoint_id DESC"
+    if limit is not None:
+        matching += f" LIMIT {int(limit)}"  # As a parameter, it would have the server plan each query anew.
+    query = f"SELECT {columns} FROM ({matching}) AS c, {_BLOBS_AND_WRITES} ORDER BY c.checkpoint_id DESC"
+    return query, list(conditions.values())
+
+
+def load(serde: SerializerProtocol, row: DictRow) -> CheckpointTuple:
+    """Return the checkpoint in a row of `select`."""
+    checkpoint = row["checkpoint"]
+    values = checkpoint.setdefault("channel_values", {})
+    for channel, kind, blob in _zip_arrays(row, "blob_channels", "blob_types", "blobs"):
+        values[channel] = serde.loads_typed((kind, blob))
+
+    stored = _zip_arrays(row, "task_paths", "task_ids", "indexes", "write_channels", "write_types", "writes")
+    stored.sort(key=lambda write: writes_sort_key(*write[:3]))
+    writes = [(task_id, channel, serde.loads_typed((kind, blob))) for _, task_id, _, channel, kind, blob in stored]
+
+    graph = (row["thread_id"], row["checkpoint_ns"])
+    parent = None
+    if row["parent_checkpoint_id"]:
+        parent = address(*graph, row["parent_checkpoint_id"])
+    return CheckpointTuple(address(*graph, row["checkpoint_id"]), checkpoint, row["metadata"], parent, writes)
+
+
+def _zip_arrays(row: DictRow, *columns: str) -> list[Row]:
+    return list(zip(*(row[column] or () for column in columns), strict=True))
