@@ -302,8 +302,7 @@ def test_the_store(client, connect):
     with pytest.raises(PermissionDeniedError):
         client.store.put_item(["@shared"], "k", {})
     client.store.delete_item(["notes", "a"], "k")
-    with pytest.raises(NotFoundError):
-        client.store.get_item(["notes", "a"], "k")
+    assert client.store.get_item(["notes", "a"], "k") is None
 
 
 def test_the_assistant(client):

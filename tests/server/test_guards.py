@@ -72,12 +72,12 @@ def test_every_route_again_as_a_second_user(http, client, connect, thread):
         other.raw.post(f"/threads/{own}/runs/wait", json={"checkpoint": before["checkpoint"]}),
         other.raw.post("/threads", json={"thread_id": thread, "if_exists": "do_nothing"}),
         other.raw.post("/runs/cancel", json={"run_ids": [run_id]}),
-        other.raw.get("/store/items", params={"namespace": "notes", "key": "k"}),
     ]
+    assert other.store.get_item(["notes"], "k") is None
     other.store.delete_item(["notes"], "k")
 
     assert len(routes) >= 20
-    assert [response.status_code for response in refused] == [404] * 6
+    assert [response.status_code for response in refused] == [404] * 5
     assert other.threads.search(ids=[thread]) == other.store.search_items([])["items"] == []
     assert other.store.list_namespaces()["namespaces"] == other.raw.get("/usage").json() == []
     assert client.threads.get_state(thread) == before
@@ -192,6 +192,23 @@ def test_a_jwt_or_the_applications_own_function_names_the_user(http):
     bad = [token(exp=1), token(exp=None), token(sub=None), token(sub="@shared"), token(aud="x"), token(permissions=1)]
     for headers in [*bad, token("another " + SECRET), token(None, "none")]:
         assert http.get("/usage", headers=headers).status_code == 401
+
+
+@pytest.mark.parametrize(
+    ("claims", "permissions"),
+    [
+        *[({"zoneinfo": zone}, []) for zone in (None, "", "China Standard Time", "Asia", "+08:00", 8, ["UTC"])],
+        ({"permissions": None, "scope": None}, []),
+        ({"permissions": None, "scope": "a"}, ["a"]),
+        ({"permissions": [], "scope": "a"}, []),
+    ],
+)
+def test_an_optional_claim_that_is_empty_or_no_time_zone_locks_no_one_out(http, claims, permissions):
+    signed = jwt.encode({"sub": "jwt-user", "exp": time.time() + 600} | claims, SECRET)
+
+    reply = http.post("/runs/wait", json={"input": WHO}, headers={"authorization": f"Bearer {signed}"})
+
+    assert json.loads(texts(reply.json())[2]) == {"user_id": "jwt-user", "permissions": permissions, "timezone": "UTC"}
 
 
 def test_keys_are_created_listed_and_revoked(shared, http, monkeypatch):

@@ -4,6 +4,7 @@ import asyncio
 import inspect
 from collections.abc import Awaitable, Callable
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import jwt
 from fastapi import HTTPException, Request
@@ -101,12 +102,7 @@ class Authenticator:
         except (jwt.PyJWTError, ValueError) as error:
             reason = ascii(str(error))[1:-1]  # It may quote the token, so escape it, and drop the quotation marks.
             raise unauthorized(f"The token was refused: {reason[:200]}.") from None
-        permissions = claims.get("permissions", claims.get("scope", []))
-        if isinstance(permissions, str):
-            permissions = permissions.split()
-        if not (isinstance(permissions, list) and all(isinstance(name, str) for name in permissions)):
-            raise unauthorized("The token's permissions must be a list of names.")
-        return Context(claims["sub"], permissions=permissions, timezone=claims.get("zoneinfo", "UTC"))
+        return Context(claims["sub"], permissions=_read_permissions(claims), timezone=_read_timezone(claims))
 
     async def _get_signing_key(self, token: str) -> tuple[Any, list[str]]:
         """Return the key that must have signed the token, and the algorithms that it may have used."""
@@ -116,3 +112,25 @@ class Authenticator:
             return key, _PUBLIC_KEY_ALGORITHMS
         assert self._settings.jwt_secret is not None
         return self._settings.jwt_secret.get_secret_value(), _SYMMETRIC_ALGORITHMS
+
+
+def _read_permissions(claims: dict[str, Any]) -> list[str]:
+    """Return a token's `permissions`, or else its `scope`. Issuers write null for a claim that has no value."""
+    permissions = claims.get("permissions")
+    if permissions is None:
+        permissions = claims.get("scope")
+    if permissions is None:
+        return []
+    if isinstance(permissions, str):
+        return permissions.split()
+    if not (isinstance(permissions, list) and all(isinstance(name, str) for name in permissions)):
+        raise unauthorized("The token's permissions must be a list of names.")
+    return permissions
+
+
+def _read_timezone(claims: dict[str, Any]) -> str:
+    """Return a token's `zoneinfo`, or UTC if that is no IANA name. A field of a profile must not lock its user out."""
+    try:
+        return ZoneInfo(claims["zoneinfo"]).key
+    except (KeyError, ValueError, TypeError, OSError):
+        return "UTC"

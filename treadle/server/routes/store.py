@@ -6,7 +6,6 @@ from fastapi import Depends, Response
 from langgraph.store.base import SearchOp
 from pydantic import Field
 
-from treadle.errors import NotFoundError
 from treadle.server.bodies import Body, Id, Limit, Offset
 from treadle.server.dependencies import Caller, Db, new_router
 from treadle.server.responses import Json, json_list
@@ -58,10 +57,10 @@ async def put_item(body: NewItem, store: OwnStore) -> None:
 
 @router.get("/store/items")
 async def get_item(namespace: str, key: str, store: OwnStore, refresh_ttl: bool = True) -> Json:
-    """`namespace` is its labels, joined with dots."""
+    """`namespace` is its labels, joined with dots. A missing item is `null`, as LangGraph's clients expect."""
     item = await store.aget(tuple(namespace.split(".")), key, refresh_ttl=refresh_ttl)
     if item is None:
-        raise NotFoundError("The item was not found.")
+        return Json(None)
     return Json(item.dict())
 
 
