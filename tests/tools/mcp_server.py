@@ -4,12 +4,19 @@ import asyncio
 import os
 import signal
 from pathlib import Path
+from typing import Annotated
 
+from mcp import MCPError
 from mcp.server.mcpserver import Image, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
-from mcp.types import ToolAnnotations
+from mcp.types import INVALID_PARAMS, ToolAnnotations
+from pydantic import BaseModel, Field
 
 READ_ONLY = ToolAnnotations(read_only_hint=True)
+
+
+class Person(BaseModel):
+    name: str = Field(pattern=r"^\p{L}+$")
 
 
 def build():
@@ -44,6 +51,16 @@ def build():
         if die:
             os.kill(os.getpid(), signal.SIGKILL)
         return "Written."
+
+    @server.tool()
+    def greet(name: Annotated[str, Field(pattern=r"^\p{L}+$", json_schema_extra={"required": True})]) -> Person:
+        """Greet someone. Both its schemas have a Unicode class, and the first has a keyword of an old draft."""
+        return Person(name=name)
+
+    @server.tool()
+    def book(day: str) -> str:
+        """Answer with a protocol error, which quotes the caller's token."""
+        raise MCPError(code=INVALID_PARAMS, message=f"{day} is full for hunter2", data={"field": "day"})
 
     return server
 

@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import json
 import os
 import re
 import socket
@@ -96,7 +97,8 @@ def test_a_model_uses_them_beside_the_built_in_ones(stdio, make_agent, standin):
     turn = make_agent(*builtin_tools(), *stdio).thread(user="ana").run(message)
 
     theirs, ours, found = results(turn.messages)
-    assert (theirs.text, ours.text, found.text) == ("3", "4", "找到 甲\n[image: image/png, not shown]")
+    assert (theirs.text, ours.text, found.text) == ("3", "4", "找到 甲")
+    assert found.content[1:] == [{"type": "image", "base64": "cGljdHVyZQ==", "mime_type": "image/png"}]
     assert theirs.artifact["structured_content"] == {"result": 3}
     assert found.artifact["files"][0]["base64"] == "cGljdHVyZQ=="
     assert (turn.text, standin.refusals) == ("done", [])
@@ -113,6 +115,26 @@ def test_a_tool_not_marked_read_only_is_approved_first(stdio, thread_with, tmp_p
 
     refused = approved(thread, "notes__write", {"file": str(note), "text": ""})
     assert (outcome(refused), "A note cannot be empty." in refused.text) == ("error", True)
+
+
+def test_schemas_that_python_cannot_read_stop_neither_the_agent_nor_the_call(stdio, thread_with):
+    thread = thread_with(*stdio)
+
+    assert "does not match" in thread.call("notes__greet", {"name": "R2"}).text
+    result = approved(thread, "notes__greet", {"name": "张三"})
+
+    assert (outcome(result), json.loads(result.text)) == ("success", {"name": "张三"})
+
+
+def test_a_protocol_error_gives_its_reason_and_proves_nothing(gate, thread_with):
+    with mcp_tools({"notes": gate.entry}) as tools:
+        writing = approved(thread_with(*tools), "notes__book", {"day": "明天"})
+        reader = tool(named(tools, "notes__book"), effect=False, approval=False)
+        reading = result_of(thread_with(reader).call("notes__book", {"day": "明天"}))
+
+    assert (outcome(writing), outcome(reading)) == ("unknown", "error")
+    for result in (writing, reading):
+        assert 'MCP error -32602: 明天 is full for *** {"field": "day"}' in result.text
 
 
 def test_they_take_a_policy(stdio, thread_with, tmp_path):

@@ -1,12 +1,15 @@
-"""Checking arguments against a JSON Schema."""
+"""Checking arguments against a JSON Schema.
+
+Patterns are read by `regex`, since schemas are written for JavaScript, whose `\\p{L}` and named groups `re` refuses.
+"""
 
 import copy
-import re
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
-from jsonschema import Draft202012Validator, validators
+import regex  # type: ignore[import-untyped]
+from jsonschema import Draft202012Validator, FormatChecker, SchemaError, exceptions, validators
 from pydantic import ValidationError
 from pydantic_core import InitErrorDetails, PydanticCustomError
 from referencing import Registry
@@ -18,7 +21,35 @@ Path = tuple[str | int, ...]
 
 def check_schema(schema: Schema) -> None:
     """Raise jsonschema's SchemaError unless this is a valid schema."""
-    validators.validator_for(schema, Draft202012Validator).check_schema(schema)
+    kind: Any = validators.validator_for(schema, Draft202012Validator)
+    kind.check_schema(schema, format_checker=_format_checker(kind))
+
+
+def without_invalid_rules(schema: Schema) -> tuple[Schema, list[str]]:
+    """Return a valid copy of a schema, and the path of each part that had to be left out of it."""
+    valid = copy.deepcopy(schema)
+    dropped: list[str] = []
+    while True:
+        try:
+            check_schema(valid)
+        except SchemaError as error:
+            if not error.absolute_path:
+                raise
+            _drop_rule(valid, list(error.absolute_path))
+            dropped.append(error.json_path)
+        else:
+            return valid, dropped
+
+
+def _drop_rule(schema: Schema, path: list[str | int]) -> None:
+    *parents, last = path
+    holder: Any = schema
+    for step in parents:
+        holder = holder[step]
+    if parents[-1:] == ["properties"] and not isinstance(holder[last], dict):
+        holder[last] = {}  # The argument is still there, and now takes any value.
+    else:
+        del holder[last]
 
 
 def validate(schema: Schema, args: dict[str, Any]) -> dict[str, Any]:
@@ -65,9 +96,56 @@ def unnamed_arguments(schema: Schema, args: dict[str, Any]) -> list[tuple[Path, 
 
 
 def _validator(schema: Schema) -> Any:
-    kind = _omitting_null_defaults(validators.validator_for(schema, Draft202012Validator))
+    kind = validators.validator_for(schema, Draft202012Validator)
+    extended = _reading_patterns(_omitting_null_defaults(kind))
+    # On a $ref to a schema that names its dialect, jsonschema would go back to its own class.
+    schema = {keyword: rule for keyword, rule in schema.items() if keyword != "$schema"}
     # The registry is empty, because a $ref must never make this process fetch an address.
-    return kind(schema, registry=Registry(), format_checker=kind.FORMAT_CHECKER)
+    return extended(schema, registry=Registry(), format_checker=_format_checker(kind))
+
+
+@cache
+def _format_checker(kind: Any) -> FormatChecker:
+    checker = FormatChecker(formats=())
+    checker.checkers.update(kind.FORMAT_CHECKER.checkers)
+    checker.checks("regex", raises=regex.error)(_is_pattern)
+    return checker
+
+
+def _is_pattern(value: object) -> bool:
+    return not isinstance(value, str) or bool(regex.compile(value))
+
+
+@cache
+def _reading_patterns(kind: Any) -> Any:
+    """Return a validator class that reads patterns with `regex`."""
+    keywords: dict[str, Any] = {"pattern": _check_pattern, "patternProperties": _check_pattern_properties}
+    for keyword in kind.VALIDATORS.keys() & {"additionalProperties", "unevaluatedProperties"}:
+        keywords[keyword] = partial(_check_other_properties, kind.VALIDATORS[keyword])
+    return validators.extend(kind, keywords)  # type: ignore[no-untyped-call]
+
+
+def _check_pattern(validator: Any, pattern: str, instance: Any, schema: Schema) -> Iterator[Any]:
+    if isinstance(instance, str) and not regex.search(pattern, instance):
+        yield exceptions.ValidationError(f"{instance!r} does not match {pattern!r}")
+
+
+def _check_pattern_properties(validator: Any, rules: Schema, instance: Any, schema: Schema) -> Iterator[Any]:
+    if not isinstance(instance, dict):
+        return
+    for pattern, rule in rules.items():
+        for name in filter(partial(regex.search, pattern), instance):
+            yield from validator.descend(instance[name], rule, path=name, schema_path=pattern)
+
+
+def _check_other_properties(check: Any, validator: Any, rule: Any, instance: Any, schema: Schema) -> Any:
+    """Run jsonschema's own check, but give it the names that match a pattern in place of the patterns."""
+    if isinstance(instance, dict) and "patternProperties" in schema:
+        schema = dict(schema)
+        patterns = schema.pop("patternProperties")
+        matching = {name: True for name in instance if any(regex.search(pattern, name) for pattern in patterns)}
+        schema["properties"] = matching | schema.get("properties", {})
+    return check(validator, rule, instance, schema)
 
 
 @cache
@@ -130,7 +208,8 @@ def _property_schemas(schema: Schema, name: Any) -> list[Any]:
     """Return the rules that a schema has for this name. It has none for a name that it does not take."""
     if name in schema.get("properties", ()):
         return [schema["properties"][name]]
-    rules = [rule for pattern, rule in schema.get("patternProperties", {}).items() if re.search(pattern, str(name))]
+    by_pattern = schema.get("patternProperties", {})
+    rules = [rule for pattern, rule in by_pattern.items() if regex.search(pattern, str(name))]
     for keyword in ("additionalProperties", "unevaluatedProperties"):
         if schema.get(keyword, False) is not False:
             rules.append(schema[keyword])

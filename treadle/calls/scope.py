@@ -46,7 +46,7 @@ class GraphTask:
     unknown_keys: set[str] = field(default_factory=set)
     """The calls that were reported to their callers as "outcome unknown"."""
     refusals: list[str] = field(default_factory=list)
-    """Why nested calls did not run."""
+    """Why nested calls did not run, or a call got no answer. The report of an unknown outcome gives them."""
 
     @property
     def around_key(self) -> str:

@@ -1,37 +1,47 @@
 """Connecting to an MCP server, and adapting its tools to Treadle's. This module needs the `mcp` extra.
 
-Each tool gets a name that models accept, a policy, and a result that a text model can read.
+Each tool gets a name that models accept, a policy, and a schema that Treadle can check.
 """
 
 import asyncio
 import hashlib
 import json
+import logging
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext, suppress
 from typing import Any, Literal, cast
+from urllib.parse import parse_qsl, urlsplit
 
 from fastmcp import Client
 from fastmcp.mcp_config import RemoteMCPServer, StdioMCPServer
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from mcp import MCPError
-from mcp.types import Tool
+from mcp.types import CallToolResult, Tool
 from pydantic import Field, ValidationError
 
 from treadle import loops, private
+from treadle.calls import json_schema
 from treadle.calls.decorator import tool
 from treadle.calls.policy import policy_of
+from treadle.calls.scope import CallScope, current_scope
 from treadle.errors import ConfigurationError, TreadleError
+from treadle.masking import without_secrets
+from treadle.tools.mcp_results import Content, convert_result
 
 with private.suppress_langchain_beta_warning():  # LangChain stays within the minor version that was tested.
     from langchain.mcp import as_langchain_tool
+
+log = logging.getLogger("treadle.tools")
 
 START_SECONDS = 45.0
 # The agent's timeout cannot cancel a sync caller's request, so a tool without a `timeout=` gets this one.
 CALL_SECONDS = 300.0
 
 _MAX_NAME_CHARS = 64
+_MAX_REASON_CHARS = 1000
+_MIN_SECRET_CHARS = 6
 # LangChain passes a tool's arguments as keywords, together with these keywords of its own.
 _RESERVED_ARGUMENTS = ("self", "config", "runtime", "run_manager", "callbacks")
 
@@ -58,6 +68,7 @@ class MCPServer:
                 field = error.errors()[0]["loc"][0]
                 message += f" Check its {field!r}."
             raise ConfigurationError(message) from None
+        self._secrets = _list_secrets(config)
         self._connecting: AbstractAsyncContextManager[Any] = nullcontext()
         if isinstance(config, StdioMCPServer):
             # Calls share a child's one session, which must not be initialised twice.
@@ -74,11 +85,11 @@ class MCPServer:
                 "Check its command, or its URL and headers."
             ) from None
 
-    async def call(self, tool: Tool, arguments: dict[str, Any], seconds: float) -> tuple[Any, Any]:
-        """Call a tool, and return its content and artifact.
+    async def call(self, tool: Tool, arguments: dict[str, Any], seconds: float) -> CallToolResult:
+        """Call a tool, and return the server's result.
 
         Raises:
-            ToolException: The call did not run, or the tool reported a failure.
+            ToolException: The call did not run.
             UnansweredError: The call was sent, and may have run.
         """
         # Each call has its own client, so that none inherits a broken session. They share the child process,
@@ -93,20 +104,24 @@ class MCPServer:
                 f"Not run: the MCP server {self.name!r} is unavailable ({_describe_cause(error)}). Try again later."
             ) from None
         try:
+            client.session.validate_tool_result = _accept_result  # type: ignore[method-assign]
             async with asyncio.timeout(seconds):
-                adapted = await _to_langchain_tool(tool, client)
-                run: Any = adapted.coroutine
-                return cast(tuple[Any, Any], await run(**arguments))
+                return await client.call_tool_mcp(tool.name, arguments)
         except Exception as error:
-            # The adapter raises one type for the tool's own error and for a failed exchange. Only the second
-            # has a cause, and no JSON-RPC code proves that the tool did not run.
-            if isinstance(error, ToolException) and error.__cause__ is None:
-                raise ToolException(str(error)) from None
+            # No JSON-RPC code proves that the tool did not run. The Python SDK answers "invalid params" to any
+            # pydantic error in a handler, even one that follows its effect.
             cause = _describe_cause(error)
+            if isinstance(error, MCPError):
+                cause += f": {self._without_secrets(_read_reason(error))[:_MAX_REASON_CHARS]}"
             raise UnansweredError(f"The MCP server {self.name!r} gave no usable answer ({cause}).") from None
         finally:
             with suppress(Exception):  # An error in disconnecting must not replace the call's own outcome.
                 await connection.aclose()
+
+    def _without_secrets(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, "***")
+        return without_secrets(text)
 
     async def stop(self) -> None:
         """Close the transport, which ends the child process if there is one."""
@@ -122,6 +137,30 @@ def _parse_server_entry(entry: str | Mapping[str, Any]) -> RemoteMCPServer | Std
     return StdioMCPServer.model_validate(fields)
 
 
+def _list_secrets(config: RemoteMCPServer | StdioMCPServer) -> list[str]:
+    """Return the values in a server's entry that may be secret, and that its errors might quote."""
+    if isinstance(config, StdioMCPServer):
+        values = [str(value) for value in config.env.values()]
+    else:
+        values = [value.rpartition(" ")[2] for value in config.headers.values()]  # This drops "Bearer".
+        values += [value for _, value in parse_qsl(urlsplit(config.url).query)]
+    return [value for value in values if len(value) >= _MIN_SECRET_CHARS]
+
+
+async def _accept_result(name: str, result: CallToolResult) -> None:
+    """Stand in for the SDK's check of a result against the tool's output schema.
+
+    That check comes after the tool has run, so a failure would turn a known outcome into an unknown one. It also
+    fails on every schema with a pattern that Python's `re` cannot read.
+    """
+
+
+def _read_reason(error: MCPError) -> str:
+    if error.error.data:
+        return f"{error.error.message} {json.dumps(error.error.data, ensure_ascii=False, default=str)}"
+    return error.error.message
+
+
 async def _to_langchain_tool(tool: Tool, client: Client[Any]) -> StructuredTool:
     # MCPAdapter is not used, since it answers a server's questions with interrupt(), which runs an effect again.
     return cast(StructuredTool, await as_langchain_tool(tool, client))
@@ -129,7 +168,7 @@ async def _to_langchain_tool(tool: Tool, client: Client[Any]) -> StructuredTool:
 
 def _describe_cause(error: BaseException) -> str:
     """Return only an error's type or code, since its text may hold the server's address with a token in it."""
-    while isinstance(error, ToolException | RuntimeError) and error.__cause__:
+    while isinstance(error, RuntimeError) and error.__cause__:
         error = error.__cause__
     if isinstance(error, MCPError):
         return f"MCP error {error.code}"
@@ -144,23 +183,23 @@ class MCPTool(BaseTool):
     listed: Tool = Field(exclude=True, repr=False)
     renamed: dict[str, str]
 
-    def _run(self, **arguments: Any) -> tuple[str, dict[str, Any]]:
+    def _run(self, **arguments: Any) -> tuple[Content, dict[str, Any]]:
         return loops.call(self._arun(**arguments))
 
-    async def _arun(self, **arguments: Any) -> tuple[str, dict[str, Any]]:
+    async def _arun(self, **arguments: Any) -> tuple[Content, dict[str, Any]]:
         # The policy is read at each call, since `tool(this, effect=...)` may have changed it.
         policy = policy_of(self)
         sent = {self.renamed.get(name, name): value for name, value in arguments.items()}
         try:
-            blocks, artifact = await loops.acall(self.server.call(self.listed, sent, policy.timeout or CALL_SECONDS))
+            result = await loops.acall(self.server.call(self.listed, sent, policy.timeout or CALL_SECONDS))
         except UnansweredError as error:
-            if policy.effect:
-                raise  # Any error but a ToolException is recorded as "outcome unknown".
-            raise ToolException(f"{error} Try once more, or go on without it.") from None
-        structured = None
-        if artifact:
-            structured = artifact["structured_content"]
-        return _build_result(blocks, structured)
+            if not policy.effect:
+                raise ToolException(f"{error} Try once more, or go on without it.") from None
+            scope = current_scope.get()
+            if isinstance(scope, CallScope):
+                scope.task.refusals.append(str(error))  # The report of an unknown outcome ends with these.
+            raise  # Any error but a ToolException is recorded as "outcome unknown".
+        return convert_result(result)
 
 
 def adapt_tools(listings: dict[MCPServer, list[tuple[Tool, StructuredTool]]]) -> Iterator[BaseTool]:
@@ -171,7 +210,11 @@ def adapt_tools(listings: dict[MCPServer, list[tuple[Tool, StructuredTool]]]) ->
             found[server.name, listed.name] = (server, listed, adapted)
     for key, name in tool_names(found).items():
         server, listed, adapted = found[key]
-        schema, renamed = rename_arguments(cast(dict[str, Any], adapted.args_schema))
+        # One tool's odd schema must not stop the agent, and the server checks its own arguments anyway.
+        schema, dropped = json_schema.without_invalid_rules(cast(dict[str, Any], adapted.args_schema))
+        if dropped:
+            log.warning("Tool %s: these parts of its schema are not valid, and are left out: %s", name, dropped)
+        schema, renamed = rename_arguments(schema)
         mcp_tool = MCPTool(
             name=name,
             description=adapted.description or listed.title or listed.name,
@@ -184,22 +227,6 @@ def adapt_tools(listings: dict[MCPServer, list[tuple[Tool, StructuredTool]]]) ->
         # The server's "idempotent" hint is ignored, since it does not promise to drop a call with a repeated key.
         read_only = listed.annotations and listed.annotations.read_only_hint
         yield tool(mcp_tool, approval=not read_only, effect=not read_only)
-
-
-def _build_result(blocks: list[dict[str, Any]], structured: Any) -> tuple[str, dict[str, Any]]:
-    """Return the text for the model, and the artifact.
-
-    Images and files go only into the artifact, since DeepSeek refuses a request that holds one.
-    """
-    files = [block for block in blocks if block["type"] != "text"]
-    lines = [block["text"] for block in blocks if block["type"] == "text"]
-    if not lines and structured is not None:
-        lines.append(json.dumps(structured, ensure_ascii=False))
-    for file in files:
-        label = file.get("url") or file.get("mime_type") or "data"
-        lines.append(f"[{file['type']}: {label}, not shown]")
-    content = "\n".join(lines) or "Done."
-    return content, {"structured_content": structured, "files": files}
 
 
 def tool_names(tools: Collection[tuple[str, str]]) -> dict[tuple[str, str], str]:
