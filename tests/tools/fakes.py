@@ -4,7 +4,7 @@ import contextlib
 import json
 import re
 import threading
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 from urllib.parse import parse_qsl, urlsplit
@@ -63,7 +63,8 @@ def geocode(name, language="en", count="10"):
 def weather(archive, latitude, longitude, timezone, start_date, end_date, daily, temperature_unit, current=""):
     now = datetime.now(ZoneInfo(timezone))
     ahead = (date.fromisoformat(start_date) - now.date()).days
-    if start_date != end_date or not (start_date >= "1940" and ahead <= 0 if archive else -92 <= ahead <= 15):
+    reach = (date.fromisoformat(start_date) - datetime.now(UTC).date()).days
+    if start_date != end_date or not (start_date >= "1940" and reach <= 0 if archive else -92 <= reach <= 15):
         return refuse("Parameter 'start_date' is out of allowed range")
     if temperature_unit not in ("celsius", "fahrenheit") or (archive and (current or "probability" in daily)):
         return refuse("Cannot initialize from invalid String value")
@@ -79,7 +80,9 @@ def weather(archive, latitude, longitude, timezone, start_date, end_date, daily,
     return 200, reply
 
 
-def searxng(q, format, language="all"):
+def searxng(accept_language, q, format, language="auto"):
+    if not accept_language:
+        return 429, "Too Many Requests"
     if format != "json":
         return 403, "Forbidden"
     if any(word.startswith("!!") for word in q.split()):
@@ -114,7 +117,7 @@ class Handler(BaseHTTPRequestHandler):
             "GET /geocoding/v1/search": lambda: geocode(**params),
             "GET /forecast/v1/forecast": lambda: weather(False, **params),
             "GET /archive/v1/archive": lambda: weather(True, **params),
-            "GET /searxng/search": lambda: searxng(**params),
+            "GET /searxng/search": lambda: searxng(self.headers["Accept-Language"], **params),
             "POST /v1/tools/search": lambda: deepseek(self.headers["Authorization"], **params),
         }
         route = routes.get(f"{self.command} {url.path}", lambda: (404, "Not found"))

@@ -1,11 +1,11 @@
 """Against aiosmtpd on loopback, with a certificate from an authority made for the tests."""
 
 import asyncio
+import concurrent.futures
 import email
 import email.policy
 import os
 import signal
-import smtplib
 import ssl
 import subprocess
 import sys
@@ -16,13 +16,14 @@ import trustme
 from aiosmtpd.smtp import SMTP, AuthResult
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from langchain_core.tools import ToolException
 
-from tests.helpers import results
+from tests.helpers import eventually, results
 from tests.processes import Forked
 from tests.standin import calls, script
 from tests.tools.calling import approved, outcome, result_of
-from treadle import Edit, loops
-from treadle.tools import send_email
+from treadle import Edit, loops, tool
+from treadle.tools import mail, send_email
 from treadle.tools.mail import compose
 
 LETTER = {"to": ["li@example.com"], "subject": "订单 42 已发货", "body": "您好，\n.\n已从杭州发出。"}
@@ -54,13 +55,16 @@ class Mailbox:
     async def handle_RCPT(self, server, session, envelope, address, options):
         if address.startswith("nobody"):
             return "550 No such user"
+        if address.startswith("busy"):
+            return "450 Mailbox busy"
         envelope.rcpt_tos.append(address)
         return "250 OK"
 
     async def handle_DATA(self, server, session, envelope):
         assert server.transport.get_extra_info("ssl_object") and session.authenticated
         self.received.append(envelope)
-        return self.answer(server) or await asyncio.Future()
+        answer = self.answer(server) or asyncio.Future()
+        return answer if isinstance(answer, str) else await answer
 
 
 @pytest.fixture(scope="module")
@@ -216,6 +220,82 @@ def test_refused_recipients_are_named(serve, thread_with):
     assert some.artifact["refused"] == {"nobody@example.com": "550 No such user"}
 
 
+def test_a_recipient_who_is_refused_for_now_is_told_apart(serve, thread_with):
+    mailbox = serve()
+    refused = ["nobody@example.com", "busy@example.com"]
+
+    none = approved(thread_with(send_email), "send_email", LETTER | {"to": refused})
+    some = approved(thread_with(send_email), "send_email", LETTER | {"cc": refused})
+
+    assert (outcome(none), outcome(some), len(mailbox.received)) == ("error", "success", 1)
+    assert all("temporary for busy@example.com: try again later" in result.text for result in (none, some))
+
+
+def replace_command(monkeypatch, command, reply):
+    """Have the server give this reply to a command. With "cut" it hangs up, and with None it is silent."""
+
+    async def answer(server, argument):
+        if reply == "cut":
+            server.transport.abort()
+        elif reply:
+            await server.push(reply)
+
+    monkeypatch.setattr(SMTP, f"smtp_{command}", answer)
+
+
+@pytest.mark.parametrize("command", ["EHLO", "STARTTLS", "AUTH", "MAIL", "RCPT", "DATA"])
+@pytest.mark.parametrize("reply", ["421 Closing", "451 Not now", "cut"])
+def test_a_passing_failure_before_the_message_is_no_mistake_of_the_operators(serve, monkeypatch, command, reply):
+    replace_command(monkeypatch, command, reply)
+    mailbox = serve()
+
+    with pytest.raises(ToolException, match=r"^Nothing was sent.*ry again later\.$") as raised:
+        mail._deliver(mail.MailSettings(), "shop@example.com", ["li@example.com"], b"Subject: Hi\r\n")
+
+    assert ("operator" in str(raised.value), mailbox.received) == (False, [])
+
+
+@pytest.mark.parametrize("command", ["STARTTLS", "MAIL"])
+def test_a_lasting_refusal_is_for_the_operator(serve, thread_with, monkeypatch, command):
+    replace_command(monkeypatch, command, "554 Never")
+    serve()
+
+    text = approved(thread_with(send_email), "send_email", LETTER).text
+
+    assert ("for the operator to fix" in text, "again" in text) == (True, False)
+
+
+def test_silence_before_the_message_is_a_failure_and_not_unknown(serve, thread_with, monkeypatch):
+    replace_command(monkeypatch, "DATA", None)
+    monkeypatch.setattr(mail, "HANDOVER_SECONDS", 1)
+    serve()
+
+    result = approved(thread_with(send_email), "send_email", LETTER)
+
+    assert (outcome(result), result.text.startswith("Nothing was sent")) == ("error", True)
+
+
+def test_silence_at_the_goodbye_does_not_hide_a_success(serve, thread_with, monkeypatch):
+    replace_command(monkeypatch, "QUIT", None)
+    monkeypatch.setattr(mail, "_QUIT_SECONDS", 0.1)
+    serve()
+
+    assert outcome(approved(thread_with(send_email), "send_email", LETTER)) == "success"
+
+
+@pytest.mark.parametrize(("reply", "recorded"), [("250 Queued", "succeeded"), ("451 Try later", "failed")])
+def test_an_answer_that_comes_after_the_timeout_settles_the_ledger(serve, make_agent, sql, reply, recorded):
+    mailbox, answer = serve(), concurrent.futures.Future()
+    mailbox.answer = lambda server: asyncio.wrap_future(answer)
+    thread = make_agent(tool(send_email, timeout=0.5)).thread(user="ana", permissions={"email:send"})
+
+    assert outcome(approved(thread, "send_email", LETTER)) == "unknown"
+    answer.set_result(reply)
+
+    eventually(lambda: sql("SELECT outcome FROM treadle.audit") == [{"outcome": recorded}])
+    assert len(mailbox.received) == 1
+
+
 def accept_and_hang_up(server):
     server.loop.call_soon(server.transport.close)
     return "250 Queued"
@@ -234,12 +314,7 @@ def accept_and_hang_up(server):
     ids=["refusal", "deferral", "nonsense", "cut", "silence", "no goodbye"],
 )
 def test_only_the_servers_word_settles_a_message(serve, thread_with, monkeypatch, answer, expected):
-    def impatient(client, message):
-        client.sock.settimeout(0.5 if expected == "unknown" else 60)
-        return data(client, message)
-
-    data = smtplib.SMTP.data
-    monkeypatch.setattr(smtplib.SMTP, "data", impatient)
+    monkeypatch.setattr(mail, "ANSWER_SECONDS", 0.5 if expected == "unknown" else 60)
     serve().answer = answer
 
     result = approved(thread_with(send_email), "send_email", LETTER)

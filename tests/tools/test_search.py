@@ -36,6 +36,13 @@ async def test_searxng_gives_numbered_pages_and_an_artifact(searxng, thread_with
     assert searxng.requests[0].params == {"q": "杭州 美食", "format": "json", "language": "zh-CN"}
 
 
+def test_the_header_that_the_limiter_wants_does_not_choose_the_language(searxng):
+    invoke(search_web, query="杭州")
+
+    [request] = searxng.requests
+    assert (request.headers["Accept-Language"], request.params["language"]) == ("en", "all")
+
+
 def test_searxngs_commands_are_searched_for_as_words(searxng):
     assert len(invoke(search_web, query="bash !! :wq a:b").artifact) == 5
     assert searxng.requests[0].params["q"] == 'bash "!!" ":wq" a:b'
@@ -69,7 +76,8 @@ def test_no_results_is_an_answer(searxng):
         (302, "", "check its address"),
         (400, "<html>", "gave no reason"),
         (403, "", "add json to search.formats"),
-        (429, "", "limiting requests"),
+        (400, {"error": "Unknown engine"}, "request: Unknown engine"),
+        (429, "", "pass_ip"),
         (502, "", "This is an outage"),
     ],
 )
@@ -108,6 +116,15 @@ def test_deepseek_gives_short_content_and_the_whole_summary(deepseek, monkeypatc
     assert deepseek.requests[0].params == {"query": "新闻 lang:zh", "count": 1, "need_content": False}
     assert result.text == f"[1] 新闻 (2026-10-20)\nhttps://example.com/0\n{'长' * 400}…"
     assert result.artifact[0]["text"] == "长" * 800
+
+
+@pytest.mark.parametrize("summary", [{}, {"summary": ""}, {"summary": None}])
+def test_a_page_with_no_summary_has_its_snippet(deepseek, summary):
+    deepseek.instead[DEEPSEEK] = 200, {"results": [{"url": "https://example.com", "snippet": "短"} | summary]}
+
+    [page] = invoke(search_web, query="a").artifact
+
+    assert page == {"title": "", "url": "https://example.com", "text": "短", "published": ""}
 
 
 def test_a_query_too_long_for_deepseek_is_not_sent(deepseek):

@@ -73,10 +73,31 @@ def test_today_is_the_places_own(monkeypatch, city, hours):
     assert invoke(get_weather, city=city).artifact["date"] == f"{instant + timedelta(hours=hours):%Y-%m-%d}"
 
 
+@pytest.mark.parametrize("city", ["Kiritimati", "Pago Pago"])
+def test_the_forecast_is_counted_from_the_date_in_utc(monkeypatch, city):
+    instant = datetime.now(UTC).replace(hour=10, minute=30)
+    monkeypatch.setattr("treadle.tools.weather.datetime", SimpleNamespace(now=instant.astimezone))
+    last_day = instant.date() + timedelta(days=15)
+
+    assert invoke(get_weather, city=city, date=str(last_day)).artifact["date"] == str(last_day)
+    with pytest.raises(ToolException, match=f"ends on {last_day}"):
+        invoke(get_weather, city=city, date=str(last_day + timedelta(days=1)))
+
+
+@pytest.mark.parametrize(
+    ("status", "reason"), [(401, "A key is needed."), (403, "This needs a larger plan."), (429, "Daily limit passed.")]
+)
+def test_the_reason_for_a_refusal_is_passed_on(services, status, reason):
+    services.instead[ARCHIVE] = status, {"error": True, "reason": reason}
+
+    with pytest.raises(ToolException, match=f"HTTP {status}.* Its reason: {reason}"):
+        invoke(get_weather, city="Beijing", date="2020-01-01")
+
+
 @pytest.mark.parametrize(
     ("date", "path", "label"),
     [
-        ("in 15 days", FORECAST, "(forecast)"),
+        ("in 14 days", FORECAST, "(forecast)"),
         ("yesterday", FORECAST, "(past)"),
         ("80 days ago", ARCHIVE, "(past)"),
         ("1940年1月1日", ARCHIVE, "Monday 1940-01-01 (past)"),

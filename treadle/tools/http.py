@@ -18,6 +18,7 @@ SECONDS = 20.0
 MAX_BYTES = 2_000_000
 
 _OUTAGE_ADVICE = "This is an outage, not an empty answer. Try once more, or tell the user."
+_SECRET_HEADERS = ("Authorization", "X-Api-Key")
 
 
 class _ErrorBody(BaseModel):
@@ -85,21 +86,26 @@ class Endpoint:
     def _advice(self, status: int, body: bytes) -> str:
         if status in self.remedies:
             return f"Trying again will not help: the operator has to {self.remedies[status]}."
-        if status == 429:
-            return "It is limiting requests. Do not try again now: tell the user."
         if status >= 500:
             return _OUTAGE_ADVICE
+        reason = self._reason(body)
         if status in (400, 422):
-            return f"It refused the request: {self._reason(body)}"
-        return "Trying again will not help: the operator has to check its address and key."
+            return f"It refused the request: {reason or 'it gave no reason.'}"
+        if status == 429:
+            advice = "It is limiting requests. Do not try again now: tell the user."
+        else:
+            advice = "Trying again will not help: the operator has to check its address, key and plan."
+        if reason:
+            advice += f" Its reason: {reason}"
+        return advice
 
-    def _reason(self, body: bytes) -> str:
+    def _reason(self, body: bytes) -> str | None:
         try:
             reason = _ErrorBody.model_validate_json(body).reason
         except ValidationError:
-            return "it gave no reason."
-        for value in self.headers.values():
-            reason = reason.replace(value.removeprefix("Bearer "), "***")
+            return None
+        for name in self.headers.keys() & _SECRET_HEADERS:
+            reason = reason.replace(self.headers[name].removeprefix("Bearer "), "***")
         return reason[:300]
 
 

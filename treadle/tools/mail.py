@@ -6,6 +6,7 @@ What a person approves is exactly what the recipient reads, so a header may hold
 import re
 import smtplib
 import ssl
+import time
 from contextlib import ExitStack, suppress
 from email.header import Header
 from email.mime.text import MIMEText
@@ -23,7 +24,13 @@ from treadle.calls.runtime import idempotency_key
 from treadle.state.context import Context
 from treadle.tools.services import Credential, ToolSettings
 
-SECONDS = 20.0
+HANDOVER_SECONDS = 40.0
+"""The time for all that comes before the message's end. It is under the default `tool_seconds`, so that a slow server
+gives "nothing was sent", and not an unknown outcome."""
+ANSWER_SECONDS = 600.0
+"""How long a server may take to answer the message's end (RFC 5321, 4.5.3.2.6). The call times out before that, as
+unknown, but its thread waits on, and the ledger takes the late answer."""
+_QUIT_SECONDS = 2.0
 
 _IMPLICIT_TLS_PORT = 465
 _STARTTLS_PORT = 587
@@ -186,23 +193,34 @@ def _deliver(settings: MailSettings, sender: str, recipients: list[str], message
     message is sent, or when the server answers the message with a refusal. `smtplib.sendmail` is not used,
     since its errors do not say whether the message had been sent.
     """
+    deadline = time.monotonic() + HANDOVER_SECONDS
     with ExitStack() as stack:
         try:
             server = _connect(settings, _domain_of(sender))
             stack.callback(_disconnect, server)
-            _start_tls_and_log_in(server, settings)
-            refused = _send_envelope(server, sender, recipients)
+            _start_tls_and_log_in(server, settings, deadline)
+            refused = _send_envelope(server, sender, recipients, deadline)
+            _send_text(server, message, deadline)
         except (OSError, ValueError) as error:  # These include the errors of smtplib and ssl.
             raise _not_sent(_describe_error(error)) from None
-        try:
-            code, reply = server.data(message)
-        except smtplib.SMTPDataError as error:  # The DATA command was refused, before the message was sent.
-            raise _not_sent(f"the mail server would not take a message (SMTP {error.smtp_code})") from None
+
+        # A server takes no message without this line. From here on, only its answer can tell what happened.
+        _wait_until(server, time.monotonic() + ANSWER_SECONDS)
+        code, reply = server.docmd(".")
         if 400 <= code < 600:
-            raise _not_sent(f"the mail server refused the message ({_format_reply(code, reply)})")
+            raise _not_sent(_describe_refusal("the message", code, reply))
         if code != 250:
             raise smtplib.SMTPResponseException(code, reply)
         return refused
+
+
+def _wait_until(server: smtplib.SMTP, deadline: float) -> None:
+    """Give the next step only the time that is left."""
+    seconds = deadline - time.monotonic()
+    if seconds <= 0:
+        raise TimeoutError
+    if server.sock:
+        server.sock.settimeout(seconds)
 
 
 def _domain_of(address: str) -> str:
@@ -213,9 +231,9 @@ def _connect(settings: MailSettings, domain: str) -> smtplib.SMTP:
     # The domain is the name for the greeting. Without one, smtplib looks up this machine's name, with no timeout.
     if settings.implicit_tls:
         return smtplib.SMTP_SSL(
-            settings.smtp_host, settings.port, domain, timeout=SECONDS, context=_tls_context(settings)
+            settings.smtp_host, settings.port, domain, timeout=HANDOVER_SECONDS, context=_tls_context(settings)
         )
-    return smtplib.SMTP(settings.smtp_host, settings.port, domain, timeout=SECONDS)
+    return smtplib.SMTP(settings.smtp_host, settings.port, domain, timeout=HANDOVER_SECONDS)
 
 
 def _tls_context(settings: MailSettings) -> ssl.SSLContext:
@@ -223,22 +241,38 @@ def _tls_context(settings: MailSettings) -> ssl.SSLContext:
     return ssl.create_default_context(cafile=settings.smtp_ca_file)
 
 
-def _start_tls_and_log_in(server: smtplib.SMTP, settings: MailSettings) -> None:
+def _start_tls_and_log_in(server: smtplib.SMTP, settings: MailSettings, deadline: float) -> None:
+    _greet(server, deadline)
     if not settings.implicit_tls:
+        _wait_until(server, deadline)
         server.starttls(context=_tls_context(settings))  # This raises if the server does not offer STARTTLS.
-    server.ehlo_or_helo_if_needed()
+        _greet(server, deadline)
     if settings.smtp_user and settings.smtp_password:
+        _wait_until(server, deadline)
         server.login(settings.smtp_user.get_secret_value(), settings.smtp_password.get_secret_value())
 
 
-def _send_envelope(server: smtplib.SMTP, sender: str, recipients: list[str]) -> dict[str, str]:
-    """Name the sender and the recipients, and return the recipients that the server refused."""
-    code, reply = server.mail(sender)
+def _greet(server: smtplib.SMTP, deadline: float) -> None:
+    """Send EHLO. smtplib would answer a temporary refusal with HELO, and then find no STARTTLS or login on offer."""
+    _wait_until(server, deadline)
+    code, reply = server.ehlo()
+    if code >= 500:
+        code, reply = server.helo()
     if code != 250:
-        reason = _format_reply(code, reply)
-        raise _not_sent(f"the mail server refused the sender ({reason}), which is for the operator to fix")
+        raise smtplib.SMTPHeloError(code, reply)
+
+
+def _send_envelope(server: smtplib.SMTP, sender: str, recipients: list[str], deadline: float) -> dict[str, str]:
+    """Name the sender and the recipients, and return the recipients that the server refused."""
+    _wait_until(server, deadline)
+    code, reply = server.mail(sender)
+    if _is_temporary(code):
+        raise _not_sent(_describe_refusal("the sender", code, reply))
+    if code != 250:
+        raise _not_sent(f"{_describe_refusal('the sender', code, reply)}, which is for the operator to fix")
     refused = {}
     for recipient in recipients:
+        _wait_until(server, deadline)
         code, reply = server.rcpt(recipient)
         if code == 421:
             raise _not_sent(f"the mail server is closing ({_format_reply(code, reply)}). Try again later")
@@ -249,11 +283,38 @@ def _send_envelope(server: smtplib.SMTP, sender: str, recipients: list[str]) -> 
     return refused
 
 
+def _send_text(server: smtplib.SMTP, message: bytes, deadline: float) -> None:
+    """Send DATA and the message, without the line that ends it. `SMTP.data` would not say on which side it failed."""
+    _wait_until(server, deadline)
+    code, reply = server.docmd("DATA")
+    if code != 354:
+        raise _not_sent(_describe_refusal("the message", code, reply))
+    lines = re.sub(rb"(?m)^\.", b"..", message).removesuffix(b"\r\n")
+    try:
+        _wait_until(server, deadline)
+        server.send(lines + b"\r\n")
+    except OSError:
+        server.close()  # A QUIT would be read as part of the message.
+        raise
+
+
 def _disconnect(server: smtplib.SMTP) -> None:
-    """Close the connection. An error in QUIT is ignored, since it does not change the message's outcome."""
+    """Close the connection. An error or a delay in QUIT is ignored, since it does not change the message's outcome."""
     with suppress(OSError):
+        _wait_until(server, time.monotonic() + _QUIT_SECONDS)
         server.quit()
     server.close()
+
+
+def _is_temporary(code: int) -> bool:
+    return 400 <= code < 500
+
+
+def _describe_refusal(what: str, code: int, reply: bytes) -> str:
+    refusal = f"the mail server refused {what} ({_format_reply(code, reply)})"
+    if _is_temporary(code):
+        return f"{refusal}. That is temporary: try again later"
+    return refusal
 
 
 def _describe_error(error: Exception) -> str:
@@ -268,13 +329,19 @@ def _describe_error(error: Exception) -> str:
             return f"the mail server lacks what is needed, which is for the operator to fix: {str(error).rstrip('.')}"
         case smtplib.SMTPAuthenticationError(smtp_code=code) if code >= 500:
             return "the login was refused. The operator has to check TREADLE_SMTP_USER and TREADLE_SMTP_PASSWORD"
+        case smtplib.SMTPResponseException(smtp_code=code) if _is_temporary(code):
+            return f"the mail server turned the connection down (SMTP {code}). That is temporary: try again later"
         case smtplib.SMTPResponseException(smtp_code=code):
-            return f"the mail server turned the connection down (SMTP {code}). Try again later"
+            return f"the mail server turned the connection down (SMTP {code}), which is for the operator to fix"
     return f"the connection to the mail server failed ({type(error).__name__}). Try again later"
 
 
 def _format_refusals(refused: dict[str, str]) -> str:
-    return "; ".join(f"{recipient} ({reason})" for recipient, reason in refused.items())
+    text = "; ".join(f"{recipient} ({reason})" for recipient, reason in refused.items())
+    deferred = [recipient for recipient, reason in refused.items() if reason.startswith("4")]
+    if deferred:
+        text += f". That is temporary for {', '.join(deferred)}: try again later"
+    return text
 
 
 def _format_reply(code: int, reply: bytes) -> str:

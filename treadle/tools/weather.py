@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
@@ -208,10 +208,12 @@ class DayWeather(BaseModel):
 
 async def _fetch_weather(settings: WeatherSettings, place: Place, day: date, today: date, unit: str) -> DayWeather:
     """Fetch a day's weather, from the forecast or from the archive."""
-    if not _FIRST_DAY <= day <= today + _FORECAST_REACH:
+    # Open-Meteo counts its days from the date in UTC, whatever the place's time zone.
+    last_day = datetime.now(UTC).date() + _FORECAST_REACH
+    if not _FIRST_DAY <= day <= last_day:
         raise ToolException(
             f"There is no weather for {day}: records begin on {_FIRST_DAY}, "
-            f"and the forecast for {place} ends on {today + _FORECAST_REACH}."
+            f"and the forecast for {place} ends on {last_day}."
         )
     variables = {"daily": _DAILY}
     if day >= today:
@@ -304,7 +306,7 @@ class GetWeather(BaseTool):
     """The `get_weather` tool, written as a `BaseTool` subclass."""
 
     name: str = "get_weather"
-    description: str = "Get a city's weather: today, up to 15 days ahead, or on a past date."
+    description: str = "Get a city's weather: today, about two weeks ahead, or on a past date."
     args_schema: ArgsSchema | None = WeatherQuery
     response_format: Literal["content", "content_and_artifact"] = "content_and_artifact"
 

@@ -1,10 +1,19 @@
 """The web search tool, which uses SearXNG or DeepSeek's search."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from langchain_core.tools import ArgsSchema, BaseTool, ToolException
-from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, SecretStr, StringConstraints, field_validator
+from pydantic import (
+    AliasChoices,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    SecretStr,
+    StringConstraints,
+    field_validator,
+    model_validator,
+)
 
 from treadle.tools.http import Endpoint, run_sync
 from treadle.tools.services import BaseUrl, ToolSettings
@@ -18,6 +27,10 @@ _LANGUAGE = re.compile(r"([a-z]{2,3})(?:[-_]([a-z]{2}))?")
 _DEEPSEEK_QUERY_CHARS = 128
 # SearXNG reads these words as commands: "!!" redirects, "!go" picks an engine, ":fr" a language, "<3" a timeout.
 _SEARXNG_COMMAND = re.compile(r"(?<!\S)(!\S*|:[\w-]+|<\d+)(?!\S)")
+_SEARXNG_REMEDIES = {
+    403: "add json to search.formats in SearXNG's settings.yml",
+    429: "add this server's address to pass_ip in SearXNG's limiter.toml, as its limiter allows four searches an hour",
+}
 
 
 class SearchSettings(ToolSettings):
@@ -70,7 +83,13 @@ class _SearxngReply(BaseModel):
 class _DeepSeekResult(WebResult):
     """A result as DeepSeek sends it."""
 
-    text: Line = Field(default="", validation_alias=AliasChoices("summary", "snippet"))
+    text: Line = Field(default="", validation_alias="summary")
+    snippet: Line = Field(default="", exclude=True)
+
+    @model_validator(mode="after")
+    def _fall_back_on_snippet(self) -> Self:
+        self.text = self.text or self.snippet
+        return self
 
 
 class _DeepSeekReply(BaseModel):
@@ -88,10 +107,9 @@ async def _search(settings: SearchSettings, query: str, count: int, language: st
 
 async def _search_searxng(base: str, query: str, language: str | None) -> list[WebResult]:
     url = f"{base.rstrip('/').removesuffix('/search')}/search"
-    endpoint = Endpoint("SearXNG", url, remedies={403: "add json to search.formats in SearXNG's settings.yml"})
-    params = {"q": _SEARXNG_COMMAND.sub(r'"\1"', query), "format": "json"}
-    if language:
-        params["language"] = language
+    # The limiter refuses a request without this header. SearXNG would search in its language if none were named.
+    endpoint = Endpoint("SearXNG", url, headers={"Accept-Language": "en"}, remedies=_SEARXNG_REMEDIES)
+    params = {"q": _SEARXNG_COMMAND.sub(r'"\1"', query), "format": "json", "language": language or "all"}
     reply = await endpoint.get(_SearxngReply, **params)
     if reply.unresponsive_engines and not reply.results:
         failures = "; ".join(": ".join(filter(None, failure)) for failure in reply.unresponsive_engines)
