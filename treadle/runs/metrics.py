@@ -1,11 +1,19 @@
-"""The Prometheus metrics of one process. No label names a user or a thread."""
+"""The Prometheus metrics. No label names a user or a thread.
+
+Where PROMETHEUS_MULTIPROC_DIR is set, as under `treadle serve --workers`, each process keeps its values in that folder,
+and any of them reports the totals of all.
+"""
 
 import asyncio
 import contextlib
 import math
+import os
 import time
+from collections.abc import Iterable
+from functools import partial
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric, ProcessCollector, generate_latest
+from prometheus_client.multiprocess import MultiProcessCollector
 
 from treadle.errors import DatabaseError
 from treadle.store.database import Database
@@ -25,6 +33,14 @@ SELECT (
 """
 
 
+class _Totals(MultiProcessCollector):
+    """Treadle's metrics, over all processes. An application's own are in the same folder, and may name its users."""
+
+    def collect(self) -> Iterable[Metric]:
+        everything = super().collect()  # type: ignore[no-untyped-call]
+        return [metric for metric in everything if metric.name.startswith("treadle_")]
+
+
 class Metrics:
     """The metrics, in a registry of their own so that a process can have several apps."""
 
@@ -32,6 +48,9 @@ class Metrics:
         registry = CollectorRegistry()
         self.registry = registry
         ProcessCollector(registry=registry)
+        # What a process holds adds up. What describes the database is the same for all, so the newest reading counts.
+        process_gauge = partial(Gauge, registry=registry, multiprocess_mode="livesum")
+        database_gauge = partial(Gauge, registry=registry, multiprocess_mode="livemostrecent")
         self.requests = Counter("treadle_requests", "HTTP requests.", ["method", "route", "status"], registry=registry)
         self.request_seconds = Histogram(
             "treadle_request_seconds", "Time until a response began.", ["route"], buckets=_BUCKETS, registry=registry
@@ -40,30 +59,38 @@ class Metrics:
         self.run_seconds = Histogram(
             "treadle_run_seconds", "Time an attempt took.", buckets=_BUCKETS, registry=registry
         )
-        self.running = Gauge("treadle_runs_running", "Runs that this worker holds.", registry=registry)
-        self.queued = Gauge("treadle_runs_queued", "Runs that wait for any worker.", registry=registry)
+        self.running = process_gauge("treadle_runs_running", "Runs that this worker holds.")
+        self.queued = database_gauge("treadle_runs_queued", "Runs that wait for any worker.")
         self.recovered = Counter("treadle_runs_recovered", "Runs taken from a lost worker.", registry=registry)
         self.loop_blocked_seconds = Counter(
             "treadle_loop_blocked_seconds", "Time that an event loop was blocked.", ["loop"], registry=registry
         )
-        self.hung_calls = Gauge(
-            "treadle_tool_calls_hung", "Threads that run on after their call was given up.", ["tool"], registry=registry
+        self.hung_calls = process_gauge(
+            "treadle_tool_calls_hung", "Threads that run on after their call was given up.", ["tool"]
         )
         self.tokens = Counter("treadle_tokens", "Model tokens.", ["kind"], registry=registry)
         self.task_restarts = Counter(
             "treadle_task_restarts", "Restarts of background tasks.", ["task"], registry=registry
         )
-        self.oldest_queued_seconds = Gauge(
-            "treadle_oldest_queued_run_seconds", "How long the oldest queued run has waited.", registry=registry
+        self.oldest_queued_seconds = database_gauge(
+            "treadle_oldest_queued_run_seconds", "How long the oldest queued run has waited."
         )
-        self.unknown_outcomes = Gauge(
-            "treadle_unknown_outcomes", "Calls of the last 7 days whose outcome is unknown.", registry=registry
+        self.unknown_outcomes = database_gauge(
+            "treadle_unknown_outcomes", "Calls of the last 7 days whose outcome is unknown."
         )
-        self.database_outage = Gauge(
-            "treadle_database_outage", "1 while the database is down, frozen, read-only or full.", registry=registry
+        self.database_outage = database_gauge(
+            "treadle_database_outage", "1 while the database is down, frozen, read-only or full."
         )
         self._reading: asyncio.Task[None] | None = None
         self._read_at = -math.inf
+
+    def render(self) -> bytes:
+        """Return the metrics in Prometheus's text format."""
+        if "PROMETHEUS_MULTIPROC_DIR" not in os.environ:
+            return generate_latest(self.registry)
+        totals = CollectorRegistry()
+        _Totals(totals)  # type: ignore[no-untyped-call]
+        return generate_latest(totals)
 
     async def refresh(self, database: Database) -> None:
         """Update the gauges that describe the database. If it is slow to answer, the counts keep their last values."""

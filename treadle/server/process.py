@@ -7,6 +7,7 @@ import logging
 import signal
 import socket
 import threading
+from collections.abc import Callable
 
 import uvicorn
 from fastapi import FastAPI
@@ -32,9 +33,16 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def run(service: RunService, app: FastAPI | None, listener: socket.socket | None) -> None:
-    """Serve until SIGTERM or Ctrl-C. A second signal ends the process at once."""
-    stop_requested = threading.Event()
+def run(
+    service: RunService,
+    app: FastAPI | None,
+    listener: socket.socket | None,
+    *,
+    on_started: Callable[[], None] = lambda: None,
+    stop_requested: threading.Event | None = None,
+) -> None:
+    """Serve until SIGTERM, Ctrl-C or `stop_requested`, and then drain. A second signal ends the process at once."""
+    stop_requested = stop_requested or threading.Event()
 
     def on_signal(*_: object) -> None:
         stop_requested.set()
@@ -44,7 +52,7 @@ def run(service: RunService, app: FastAPI | None, listener: socket.socket | None
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, on_signal)
     # Serve on the runs' own loop, so that no request or token has to cross between threads.
-    serving = loops.Job(_serve(service, app, listener, stop_requested)).outcome
+    serving = loops.Job(_serve(service, app, listener, on_started, stop_requested)).outcome
     # A signal may reach any thread, but only this one runs handlers, and only when it is awake.
     while not serving.done():
         concurrent.futures.wait([serving], timeout=0.1)
@@ -52,7 +60,11 @@ def run(service: RunService, app: FastAPI | None, listener: socket.socket | None
 
 
 async def _serve(
-    service: RunService, app: FastAPI | None, listener: socket.socket | None, stop_requested: threading.Event
+    service: RunService,
+    app: FastAPI | None,
+    listener: socket.socket | None,
+    on_started: Callable[[], None],
+    stop_requested: threading.Event,
 ) -> None:
     await service.start(loops.tool_loop())
     server = None
@@ -67,6 +79,7 @@ async def _serve(
     gc.freeze()
     gc.set_threshold(20_000, 10, 10)
     log.info("started")
+    on_started()
     while not stop_requested.is_set() and not (serving and serving.done()):
         await asyncio.sleep(0.1)
     log.info("stopping")

@@ -1,8 +1,14 @@
 """`treadle serve` and `treadle worker`."""
 
 import ipaddress
+import math
+import socket
 import sys
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -11,9 +17,24 @@ from treadle.cli.options import AgentArgument, timezone_or_default, user_or_defa
 from treadle.errors import ConfigurationError, InvalidInputError
 
 if TYPE_CHECKING:
+    from treadle.cli.supervisor import Parent
     from treadle.store.database import Database
 
+_SECONDS_AFTER_DRAIN = 10
+
 HostOption = Annotated[str, typer.Option(help="The address to listen on.")]
+
+
+@dataclass(frozen=True)
+class _ServeOptions:
+    """The arguments of `treadle serve` that each of its processes needs."""
+
+    agent: str | None
+    auth: str | None
+    worker: bool
+    host: str
+    link: bool
+    permissions: list[str]
 
 
 def serve(
@@ -29,28 +50,74 @@ def serve(
         list[str] | None,
         typer.Option(metavar="NAME", help="A permission for that user, beside tools:call. Repeatable."),
     ] = None,
+    workers: Annotated[int, typer.Option(min=1, metavar="N", help="Processes to run. Each uses about one core.")] = 1,
 ) -> None:
     """Serve the agent's API and web chat, and work on its runs."""
-    from treadle import loops
-    from treadle.cli.loading import load_agent, load_function
-    from treadle.server import create_app, logs, process
+    from treadle.cli.supervisor import Supervisor
+    from treadle.server import logs, process
+    from treadle.settings import ServiceSettings
 
     logs.configure()
-    with load_agent(agent) as loaded, process.listen(host, port) as listener:
+    options = _ServeOptions(agent, auth, worker, host, link, permission or [])
+    with process.listen(host, port) as listener:
+        if workers == 1:
+            _serve_alone(options, listener)
+        else:
+            stop_seconds = ServiceSettings().drain_seconds + _SECONDS_AFTER_DRAIN
+            Supervisor(partial(_serve_as_child, options, listener), workers, stop_seconds).run(output.write)
+
+
+@contextmanager
+def _load_app(options: _ServeOptions) -> Iterator[Any]:
+    """Load the agent, and yield its application. The agent is closed afterwards."""
+    from treadle.cli.loading import load_agent, load_function
+    from treadle.server import create_app
+
+    with load_agent(options.agent) as loaded:
         authenticate = None
-        if auth:
-            authenticate = load_function(auth)
-        app = create_app(loaded, auth=authenticate, worker=worker)
-        database = loaded.host.database
-        loops.call(database.fetch("SELECT"))  # A wrong URL should stop the command here.
-        bound_host, bound_port = listener.getsockname()[:2]
-        lines = [f"Serving on {_url(host, bound_port)}"]
-        # Anywhere else, stdout is likely a container's log, which more people read than should sign in.
-        if link and (ipaddress.ip_address(bound_host).is_loopback or sys.stdout.isatty()):
-            reachable_host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(bound_host, host)
-            lines.append(_create_sign_in_line(database, _url(reachable_host, bound_port), permission or []))
-        output.write("\n".join(lines))
-        process.run(app.state.service, app, listener)
+        if options.auth:
+            authenticate = load_function(options.auth)
+        yield create_app(loaded, auth=authenticate, worker=options.worker)
+
+
+def _serve_alone(options: _ServeOptions, listener: socket.socket) -> None:
+    from treadle import loops
+    from treadle.server import process
+
+    with _load_app(options) as app:
+        loops.call(app.state.database.fetch("SELECT"))  # A wrong URL should stop the command here.
+        announcement = _create_announcement(options, listener, app.state.database)
+        process.run(app.state.service, app, listener, on_started=partial(output.write, announcement))
+
+
+def _serve_as_child(options: _ServeOptions, listener: socket.socket, parent: "Parent") -> None:
+    from treadle import loops
+    from treadle.server import logs, process
+
+    logs.configure()
+    listener.set_inheritable(False)  # A program that a tool starts must not keep the port.
+    with listener, _load_app(options) as app:
+        database = app.state.database
+        announcement = ""
+        if parent.wants_announcement:
+            loops.call(database.fetch("SELECT"))  # A wrong URL should stop the command here.
+            announcement = _create_announcement(options, listener, database)
+        else:
+            # The URL is known to be right, so an outage must not end the command, and the other processes with it.
+            loops.call(database.fetch("SELECT", outage_timeout=math.inf))
+        on_started = partial(parent.report_started, announcement)
+        process.run(app.state.service, app, listener, on_started=on_started, stop_requested=parent.stop_requested)
+
+
+def _create_announcement(options: _ServeOptions, listener: socket.socket, database: "Database") -> str:
+    """Return the lines that give the server's address, and a new sign-in link if one is wanted."""
+    bound_host, bound_port = listener.getsockname()[:2]
+    lines = [f"Serving on {_url(options.host, bound_port)}"]
+    # Anywhere else, stdout is likely a container's log, which more people read than should sign in.
+    if options.link and (ipaddress.ip_address(bound_host).is_loopback or sys.stdout.isatty()):
+        reachable_host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(bound_host, options.host)
+        lines.append(_create_sign_in_line(database, _url(reachable_host, bound_port), options.permissions))
+    return "\n".join(lines)
 
 
 def _url(host: str, port: int) -> str:

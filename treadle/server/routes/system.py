@@ -4,7 +4,7 @@ from importlib.metadata import version
 from typing import Annotated
 
 from fastapi import Query, Response
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST
 
 from treadle.server import problems
 from treadle.server.dependencies import Caller, Db, ProcessMetrics, Runs, new_router
@@ -43,7 +43,7 @@ async def info() -> Json:
 async def metrics(process_metrics: ProcessMetrics, database: Db) -> Response:
     """For Prometheus. It names no user and no thread."""
     await process_metrics.refresh(database)
-    return Response(generate_latest(process_metrics.registry), media_type=CONTENT_TYPE_LATEST)
+    return Response(process_metrics.render(), media_type=CONTENT_TYPE_LATEST)
 
 
 @router.get("/usage")
