@@ -1,7 +1,8 @@
 FROM python:3.12-slim AS build
-COPY pyproject.toml README.md LICENSE /src/
+COPY pyproject.toml constraints.txt README.md LICENSE /src/
 COPY treadle /src/treadle
-RUN python -m venv /opt/treadle && /opt/treadle/bin/pip install --no-cache-dir /src
+RUN python -m venv /opt/treadle \
+    && /opt/treadle/bin/pip install --no-cache-dir -c /src/constraints.txt "/src[documents,mcp]"
 
 FROM python:3.12-slim
 RUN useradd --uid 10001 --create-home treadle
@@ -11,7 +12,8 @@ ENV PATH=/opt/treadle/bin:$PATH PYTHONUNBUFFERED=1
 USER 10001
 WORKDIR /home/treadle
 EXPOSE 8000
+# An empty ProxyHandler, so that an HTTP_PROXY that is meant for the model does not get this request.
 HEALTHCHECK --interval=10s --start-period=20s \
-    CMD ["python", "-c", "import urllib.request as http; http.urlopen('http://127.0.0.1:8000/ready', timeout=3)"]
+    CMD ["python", "-c", "import urllib.request as http; http.build_opener(http.ProxyHandler({})).open('http://127.0.0.1:8000/ready', timeout=3)"]
 ENTRYPOINT ["docker-entrypoint.sh"]
 CMD ["serve", "--host", "0.0.0.0"]

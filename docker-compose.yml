@@ -4,22 +4,40 @@
 #
 #   POSTGRES_PASSWORD=<password>
 #   TREADLE_DATABASE_URL=postgresql://app:<password>@127.0.0.1:5432/treadle
+#
+# The container gets every setting in .env. There, 127.0.0.1 is the container itself: write
+# host.docker.internal for a model, SearXNG or mail server that runs on this machine.
 
 services:
   treadle:
     build: .
     restart: unless-stopped
+    init: true  # collects the processes that tools and MCP servers leave behind
     depends_on:
       postgres:
         condition: service_healthy
+    env_file:
+      - path: .env
+        required: false
+    # These win over .env, whose addresses and paths are this machine's.
     environment:
-      TREADLE_DATABASE_URL: postgresql://app@postgres/treadle
+      TREADLE_DATABASE_URL: postgresql://app@postgres:5432/treadle?sslmode=disable
       PGPASSWORD: ${POSTGRES_PASSWORD:?set it in .env, as the top of docker-compose.yml shows}
+      TREADLE_HOME: /home/treadle/.local/share/treadle
+      TREADLE_SMTP_CA_FILE: ${TREADLE_SMTP_CA_FILE:+/etc/treadle/smtp-ca.pem}
+      # These two may also come from the shell.
       TREADLE_MODEL: ${TREADLE_MODEL:-}
       DEEPSEEK_API_KEY: ${DEEPSEEK_API_KEY:-}
+    volumes:
+      - type: bind
+        source: ${TREADLE_SMTP_CA_FILE:-/dev/null}
+        target: /etc/treadle/smtp-ca.pem
+        read_only: true
+    extra_hosts:
+      - host.docker.internal:host-gateway
     ports:
       - "127.0.0.1:${TREADLE_PORT:-8000}:8000"
-    stop_grace_period: 30s  # longer than TREADLE_DRAIN_SECONDS
+    stop_grace_period: 30s  # at least 10 s longer than TREADLE_DRAIN_SECONDS
 
   postgres:
     image: postgres:18
