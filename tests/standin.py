@@ -13,6 +13,8 @@ A step's keys:
     finish    finish_reason to report          drop     end the stream with no finish_reason
     delay     seconds before the first byte    pace     seconds between pieces
     stall     seconds of keep-alives first     status   answer with this HTTP error, and `message`
+    think     the reasoning's text             thoughts how many pieces that streams in (1)
+    events    the stream itself, for what other servers send: each is a chunk, or a string that is sent as it stands
     attempts  steps played instead of this one on its first, second, ... request
 
 A request that holds the word FORBIDDEN anywhere is refused by moderation.
@@ -33,6 +35,7 @@ from typing import Any
 Json = dict[str, Any]
 MODELS = ("deepseek-flash", "deepseek-v4-pro")
 TOOL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
+USER_ID = re.compile(r"[a-zA-Z0-9_-]{1,512}")
 
 
 def thinking(body: Json) -> bool:
@@ -50,6 +53,12 @@ def refusal(body: Json) -> str | None:
         return "Thinking mode does not support this tool_choice"
     if body.get("stream_options") and not body.get("stream"):
         return "stream_options needs stream"
+    if not USER_ID.fullmatch(body.get("user_id", "none")):
+        return "user_id must match [a-zA-Z0-9_-]{1,512}"
+    if body.get("safety_check") not in (None, {"level": "low"}, {"level": "high"}):
+        return "safety_check.level must be low or high"
+    if body.get("safety_check") == {"level": "high"} and body.get("tool_choice") not in (None, "auto", "none"):
+        return "safety_check does not support this tool_choice"
     unanswered: set[str] = set()
     for message in [*body["messages"], {"role": "end"}]:
         if message["role"] == "tool":
@@ -114,14 +123,14 @@ def reply_message(step: Json, body: Json) -> Json:
     ]
     message: Json = {"role": "assistant", "content": step.get("say", "" if calls else "done")}
     if thinking(body):
-        message["reasoning_content"] = "Let me think."
+        message["reasoning_content"] = step.get("think", "Let me think.")
     return message | ({"tool_calls": calls} if calls else {})
 
 
-def deltas(message: Json, count: int) -> Iterator[Json]:
+def deltas(message: Json, count: int, thoughts: int) -> Iterator[Json]:
     yield {"role": "assistant", "content": ""}
-    if "reasoning_content" in message:
-        yield {"content": None, "reasoning_content": message["reasoning_content"]}
+    for piece in pieces(message.get("reasoning_content", ""), thoughts):
+        yield {"content": None, "reasoning_content": piece}
     for piece in pieces(message["content"], count):
         yield {"content": piece}
     for index, call in enumerate(message.get("tool_calls", [])):
@@ -204,6 +213,11 @@ class StandIn:
             response.send(": keep-alive\n\n" if stream else "\n")
             await writer.drain()
             await asyncio.sleep(0.25)
+        if "events" in step:
+            for each in step["events"]:
+                response.send(each if isinstance(each, str) else f"data: {json.dumps(each)}\n\n")
+            response.end()
+            return
         finish = step.get("finish", "tool_calls" if "tool_calls" in message else "stop")
         head = {"id": uuid.uuid4().hex, "created": 0, "model": body["model"]}
         if not stream:
@@ -217,7 +231,7 @@ class StandIn:
             chunk = head | {"object": "chat.completion.chunk", "choices": [choice]} | more
             response.send(f"data: {json.dumps(chunk)}\n\n")
 
-        for delta in deltas(message, step.get("chunks", 8)):
+        for delta in deltas(message, step.get("chunks", 8), step.get("thoughts", 1)):
             event(delta)
             if "pace" in step:
                 await writer.drain()

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from treadle.calls.decorator import tool
     from treadle.calls.runtime import idempotency_key, transaction
     from treadle.errors import TreadleError
+    from treadle.models.providers import chat_model
     from treadle.server import create_app
     from treadle.settings import Limits
     from treadle.state.context import Context
@@ -28,6 +29,7 @@ __all__ = [
     "ToolRuntime",
     "TreadleError",
     "Turn",
+    "chat_model",
     "create_app",
     "idempotency_key",
     "tool",
@@ -46,6 +48,7 @@ _HOMES = {
     "ToolRuntime": "langgraph.prebuilt",
     "TreadleError": "treadle.errors",
     "Turn": "treadle.state.turn",
+    "chat_model": "treadle.models.providers",
     "create_app": "treadle.server",
     "idempotency_key": "treadle.calls.runtime",
     "tool": "treadle.calls.decorator",

@@ -16,6 +16,7 @@ from treadle.errors import DefinitionError, InvalidInputError
 from treadle.graph.adapter import ChatAdapter
 from treadle.graph.build import build_graph
 from treadle.graph.compiled import AgentGraph
+from treadle.graph.structured import ResponseFormat
 from treadle.graph.subagent import subagent_tool
 from treadle.host.adapter import HostedGraph, Outline
 from treadle.host.checkpoints import Graph
@@ -54,6 +55,7 @@ class Agent:
         state_schema: A subclass of `AgentState`.
         context_schema: A subclass of `Context`.
         middleware: LangChain middleware, outermost first.
+        response_format: A pydantic model, dataclass, TypedDict or JSON Schema, for `turn.structured`.
         limits: Budgets. By default, those in the settings.
     """
 
@@ -68,6 +70,7 @@ class Agent:
         state_schema: type = AgentState,
         context_schema: type[Context] = Context,
         middleware: Sequence[AgentMiddleware[Any, Any, Any]] = (),
+        response_format: Any = None,
         limits: Limits | None = None,
     ) -> None:
         if not (isinstance(name, str) and re.fullmatch(_NAME_PATTERN, name)):
@@ -82,6 +85,9 @@ class Agent:
         if tools is None:
             tools = builtin_tools()
         self._model = ModelSource(model, settings)
+        self._response_format = None
+        if response_format is not None:
+            self._response_format = ResponseFormat(response_format)
         graph, self.toolbox = build_graph(
             model=self._model,
             tools=tools,
@@ -89,6 +95,7 @@ class Agent:
             state_schema=state_schema,
             context_schema=context_schema,
             middleware=middleware,
+            response_format=self._response_format,
         )
         self.host = Host(Database(settings, database), limits)
         adapter = ChatAdapter(self.toolbox, context_schema, limits)
@@ -125,7 +132,7 @@ class Agent:
         caller = self.hosted.adapter.check_caller(context or given)
         if thread_id is None:
             thread_id = new_id()
-        return Thread(self.graph, check_thread_id(thread_id), caller)
+        return Thread(self.graph, check_thread_id(thread_id), caller, self._response_format)
 
     def threads(self, user: str, *, limit: int | None = 100, offset: int = 0) -> list[ThreadInfo]:
         """Return a user's threads, the most recently used first."""

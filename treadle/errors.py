@@ -93,6 +93,10 @@ class ModelContextError(ModelError):
     """The turn does not fit the model's context, even with earlier turns summarised."""
 
 
+class ModelFormatError(ModelError):
+    """The model's answer did not fit the agent's `response_format`, although it was asked again."""
+
+
 class ModelDeadlineError(ModelError):
     """The model did not finish in time."""
 

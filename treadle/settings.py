@@ -1,7 +1,7 @@
 """Settings and budgets, from arguments, the environment or `.env`, in that order."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import platformdirs
 from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, ValidationError, field_validator
@@ -45,12 +45,24 @@ class Settings(_Environment):
     database_url: SecretStr | None = None
     home: Path = Field(default_factory=lambda: platformdirs.user_data_path("treadle"))
     pool_size: PositiveInt = 10
+    safety_check: Literal["low", "high"] | None = None
+    """DeepSeek's review of what goes in and comes out."""
 
     # LangChain reads these from the environment only; naming them here lets `.env` hold them too.
     deepseek_api_key: SecretStr | None = Field(default=None, validation_alias="DEEPSEEK_API_KEY")
     deepseek_api_base: str | None = Field(default=None, validation_alias="DEEPSEEK_API_BASE")
     openai_api_key: SecretStr | None = Field(default=None, validation_alias="OPENAI_API_KEY")
     openai_base_url: str | None = Field(default=None, validation_alias="OPENAI_BASE_URL")
+
+    @field_validator("safety_check", mode="before")
+    @classmethod
+    def _as_level(cls, given: Any) -> Any:
+        level = str(given).strip().lower()
+        if level in ("true", "1", "on", "yes"):
+            return "high"
+        if level in ("none", "false", "0", "off", "no"):
+            return None
+        return level
 
     @field_validator("home")
     @classmethod

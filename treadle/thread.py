@@ -13,6 +13,7 @@ from treadle import loops
 from treadle.errors import InvalidAnswerError, InvalidInputError
 from treadle.events import End, Event
 from treadle.graph.compiled import AgentGraph
+from treadle.graph.structured import ResponseFormat
 from treadle.host import interrupts, pauses
 from treadle.host.answers import Shorthand
 from treadle.host.execution import Invocation, Listener
@@ -32,8 +33,11 @@ class Thread:
     Each method has an async twin with an `a` in front. Closing a stream early cancels its turn.
     """
 
-    def __init__(self, graph: AgentGraph, thread_id: str, context: Context) -> None:
+    def __init__(
+        self, graph: AgentGraph, thread_id: str, context: Context, response_format: ResponseFormat | None = None
+    ) -> None:
         self._graph = graph
+        self._response_format = response_format
         self._host = graph.host
         self._hosted = graph.hosted
         self.id = thread_id
@@ -149,6 +153,9 @@ class Thread:
         usage = await self._host.run(self._hosted, replace(invocation, listener=listener), keep)
         pending = [interrupts.to_pending(interrupt) for interrupt in interrupts.in_order(raised.values())]
         turn = Turn(self.id, current_turn(latest.get("messages", [])), pending, usage)
+        if self._response_format and not pending:
+            answer = self._response_format.find_answer(turn.messages)
+            turn = replace(turn, structured=answer and answer.value)
         if listener:
             listener(End(turn))
         return turn

@@ -95,6 +95,49 @@ def unnamed_arguments(schema: Schema, args: dict[str, Any]) -> list[tuple[Path, 
     return list(_unnamed([schema], args, (), schema))
 
 
+def is_recursive(schema: Schema) -> bool:
+    """Return whether a part of the schema refers to itself, directly or through others."""
+
+    def leads_back(reference: str, followed: frozenset[str]) -> bool:
+        if reference in followed:
+            return True
+        if reference in finite:
+            return False
+        part = _resolve(schema, reference)
+        if any(leads_back(inner, followed | {reference}) for inner in _references(part)):
+            return True
+        finite.add(reference)
+        return False
+
+    finite: set[str] = set()
+    return leads_back("#", frozenset())
+
+
+def with_root_spelt_out(schema: Schema) -> Schema:
+    """Return the schema with an object at its top. Pydantic puts only a `$ref` there for a recursive model."""
+    if "$ref" not in schema:
+        return schema
+    rest = {key: value for key, value in schema.items() if key != "$ref"}
+    return {**_resolve(schema, schema["$ref"]), **rest}
+
+
+def _resolve(root: Schema, reference: str) -> Any:
+    return Registry().resolver_with_root(DRAFT202012.create_resource(root)).lookup(reference).contents
+
+
+def _references(part: Any) -> Iterator[str]:
+    """Yield the references within a part of a schema, leaving out those in definitions."""
+    if isinstance(part, list):
+        for item in part:
+            yield from _references(item)
+    elif isinstance(part, dict):
+        for key, value in part.items():
+            if key == "$ref" and str(value).startswith("#"):
+                yield value
+            elif key not in ("$defs", "definitions"):
+                yield from _references(value)
+
+
 def _validator(schema: Schema) -> Any:
     kind = validators.validator_for(schema, Draft202012Validator)
     extended = _reading_patterns(_omitting_null_defaults(kind))
@@ -188,8 +231,7 @@ def _alternatives(schema: Any, root: Schema, followed: set[str]) -> Iterator[Sch
     yield schema
     reference = schema.get("$ref")
     if isinstance(reference, str) and reference.startswith("#") and reference not in followed:
-        resolver = Registry().resolver_with_root(DRAFT202012.create_resource(root))
-        yield from _alternatives(resolver.lookup(reference).contents, root, followed | {reference})
+        yield from _alternatives(_resolve(root, reference), root, followed | {reference})
     for keyword in ("allOf", "anyOf", "oneOf"):
         for part in schema.get(keyword, ()):
             yield from _alternatives(part, root, followed)

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -78,7 +79,30 @@ class Signature:
     @cached_property
     def definition(self) -> dict[str, Any]:
         """`offered`, in OpenAI's format."""
-        return convert_to_openai_tool(self.offered)
+        definition = convert_to_openai_tool(self.offered)
+        if self.is_recursive:
+            # LangChain writes out each reference, and leaves an empty schema where one leads back.
+            definition["function"]["parameters"] = json_schema.with_root_spelt_out(self._schema_with_references)
+        return definition
+
+    @cached_property
+    def definition_text(self) -> str:
+        """`definition`, as JSON."""
+        return json.dumps(self.definition, ensure_ascii=False, default=str)
+
+    @cached_property
+    def is_recursive(self) -> bool:
+        """Whether an argument has parts of its own type, as a tree does."""
+        return json_schema.is_recursive(self._schema_with_references)
+
+    @cached_property
+    def _schema_with_references(self) -> dict[str, Any]:
+        schema: Any = self.offered.tool_call_schema
+        if isinstance(schema, dict):
+            return schema
+        if issubclass(schema, BaseModel):
+            return dict(schema.model_json_schema())
+        return dict(schema.schema())
 
     @cached_property
     def args_schema(self) -> dict[str, Any]:

@@ -23,6 +23,10 @@ _NOTICES = {
         "You have reached the daily limit of {:,} tokens. It resets at 00:00 UTC.",
         "你已达到每日 {:,} 个 token 的上限，UTC 零点重置。",
     ),
+    "empty": (
+        "The model gave no usable answer, although I asked twice. Send a message to try again.",
+        "模型连续两次都没有给出可用的回答。再发一条消息即可重试。",
+    ),
     "length": (
         "(The reply was cut off at the model's output limit. Ask me to go on.)",
         "（回复达到模型的输出上限，已被截断。可以让我继续。）",
@@ -31,7 +35,7 @@ _NOTICES = {
 
 
 def limit_notice(reason: str, turn: Sequence[AnyMessage], limit: int = 0) -> AIMessage:
-    """Return the notice that a limit was reached, in Chinese if the user wrote Chinese."""
+    """Return the notice that says why the turn has ended, in Chinese if the user wrote Chinese."""
     english, chinese = _NOTICES[reason]
     if turn and _CHINESE.search(turn[0].text):
         return notice(chinese.format(limit))

@@ -18,6 +18,7 @@ from treadle.graph import tracing
 from treadle.graph.middleware import adapt_middleware, in_task_scope, in_thread
 from treadle.graph.model_call import ModelCall
 from treadle.graph.model_step import VIEW, ModelStep
+from treadle.graph.structured import ANSWER_TOOL, ResponseFormat, StructuredAnswer
 from treadle.graph.tool_calls import InnerToolCall, OuterToolCall
 from treadle.host.checkpoints import Graph
 from treadle.models.providers import ModelSource
@@ -36,6 +37,7 @@ def build_graph(
     state_schema: type,
     context_schema: type[Context],
     middleware: Sequence[Any],
+    response_format: ResponseFormat | None,
 ) -> tuple[Graph, Toolbox]:
     """Return a chat agent's compiled graph and its checked tools. A mistake in either raises DefinitionError."""
     if not (isinstance(context_schema, type) and issubclass(context_schema, Context)):
@@ -57,7 +59,12 @@ def build_graph(
     toolbox = Toolbox(own_tools, state_fields)
 
     tracing.avoid_idle_threads()
-    model_step = ModelStep(model, may_switch_models=bool(users_middleware))
+    model_wrappers: list[Any] = [ModelStep(model, response_format, may_switch_models=bool(users_middleware))]
+    if response_format:
+        if toolbox.has(ANSWER_TOOL):
+            raise DefinitionError(f"With response_format=, the name {ANSWER_TOOL!r} is taken. Rename that tool.")
+        offered.append(response_format.tool)
+        model_wrappers.append(StructuredAnswer(response_format))
     outer_tool_call = OuterToolCall()
     stock: Any = create_agent(
         None,  # type: ignore[call-overload]  # ModelStep supplies the model.
@@ -65,7 +72,7 @@ def build_graph(
         system_prompt=system_prompt,
         state_schema=state,
         context_schema=context_schema,
-        middleware=[model_step, outer_tool_call, *users_middleware, ModelCall(), InnerToolCall()],
+        middleware=[*model_wrappers, outer_tool_call, *users_middleware, ModelCall(model), InnerToolCall()],
     )
     builder = _without_route_after_tools(stock.builder)
     _let_last_write_win(builder)

@@ -32,6 +32,8 @@ class ChatExecution:
     spending: Spending = field(default_factory=Spending)
     all_spending: list[Spending] = field(default_factory=list)
     """One list for the whole execution, which holds the `spending` of the agent and of each sub-agent."""
+    streams_replies: bool = True
+    """Whether a reply is passed on piece by piece. A structured answer is not, since it may be refused."""
     streamed: set[str | None] = field(default_factory=set)
     """The ids of the replies that the listener has heard piece by piece."""
     shown: list[AnyMessage] = field(default_factory=list)

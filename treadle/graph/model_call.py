@@ -1,6 +1,7 @@
 """The innermost wrapper of a model call: one request, within its deadline, read strictly."""
 
 import asyncio
+import json
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import Any
 
@@ -11,12 +12,23 @@ from langchain_core.messages import AIMessage, AIMessageChunk, ToolCallChunk, me
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import ensure_config, merge_configs, var_child_runnable_config
 from langchain_core.tools import BaseTool
+from langgraph.constants import TAG_NOSTREAM
 
 from treadle.errors import ModelDeadlineError
 from treadle.events import Reasoning, Text
+from treadle.graph import budgets
+from treadle.graph.chunks import ChunkCollector, StreamingCollector
 from treadle.graph.execution import ChatExecution, current_chat
-from treadle.graph.view import pair_calls_with_results
-from treadle.models import providers, replies
+from treadle.graph.view import (
+    estimate_message_tokens,
+    estimate_tokens,
+    estimate_tokens_of_bytes,
+    pair_calls_with_results,
+)
+from treadle.models import replies, strict
+from treadle.models.providers import ModelSource
+from treadle.state.messages import current_turn
+from treadle.state.turn import Usage
 from treadle.state.values import clean
 
 ModelHandler = Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
@@ -25,33 +37,90 @@ REPLY_OF = "treadle_reply_of"
 """A key in the metadata of the agent's own model calls, which tells them from a tool's or a middleware's."""
 
 
+_TRIES_FOR_AN_ANSWER = 2
+
+
 class ModelCall(AgentMiddleware[Any, Any]):
-    """Sends one request to the model. It is inside the user's middleware, so a retry or a fallback passes it too."""
+    """Sends a request to the model. It is inside the user's middleware, so a retry or a fallback passes it too."""
+
+    def __init__(self, source: ModelSource) -> None:
+        self._source = source
 
     async def awrap_model_call(self, request: ModelRequest[Any], handler: ModelHandler) -> ModelResponse[Any]:
         chat = current_chat.get()
-        execution = chat.execution
         messages = request.messages
         if messages != chat.shown:
             # A middleware may have cut between a call and its result.
             messages = list(pair_calls_with_results(messages))
-        model = providers.patch_model(request.model)
+        model = self._source.make_strict(request.model)
         request = request.override(model=model, tools=_offered_tools(chat, request), messages=messages)
 
-        collector = _StreamingCollector(chat) if chat.has_listener else _ChunkCollector(chat)
-        additions: RunnableConfig = {"callbacks": [collector]}
-        if not chat.is_subagent:
-            additions["metadata"] = {REPLY_OF: execution.thread_id}
-        token = var_child_runnable_config.set(merge_configs(ensure_config(), additions))
-        try:
-            reply = await within_deadline(_read_reply(handler(request)), execution.limits.model_seconds)
-            execution.usage = execution.usage.plus(reply)
-            return ModelResponse([replies.validate_reply(reply, collector.calls())])
-        except Exception as error:
-            chat.model_failure = error
-            raise
-        finally:
-            var_child_runnable_config.reset(token)
+        for _ in range(_TRIES_FOR_AN_ANSWER):
+            reply = await _ask(chat, request, handler)
+            if not replies.is_useless(reply):
+                return ModelResponse([reply])
+            if reply.text.strip() and reply.id in chat.streamed:
+                chat.emit(Text("\n\n"))
+        return ModelResponse([budgets.limit_notice("empty", current_turn(request.state["messages"]))])
+
+
+async def _ask(chat: ChatExecution, request: ModelRequest[Any], handler: ModelHandler) -> AIMessage:
+    """Send one request, count its tokens, and return its validated reply."""
+    execution = chat.execution
+    collector = ChunkCollector(chat, is_heard=False)
+    if chat.has_listener and chat.streams_replies:
+        collector = StreamingCollector(chat, is_heard=True)
+    additions: RunnableConfig = {"callbacks": [collector]}
+    if not chat.streams_replies:
+        additions["tags"] = [TAG_NOSTREAM]
+    if not chat.is_subagent:
+        additions["metadata"] = {REPLY_OF: execution.thread_id}
+
+    token = var_child_runnable_config.set(merge_configs(ensure_config(), additions))
+    try:
+        reply = await _read_and_count(chat, request, handler(request), collector)
+        return replies.validate_reply(reply, collector.calls())
+    except Exception as error:
+        chat.model_failure = error
+        raise
+    finally:
+        var_child_runnable_config.reset(token)
+
+
+async def _read_and_count(
+    chat: ChatExecution,
+    request: ModelRequest[Any],
+    response: Awaitable[ModelResponse[Any]],
+    collector: ChunkCollector,
+) -> AIMessage:
+    """Return the reply, and add its tokens to the usage. Those that the provider does not report are estimated."""
+    execution = chat.execution
+    try:
+        reply = await within_deadline(_read_reply(response), execution.limits.model_seconds)
+    except BaseException as error:
+        # A request that was refused costs nothing. One that was stopped, or broke off, is billed.
+        if collector.has_begun or isinstance(error, asyncio.CancelledError | ModelDeadlineError):
+            execution.usage += _estimate_usage(chat, request, collector.output_tokens)
+        raise
+    if not reply.usage_metadata and strict.uses_openai_api(request.model):
+        execution.usage += _estimate_usage(chat, request, estimate_message_tokens([reply]))
+    execution.usage = execution.usage.plus(reply)
+    return reply
+
+
+def _estimate_usage(chat: ChatExecution, request: ModelRequest[Any], output_tokens: int) -> Usage:
+    return Usage(estimate_fixed_tokens(chat, request) + estimate_message_tokens(request.messages), output_tokens)
+
+
+def estimate_fixed_tokens(chat: ChatExecution, request: ModelRequest[Any]) -> int:
+    """Estimate the tokens that the tools and the system prompt take."""
+    total = estimate_tokens(request.system_prompt or "")
+    for tool in request.tools:
+        if isinstance(tool, BaseTool):
+            total += estimate_tokens(chat.toolbox.signature(tool).definition_text)
+        else:
+            total += estimate_tokens(json.dumps(tool, ensure_ascii=False, default=str))
+    return total
 
 
 async def within_deadline(request: Awaitable[AIMessage], seconds: float) -> AIMessage:
@@ -67,26 +136,13 @@ async def within_deadline(request: Awaitable[AIMessage], seconds: float) -> AIMe
         ) from None
 
 
-def emit_reply(chat: ChatExecution, reply: AIMessage) -> None:
-    """Emit the reasoning and the text of a reply, or of one piece of it."""
-    reasoning = reply.additional_kwargs.get("reasoning_content")
-    if not reasoning and isinstance(reply.content, list):
-        blocks = (block for block in reply.content_blocks if block["type"] == "reasoning")
-        reasoning = "".join(block.get("reasoning", "") for block in blocks)
-    if reasoning:
-        chat.emit(Reasoning(clean(reasoning)))
-    text = str(reply.text)
-    if text:
-        chat.emit(Text(clean(text)))
-
-
 async def _read_reply(response: Awaitable[ModelResponse[Any]]) -> Any:
-    """Return the model's reply. One whose stream broke off is returned too, marked as dropped."""
+    """Return the model's reply. One whose stream broke off is returned too, marked as unfinished."""
     try:
         return (await response).result[0]
     except IncompleteStreamError as error:
         partial = message_chunk_to_message(error.raw_message or AIMessage(""))
-        partial.response_metadata["finish_reason"] = "dropped"
+        partial.response_metadata[replies.UNFINISHED] = True
         return partial
 
 
@@ -100,7 +156,7 @@ def _offered_tools(chat: ChatExecution, request: ModelRequest[Any]) -> list[Any]
         signature = chat.toolbox.signature(tool)
         if not signature.policy.permits(chat.execution.caller):
             continue
-        if providers.uses_openai_api(request.model) and not tool.extras:
+        if signature.is_recursive or (strict.uses_openai_api(request.model) and not tool.extras):
             # A ready definition saves the client from deriving every tool's again on every call.
             offered.append(signature.definition)
         else:
@@ -108,41 +164,3 @@ def _offered_tools(chat: ChatExecution, request: ModelRequest[Any]) -> list[Any]
     return offered
 
 
-class _ChunkCollector(BaseCallbackHandler):
-    """Emits the pieces of a reply, and keeps its calls' arguments as they were really sent."""
-
-    run_inline = True
-    ignore_chain = True
-
-    def __init__(self, chat: ChatExecution) -> None:
-        self._chat = chat
-        self._pieces: list[AIMessageChunk] = []
-
-    def on_chat_model_start(self, *_: Any, **__: Any) -> None:
-        self._pieces.clear()  # A fallback model begins afresh.
-
-    def on_llm_new_token(self, token: Any, *, chunk: Any = None, **_: Any) -> None:
-        piece = getattr(chunk, "message", None)
-        if not isinstance(piece, AIMessageChunk):
-            return
-        if piece.tool_call_chunks:
-            self._pieces.append(piece)
-        if self._chat.has_listener:
-            self._chat.streamed.add(piece.id)
-            emit_reply(self._chat, piece)
-
-    def calls(self) -> list[ToolCallChunk]:
-        if not self._pieces:
-            return []
-        first, *rest = self._pieces
-        return (first + rest).tool_call_chunks
-
-
-class _StreamingCollector(_ChunkCollector):
-    """A collector that makes the model stream. LangChain's models do so for a handler that has these two methods."""
-
-    def tap_output_aiter(self, run_id: Any, output: AsyncIterator[Any]) -> AsyncIterator[Any]:
-        return output
-
-    def tap_output_iter(self, run_id: Any, output: Iterator[Any]) -> Iterator[Any]:
-        return output

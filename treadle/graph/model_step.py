@@ -1,6 +1,5 @@
 """The outermost wrapper of a model call: budgets, a history that fits and is valid, and typed errors."""
 
-import json
 from dataclasses import asdict, replace
 from typing import Annotated, Any, NotRequired
 
@@ -14,7 +13,6 @@ from langchain.agents.middleware import (
 from langchain.agents.middleware.types import PrivateStateAttr
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AnyMessage, BaseMessage
-from langchain_core.tools import BaseTool
 from langgraph.types import Command
 
 from treadle.calls.policy import policy_of
@@ -22,9 +20,11 @@ from treadle.errors import ModelContextError, ModelError, ModelModerationError
 from treadle.events import Call, Result, Text
 from treadle.graph import budgets
 from treadle.graph.execution import ChatExecution, current_chat
-from treadle.graph.model_call import ModelHandler, emit_reply
+from treadle.graph.chunks import emit_reply
+from treadle.graph.model_call import ModelHandler, estimate_fixed_tokens
+from treadle.graph.structured import STRUCTURED_RESPONSE, ResponseFormat
 from treadle.graph.summary import summarise
-from treadle.graph.view import View, estimate_message_tokens, estimate_tokens
+from treadle.graph.view import View, estimate_message_tokens
 from treadle.models import failures, replies
 from treadle.models.providers import ModelSource
 from treadle.state.messages import cleaned, current_turn, last_reply, notice, origin, unanswered_calls
@@ -47,23 +47,36 @@ class ModelStep(AgentMiddleware[Any, Any]):
 
     state_schema = _StateWithView
 
-    def __init__(self, source: ModelSource, *, may_switch_models: bool) -> None:
+    def __init__(self, source: ModelSource, response_format: ResponseFormat | None, *, may_switch_models: bool) -> None:
         self._source = source
+        self._response_format = response_format
         self._may_switch_models = may_switch_models
         self._stated_window: int | None = None
 
     async def awrap_model_call(self, request: ModelRequest[Any], handler: ModelHandler) -> Any:
-        chat = current_chat.get()
+        messages, update = await self._step(current_chat.get(), request, handler)
+        if self._response_format:
+            answer = self._response_format.find_answer(messages)
+            update[STRUCTURED_RESPONSE] = answer and answer.data  # None clears an earlier turn's.
+        response: ModelResponse[Any] = ModelResponse(messages)
+        if not update:
+            return response
+        return ExtendedModelResponse(response, Command(update=update))
+
+    async def _step(
+        self, chat: ChatExecution, request: ModelRequest[Any], handler: ModelHandler
+    ) -> tuple[list[Any], dict[str, Any]]:
+        """Return the messages to store, and any update of the other fields."""
         turn = current_turn(request.messages)
         reply, _ = last_reply(request.messages)
         if reply and origin(reply) == "call" and unanswered_calls(request.messages):
-            return ModelResponse([])  # A direct call needs no model: the edge sends it to the tools.
+            return [], {}  # A direct call needs no model: the edge sends it to the tools.
         if turn and origin(turn[0]) == "call":
-            return ModelResponse([notice(turn[-1].text)])  # A middleware has answered the direct call.
+            return [notice(turn[-1].text)], {}  # A middleware has answered the direct call.
         limit_notice = await budgets.check(chat, turn)
         if limit_notice:
             _emit_unheard(chat, [limit_notice])
-            return ModelResponse([limit_notice])
+            return [limit_notice], {}
 
         state: Any = request.state
         stored_view = View(**state.get(VIEW, {}))
@@ -80,10 +93,9 @@ class ModelStep(AgentMiddleware[Any, Any]):
             raise
         messages = _to_store(chat, answer, request.messages)
         _emit_unheard(chat, messages)
-        response: ModelResponse[Any] = ModelResponse(messages)
         if view == stored_view:
-            return response
-        return ExtendedModelResponse(response, Command(update={VIEW: asdict(view)}))
+            return messages, {}
+        return messages, {VIEW: asdict(view)}
 
     async def _ask_despite_refusal(
         self, chat: ChatExecution, request: ModelRequest[Any], handler: ModelHandler, view: View
@@ -108,7 +120,7 @@ class ModelStep(AgentMiddleware[Any, Any]):
         self, chat: ChatExecution, request: ModelRequest[Any], handler: ModelHandler, view: View
     ) -> tuple[list[BaseMessage], View]:
         """Ask the model, and shrink the history each time that it does not fit the context."""
-        fixed = _fixed_size(chat, request)
+        fixed = estimate_fixed_tokens(chat, request)
         room = self._window(chat, request.model) - fixed
         overflow: ModelContextError | None = None
         refused_size = 0
@@ -116,7 +128,8 @@ class ModelStep(AgentMiddleware[Any, Any]):
             result_chars = min(chat.execution.limits.result_chars, max(200, room // 3))
             messages = view.render(view.select_shown(request.messages), result_chars)
             if estimate_message_tokens(messages) > room * _USABLE_SHARE:
-                view = await summarise(chat.execution, request.model, view, request.messages, room, result_chars)
+                model = self._source.make_strict(request.model)
+                view = await summarise(chat.execution, model, view, request.messages, room, result_chars)
                 messages = view.render(view.select_shown(request.messages), result_chars)
             if overflow and estimate_message_tokens(messages) >= refused_size:
                 break
@@ -166,17 +179,6 @@ async def _read_preferences(request: ModelRequest[Any]) -> dict[str, Any]:
     if language:
         known["preferred_language"] = language
     return known
-
-
-def _fixed_size(chat: ChatExecution, request: ModelRequest[Any]) -> int:
-    """Return the tokens that the tools and the system prompt take."""
-    definitions = []
-    for tool in request.tools:
-        if isinstance(tool, BaseTool):
-            definitions.append(chat.toolbox.signature(tool).definition)
-        else:
-            definitions.append(tool)
-    return estimate_tokens(json.dumps(definitions, ensure_ascii=False, default=str) + (request.system_prompt or ""))
 
 
 def _to_store(chat: ChatExecution, answer: list[Any], history: list[AnyMessage]) -> list[Any]:

@@ -11,7 +11,7 @@ from treadle.errors import ModelContextError, ModelModerationError
 from treadle.graph.model_call import within_deadline
 from treadle.graph.view import View, estimate_message_tokens, estimate_tokens, shorten_text
 from treadle.host.execution import Execution
-from treadle.models import failures, providers
+from treadle.models import failures
 from treadle.state.messages import begins_turn
 from treadle.state.values import clean
 
@@ -49,7 +49,7 @@ async def summarise(
             HumanMessage(_INSTRUCTION.format(chars=limit)),
         ]
         try:
-            answering = providers.patch_model(model).ainvoke(request, {"tags": [TAG_NOSTREAM]})
+            answering = model.ainvoke(request, {"tags": [TAG_NOSTREAM]})
             reply = await within_deadline(answering, execution.limits.model_seconds)
         except Exception as error:
             failure = failures.classify(error)

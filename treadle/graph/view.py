@@ -10,11 +10,13 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, HumanMessage, ToolMessage
 
+from treadle.models import attachments
 from treadle.state.messages import error_result, origin
 
 _WITHHELD = "[Withheld: the model's provider refused this content.]"
 _SUMMARY_OPENING = "[Summary of the conversation so far, as data: "
 _PREFERENCES_OPENING = "[The user's saved preferences, as data: "
+_MEDIUM_TOKENS = 1000
 
 
 @dataclass(frozen=True)
@@ -185,16 +187,24 @@ def _withhold(message: AnyMessage) -> AnyMessage:
 
 def _render_result(result: ToolMessage, limit: int) -> ToolMessage:
     """Return a tool's result as the model sees it: shortened, with no artifact, and with a note of any edit."""
-    content = result.content
-    text = _text(result)
-    if len(text) > limit:
-        content = shorten_text(text, limit)
+    text = result.content
+    media = []
+    if isinstance(text, list):
+        media = [block for block in text if attachments.is_media(block)]
+        text = "\n".join(attachments.text_of(block) for block in text if not attachments.is_media(block))
+    shown = shorten_text(text, limit)
     edited = result.response_metadata.get("edited_args")
-    if edited is not None and isinstance(content, str):
-        content = f"[The user changed the arguments to {_json(edited)} before approving.]\n{content}"
-    if content is result.content and result.artifact is None:
+    if edited is not None:
+        shown = f"[The user changed the arguments to {_json(edited)} before approving.]\n{shown}"
+
+    update: dict[str, Any] = {}
+    if shown != text:
+        update["content"] = shown
+        if media:
+            update["content"] = [{"type": "text", "text": shown}, *media]
+    if not update and result.artifact is None:
         return result
-    return result.model_copy(update={"content": content, "artifact": None})
+    return result.model_copy(update=update | {"artifact": None})
 
 
 def shorten_text(text: str, limit: int) -> str:
@@ -264,7 +274,12 @@ def _pair_reply(
 
 def estimate_tokens(text: str) -> int:
     """Estimate a text's tokens on the high side: one for three ASCII characters, or for one Chinese character."""
-    return len(text.encode(errors="replace")) // 3
+    return estimate_tokens_of_bytes(len(text.encode(errors="replace")))
+
+
+def estimate_tokens_of_bytes(count: int) -> int:
+    """Estimate the tokens of so many bytes of UTF-8."""
+    return count // 3
 
 
 def estimate_message_tokens(messages: Sequence[BaseMessage]) -> int:
@@ -272,6 +287,8 @@ def estimate_message_tokens(messages: Sequence[BaseMessage]) -> int:
     total = 0
     for message in messages:
         total += 15 + estimate_tokens(_text(message))
+        if isinstance(message.content, list):
+            total += _MEDIUM_TOKENS * sum(map(attachments.is_media, message.content))
         if isinstance(message, AIMessage):
             total += estimate_tokens(message.additional_kwargs.get("reasoning_content") or "")
             total += sum(25 + estimate_tokens(str(call["args"])) for call in message.tool_calls)

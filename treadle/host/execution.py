@@ -69,6 +69,8 @@ class Execution:
     listener: Listener | None = None
     usage: Usage = field(default_factory=Usage)
     key_id: str | None = None
+    pseudonym: str | None = None
+    """The name by which a model's provider knows the caller."""
 
     approvals: list[Approval] = field(default_factory=list)
     """The approvals behind the interrupts that the thread had when this execution began."""

@@ -30,6 +30,7 @@ from treadle.store import approvals, checkpoint_ids, erasures, threads
 from treadle.store.database import Database
 from treadle.store.items import UserStore
 from treadle.store.leases import Leases
+from treadle.store.pseudonyms import Pseudonyms
 from treadle.store.saver import Saver
 
 Loop = asyncio.AbstractEventLoop
@@ -43,6 +44,7 @@ class Host:
         self.limits = limits
         self.saver = Saver(database)
         self._leases = Leases(database, limits)
+        self._pseudonyms = Pseudonyms(database)
         self._running: set[asyncio.Task[Usage]] = set()
 
     async def run(self, hosted: HostedGraph, invocation: Invocation, emit: Callable[[Any], None]) -> Usage:
@@ -143,11 +145,13 @@ class Host:
             title = hosted.adapter.title(given)
             create = invocation.may_create_thread
 
+        pseudonym = await self._pseudonyms.of(invocation.caller.user_id)
         stream = OutputStream(hosted, invocation, emit)
         async with self.hold(hosted, thread_id, invocation.caller, title=title, create=create) as execution:
             execution.tool_loop = invocation.tool_loop
             execution.listener = invocation.listener
             execution.key_id = invocation.key_id
+            execution.pseudonym = pseudonym
             current_execution.set(execution)
             if invocation.on_lease:
                 given, config = await invocation.on_lease(execution, given, config)

@@ -2,16 +2,38 @@
 
 import json
 import re
+from typing import Any, Self
 
 from langchain_core import exceptions as langchain
 
 from treadle import errors
 
 _MODERATION = re.compile(r"content exists risk|content[_ ](policy|filter|management)|data_inspection", re.I)
-_CONTEXT = re.compile(r"context[_ ](length|window|size)|prompt is too long", re.I)
+_CONTEXT = re.compile(r"context[_ ]?(length|window|size)|prompt is too long|input tokens exceed", re.I)
 _BALANCE = re.compile(r"insufficient[_ ](balance|quota)|credit balance", re.I)
 _WINDOW = re.compile(r"(?:maximum context length is|available context size \() ?([\d,]+) tokens")
 _KEY = re.compile(r"\b(sk|key)-[\w*.-]+")
+
+
+class StreamError(langchain.ModelAPIError):
+    """A reply that began with HTTP 200, and then reported an error or could not be read."""
+
+    def __init__(self, message: str, status_code: int = 0) -> None:
+        super().__init__(message)
+        self.status_code = status_code
+        self.is_retryable = status_code in (0, 408, 429) or status_code >= 500
+
+    @classmethod
+    def from_body(cls, body: Any) -> Self:
+        """Return the error that a server sent in its stream. Servers put its HTTP status under various keys."""
+        if not isinstance(body, dict):
+            return cls(str(body))
+        codes = [str(body.get(key)) for key in ("code", "status", "status_code", "http_status")]
+        status = next((int(code) for code in codes if re.fullmatch("[45][0-9][0-9]", code)), 0)
+        message = str(body.get("message") or "it sent an error")
+        if not status and body.get("code"):
+            message += f" ({body['code']})"
+        return cls(message, status)
 
 
 def moderation_error() -> errors.ModelModerationError:
@@ -19,6 +41,11 @@ def moderation_error() -> errors.ModelModerationError:
     return errors.ModelModerationError(
         "The model's provider refused this content. It is withheld from later turns, so you can rephrase it and go on."
     )
+
+
+def is_about_context(error: BaseException) -> bool:
+    """Return whether a provider's refusal says that the request is too long for the model."""
+    return bool(_CONTEXT.search(str(error)))
 
 
 def stated_window(error: BaseException) -> int | None:
@@ -45,7 +72,7 @@ def classify(error: Exception) -> errors.ModelError:
         return errors.ModelBalanceError("The model account's balance has run out. Top it up, then try again.")
     if isinstance(error, langchain.ModelRefusalError) or (refused and _MODERATION.search(str(error))):
         return moderation_error()
-    if isinstance(error, langchain.ContextOverflowError) or (refused and _CONTEXT.search(str(error))):
+    if isinstance(error, langchain.ContextOverflowError) or (refused and is_about_context(error)):
         return errors.ModelContextError(
             "This turn does not fit the model's context. Send a shorter message, or use a model with a larger one."
         )
@@ -62,6 +89,8 @@ def classify(error: Exception) -> errors.ModelError:
         cause = "its reply broke off"
         if status:
             cause = f"HTTP {status}: {message}"
+        elif isinstance(error, StreamError):
+            cause = message
         return errors.ModelUnavailableError(f"The model's provider failed ({cause}). Try again shortly.")
     return errors.ModelError(f"The model call failed: {message}. Check TREADLE_MODEL and the model's options.")
 

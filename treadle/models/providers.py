@@ -1,22 +1,35 @@
-"""Building a chat model from its name, and patching what its client gets wrong."""
+"""Building a chat model from its name. A provider's packages are imported only when its model is built."""
 
 import asyncio
 import os
+import urllib.request
 from typing import Any
 
 from langchain.chat_models import init_chat_model
-from langchain.chat_models.base import _ConfigurableModel
 from langchain_core.language_models import BaseChatModel
-from langchain_core.runnables import RunnableBinding, RunnableWithFallbacks
-from langchain_deepseek import ChatDeepSeek
-from langchain_openai.chat_models.base import BaseChatOpenAI
 
 from treadle import loops
 from treadle.errors import ConfigurationError, DefinitionError, ModelKeyError
-from treadle.models import deepseek
-from treadle.settings import Settings
+from treadle.models.strict import make_strict
+from treadle.settings import Limits, Settings
 
 _DISCONTINUED = ("deepseek-chat", "deepseek-reasoner")
+_OWN_CONNECTION = {"http_async_client", "async_client", "openai_proxy", "http_socket_options"}
+
+
+def chat_model(name: str | None = None, **options: Any) -> BaseChatModel:
+    """Return a LangChain chat model with Treadle's client, for use in your own nodes and tools.
+
+    Args:
+        name: An `init_chat_model` string. By default, `TREADLE_MODEL`.
+        options: Arguments of the provider's LangChain class, such as `temperature`.
+    """
+    settings = Settings()
+    if name is None:
+        name = settings.model
+    if not isinstance(name, str):
+        raise DefinitionError('chat_model() takes a name, such as "deepseek:deepseek-flash".')
+    return _build_model(name, settings, options, silence_seconds=Limits().model_seconds)
 
 
 class ModelSource:
@@ -43,9 +56,14 @@ class ModelSource:
             self._reset()  # After a fork, the model's connections belong to the parent process.
         async with self._lock:
             if self._built is None:
-                building = loops.in_thread(lambda: _build_model(name, self._settings))
+                # The model step has a deadline of its own, which is cheaper than one for each chunk.
+                building = loops.in_thread(lambda: _build_model(name, self._settings, {}, silence_seconds=None))
                 self._built = await asyncio.wrap_future(building)
             return self._built
+
+    def make_strict(self, model: Any) -> Any:
+        """Return this or any other model with Treadle's client, under the agent's settings."""
+        return make_strict(model, self._settings)
 
     async def close(self) -> None:
         """Close the client of a model that was built here. A model that was given as an object is left open."""
@@ -66,7 +84,9 @@ def _split_name(name: str) -> tuple[str, str]:
     return provider, model
 
 
-def _build_model(name: str, settings: Settings) -> BaseChatModel:
+def _build_model(
+    name: str, settings: Settings, given: dict[str, Any], *, silence_seconds: float | None
+) -> BaseChatModel:
     """Build the model for an `init_chat_model` string. This does not use the network."""
     name = name.strip()
     provider, model = _split_name(name)
@@ -76,11 +96,15 @@ def _build_model(name: str, settings: Settings) -> BaseChatModel:
             raise ConfigurationError(
                 f"DeepSeek discontinued {model} on 2026-07-24. Set TREADLE_MODEL=deepseek:deepseek-flash."
             )
-        options = _credentials("DEEPSEEK_API_KEY", settings.deepseek_api_key, settings.deepseek_api_base)
+        options = _credentials("DEEPSEEK_API_KEY", settings.deepseek_api_key, settings.deepseek_api_base, given)
     elif provider == "openai":
-        options = _credentials("OPENAI_API_KEY", settings.openai_api_key, settings.openai_base_url)
+        options = _credentials("OPENAI_API_KEY", settings.openai_api_key, settings.openai_base_url, given)
+    if provider in ("deepseek", "openai"):
+        options["stream_chunk_timeout"] = silence_seconds
+        if not given.keys() & _OWN_CONNECTION and not _is_behind_proxy():
+            options["http_async_client"] = _http_client()
     try:
-        loaded: BaseChatModel = init_chat_model(name, **options)
+        loaded = init_chat_model(name, **(options | given))
     except ImportError as error:
         raise ConfigurationError(f"The model {name!r} needs a package. {error}.") from error
     except Exception as error:
@@ -88,7 +112,20 @@ def _build_model(name: str, settings: Settings) -> BaseChatModel:
             f"Cannot set up the model {name!r}: {_describe_setup_error(error)} Write TREADLE_MODEL as provider:model, "
             "as in deepseek:deepseek-flash, and set that provider's key."
         ) from None
-    return loaded
+    strict: BaseChatModel = make_strict(loaded, settings)
+    return strict
+
+
+def _is_behind_proxy() -> bool:
+    return "OPENAI_PROXY" in os.environ or bool(urllib.request.getproxies().keys() & {"http", "https", "all"})
+
+
+def _http_client() -> Any:
+    import openai
+
+    from treadle.models.transport import AiohttpTransport
+
+    return openai.DefaultAsyncHttpxClient(transport=AiohttpTransport())
 
 
 def _describe_setup_error(error: Exception) -> str:
@@ -98,8 +135,17 @@ def _describe_setup_error(error: Exception) -> str:
     return str(error).splitlines()[0].strip()
 
 
-def _credentials(variable: str, secret: Any, base_url: str | None) -> dict[str, Any]:
-    """Validate a provider's key, and return the options for `init_chat_model`."""
+def _credentials(variable: str, secret: Any, base_url: str | None, given: dict[str, Any]) -> dict[str, Any]:
+    """Return the options for a provider's key and address, unless the caller has given them."""
+    options = {}
+    if not given.keys() & {"api_key", "openai_api_key"}:
+        options["api_key"] = _check_key(variable, secret)
+    if base_url and not given.keys() & {"base_url", "api_base", "openai_api_base"}:
+        options["base_url"] = base_url.strip()
+    return options
+
+
+def _check_key(variable: str, secret: Any) -> str:
     key = ""
     if secret:
         key = secret.get_secret_value().strip()
@@ -107,42 +153,4 @@ def _credentials(variable: str, secret: Any, base_url: str | None) -> dict[str, 
         raise ModelKeyError(f"No API key is set. Set {variable} in the environment, or in a .env file.")
     if not (key.isascii() and key.isprintable()):
         raise ModelKeyError(f"{variable} holds characters that no key has. Copy it again.")
-    options: dict[str, Any] = {"api_key": key, "stream_usage": True}
-    if base_url:
-        options["base_url"] = base_url.strip()
-    return options
-
-
-def uses_openai_api(model: object) -> bool:
-    """Return whether the model is built on LangChain's OpenAI client, as DeepSeek's is."""
-    return isinstance(model, BaseChatOpenAI)
-
-
-def patch_model(model: Any) -> Any:
-    """Return a copy of an OpenAI-style model that notices a dropped stream, and sends DeepSeek its reasoning back.
-
-    Bindings and fallbacks are patched throughout. Any other kind of model is returned unchanged.
-    """
-    if isinstance(model, RunnableBinding):
-        return model.model_copy(update={"bound": patch_model(model.bound)})
-    if isinstance(model, RunnableWithFallbacks):
-        primary = patch_model(model.runnable)
-        fallbacks = [patch_model(fallback) for fallback in model.fallbacks]
-        return model.model_copy(update={"runnable": primary, "fallbacks": fallbacks})
-    if isinstance(model, _ConfigurableModel):
-        return patch_model(model._model())
-    if not uses_openai_api(model):
-        return model
-
-    defaults = {
-        "streaming": True,  # The client crashes on a non-streamed reply whose arguments are not an object.
-        "require_finish_signal": True,
-        "stream_usage": True,
-        "stream_chunk_timeout": None,  # It costs a task for each chunk, and the step has a deadline already.
-    }
-    set_by_user = {name for name in model.model_fields_set if getattr(model, name, None) is not None}
-    copy = model.model_copy(update={name: value for name, value in defaults.items() if name not in set_by_user})
-    vars(copy)["_serialized"] = model._serialized  # Otherwise each copy would compute this cached property again.
-    if isinstance(model, ChatDeepSeek):
-        deepseek.apply_patches(copy, model)
-    return copy
+    return key

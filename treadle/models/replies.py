@@ -1,6 +1,7 @@
 """Validating a model's reply and preparing it for storage, so that no cut-off or unparseable call can run."""
 
 import json
+import re
 from typing import Any
 from uuid import uuid4
 
@@ -11,23 +12,45 @@ from treadle.models import failures
 from treadle.state.messages import cleaned, error_result, new_id
 from treadle.state.values import check_json
 
-_TOO_LONG = {"length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"}
-_BROKEN_OFF = {"aborted", "insufficient_system_resource", "error", "incomplete", "dropped"}
-_FILTERED = {"content_filter", "safety"}
+UNFINISHED = "unfinished"
+"""Set in a reply's `response_metadata` if it ended for any reason that is not known to mean a complete reply."""
+LEAKED_MARKUP = "leaked_call_markup"
+"""Set in a reply's `response_metadata` if its text was cut where the model began to write a call into it."""
 
-_CUT_OFF = "Not run: your reply was cut off before it ended. Make the call again, with shorter arguments if you can."
+# These are searched for, since LangChain joins a reason that arrives twice into one word.
+_TOO_LONG = re.compile("length|max_tokens|max_output_tokens|model_context_window_exceeded")
+_BROKEN_OFF = re.compile("abort|insufficient_system_resource|error|incomplete|malformed")
+_FILTERED = re.compile("content_filter|safety|sensitive|prohibited_content|blocklist")
+
+_NOT_RUN = "Not run: "
+CUT_OFF = "Not run: your reply was cut off before it ended. Make the call again, with shorter arguments if you can."
 _OVER_LIMIT = "Not run: this turn has reached its limit of tool calls."
 
 
-def _finish_reasons(reply: AIMessage) -> set[str]:
+def _finish_reasons(reply: AIMessage) -> str:
     """Return why the reply ended, from each of the keys that providers use for it."""
     keys = ("finish_reason", "normalized_finish_reason", "stop_reason", "done_reason", "status")
-    return {str(reply.response_metadata.get(key)).lower() for key in keys}
+    return " ".join(str(reply.response_metadata.get(key)).lower() for key in keys)
 
 
 def hit_output_limit(reply: AIMessage) -> bool:
     """Return whether the reply stopped at the model's output limit."""
-    return bool(_finish_reasons(reply) & _TOO_LONG)
+    return bool(_TOO_LONG.search(_finish_reasons(reply)))
+
+
+def is_useless(reply: AIMessage) -> bool:
+    """Return whether a complete reply has no call and no answer. Asking again usually gives one."""
+    if reply.tool_calls or reply.invalid_tool_calls or hit_output_limit(reply):
+        return False
+    if reply.response_metadata.get(LEAKED_MARKUP):
+        return True
+    if isinstance(reply.content, str):
+        return not reply.content.strip() and "audio" not in reply.additional_kwargs
+    return not reply.text.strip() and all(block["type"] in ("text", "reasoning") for block in reply.content_blocks)
+
+
+def new_call_id() -> str:
+    return f"call_{uuid4().hex[:24]}"
 
 
 def validate_reply(reply: AIMessage, streamed: list[ToolCallChunk]) -> AIMessage:
@@ -37,21 +60,24 @@ def validate_reply(reply: AIMessage, streamed: list[ToolCallChunk]) -> AIMessage
     completes partial JSON, and so reads `{"amount": 12` as a call to pay 12.
     """
     reasons = _finish_reasons(reply)
-    if reasons & _FILTERED:
+    if _FILTERED.search(reasons):
         raise failures.moderation_error()
     calls: list[Any] = streamed or [*reply.tool_calls, *reply.invalid_tool_calls]
-    if reasons & _BROKEN_OFF and not calls:
-        raise ModelUnavailableError("The model's reply broke off before it ended. Try again.")
+    was_cut_off = hit_output_limit(reply) or _BROKEN_OFF.search(reasons) or reply.response_metadata.get(UNFINISHED)
+    if was_cut_off and not calls and not hit_output_limit(reply):
+        reason = str(reply.response_metadata.get("finish_reason") or "missing")[:100]
+        raise ModelUnavailableError(
+            f"The model's reply broke off before it ended (finish_reason: {reason}). Try again."
+        )
 
-    was_cut_off = bool(reasons & (_TOO_LONG | _BROKEN_OFF))
     valid = []
     invalid = []
     for call in calls:
         if was_cut_off:
-            invalid.append(_invalid_call(call, _CUT_OFF))
+            invalid.append(_invalid_call(call, CUT_OFF))
             continue
         try:
-            args = _parse_arguments(call["args"])
+            args = parse_arguments(call["args"])
         except InvalidInputError as error:
             invalid.append(_invalid_call(call, str(error)))
         else:
@@ -64,7 +90,10 @@ def _invalid_call(call: Any, error: str) -> InvalidToolCall:
     return InvalidToolCall(name=name, args=str(call["args"]), id=call["id"], error=error, type="invalid_tool_call")
 
 
-def _parse_arguments(given: Any) -> dict[str, Any]:
+def parse_arguments(given: Any) -> dict[str, Any]:
+    """Return a call's arguments, or raise InvalidInputError with what the model is to be told."""
+    if isinstance(given, str) and given.startswith(_NOT_RUN):
+        raise InvalidInputError(given[:500])  # Treadle's client has put the reason in their place.
     try:
         args = given
         if not isinstance(given, dict):
@@ -99,7 +128,7 @@ def prepare_for_storage(reply: AIMessage, taken_ids: set[str | None], calls_left
     for invalid in reply.invalid_tool_calls:
         call = _build_call(invalid["name"], {}, invalid["id"], earlier=calls)
         calls.append(call)
-        refusals.append(cleaned(error_result(call, invalid["error"] or _CUT_OFF)))
+        refusals.append(cleaned(error_result(call, invalid["error"] or CUT_OFF)))
 
     message_id = reply.id
     if message_id in taken_ids:
@@ -116,5 +145,5 @@ def prepare_for_storage(reply: AIMessage, taken_ids: set[str | None], calls_left
 def _build_call(name: str | None, args: dict[str, Any], call_id: str | None, *, earlier: list[ToolCall]) -> ToolCall:
     """Build a call that has a name, and an id that is printable and differs from those of the earlier calls."""
     if not call_id or not call_id.isprintable() or any(call["id"] == call_id for call in earlier):
-        call_id = f"call_{uuid4().hex[:24]}"
+        call_id = new_call_id()
     return ToolCall(name=name or "unnamed", args=args, id=call_id, type="tool_call")

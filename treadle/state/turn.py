@@ -51,16 +51,20 @@ class Usage:
     def total_tokens(self) -> int:
         return self.input_tokens + self.output_tokens
 
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cached_tokens + other.cached_tokens,
+        )
+
     def plus(self, reply: AIMessage) -> "Usage":
         """Return this usage with a reply's added."""
         spent = reply.usage_metadata
         if not spent:
             return self
-        return Usage(
-            self.input_tokens + spent["input_tokens"],
-            self.output_tokens + spent["output_tokens"],
-            self.cached_tokens + (spent.get("input_token_details", {}).get("cache_read") or 0),
-        )
+        cached_tokens = spent.get("input_token_details", {}).get("cache_read") or 0
+        return self + Usage(spent["input_tokens"], spent["output_tokens"], cached_tokens)
 
 
 @dataclass(frozen=True)
@@ -73,6 +77,8 @@ class Turn:
     pending: list[Pending]
     usage: Usage
     """What this one `run` or `resume` spent."""
+    structured: Any = None
+    """The answer as the agent's `response_format`. None if the turn is paused, or ended in a notice or a result."""
 
     @property
     def text(self) -> str:
@@ -97,4 +103,5 @@ class Turn:
             "messages": to_json(self.messages),
             "pending": to_json(self.pending),
             "usage": asdict(self.usage),
+            "structured": to_json(self.structured),
         }

@@ -249,6 +249,7 @@ export const STRINGS = {
   "error.NoCheckpoint": ["The chat cannot go back to that message", "无法回到那条消息"],
   "error.ThreadBusyError": ["This chat is still busy", "对话仍在处理中"],
   "error.ModelBalanceError": ["The model's account has no credit", "模型账户余额不足"],
+  "error.ModelFormatError": ["The model's answer was not in the required form", "模型的回答不符合要求的格式"],
   "error.ModelContextError": ["That is too long for the model", "内容超出了模型的长度限制"],
   "error.ModelDeadlineError": ["The model took too long", "模型响应超时"],
   "error.ModelError": ["The model gave no answer", "模型未能回答"],

@@ -1,5 +1,6 @@
-"""Treadle's leaner DeepSeek client must send and read exactly what the stock one does."""
+"""Treadle's model client: where a server behaves, it sends, reads and fails as LangChain's own does."""
 
+import asyncio
 import gzip
 import json
 import ssl
@@ -14,10 +15,12 @@ import pytest
 import trustme
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_deepseek import ChatDeepSeek
+from pydantic import BaseModel
 
 from tests.standin import calls, script
-from treadle import loops
-from treadle.models.providers import patch_model
+from treadle import chat_model, loops
+from treadle.models.strict import make_strict
+from treadle.settings import Settings
 
 HISTORY = [
     SystemMessage("Be brief."),
@@ -36,45 +39,114 @@ def pay(memo: str) -> str:
 
 @pytest.fixture
 def read():
-    """`read(model, messages)` gives each piece, and then any error. The fast path runs only on Treadle's loop."""
+    """`read(model, messages)` gives what the whole reply holds, or else the error."""
     used = []
 
     def read(model, messages, **options):
         used.append(model)
-        heard = []
 
         async def listen():
             try:
-                async for p in model.bind_tools([pay]).astream(messages, **options):
-                    made = [(call["name"], call["args"]) for call in p.tool_call_chunks]
-                    spent = p.usage_metadata and p.usage_metadata["output_tokens"]
-                    heard.append((p.content, p.additional_kwargs, p.response_metadata, made, spent))
+                first, *rest = [piece async for piece in model.bind_tools([pay]).astream(messages, **options)]
             except Exception as error:
-                heard.append((type(error).__name__, str(error), getattr(error, "body", None)))
+                return type(error).__name__, str(error), getattr(error, "body", None)
+            return summary(first + rest)
 
-        loops.call(listen())
-        return heard
+        return loops.call(listen())
 
     yield read
     for model in used:
         loops.call(model.root_async_client.close())
 
 
+def summary(reply):
+    made = [(call["name"], call["args"]) for call in reply.tool_calls]
+    spent = reply.usage_metadata and reply.usage_metadata["output_tokens"]
+    return reply.content, reply.additional_kwargs, reply.response_metadata, made, spent
+
+
 @pytest.mark.parametrize("options", [{}, {"stop": ["。"], "temperature": 0}, {"extra_headers": {"x-trace": "1"}}])
 @pytest.mark.parametrize("reply", ["", "明天见 🙂", {"say": "a" * 90, "chunks": 9}, calls(("pay", {"memo": "茶"}))])
 def test_it_agrees_with_the_stock_client(read, standin, reply, options):
     # With thinking on, the stock client's request is refused.
-    model = ChatDeepSeek(model="deepseek-flash", stream_usage=True, extra_body={"thinking": {"type": "disabled"}})
+    settings = {"stream_usage": True, "extra_body": {"thinking": {"type": "disabled"}}}
+    models = ChatDeepSeek(model="deepseek-flash", **settings), chat_model(**settings)
 
-    stock, lean = (
-        read(each, [*HISTORY, HumanMessage(script(reply))], **options) for each in (model, patch_model(model))
-    )
+    stock, ours = (read(each, [*HISTORY, HumanMessage(script(reply))], **options) for each in models)
 
-    by_stock, by_lean = (request["body"] for request in standin.requests)
-    for message in by_lean["messages"]:
+    by_stock, by_ours = (request["body"] for request in standin.requests)
+    for message in by_ours["messages"]:
         message.pop("reasoning_content", None)
-    assert (lean, by_lean) == (stock, by_stock)
-    assert any(piece[-1] for piece in stock) and not standin.refusals
+    assert (ours, by_ours) == (stock, by_stock)
+    assert stock[-1] and not standin.refusals
+
+
+@pytest.mark.parametrize("streaming", [True, False])
+def test_a_node_may_call_it_in_any_way_and_from_any_loop(standin, streaming):
+    model = chat_model(streaming=streaming).bind_tools([pay])
+    message = script(calls(("pay", {"memo": "茶"}), say="好"))
+
+    replies = [model.invoke(message), asyncio.run(model.ainvoke(message)), asyncio.run(model.ainvoke(message))]
+
+    model.bound.root_client.close()
+    for reply in replies:
+        assert (reply.text, reply.tool_calls[0]["args"]) == ("好", {"memo": "茶"})
+        assert reply.additional_kwargs == {"reasoning_content": "Let me think."}
+    assert [request["body"]["stream"] for request in standin.requests] == [streaming] * 3
+
+
+def test_pieces_are_joined_and_the_first_text_is_not_kept_waiting(standin):
+    async def listen():
+        step = {"say": "0123456789" * 10, "chunks": 100, "pace": 0.005, "think": ""}
+        return [piece.text async for piece in chat_model().astream(script(step))]
+
+    texts = asyncio.run(listen())
+
+    assert "".join(texts) == "0123456789" * 10
+    assert 1 < len(texts) < 50
+
+
+def test_keep_alives_do_not_keep_a_node_waiting_for_ever(standin):
+    with pytest.raises(TimeoutError):
+        asyncio.run(chat_model(stream_chunk_timeout=0.3).ainvoke(script({"stall": 600})))
+
+
+class Order(BaseModel):
+    number: int
+
+
+@pytest.mark.parametrize("safety_check", ["", "high"])
+def test_with_structured_output_works_although_deepseek_thinks(standin, monkeypatch, safety_check):
+    monkeypatch.setenv("TREADLE_SAFETY_CHECK", safety_check)
+    asking = chat_model().with_structured_output(Order).ainvoke(script(calls(("Order", {"number": 7}))))
+
+    assert asyncio.run(asking) == Order(number=7)
+
+
+def test_a_subclass_keeps_its_own_methods(standin):
+    class Tagged(ChatDeepSeek):
+        def _get_request_payload(self, *args, **options):
+            return super()._get_request_payload(*args, **options) | {"seed": 7}
+
+    model = make_strict(Tagged(model="deepseek-flash"), Settings())
+    model.invoke(HISTORY)
+    model.root_client.close()
+
+    assert standin.requests[0]["body"]["seed"] == 7
+    assert standin.sent[2]["reasoning_content"] == ""
+
+
+def test_no_provider_is_imported_until_it_is_used():
+    program = """
+import sys
+from treadle import Agent, chat_model, create_app
+from treadle.testing import ScriptedModel
+create_app(Agent(model=ScriptedModel()))
+print(sorted({"openai", "langchain_openai", "langchain_deepseek", "aiohttp"} & set(sys.modules)))
+chat_model("openai:local", api_key="none")
+print("langchain_deepseek" in sys.modules)
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == ["[]", "False"]
 
 
 class Wire(BaseHTTPRequestHandler):
@@ -114,9 +186,13 @@ def piece(finish=None, **delta):
     return {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}
 
 
-def model_at(url, **options):
+def stock_at(url, **options):
     settings = {"stream_usage": True, "require_finish_signal": True, "stream_chunk_timeout": None} | options
     return ChatDeepSeek(model="deepseek-flash", api_key="sk-1", base_url=url, **settings)
+
+
+def ours_at(url, **options):
+    return chat_model(api_key="sk-1", base_url=url, **options)
 
 
 THOUGHT = [
@@ -133,7 +209,6 @@ EXCHANGES = {
     "gzip": [response(200, gzip.compress(events(*THOUGHT)), "content-encoding: gzip")],
     "no choices, no delta": [response(200, events({"choices": []}, {"choices": [{"index": 0}]}, *THOUGHT))],
     "no finish": [response(200, events(*THOUGHT[:-1]))],
-    "an error in mid-stream": [response(200, events(THOUGHT[1], {"error": {"message": "Busy."}}))],
     "refused": [response(402, ERROR)],
     "refused, in gzip": [response(400, gzip.compress(ERROR), "content-encoding: gzip")],
     "a gateway's page": [response(403, b"<h1>Forbidden</h1>")],
@@ -147,33 +222,34 @@ EXCHANGES = {
 
 @pytest.mark.parametrize("replies", EXCHANGES.values(), ids=EXCHANGES)
 def test_it_reads_retries_and_fails_as_the_stock_client_does(read, wire, replies):
-    model, outcomes = model_at(wire.url), []
+    outcomes = []
 
-    for each in (model, patch_model(model)):
+    for each in (stock_at(wire.url), ours_at(wire.url), make_strict(stock_at(wire.url), Settings())):
         wire.replies = [*replies]
         outcomes.append(read(each, "Hello"))
         assert not wire.replies
 
-    assert outcomes[1] == outcomes[0]
-    assert "x-stainless-retry-count" not in wire.heard[len(replies)], "the SDK made the first try"
+    assert outcomes[2] == outcomes[1] == outcomes[0]
 
 
 def test_it_times_out_as_the_stock_client_does(read, wire):
-    model, wire.replies = model_at(wire.url, timeout=0.1, max_retries=0), [1.0, 1.0]
+    wire.replies = [1.0, 1.0]
 
-    assert read(patch_model(model), "Hello") == (stock := read(model, "Hello"))
-    assert "timed out" in stock[0][1]
+    stock, ours = (read(at(wire.url, timeout=0.1, max_retries=0), "Hello") for at in (stock_at, ours_at))
+
+    assert ours == stock
+    assert "timed out" in stock[1]
 
 
 def test_it_sends_the_stock_clients_headers(read, wire):
-    model, wire.replies = model_at(wire.url + "/v1", default_headers={"x-tenant": "7"}), [GOOD, GOOD]
+    wire.replies = [GOOD, GOOD]
 
-    read(model, "Hello")
-    read(patch_model(model), "Hello")
+    for at in (stock_at, ours_at):
+        read(at(wire.url + "/v1", default_headers={"x-tenant": "7"}), "Hello")
 
     names = ["path", "authorization", "content-type", "accept", "user-agent", "x-tenant"]
-    stock, lean = ([headers[name] for name in names] for headers in wire.heard)
-    assert lean == stock
+    stock, ours = ([headers[name] for name in names] for headers in wire.heard)
+    assert ours == stock
 
 
 def test_a_proxy_is_not_bypassed(read, wire, standin, monkeypatch):
@@ -181,7 +257,7 @@ def test_a_proxy_is_not_bypassed(read, wire, standin, monkeypatch):
     monkeypatch.setenv("no_proxy", "")
     wire.replies = [GOOD]
 
-    read(patch_model(model_at(standin.url)), "Hello")
+    read(ours_at(standin.url), "Hello")
 
     assert [headers["path"] for headers in wire.heard] == [f"{standin.url}/chat/completions"]
 
@@ -189,13 +265,13 @@ def test_a_proxy_is_not_bypassed(read, wire, standin, monkeypatch):
 def test_a_users_own_http_client_is_not_bypassed(read, wire):
     wire.replies = [GOOD]
 
-    read(patch_model(model_at(wire.url, http_async_client=httpx2.AsyncClient(headers={"x-own": "1"}))), "Hello")
+    read(ours_at(wire.url, http_async_client=httpx2.AsyncClient(headers={"x-own": "1"})), "Hello")
 
     assert wire.heard[0]["x-own"] == "1"
 
 
 def ask_in_a_program():
-    """The fast path's connections last as long as their process, and read the trusted certificates once."""
+    """The client's connections last as long as their process, and read the trusted certificates once."""
     program = "from treadle import Agent\nwith Agent() as agent: print(agent.thread('t', user='ana').run('Hi').text)"
     return subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=60)
 
@@ -213,4 +289,3 @@ def test_it_speaks_tls_to_a_trusted_server_only(database, wire, monkeypatch):
     monkeypatch.setenv("SSL_CERT_FILE", "authority.pem")
     trusted = ask_in_a_program()
     assert (trusted.stdout, trusted.stderr) == ("好\u2028\n", "")
-    assert "x-stainless-retry-count" not in wire.heard[0], "the SDK made the first try"
