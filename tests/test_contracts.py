@@ -100,7 +100,7 @@ def test_private_names_are_imported_in_one_module_and_each_has_a_contract():
     importers = {path.relative_to(package).parts[0] for path in package.rglob("*.py") if any(private_imports(path))}
     checked = [name.replace(":", ".") + "." for names in PRIVATE_NAMES.values() for name in names]
 
-    assert importers - {"models"} == {"private.py"}
+    assert importers == {"private.py"}
     for name in private_imports(package / "private.py"):
         assert any(each.startswith(name + ".") for each in checked), name
 

@@ -1,4 +1,4 @@
-"""Every private name of LangGraph, LangChain and LangSmith that Treadle relies on, but for the model client's.
+"""Every private name of LangGraph, LangChain and LangSmith that Treadle relies on.
 
 Each has a check in `treadle/contracts/`, which `treadle doctor` runs against the installed versions.
 """
@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any, TypeVar
 from uuid import UUID
 
+from langchain.chat_models.base import _ConfigurableModel
 from langchain_core._api import suppress_langchain_beta_warning as suppress_langchain_beta_warning
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
@@ -281,3 +282,13 @@ class HookedStore(AsyncPostgresStore):
     def _prepare_batch_search_queries(self, search_ops: Sequence[tuple[int, SearchOp]]) -> Any:
         queries, embeddings = super()._prepare_batch_search_queries(search_ops)
         return [(self.edit_search(query), params) for query, params in queries], embeddings
+
+
+# Models
+
+
+def resolve_configurable_model(model: object) -> object:
+    """Return the model that a configurable one from `init_chat_model` stands for now, or any other as it is."""
+    if isinstance(model, _ConfigurableModel):
+        return model._model()
+    return model

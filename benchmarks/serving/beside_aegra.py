@@ -8,22 +8,28 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
-from statistics import median
+from functools import partial
+from statistics import median, quantiles
 
-from benchmarks.serving.load import Client
+from benchmarks.serving.load import LONG, Client, Reply
 from benchmarks.serving.servers import Bench, Server
 
 # Each measure's target, as Treadle's figure over Aegra's.
 TARGETS = {
-    "One turn, median (ms)": "at most 0.6",
-    "Turns a second, 32 conversations": "at least 2.5",
-    "Server CPU a turn, pieces 20 ms apart (ms)": "at most 0.5",
-    "Turn 200 of a thread (ms)": "at most 0.5",
-    "Database growth (MB)": "at most 0.35",
-    "Time to the first token, with no tool (ms)": "",
+    "Server CPU for a long turn, 64 at once (ms)": "at most 0.3",
+    "Standard turns a second, 32 conversations": "at least 2.5",
+    "Server CPU for a standard turn, pieces 20 ms apart (ms)": "at most 0.5",
+    "One standard turn (ms)": "at most 0.53",
+    "Turn 200 of a thread (ms)": "at most 0.41",
+    "Database growth (MB)": "at most 0.32",
+    "Server CPU for a long turn, alone (ms)": "",
+    "Gap between events of a long turn alone, 95th percentile (ms)": "",
+    "Time to the first text, with no tool (ms)": "",
     "Start-up (s)": "",
 }
-ONE, RATE, CPU, LONG, GROWTH, FIRST, START = TARGETS
+LONG_CPU, RATE, CPU, ONE, TURN_200, GROWTH, LONE_CPU, GAP, FIRST, START = TARGETS
+PLOTTED = 6
+PACED = Reply(50, pace=0.02)
 
 
 async def _one(client: Client) -> float:
@@ -31,7 +37,8 @@ async def _one(client: Client) -> float:
 
 
 async def _first_token(client: Client) -> float:
-    return 1000 * (await client.turn(await client.thread(), pace=0.002, with_tool=False)).first_token
+    timing = await client.turn(await client.thread(), Reply(50, pace=0.002), with_tool=False)
+    return 1000 * timing.text_times[0]
 
 
 async def _rate(client: Client) -> float:
@@ -39,10 +46,15 @@ async def _rate(client: Client) -> float:
     return len(await client.conversations(32, 2)) / (time.perf_counter() - started)
 
 
-async def _cpu(client: Client) -> float:
+async def _cpu(client: Client, conversations: int = 8, reply: Reply = PACED) -> float:
     before = client.server.cpu_seconds()
-    turns = len(await client.conversations(8, 1, pace=0.02))
-    return 1000 * (client.server.cpu_seconds() - before) / turns
+    await client.conversations(conversations, 1, reply)
+    return 1000 * (client.server.cpu_seconds() - before) / conversations
+
+
+async def _gap(client: Client) -> float:
+    timing = await client.turn(await client.thread(), LONG)
+    return 1000 * quantiles(timing.gaps, n=20)[-1]
 
 
 async def measure(servers: list[Server], rounds: int) -> dict[str, dict[str, float]]:
@@ -64,10 +76,13 @@ async def measure(servers: list[Server], rounds: int) -> dict[str, dict[str, flo
             await in_turn(name, sample, count * rounds)
         threads = {client: await client.thread() for client in (first, second)}
         await in_turn("leading up", next_turn, 192)
-        await in_turn(LONG, next_turn, 15)
-    for server, size in zip(servers, sizes, strict=True):
-        found[server.name][GROWTH].append((server.database_bytes() - size) / 1e6)
-        found[server.name][START].append(server.startup_seconds)
+        await in_turn(TURN_200, next_turn, 15)
+        for server, size in zip(servers, sizes, strict=True):
+            found[server.name][GROWTH].append((server.database_bytes() - size) / 1e6)
+            found[server.name][START].append(server.startup_seconds)
+        await in_turn(LONG_CPU, partial(_cpu, conversations=64, reply=LONG), (rounds + 1) // 2)
+        await in_turn(LONE_CPU, partial(_cpu, conversations=1, reply=LONG), 1)
+        await in_turn(GAP, _gap, 1)
     return {name: {measure: median(each[measure]) for measure in TARGETS} for name, each in found.items()}
 
 
@@ -75,7 +90,7 @@ def plot(figures: dict[str, dict[str, float]], path: str) -> None:
     from matplotlib import pyplot
 
     pyplot.rcParams |= {"svg.fonttype": "none", "font.size": 9}
-    figure, axes = pyplot.subplots(5, layout="constrained", figsize=(6, 4.6))
+    figure, axes = pyplot.subplots(PLOTTED, layout="constrained", figsize=(6, 5.5))
     for axis, measure in zip(axes, TARGETS, strict=False):
         bars = axis.barh(list(figures), [each[measure] for each in figures.values()], color=["#1f6f5c", "#a8a8a8"])
         axis.bar_label(bars, fmt="%.1f", padding=3)

@@ -6,11 +6,12 @@ python -m benchmarks.serving.scale [PART ...] [--turns 2000]
 import argparse
 import asyncio
 import time
-from statistics import median
+from itertools import count
+from statistics import median, quantiles
 
 import psutil
 
-from benchmarks.serving.load import Client
+from benchmarks.serving.load import LONG, Client, Reply
 from benchmarks.serving.servers import Bench, Server
 
 _LOGGED = "SELECT pg_current_wal_lsn() - '0/0'"
@@ -27,9 +28,28 @@ async def _rate(*servers: Server) -> float:
 
 async def crowd(bench: Bench, _: int) -> None:
     async with Client(server := bench.treadle()) as client:
-        seconds = sorted(timing.seconds for timing in await client.conversations(500, 1, pace=0.1))
+        seconds = sorted(timing.seconds for timing in await client.conversations(500, 1, Reply(50, pace=0.1)))
     print(f"500 at once, each reply paced to 5 s: median {median(seconds):.1f} s, longest {seconds[-1]:.1f} s")
     print(f"  memory afterwards: {server.megabytes():.0f} MB")
+
+
+async def capacity(bench: Bench, _: int) -> None:
+    """Start long turns at a steady rate, and raise it until they take a quarter longer than one does alone."""
+    async with Client(server := bench.treadle()) as client:
+
+        async def turn_after(seconds: float) -> float:
+            await asyncio.sleep(seconds)
+            return (await client.turn(await client.thread(), LONG)).seconds
+
+        alone = await turn_after(0)
+        for rate in count(4, 2):
+            cpu = server.cpu_seconds()
+            seconds = await asyncio.gather(*(turn_after(number / rate) for number in range(30 * rate)))
+            each = 1000 * (server.cpu_seconds() - cpu) / len(seconds)
+            slow = quantiles(seconds, n=20)[-1]
+            print(f"{rate} long turns a second: 95% within {slow:.1f} s ({alone:.1f} s alone), {each:.0f} ms of CPU")
+            if slow > 1.25 * alone:
+                return
 
 
 async def processes(bench: Bench, _: int) -> None:
@@ -84,7 +104,7 @@ async def long_thread(bench: Bench, turns: int) -> None:
                 print(f"Turn {number}: {median(times[-11:]):.0f} ms, {grown:.1f} MB stored", flush=True)
 
 
-PARTS = {part.__name__: part for part in (crowd, processes, memory, threads, long_thread)}
+PARTS = {part.__name__: part for part in (capacity, crowd, processes, memory, threads, long_thread)}
 
 
 def main() -> None:

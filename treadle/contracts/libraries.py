@@ -16,6 +16,7 @@ TESTED_VERSIONS = {
 """What a broken contract tells people to install. These are the versions in `constraints.txt`."""
 
 PRIVATE_NAMES = {
+    "langchain": ["langchain.chat_models.base:_ConfigurableModel"],
     "langchain-core": ["langchain_core._api:suppress_langchain_beta_warning"],
     "langgraph": [
         "langgraph._internal._config:ensure_config",

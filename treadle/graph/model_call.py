@@ -2,34 +2,31 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
-from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.exceptions import IncompleteStreamError
-from langchain_core.messages import AIMessage, AIMessageChunk, ToolCallChunk, message_chunk_to_message
+from langchain_core.messages import AIMessage, message_chunk_to_message
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import ensure_config, merge_configs, var_child_runnable_config
 from langchain_core.tools import BaseTool
 from langgraph.constants import TAG_NOSTREAM
 
 from treadle.errors import ModelDeadlineError
-from treadle.events import Reasoning, Text
+from treadle.events import Text
 from treadle.graph import budgets
 from treadle.graph.chunks import ChunkCollector, StreamingCollector
 from treadle.graph.execution import ChatExecution, current_chat
 from treadle.graph.view import (
     estimate_message_tokens,
     estimate_tokens,
-    estimate_tokens_of_bytes,
     pair_calls_with_results,
 )
 from treadle.models import replies, strict
 from treadle.models.providers import ModelSource
 from treadle.state.messages import current_turn
 from treadle.state.turn import Usage
-from treadle.state.values import clean
 
 ModelHandler = Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
 
@@ -162,5 +159,3 @@ def _offered_tools(chat: ChatExecution, request: ModelRequest[Any]) -> list[Any]
         else:
             offered.append(signature.offered)
     return offered
-
-

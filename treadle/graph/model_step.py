@@ -19,8 +19,8 @@ from treadle.calls.policy import policy_of
 from treadle.errors import ModelContextError, ModelError, ModelModerationError
 from treadle.events import Call, Result, Text
 from treadle.graph import budgets
-from treadle.graph.execution import ChatExecution, current_chat
 from treadle.graph.chunks import emit_reply
+from treadle.graph.execution import ChatExecution, current_chat
 from treadle.graph.model_call import ModelHandler, estimate_fixed_tokens
 from treadle.graph.structured import STRUCTURED_RESPONSE, ResponseFormat
 from treadle.graph.summary import summarise

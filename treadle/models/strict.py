@@ -4,9 +4,9 @@ import functools
 import sys
 from typing import Any
 
-from langchain.chat_models.base import _ConfigurableModel
 from langchain_core.runnables import RunnableBinding, RunnableWithFallbacks
 
+from treadle import private
 from treadle.settings import Settings
 
 _DEFAULTS = {"streaming": True, "require_finish_signal": True, "stream_usage": True, "stream_chunk_timeout": None}
@@ -28,8 +28,7 @@ def make_strict(model: Any, settings: Settings) -> Any:
         primary = make_strict(model.runnable, settings)
         fallbacks = [make_strict(fallback, settings) for fallback in model.fallbacks]
         return model.model_copy(update={"runnable": primary, "fallbacks": fallbacks})
-    if isinstance(model, _ConfigurableModel):
-        return make_strict(model._model(), settings)
+    model = private.resolve_configurable_model(model)
     if not uses_openai_api(model):
         return model
     kind: type = type(model)
