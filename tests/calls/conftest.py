@@ -93,7 +93,7 @@ class Served:
     """An agent's run service, used by Ana on the thread "t". Runs wait in its queue until `start`."""
 
     def __init__(self, agent):
-        self.service = RunService(agent.host, agent.hosted, ServiceSettings(drain_seconds=0.1), Metrics())
+        self.service = RunService(agent, ServiceSettings(drain_seconds=0.1), Metrics())
         self.states = ThreadStates(agent.host, agent.hosted, ServiceSettings())
 
     def say(self, text):

@@ -13,7 +13,7 @@ def serve(make_agent):
 
     def make(agent, *, start=True, worker=True, **settings):
         settings = ServiceSettings(**{"drain_seconds": 0.1} | settings)
-        service = RunService(agent.host, agent.hosted, settings, Metrics(), worker=worker)
+        service = RunService(agent, settings, Metrics(), worker=worker)
         services.append(service)
         if start:
             loops.call(service.start(loops.tool_loop()))

@@ -31,7 +31,7 @@ def agent(make_agent):
 
 @pytest.fixture
 def service(agent):
-    service = RunService(agent.host, agent.hosted, ServiceSettings(drain_seconds=0.1), Metrics())
+    service = RunService(agent, ServiceSettings(drain_seconds=0.1), Metrics())
     yield service
     loops.call(service.stop())
 

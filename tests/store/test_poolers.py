@@ -44,7 +44,7 @@ def test_transaction_mode_is_refused_at_start(proxy, tmp_path, make_agent, monke
                 stack.enter_context(psycopg.connect(url)).execute("SELECT")
         monkeypatch.setenv("TREADLE_DATABASE_URL", url)
         agent = make_agent()
-        service = RunService(agent.host, agent.hosted, ServiceSettings(), Metrics())
+        service = RunService(agent, ServiceSettings(), Metrics())
 
         for start in (lambda: agent.threads("ana"), lambda: loops.call(service.start(None)), CHECKS["database"]):
             with pytest.raises(DatabaseError, match=r"transaction mode.*direct address"):

@@ -47,6 +47,12 @@ class Host:
         self._pseudonyms = Pseudonyms(database)
         self._running: set[asyncio.Task[Usage]] = set()
 
+    def on_database(self, database: Database) -> "Host":
+        """Return a host with this one's limits, on that pool."""
+        if database is self.database:
+            return self
+        return Host(database, self.limits)
+
     async def run(self, hosted: HostedGraph, invocation: Invocation, emit: Callable[[Any], None]) -> Usage:
         """Run the graph until it ends or pauses, and pass each chunk of its stream to `emit`."""
         task = asyncio.create_task(self._run(hosted, invocation, emit))

@@ -14,7 +14,7 @@ class Heartbeat:
     A heartbeat is a write, so it stops in every kind of outage, even one in which reads go on.
     """
 
-    def __init__(self, database: Database, send: Callable[[float], Awaitable[None]], dead_after_seconds: float) -> None:
+    def __init__(self, database: Database, send: Callable[[], Awaitable[None]], dead_after_seconds: float) -> None:
         self._database = database
         self._send = send
         self._dead_after_seconds = dead_after_seconds
@@ -25,7 +25,7 @@ class Heartbeat:
     async def send_forever(self) -> None:
         """Send heartbeats until cancelled. Run it under supervision, which starts it again after any error."""
         while True:
-            await self._send(self._dead_after_seconds)
+            await self._send()
             if self._is_late():
                 self._resumed_at = time.monotonic()
             self._sent_at = time.monotonic()

@@ -19,10 +19,12 @@ from procrastinate.jobs import Job
 from psycopg.types.json import Jsonb
 
 from treadle.errors import DatabaseError
-from treadle.host.adapter import HostedGraph, Outline
+from treadle.host.adapter import Outline
+from treadle.runs.agents import ServedAgents
 from treadle.runs.slots import Slots
 from treadle.store.connection import Connection
 from treadle.store.database import Database
+from treadle.store.first_agent import OWNING_AGENT
 
 log = logging.getLogger("treadle.runs")
 
@@ -40,7 +42,7 @@ WITH beat AS (
     ON CONFLICT (id) DO UPDATE SET last_heartbeat = now()
 )
 INSERT INTO worker_agents (worker_id, agent, tools, digest, dead_after_seconds)
-VALUES (%(worker_id)s, %(agent)s, %(tools)s, %(digest)s, %(dead_after_seconds)s)
+SELECT %(worker_id)s, * FROM jsonb_to_recordset(%(agents)s) AS (agent text, tools text[], digest text, seconds float)
 ON CONFLICT DO NOTHING
 """
 _TAKE_JOB = """
@@ -165,11 +167,11 @@ class _Connector(BaseAsyncConnector):
 class JobQueue:
     """Every operation on the jobs. A method that takes a `connection` works in the caller's transaction."""
 
-    def __init__(self, database: Database, hosted: HostedGraph, concurrency: int) -> None:
-        self._database = database
-        self._hosted = hosted
+    def __init__(self, agents: ServedAgents, concurrency: int) -> None:
+        self._database = agents.database
+        self._agents = agents
         self._slots = Slots(concurrency)
-        self._connector = _Connector(database, [hosted.name], self._slots)
+        self._connector = _Connector(agents.database, agents.names, self._slots)
         self._app = App(connector=self._connector)
 
     async def add_job(self, connection: Connection, run_id: UUID, thread_id: str) -> int:
@@ -187,12 +189,14 @@ class JobQueue:
         self.wake()
 
     async def list_stalled_jobs(self, seconds: float) -> list[int]:
-        """List the jobs of dead workers. One that states no limit is dead after `seconds` of silence."""
+        """List the jobs of dead workers, each by its own agent's limit, or by `seconds` if the worker states none."""
         rows = await self._database.fetch(
             f"""
-            SELECT jobs.id FROM procrastinate_jobs AS jobs
+            SELECT DISTINCT jobs.id FROM procrastinate_jobs AS jobs
             LEFT JOIN procrastinate_workers AS workers ON workers.id = jobs.worker_id
-            LEFT JOIN worker_agents ON worker_agents.worker_id = workers.id
+            LEFT JOIN worker_agents ON worker_agents.worker_id = workers.id AND coalesce(
+                worker_agents.agent = (SELECT {OWNING_AGENT} FROM runs WHERE runs.id = (args->>'run_id')::uuid), true
+            )
             WHERE status = 'doing' AND NOT coalesce({_IS_ALIVE}, false)
             """,
             [seconds],
@@ -206,17 +210,19 @@ class JobQueue:
         )
         return {row["id"] for row in rows}
 
-    async def send_heartbeat(self, dead_after_seconds: float) -> None:
+    async def send_heartbeat(self) -> None:
         """Record that this process's worker is alive, and what it serves, as soon as it has registered."""
         await self._connector.registered.wait()
-        params = {
-            "worker_id": self._connector.worker_id,
-            "agent": self._hosted.name,
-            "tools": sorted(self._hosted.outline.tools),
-            "digest": self._hosted.outline.digest,
-            "dead_after_seconds": dead_after_seconds,
-        }
-        await self._database.fetch(_SEND_HEARTBEAT, params)
+        agents = [
+            {
+                "agent": agent.name,
+                "tools": sorted(agent.hosted.outline.tools),
+                "digest": agent.hosted.outline.digest,
+                "seconds": agent.host.limits.lease_seconds,
+            }
+            for agent in self._agents
+        ]
+        await self._database.fetch(_SEND_HEARTBEAT, {"worker_id": self._connector.worker_id, "agents": Jsonb(agents)})
 
     async def list_outlines(self, agent: str, seconds: float) -> list[Outline]:
         """List the different agents of this name among the living workers."""

@@ -22,7 +22,7 @@ UPDATE runs SET
     cancel = CASE WHEN cancel = 'rollback' THEN cancel ELSE %(action)s END, updated_at = clock_timestamp(),
     status = CASE WHEN status = 'pending' THEN 'interrupted' ELSE status END
 WHERE user_id = %(user_id)s AND job_id IS NOT NULL AND status = ANY(%(statuses)s)
-    AND coalesce({OWNING_AGENT} = %(agent)s, true)
+    AND coalesce({OWNING_AGENT} = ANY(%(agents)s), true)
     AND coalesce(thread_id = %(thread_id)s, true) AND coalesce(id = ANY(%(run_ids)s::uuid[]), true)
 RETURNING pg_notify('{RUN_CANCELLED}', id::text), pg_notify('{RUN_CHANGED}', id::text)
 """
@@ -211,7 +211,7 @@ class RunRepository:
         user_id: str,
         action: CancelAction,
         *,
-        agent: str,
+        agents: list[str],
         thread_id: str | None = None,
         run_ids: list[UUID] | None = None,
         statuses: Collection[RunStatus] = OPEN_STATUSES,
@@ -220,7 +220,7 @@ class RunRepository:
         """Mark the user's open runs that match as cancelled, notify their workers, and return how many there were."""
         params = {
             "user_id": user_id,
-            "agent": agent,
+            "agents": agents,
             "action": action,
             "thread_id": thread_id,
             "run_ids": run_ids,

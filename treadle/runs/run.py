@@ -101,6 +101,10 @@ class RunRequest:
 class RunOptions:
     """How a submitted run is to be queued, executed and streamed."""
 
+    agent: str | None = None
+    """The name of the agent to run. By default, the first that is served."""
+    assistant_id: str | None = None
+    """The caller's own assistant, if the run is not of the agent's default one."""
     config: dict[str, Any] = field(default_factory=dict)
     """LangGraph's `tags`, `recursion_limit`, `configurable` and `metadata`. Reserved keys are dropped."""
     metadata: dict[str, Any] = field(default_factory=dict)

@@ -1,7 +1,7 @@
 """The run service, through which every durable run is submitted, followed and cancelled."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Collection
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,10 +10,10 @@ from uuid import UUID, uuid4
 from langgraph.types import Command
 
 from treadle import loops
+from treadle.agent import Agent
 from treadle.errors import ConflictError, DatabaseError, InvalidInputError, LimitError, NotFoundError
-from treadle.host.adapter import HostedGraph
-from treadle.host.host import Host
 from treadle.runs import notifications, validation
+from treadle.runs.agents import ServedAgent, ServedAgents
 from treadle.runs.event_log import SKIP_ALL_EVENTS, EventLog, EventReader
 from treadle.runs.health import BackgroundTask, Health
 from treadle.runs.metrics import Metrics
@@ -22,7 +22,7 @@ from treadle.runs.queue import JOB_ADDED, JobQueue
 from treadle.runs.repository import RunRepository
 from treadle.runs.run import OPEN_STATUSES, CancelAction, DirectCall, Run, RunOptions, RunRequest, RunStatus
 from treadle.runs.stall_monitor import StallMonitor
-from treadle.runs.thread_state import ThreadStates, thread_config
+from treadle.runs.thread_state import thread_config
 from treadle.runs.unserved import UnservedRuns
 from treadle.runs.worker import Worker
 from treadle.settings import ServiceSettings
@@ -38,23 +38,21 @@ _STORING_POLL_SECONDS = 0.1
 
 
 class RunService:
-    """Accepts runs of one graph, and streams and cancels them. With `worker`, this process also executes them.
+    """Accepts runs of its agents, and streams and cancels them. With `worker`, this process also executes them.
 
     Its methods may be called from any loop.
     """
 
     def __init__(
-        self, host: Host, hosted: HostedGraph, settings: ServiceSettings, metrics: Metrics, *, worker: bool = True
+        self, agents: Agent | Sequence[Agent], settings: ServiceSettings, metrics: Metrics, *, worker: bool = True
     ) -> None:
-        self._host = host
-        self._hosted = hosted
-        self._database = host.database
+        self.agents = ServedAgents(agents, settings)
+        self._database = self.agents.database
         self._settings = settings
         self._metrics = metrics
-        self._states = ThreadStates(host, hosted, settings)
-        self._repository = RunRepository(host.database)
-        self._queue = JobQueue(host.database, hosted, settings.concurrency)
-        self._event_log = EventLog(host.database)
+        self._repository = RunRepository(self._database)
+        self._queue = JobQueue(self.agents, settings.concurrency)
+        self._event_log = EventLog(self._database)
         self._has_worker = worker
         self._has_claimed = False
         self._tool_loop = loops.tool_loop()
@@ -62,7 +60,7 @@ class RunService:
         self._tasks: list[asyncio.Task[None]] = []
         self.health = Health(metrics)
         """Supervises the background tasks, and knows which parts of this process are failing."""
-        self.health.add_check("database", host.database.check)
+        self.health.add_check("database", self._database.check)
         self.stopping = False
         """True from the moment that `stop` is called."""
         self.stopped = False
@@ -86,6 +84,7 @@ class RunService:
         none of them, it goes on with an unfinished turn. All are checked as a client's, who is not trusted.
         """
         await self._claim_unnamed()
+        options = replace(options, agent=self.agents.get(options.agent).name)
         try:
             request, decisions = await self._build_request(caller, thread_id, options, input, command, direct_call)
         except (InvalidInputError, NotFoundError):
@@ -107,23 +106,26 @@ class RunService:
         direct_call: DirectCall | None,
     ) -> tuple[RunRequest, list[Decision]]:
         """Check the context, the input, the checkpoint and the answers, in that order. Nothing is decided yet."""
-        context = _context_of(caller, options.timezone)
-        caller = self._hosted.adapter.check_caller(context)
+        agent = self.agents.get(options.agent)
+        context = _context_of(agent, caller, options.timezone)
+        caller = agent.hosted.adapter.check_caller(context)
 
-        graph_input = validation.build_graph_input(self._hosted.graph, input, command, direct_call)
-        graph_input = self._hosted.adapter.check_input(graph_input)
+        graph_input = validation.build_graph_input(agent.hosted.graph, input, command, direct_call)
+        graph_input = agent.hosted.adapter.check_input(graph_input)
 
         checkpoint_id = options.checkpoint_id
         if checkpoint_id or not isinstance(graph_input, dict):
             # What follows may read the thread, so its owner is checked first. A plain message can wait for `_accept`.
-            await threads.get_details(self._database, thread_id, caller.user_id, agent=self._hosted.name)
+            thread = await threads.get_details(self._database, thread_id, caller.user_id, agent=self.agents.names)
+            if not thread.awaits_graph:
+                _check_same_graph(thread_id, thread.agent, agent)
         if checkpoint_id:
-            await self._states.check_checkpoint(thread_id, check_id("checkpoint id", checkpoint_id))
+            await agent.states.check_checkpoint(thread_id, check_id("checkpoint id", checkpoint_id))
         decisions = []
         if isinstance(graph_input, Command) and graph_input.resume is not None:
             # They are checked now so that the caller is told, and again by the run once it holds the thread.
             at = thread_config(thread_id, checkpoint_id)
-            answers = await self._host.check_answers(self._hosted, caller, at, graph_input.resume, self._tool_loop)
+            answers = await agent.host.check_answers(agent.hosted, caller, at, graph_input.resume, self._tool_loop)
             graph_input = replace(graph_input, resume=answers.resume)
             decisions = answers.decisions
 
@@ -135,13 +137,16 @@ class RunService:
         self, caller: Context, thread_id: str, approval_id: str, args: dict[str, Any], timezone: str | None
     ) -> Pending:
         """Return a pending call as it would be with these arguments. Nothing is decided, and nothing runs."""
-        caller = self._hosted.adapter.check_caller(_context_of(caller, timezone))
-        return await self._host.preview_edit(self._hosted, caller, thread_id, approval_id, args, self._tool_loop)
+        thread = await threads.get_details(self._database, thread_id, caller.user_id, agent=self.agents.names)
+        agent = self.agents.get(thread.agent)
+        caller = agent.hosted.adapter.check_caller(_context_of(agent, caller, timezone))
+        return await agent.host.preview_edit(agent.hosted, caller, thread_id, approval_id, args, self._tool_loop)
 
     async def _accept(
         self, user_id: str, thread_id: str, request: RunRequest, decisions: list[Decision], options: RunOptions
     ) -> Run:
         """Store a run together with its job and its decisions, in one transaction."""
+        agent = self.agents.get(options.agent)
         run_id = uuid4()
         is_retry = False
 
@@ -162,7 +167,7 @@ class RunService:
                 if options.create_thread != "never" and isinstance(request.input, dict):
                     temporary = options.create_thread == "temporary"
                     await threads.create_if_missing(
-                        connection, thread_id, user_id, agent=self._hosted.name, temporary=temporary
+                        connection, thread_id, user_id, agent=agent.name, temporary=temporary
                     )
                 await self._reserve_thread(connection, user_id, thread_id, options)
                 await approvals.decide(connection, user_id, decisions, api_key_id=options.key_id)
@@ -172,7 +177,7 @@ class RunService:
                     run_id=run_id,
                     thread_id=thread_id,
                     user_id=user_id,
-                    agent=self._hosted.name,
+                    agent=agent.name,
                     job_id=job_id,
                     request=request,
                     options=options,
@@ -182,7 +187,16 @@ class RunService:
 
     async def _reserve_thread(self, connection: Connection, user_id: str, thread_id: str, options: RunOptions) -> None:
         """Lock the thread, check the user's limit of open runs, and apply the multitask strategy."""
-        thread = await threads.lock_for_new_run(connection, thread_id, user_id, agent=self._hosted.name)
+        agent = self.agents.get(options.agent)
+        thread = await threads.lock_for_new_run(
+            connection,
+            thread_id,
+            user_id,
+            agent=agent.name,
+            served=self.agents.names,
+            assistant_id=options.assistant_id,
+        )
+        _check_same_graph(thread_id, thread.agent, agent)
         limit = self._settings.open_runs
         if thread.users_open_runs >= limit:
             raise LimitError(f"You have {limit:,} runs open, which is the limit. Wait for some to finish.")
@@ -191,7 +205,7 @@ class RunService:
                 raise ConflictError(f"Thread {thread_id!r} is busy, and multitask_strategy is 'reject'.")
         elif options.strategy != "enqueue":
             await self._repository.cancel_runs(
-                user_id, options.strategy, agent=self._hosted.name, thread_id=thread_id, connection=connection
+                user_id, options.strategy, agents=[agent.name], thread_id=thread_id, connection=connection
             )
 
     async def _find_original(
@@ -203,7 +217,7 @@ class RunService:
         original = await self._repository.find_run_by_key(user_id, options.idempotency_key, connection)
         if original is None:
             return None
-        if original.fingerprint != options.fingerprint or original.agent != self._hosted.name:
+        if original.fingerprint != options.fingerprint or original.agent != options.agent:
             raise ConflictError("This Idempotency-Key was used for a different request. Use a new key for each run.")
         return original
 
@@ -234,7 +248,7 @@ class RunService:
         """Return a run of the user's thread, or raise."""
         await self._claim_unnamed()
         run = await self._repository.find_run(run_id)
-        if run is None or run.user_id != user_id or run.thread_id != thread_id or run.agent != self._hosted.name:
+        if run is None or run.user_id != user_id or run.thread_id != thread_id or run.agent not in self.agents.names:
             raise NotFoundError(f"Run {run_id} was not found.")
         return run
 
@@ -244,7 +258,7 @@ class RunService:
         """Yield the runs of the user's thread, the newest first."""
         await self._claim_unnamed()
         async for run in self._repository.list_runs(thread_id, user_id, status, limit, offset):
-            if run.agent == self._hosted.name:
+            if run.agent in self.agents.names:
                 yield run
 
     async def cancel(
@@ -258,7 +272,7 @@ class RunService:
     ) -> int:
         """Ask the user's open runs that match to stop, and return how many there were."""
         return await self._repository.cancel_runs(
-            user_id, action, agent=self._hosted.name, thread_id=thread_id, run_ids=run_ids, statuses=statuses
+            user_id, action, agents=self.agents.names, thread_id=thread_id, run_ids=run_ids, statuses=statuses
         )
 
     async def wait_for_stored_messages(self, user_id: str, thread_id: str) -> None:
@@ -298,10 +312,9 @@ class RunService:
         tasks: dict[str, BackgroundTask] = {"notifications": lambda: notifications.listen(self._database, handlers)}
         if self._has_worker:
             # A queue that has been drained stays paused.
-            self._queue = JobQueue(self._database, self._hosted, self._settings.concurrency)
+            self._queue = JobQueue(self.agents, self._settings.concurrency)
             worker = Worker(
-                host=self._host,
-                hosted=self._hosted,
+                agents=self.agents,
                 repository=self._repository,
                 queue=self._queue,
                 event_log=self._event_log,
@@ -322,15 +335,17 @@ class RunService:
             stall_monitor = StallMonitor(tool_loop, self.health, self._metrics, self._settings.blocked_seconds)
             tasks["stall monitor"] = stall_monitor.watch
         patience = self._settings.unserved_seconds
-        unserved = UnservedRuns(self._host, self._hosted, self._repository, self._queue, self._event_log, patience)
+        unserved = UnservedRuns(self.agents, self._repository, self._queue, self._event_log, patience)
         tasks["unserved runs"] = partial(self._after_claim, unserved.watch)
-        tasks["namesakes"] = Namesakes(self._hosted, self._queue, self._host.limits.lease_seconds).watch
+        for agent in self.agents:
+            namesakes = Namesakes(agent.hosted, self._queue, agent.host.limits.lease_seconds)
+            tasks[f"namesakes of {agent.name}"] = namesakes.watch
         self._tasks = [self.health.supervise(name, task) for name, task in tasks.items()]
 
     async def _claim_unnamed(self) -> None:
         """Claim the threads and runs that have no agent's name, unless another agent was served first."""
         if not self._has_claimed:
-            await first_agent.claim(self._database, self._hosted.name)
+            await first_agent.claim(self._database, self.agents.heir)
             self._has_claimed = True
 
     async def _after_claim(self, task: BackgroundTask) -> None:
@@ -360,9 +375,18 @@ class RunService:
         self.stopped = True
 
 
-def _context_of(caller: Context, timezone: str | None) -> dict[str, Any]:
+def _check_same_graph(thread_id: str, threads_agent: str | None, agent: ServedAgent) -> None:
+    """Refuse a run on another graph's thread, whose state and pending calls this graph would misread or drop."""
+    if threads_agent not in (None, agent.name):
+        raise ConflictError(
+            f"Thread {thread_id!r} belongs to the graph {threads_agent!r}, so {agent.name!r} cannot run on it. "
+            "Begin a new thread."
+        )
+
+
+def _context_of(agent: ServedAgent, caller: Context, timezone: str | None) -> dict[str, Any]:
     """Return the caller's fields. The time zone is the only one that a client may choose."""
-    context = dict(vars(caller))
+    context = agent.fields_of(caller)
     if timezone:
         context["timezone"] = timezone
     return context

@@ -5,8 +5,7 @@ import logging
 import time
 
 from treadle import loops
-from treadle.host.adapter import HostedGraph
-from treadle.host.host import Host
+from treadle.runs.agents import ServedAgents
 from treadle.runs.attempt import RunAttempt
 from treadle.runs.event_log import EventLog
 from treadle.runs.queue import JobQueue
@@ -29,28 +28,26 @@ class UnservedRuns:
 
     def __init__(
         self,
-        host: Host,
-        hosted: HostedGraph,
+        agents: ServedAgents,
         repository: RunRepository,
         queue: JobQueue,
         event_log: EventLog,
         patience_seconds: float,
     ) -> None:
-        self._host = host
-        self._hosted = hosted
+        self._agents = agents
         self._repository = repository
         self._queue = queue
         self._event_log = event_log
         self._patience_seconds = patience_seconds
-        self._recovery = Recovery(host.database, repository, queue, follows_outage=lambda: True)
+        self._recovery = Recovery(agents.database, repository, queue, follows_outage=lambda: True)
 
     async def watch(self) -> None:
         """Look for such runs regularly, until cancelled."""
-        database = self._host.database
+        database = self._agents.database
         unserved_since: dict[str | None, float] = {}
         while True:
             await asyncio.sleep(min(self._patience_seconds / 5, _LONGEST_INTERVAL_SECONDS))
-            agents = await self._queue.list_unserved_agents(self._host.limits.lease_seconds)
+            agents = await self._queue.list_unserved_agents(self._agents.shortest_lease_seconds)
             now = time.monotonic()
             unserved_since = {agent: unserved_since.get(agent, now) for agent in agents}
             for agent, since in unserved_since.items():
@@ -60,7 +57,7 @@ class UnservedRuns:
                     await self._give_up(agent)
 
     async def _give_up(self, agent: str | None) -> None:
-        name = agent or await first_agent.find(self._host.database)
+        name = agent or await first_agent.find(self._agents.database)
         error = {
             "error": "NoWorkerError",
             "message": f"The agent {name!r} had no worker for {self._patience_seconds:g} s, so the run was given up. "
@@ -69,7 +66,7 @@ class UnservedRuns:
         count = await self._repository.give_up_runs_of(agent, self._patience_seconds, error)
         if count:
             log.error("The agent %r has no worker, so %d of its runs were given up. Start one.", name, count)
-        if name != self._hosted.name:
+        if name not in self._agents.names:
             return
         blocked_threads = set()
         for run in await self._repository.list_open_runs_of(agent):
@@ -84,10 +81,11 @@ class UnservedRuns:
         started = await self._repository.start_run(run.id, run.job_id)
         if started is None:
             return False
+        agent = self._agents.get(started.agent)
         attempt = RunAttempt(
             started,
-            host=self._host,
-            hosted=self._hosted,
+            host=agent.host,
+            hosted=agent.hosted,
             repository=self._repository,
             event_log=self._event_log,
             recovery=self._recovery,

@@ -10,8 +10,7 @@ from dataclasses import asdict
 from uuid import UUID
 
 from treadle.errors import DatabaseError
-from treadle.host.adapter import HostedGraph
-from treadle.host.host import Host
+from treadle.runs.agents import ServedAgents
 from treadle.runs.attempt import RunAttempt
 from treadle.runs.event_log import EventLog
 from treadle.runs.heartbeat import Heartbeat
@@ -37,8 +36,7 @@ class Worker:
     def __init__(
         self,
         *,
-        host: Host,
-        hosted: HostedGraph,
+        agents: ServedAgents,
         repository: RunRepository,
         queue: JobQueue,
         event_log: EventLog,
@@ -46,17 +44,17 @@ class Worker:
         settings: ServiceSettings,
         tool_loop: asyncio.AbstractEventLoop,
     ) -> None:
-        self._host = host
-        self._hosted = hosted
+        self._agents = agents
+        self._database = agents.database
         self._repository = repository
         self._queue = queue
         self._event_log = event_log
         self._metrics = metrics
         self._settings = settings
         self._tool_loop = tool_loop
-        self._dead_after_seconds = host.limits.lease_seconds
-        self.heartbeat = Heartbeat(host.database, queue.send_heartbeat, self._dead_after_seconds)
-        self._recovery = Recovery(host.database, repository, queue, follows_outage=self.heartbeat.follows_outage)
+        self._dead_after_seconds = agents.shortest_lease_seconds
+        self.heartbeat = Heartbeat(agents.database, queue.send_heartbeat, self._dead_after_seconds)
+        self._recovery = Recovery(agents.database, repository, queue, follows_outage=self.heartbeat.follows_outage)
         self._job_ids: set[int] = set()
         """The jobs that this worker holds, including those whose attempt has not started."""
         self._attempts: dict[int, RunAttempt] = {}
@@ -86,10 +84,11 @@ class Worker:
         if run is None:
             return
         current_run.set(run)
+        agent = self._agents.get(run.agent)
         attempt = RunAttempt(
             run,
-            host=self._host,
-            hosted=self._hosted,
+            host=agent.host,
+            hosted=agent.hosted,
             repository=self._repository,
             event_log=self._event_log,
             recovery=self._recovery,
@@ -176,9 +175,7 @@ class Worker:
         while True:
             with contextlib.suppress(DatabaseError):
                 await self._repository.expire_events(self._settings.event_seconds)
-                await threads.delete_expired(
-                    self._host.database, self._settings.thread_ttl_days, agent=self._hosted.name
-                )
-                await items.delete_expired(self._host.database)
-                await erasures.delete_expired(self._host.database)
+                await threads.delete_expired(self._database, self._settings.thread_ttl_days, agent=self._agents.names)
+                await items.delete_expired(self._database)
+                await erasures.delete_expired(self._database)
             await asyncio.sleep(min(60, self._settings.event_seconds))

@@ -1,6 +1,6 @@
 """The FastAPI application."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 
@@ -11,7 +11,6 @@ from treadle import loops
 from treadle.agent import Agent
 from treadle.runs.metrics import Metrics
 from treadle.runs.service import RunService
-from treadle.runs.thread_state import ThreadStates
 from treadle.server import problems
 from treadle.server.auth import Authenticate, Authenticator
 from treadle.server.dependencies import authenticate
@@ -36,7 +35,7 @@ from treadle.store.database import Database
 
 
 def create_app(
-    agent: Agent,
+    agent: Agent | Sequence[Agent],
     *,
     auth: Authenticate | None = None,
     worker: bool = True,
@@ -45,13 +44,14 @@ def create_app(
     """Create an agent's LangGraph-compatible API and web chat, to run with any ASGI server or mount in your own app.
 
     Args:
+        agent: One agent, or a list of agents with different names, which share one pool and one worker.
         auth: Your own function from a request to its `Context`. If it gives None, keys and JWTs are tried.
         worker: Whether this process works on runs too, or leaves them to `treadle worker`.
     """
     settings = settings or ServiceSettings()
-    database = agent.host.database
     metrics = Metrics()
-    service = RunService(agent.host, agent.hosted, settings, metrics, worker=worker)
+    service = RunService(agent, settings, metrics, worker=worker)
+    database = service.agents.database
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -63,12 +63,8 @@ def create_app(
 
     app = FastAPI(title="Treadle", version=version("treadle"), lifespan=lifespan, docs_url=None, redoc_url=None)
     _install_core(app, service, database, metrics, settings)
-    app.state.agent = agent
-    app.state.agent_name = agent.name
-    app.state.graph = agent.hosted.graph
-    app.state.toolbox = agent.toolbox
-    app.state.thread_states = ThreadStates(agent.host, agent.hosted, settings)
-    app.state.authenticator = Authenticator(database, agent.hosted.adapter, settings, auth)
+    app.state.agents = service.agents
+    app.state.authenticator = Authenticator(service.agents, settings, auth)
     app.state.rate_limiter = RateLimiter(settings.requests_per_second)
     app.state.sign_in_limiter = SignInLimiter()
     app.state.upload_limiter = UploadLimiter()

@@ -11,11 +11,10 @@ from fastapi import HTTPException, Request
 
 from treadle import loops
 from treadle.errors import ConfigurationError, InvalidInputError
-from treadle.host.adapter import GraphAdapter
+from treadle.runs.agents import ServedAgents
 from treadle.settings import ServiceSettings
 from treadle.state.context import Context
 from treadle.store import keys, sessions
-from treadle.store.database import Database
 from treadle.store.keys import Identity
 
 Authenticate = Callable[[Request], Context | Awaitable[Context | None] | None]
@@ -32,11 +31,9 @@ def unauthorized(detail: str) -> HTTPException:
 class Authenticator:
     """Finds out who made a request."""
 
-    def __init__(
-        self, database: Database, adapter: GraphAdapter, settings: ServiceSettings, custom: Authenticate | None
-    ) -> None:
-        self._database = database
-        self._adapter = adapter
+    def __init__(self, agents: ServedAgents, settings: ServiceSettings, custom: Authenticate | None) -> None:
+        self._database = agents.database
+        self._agents = agents
         self._settings = settings
         self._custom = custom
         if settings.jwt_secret and settings.jwt_jwks_url:
@@ -54,7 +51,7 @@ class Authenticator:
             identity = Identity(await self._call_custom(request))
             if not identity.caller:
                 identity = await self._check_credential(credential)
-            return Identity(self._adapter.check_caller(identity.caller), identity.key_id)
+            return Identity(self._agents.check_caller(identity.caller), identity.key_id)
         except InvalidInputError as error:
             raise unauthorized(f"The credentials do not name a user that this agent can serve. {error}") from None
 

@@ -8,9 +8,8 @@ from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from fastapi.routing import APIRoute
 from fastapi.security import APIKeyHeader, HTTPAuthorizationCredentials, HTTPBearer
 
-from treadle.calls.toolbox import Toolbox
 from treadle.errors import InvalidInputError, ThreadNotFoundError
-from treadle.host.checkpoints import Graph
+from treadle.runs.agents import ServedAgent, ServedAgents
 from treadle.runs.metrics import Metrics
 from treadle.runs.service import RunService
 from treadle.runs.thread_state import ThreadStates
@@ -36,10 +35,7 @@ def _from_app_state(name: str) -> Callable[[Request], Awaitable[Any]]:
 
 Db = Annotated[Database, Depends(_from_app_state("database"))]
 Runs = Annotated[RunService, Depends(_from_app_state("service"))]
-States = Annotated[ThreadStates, Depends(_from_app_state("thread_states"))]
-Tools = Annotated[Toolbox, Depends(_from_app_state("toolbox"))]
-AgentName = Annotated[str, Depends(_from_app_state("agent_name"))]
-ServedGraph = Annotated[Graph, Depends(_from_app_state("graph"))]
+Agents = Annotated[ServedAgents, Depends(_from_app_state("agents"))]
 ProcessMetrics = Annotated[Metrics, Depends(_from_app_state("metrics"))]
 
 
@@ -87,22 +83,42 @@ async def _check_thread_id(thread_id: str) -> str:
 ThreadId = Annotated[str, Depends(_check_thread_id)]
 
 
-async def _get_own_thread(thread_id: ThreadId, user: Caller, database: Db, agent: AgentName) -> threads.ThreadDetails:
-    return await threads.get_details(database, thread_id, user.user_id, agent=agent)
+async def _get_own_thread(request: Request, thread_id: ThreadId, user: Caller, agents: Agents) -> threads.ThreadDetails:
+    thread = await threads.get_details(agents.database, thread_id, user.user_id, agent=agents.names)
+    request.state.thread = thread
+    return thread
 
 
 OwnThread = Annotated[threads.ThreadDetails, Depends(_get_own_thread)]
 
 
 async def _get_settled_thread(
-    thread_id: ThreadId, user: Caller, database: Db, agent: AgentName, runs: Runs
+    request: Request, thread_id: ThreadId, user: Caller, agents: Agents, runs: Runs
 ) -> threads.ThreadDetails:
     await runs.wait_for_stored_messages(user.user_id, thread_id)
-    return await _get_own_thread(thread_id, user, database, agent)
+    return await _get_own_thread(request, thread_id, user, agents)
 
 
 SettledThread = Annotated[threads.ThreadDetails, Depends(_get_settled_thread)]
 """The caller's thread, once it has the messages of the runs that are over. Use it to read the latest state."""
+
+
+async def _get_thread_agent(request: Request, thread_id: ThreadId, user: Caller, agents: Agents) -> ServedAgent:
+    if len(agents) == 1:
+        return agents.default
+    thread = getattr(request.state, "thread", None) or await _get_own_thread(request, thread_id, user, agents)
+    return agents.get(thread.agent)
+
+
+ThreadAgent = Annotated[ServedAgent, Depends(_get_thread_agent)]
+"""The agent of the thread in the path. It does not check the thread's owner, so declare it after the thread."""
+
+
+async def _get_states(agent: ThreadAgent) -> ThreadStates:
+    return agent.states
+
+
+States = Annotated[ThreadStates, Depends(_get_states)]
 
 
 class _CleanRequest(Request):

@@ -17,7 +17,6 @@ from treadle.runs import sse
 from treadle.runs.event_log import SKIP_ALL_EVENTS, EventReader, StoredEvent
 from treadle.runs.run import Run
 from treadle.runs.service import RunService
-from treadle.runs.thread_state import ThreadStates
 
 _RUN_DELETED = {"error": "RunDeletedError", "message": "The run was rolled back, or its thread was deleted."}
 _CHUNK_BYTES = 1_000_000
@@ -184,7 +183,6 @@ class RunResult(_RunResponse):
     def __init__(
         self,
         service: RunService,
-        states: ThreadStates,
         run: Run,
         *,
         heartbeat_seconds: float,
@@ -197,7 +195,7 @@ class RunResult(_RunResponse):
             heartbeat_seconds=heartbeat_seconds,
             cancel_on_disconnect=cancel_on_disconnect,
         )
-        self._states = states
+        self._states = service.agents.get(run.agent).states
 
     async def _body(self) -> AsyncGenerator[bytes, None]:
         async for _ in self._batches():

@@ -10,11 +10,6 @@ from treadle.runs.run import Run
 from treadle.store.threads import ThreadDetails
 
 
-def assistant_metadata(agent: str) -> dict[str, str]:
-    """Return the two names by which LangGraph's clients know an agent."""
-    return {"graph_id": agent, "assistant_id": agent}
-
-
 def select_fields(view: dict[str, Any], select: Collection[str] | None) -> dict[str, Any]:
     """Keep only the selected fields of a view, or all of them if none is selected."""
     if not select:
@@ -22,13 +17,20 @@ def select_fields(view: dict[str, Any], select: Collection[str] | None) -> dict[
     return {key: value for key, value in view.items() if key in select}
 
 
-def thread_view(agent: str, thread: ThreadDetails, snapshot: StateSnapshot | None = None) -> dict[str, Any]:
+def thread_metadata(thread: ThreadDetails) -> dict[str, Any]:
+    """Return a thread's metadata, with its graph and its assistant once it has them."""
+    if thread.awaits_graph or thread.agent is None:
+        return thread.metadata
+    return {"graph_id": thread.agent, "assistant_id": thread.assistant_id or thread.agent} | thread.metadata
+
+
+def thread_view(thread: ThreadDetails, snapshot: StateSnapshot | None = None) -> dict[str, Any]:
     """Describe a thread. Without a snapshot, its values and interrupts are empty."""
     view = {
         "thread_id": thread.id,
         "created_at": thread.created_at,
         "updated_at": thread.updated_at,
-        "metadata": assistant_metadata(agent) | thread.metadata,
+        "metadata": thread_metadata(thread),
         "status": thread.status,
         "title": thread.title,
         "values": {},

@@ -142,6 +142,12 @@ class Database:
         """When the last outage ended, by `time.monotonic`. It is minus infinity until one has."""
         return self._outage.ended_at
 
+    def has_address_of(self, other: "Database") -> bool:
+        """Return whether both were given the same URL, or use the same private server."""
+        if isinstance(self._server, LocalPostgres) and isinstance(other._server, LocalPostgres):
+            return self._server.folder == other._server.folder
+        return self._server == other._server
+
     def _current_pool(self) -> _Pool | None:
         """Return this process's pool, if it is open."""
         if self._pid != os.getpid():  # After a fork, the connections are still the parent's to use and to close.

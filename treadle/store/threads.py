@@ -2,8 +2,8 @@
 
 `leases.py` owns the two lease columns, and writes the few others that change in the same statement.
 
-A function that takes an `agent` finds only that agent's threads. `first_agent.py` says whose those with no name
-are. The operator's commands pass no agent, and find every agent's.
+A function that takes an `agent`, or a list of them, finds only their threads. `first_agent.py` says whose those with no
+name are. The operator's commands pass no agent, and find every agent's.
 """
 
 import contextlib
@@ -25,6 +25,7 @@ from treadle.store.sizes import only_if_small
 
 ThreadStatus = Literal["idle", "busy", "interrupted", "error"]
 SortColumn = Literal["id", "status", "created_at", "updated_at"]
+AgentNames = str | list[str]
 
 _TEMPORARY_TTL = timedelta(hours=1)
 _EXPIRY_BATCH = 500
@@ -35,9 +36,12 @@ _HAS_OPEN_RUN = """EXISTS (
     SELECT FROM runs WHERE runs.user_id = threads.user_id AND thread_id = threads.id AND job_id IS NOT NULL
 )"""
 _STATUS = f"CASE WHEN lease_until > now() OR {_HAS_OPEN_RUN} THEN 'busy' ELSE status END"
-_OF_AGENT = f"coalesce({OWNING_AGENT} = %s, true)"
+_OF_AGENT = f"coalesce({OWNING_AGENT} = ANY(%s::text[]), true)"
 _INFO_COLUMNS = "id, user_id, title, created_at, updated_at"
-_DETAILS_COLUMNS = f"id, title, metadata, {_STATUS} AS status, created_at, updated_at"
+_DETAILS_COLUMNS = (
+    f"id, title, metadata, {_STATUS} AS status, created_at, updated_at,"
+    f" {OWNING_AGENT} AS agent, awaits_graph, assistant_id"
+)
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,12 @@ class ThreadDetails:
     status: ThreadStatus
     created_at: datetime
     updated_at: datetime
+    agent: str | None
+    """None only if release 0.1.0 stored the thread, and no agent has been served since."""
+    awaits_graph: bool
+    """Whether the thread is still empty, and a run of another graph than `agent` may take it."""
+    assistant_id: str | None
+    """The assistant of its latest run, unless that was the graph's default."""
 
 
 @dataclass(frozen=True)
@@ -68,16 +78,20 @@ class ThreadQuery:
     """The conditions of a search among one user's threads."""
 
     user_id: str
-    agent: str
+    agent: AgentNames
     metadata: dict[str, Any]
     ids: list[str] | None = None
     status: ThreadStatus | None = None
     title: str = ""
     """Words that the title must all contain, in any case."""
+    has_graph: bool = False
+    """Whether to leave out the threads that still await their graph."""
 
     def to_sql(self) -> tuple[str, list[Any]]:
         """Return a WHERE clause and its parameters."""
-        conditions: dict[str, Any] = {"user_id = %s AND NOT temporary": self.user_id, _OF_AGENT: self.agent}
+        conditions: dict[str, Any] = {"user_id = %s AND NOT temporary": self.user_id, _OF_AGENT: _names(self.agent)}
+        if self.has_graph:
+            conditions["awaits_graph = %s"] = False
         if self.metadata:
             conditions["metadata <> '{}' AND metadata @> %s"] = Jsonb(self.metadata)
         if self.ids is not None:
@@ -97,6 +111,14 @@ class LockedThread:
     is_leased: bool
     users_open_runs: int
     """How many runs its owner has open, on all threads."""
+    agent: str
+    """The agent whose thread it is."""
+
+
+def _names(agent: AgentNames | None) -> list[str] | None:
+    if isinstance(agent, str):
+        return [agent]
+    return agent
 
 
 def _escape_like(text: str) -> str:
@@ -106,7 +128,7 @@ def _escape_like(text: str) -> str:
 async def find(database: Database, thread_id: str, user_id: str, *, agent: str | None = None) -> ThreadInfo | None:
     """Return the user's thread, or None if no one has begun it. Raise if it is another user's or agent's."""
     query = f"SELECT {_INFO_COLUMNS}, {_OF_AGENT} AS is_of_agent FROM threads WHERE id = %s"
-    rows = await database.fetch(query, [agent, thread_id])
+    rows = await database.fetch(query, [_names(agent), thread_id])
     if rows and not rows[0].pop("is_of_agent"):
         raise ThreadNotFoundError(thread_id)
     if not rows or rows[0]["user_id"] is None:
@@ -124,11 +146,13 @@ async def get(database: Database, thread_id: str, user_id: str, *, agent: str | 
     return thread
 
 
-async def get_details(database: Database, thread_id: str, user_id: str, *, agent: str | None = None) -> ThreadDetails:
+async def get_details(
+    database: Database, thread_id: str, user_id: str, *, agent: AgentNames | None = None
+) -> ThreadDetails:
     """Return the user's thread with its metadata and status, or raise."""
     rows = await database.fetch(
         f"SELECT {_DETAILS_COLUMNS} FROM threads WHERE id = %s AND user_id = %s AND {_OF_AGENT}",
-        [thread_id, user_id, agent],
+        [thread_id, user_id, _names(agent)],
     )
     if not rows:
         raise ThreadNotFoundError(thread_id)
@@ -143,7 +167,7 @@ async def of_user(
     rows = await database.fetch(
         f"SELECT {_INFO_COLUMNS} FROM threads WHERE user_id = %s AND {_OF_AGENT} AND (%s OR NOT temporary)"
         " ORDER BY updated_at DESC, id LIMIT %s OFFSET %s",
-        [user_id, agent, include_temporary, limit, offset],
+        [user_id, _names(agent), include_temporary, limit, offset],
     )
     return [ThreadInfo(**row) for row in rows]
 
@@ -185,12 +209,14 @@ async def create(
     title: str = "",
     *,
     agent: str,
+    awaits_graph: bool = False,
 ) -> ThreadDetails | None:
     """Create a thread. Return None if the id is taken."""
     params = {
         "id": thread_id,
         "user_id": user_id,
         "agent": agent,
+        "awaits_graph": awaits_graph,
         "metadata": Jsonb(metadata),
         "ttl": ttl,
         "title": title,
@@ -203,8 +229,8 @@ async def create(
         may_be_committed = is_retry
         is_retry = True
         cursor = await connection.execute(
-            "INSERT INTO threads (id, user_id, agent, metadata, ttl, title)"
-            " VALUES (%(id)s, %(user_id)s, %(agent)s, %(metadata)s, %(ttl)s, %(title)s)"
+            "INSERT INTO threads (id, user_id, agent, awaits_graph, metadata, ttl, title)"
+            " VALUES (%(id)s, %(user_id)s, %(agent)s, %(awaits_graph)s, %(metadata)s, %(ttl)s, %(title)s)"
             f" ON CONFLICT DO NOTHING RETURNING {_DETAILS_COLUMNS}",
             params,
         )
@@ -243,20 +269,25 @@ async def create_if_missing(
     )
 
 
-async def lock_for_new_run(connection: Connection, thread_id: str, user_id: str, *, agent: str) -> LockedThread:
+async def lock_for_new_run(
+    connection: Connection, thread_id: str, user_id: str, *, agent: str, served: list[str], assistant_id: str | None
+) -> LockedThread:
     """Lock the user's thread until the caller's transaction ends, and mark it as used.
 
+    It may be the thread of any `served` agent. If it awaits its graph, it becomes `agent`'s.
     The lock puts a thread's new runs in order, and keeps the thread from expiring meanwhile.
     """
     # The statement also counts in `runs`, which saves every turn a round trip.
     cursor = await connection.execute(
         f"""
-        UPDATE threads SET updated_at = now()
-        WHERE id = %(thread_id)s AND user_id = %(user_id)s AND coalesce({OWNING_AGENT} = %(agent)s, true)
-        RETURNING coalesce(lease_until > now(), false) AS is_leased,
+        UPDATE threads SET
+            updated_at = now(), assistant_id = %(assistant_id)s,
+            agent = CASE WHEN awaits_graph THEN %(agent)s ELSE agent END, awaits_graph = false
+        WHERE id = %(thread_id)s AND user_id = %(user_id)s AND coalesce({OWNING_AGENT} = ANY(%(served)s), true)
+        RETURNING coalesce(lease_until > now(), false) AS is_leased, coalesce({OWNING_AGENT}, %(agent)s) AS agent,
             (SELECT count(*) FROM runs WHERE user_id = %(user_id)s AND job_id IS NOT NULL) AS users_open_runs
         """,
-        {"thread_id": thread_id, "user_id": user_id, "agent": agent},
+        {"thread_id": thread_id, "user_id": user_id, "agent": agent, "served": served, "assistant_id": assistant_id},
     )
     row = await cursor.fetchone()
     if row is None:
@@ -272,7 +303,7 @@ async def update(
     ttl: timedelta | None,
     title: str = "",
     *,
-    agent: str,
+    agent: AgentNames,
 ) -> ThreadDetails:
     """Merge `metadata` in key by key, and set the time to live and the title if they are given.
 
@@ -283,7 +314,7 @@ async def update(
         "UPDATE threads SET metadata = metadata || %s, ttl = coalesce(%s, ttl),"
         " title = coalesce(nullif(%s, ''), title), updated_at = CASE WHEN %s THEN updated_at ELSE now() END"
         f" WHERE id = %s AND user_id = %s AND {_OF_AGENT} RETURNING {_DETAILS_COLUMNS}",
-        [Jsonb(metadata), ttl, title, only_renamed, thread_id, user_id, agent],
+        [Jsonb(metadata), ttl, title, only_renamed, thread_id, user_id, _names(agent)],
     )
     if not rows:
         raise ThreadNotFoundError(thread_id)
@@ -295,13 +326,13 @@ async def delete(database: Database, thread_ids: list[str], user_id: str | None 
     await _delete_where(database, "id = ANY(%s) AND coalesce(user_id = %s, true)", [thread_ids, user_id])
 
 
-async def delete_expired(database: Database, ttl_days: float | None, *, agent: str) -> None:
+async def delete_expired(database: Database, ttl_days: float | None, *, agent: AgentNames) -> None:
     """Delete the threads that have been idle for longer than their own time to live, or the agent's `ttl_days`."""
     too_old = "ttl IS NOT NULL AND updated_at < now() - ttl"
     params = []
     if ttl_days:
         too_old = f"({too_old}) OR ({_OF_AGENT} AND updated_at < now() - {ttl_days:f} * interval '1 day')"
-        params.append(agent)
+        params.append(_names(agent))
     expired = f"({too_old}) AND coalesce(lease_until < now(), true) AND NOT {_HAS_OPEN_RUN}"
     while True:
         rows = await database.fetch(f"SELECT id FROM threads WHERE {expired} LIMIT {_EXPIRY_BATCH}", params)

@@ -163,8 +163,8 @@ def worker(
     with load_agent(agent) as loaded:
         settings = ServiceSettings()
         metrics = Metrics()
-        database = loaded.host.database
-        service = RunService(loaded.host, loaded.hosted, settings, metrics)
+        service = RunService(loaded, settings, metrics)
+        database = service.agents.database
         listener = None
         announcement = "Working"
         if port is not None:

@@ -22,7 +22,7 @@ async def get_me(request: Request, user: Caller) -> Json:
     """The caller, what they may upload, and why the model cannot be set up, if it cannot. The model is not called."""
     problem = None
     try:
-        await asyncio.wrap_future(loops.in_thread(request.app.state.agent.model))
+        await asyncio.wrap_future(loops.in_thread(request.app.state.agents.default.agent.model))
     except TreadleError as error:
         problem = {"error": type(error).__name__, "message": str(error)}
     return Json(

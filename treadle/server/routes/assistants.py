@@ -1,4 +1,4 @@
-"""The one assistant, which is the agent."""
+"""Assistants. Each served graph is one."""
 
 from collections.abc import Callable
 from typing import Annotated, Any
@@ -6,11 +6,13 @@ from typing import Annotated, Any
 from fastapi import Depends
 from pydantic import PydanticUserError
 
-from treadle.errors import NotFoundError
+from treadle.errors import ThreadNotFoundError
+from treadle.runs.agents import ServedAgent, ServedAgents
 from treadle.server import views
 from treadle.server.bodies import Body, ContextBody, Limit, Offset
-from treadle.server.dependencies import AgentName, ServedGraph, new_router
+from treadle.server.dependencies import Agents, new_router
 from treadle.server.responses import Json
+from treadle.store import threads
 
 router = new_router("assistants")
 
@@ -19,7 +21,8 @@ _METADATA = {"created_by": "system"}
 
 def _assistant_view(agent: str) -> dict[str, Any]:
     return {
-        **views.assistant_metadata(agent),
+        "assistant_id": agent,
+        "graph_id": agent,
         "name": agent,
         "description": None,
         "config": {},
@@ -31,17 +34,24 @@ def _assistant_view(agent: str) -> dict[str, Any]:
     }
 
 
-def check_assistant_id(assistant_id: str, agent: str) -> None:
-    """Raise unless this is the id of the server's assistant."""
-    if assistant_id != agent:
-        raise NotFoundError(f"There is no assistant {assistant_id[:100]!r}. This server's is {agent!r}.")
+async def find_agent_for_run(
+    agents: ServedAgents, user_id: str, assistant_id: str | None, thread_id: str | None
+) -> ServedAgent:
+    """Return the agent that a run names. If it names none, that is its thread's, or else the first."""
+    if assistant_id is not None or thread_id is None or len(agents) == 1:
+        return agents.get(assistant_id)
+    try:
+        thread = await threads.get_details(agents.database, thread_id, user_id, agent=agents.names)
+    except ThreadNotFoundError:
+        return agents.default
+    return agents.get(thread.agent)
 
 
-async def _require_assistant(assistant_id: str, agent: AgentName) -> None:
-    check_assistant_id(assistant_id, agent)
+async def _get_agent(assistant_id: str, agents: Agents) -> ServedAgent:
+    return agents.get(assistant_id)
 
 
-KnownAssistant = Annotated[None, Depends(_require_assistant)]
+KnownAgent = Annotated[ServedAgent, Depends(_get_agent)]
 
 
 class AssistantFilter(Body):
@@ -63,40 +73,38 @@ class AssistantSearch(AssistantFilter):
 
 
 @router.post("/assistants/search")
-async def search_assistants(body: AssistantSearch, agent: AgentName) -> Json:
-    if body.offset or not body.matches(agent):
-        return Json([])
-    return Json([views.select_fields(_assistant_view(agent), body.select)])
+async def search_assistants(body: AssistantSearch, agents: Agents) -> Json:
+    found = [name for name in agents.names if body.matches(name)][body.offset : body.offset + body.limit]
+    return Json([views.select_fields(_assistant_view(name), body.select) for name in found])
 
 
 @router.post("/assistants/count")
-async def count_assistants(body: AssistantFilter, agent: AgentName) -> Json:
-    if body.matches(agent):
-        return Json(1)
-    return Json(0)
+async def count_assistants(body: AssistantFilter, agents: Agents) -> Json:
+    return Json(sum(body.matches(name) for name in agents.names))
 
 
 @router.get("/assistants/{assistant_id}")
-async def get_assistant(_: KnownAssistant, agent: AgentName) -> Json:
-    return Json(_assistant_view(agent))
+async def get_assistant(agent: KnownAgent) -> Json:
+    return Json(_assistant_view(agent.name))
 
 
 @router.get("/assistants/{assistant_id}/graph")
-async def get_graph(_: KnownAssistant, graph: ServedGraph) -> Json:
-    return Json(graph.get_graph().to_json())
+async def get_graph(agent: KnownAgent) -> Json:
+    return Json(agent.hosted.graph.get_graph().to_json())
 
 
 @router.get("/assistants/{assistant_id}/subgraphs")
-async def get_subgraphs(_: KnownAssistant) -> Json:
+async def get_subgraphs(_: KnownAgent) -> Json:
     return Json({})
 
 
 @router.get("/assistants/{assistant_id}/schemas")
-async def get_schemas(_: KnownAssistant, agent: AgentName, graph: ServedGraph) -> Json:
+async def get_schemas(agent: KnownAgent) -> Json:
+    graph = agent.hosted.graph
     output_schema = _schema_or_none(graph.get_output_jsonschema)
     return Json(
         {
-            "graph_id": agent,
+            "graph_id": agent.name,
             "input_schema": _schema_or_none(graph.get_input_jsonschema),
             "output_schema": output_schema,
             "state_schema": output_schema,

@@ -24,9 +24,9 @@ from treadle.runs.run import (
 from treadle.runs.service import RunService
 from treadle.server import views
 from treadle.server.bodies import AtCheckpoint, Body, ContextBody, Id, Limit, Offset, check_run_settings
-from treadle.server.dependencies import Caller, HeartbeatSeconds, OwnThread, Runs, States, ThreadId, new_router
+from treadle.server.dependencies import Caller, HeartbeatSeconds, OwnThread, Runs, ThreadId, new_router
 from treadle.server.responses import EventStream, Json, RunResult, json_list, location_headers
-from treadle.server.routes.assistants import check_assistant_id
+from treadle.server.routes.assistants import find_agent_for_run
 from treadle.state.context import Context
 from treadle.state.messages import new_id
 from treadle.state.values import check_id
@@ -74,7 +74,7 @@ class ConfigBody(Body):
 
 
 class NewRun(AtCheckpoint):
-    assistant_id: str | None = Field(default=None, description="The agent's name. By default, this server's agent.")
+    assistant_id: str | None = Field(default=None, description="By default, the thread's graph, or the first.")
     input: dict[str, Any] | None = None
     command: CommandBody | None = None
     config: ConfigBody = ConfigBody()
@@ -115,8 +115,7 @@ async def submit_run(
     direct_call: DirectCall | None = None,
 ) -> Run:
     """Turn a request into the arguments of `RunService.submit`. With no `thread_id`, the run gets a new thread."""
-    if body.assistant_id is not None:
-        check_assistant_id(body.assistant_id, request.app.state.agent_name)
+    agent = await find_agent_for_run(runs.agents, user.user_id, body.assistant_id, thread_id)
     check_run_settings(body.metadata, body.config)
     fingerprint = ""
     if idempotency_key is not None:
@@ -131,6 +130,7 @@ async def submit_run(
         command = body.command.to_command()
 
     options = RunOptions(
+        agent=agent.name,
         config=body.config.to_config(),
         metadata=body.metadata,
         checkpoint_id=body.named_checkpoint_id or body.config.configurable.get("checkpoint_id"),
@@ -276,13 +276,12 @@ async def wait_for_run(
     body: NewRun,
     user: Caller,
     runs: Runs,
-    states: States,
     heartbeat: HeartbeatSeconds,
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """The state that the run leaves, or `{"__error__": ...}`."""
     run = await submit_run(request, runs, user, thread_id, body, idempotency_key, store_events=False)
-    return RunResult(runs, states, run, heartbeat_seconds=heartbeat, cancel_on_disconnect=body.cancel_on_disconnect)
+    return RunResult(runs, run, heartbeat_seconds=heartbeat, cancel_on_disconnect=body.cancel_on_disconnect)
 
 
 @router.post("/runs/wait")
@@ -291,19 +290,18 @@ async def wait_for_threadless_run(
     body: NewRun,
     user: Caller,
     runs: Runs,
-    states: States,
     heartbeat: HeartbeatSeconds,
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     run = await submit_run(request, runs, user, None, body, idempotency_key, store_events=False)
-    return RunResult(runs, states, run, heartbeat_seconds=heartbeat, cancel_on_disconnect=body.cancel_on_disconnect)
+    return RunResult(runs, run, heartbeat_seconds=heartbeat, cancel_on_disconnect=body.cancel_on_disconnect)
 
 
 @router.get("/threads/{thread_id}/runs/{run_id}/join")
 async def join_run(
-    run: OwnRun, runs: Runs, states: States, heartbeat: HeartbeatSeconds, cancel_on_disconnect: bool = False
+    run: OwnRun, runs: Runs, heartbeat: HeartbeatSeconds, cancel_on_disconnect: bool = False
 ) -> Response:
-    return RunResult(runs, states, run, heartbeat_seconds=heartbeat, cancel_on_disconnect=cancel_on_disconnect)
+    return RunResult(runs, run, heartbeat_seconds=heartbeat, cancel_on_disconnect=cancel_on_disconnect)
 
 
 @router.get("/threads/{thread_id}/runs/{run_id}/stream", response_class=Response, responses=_EVENT_STREAM)

@@ -9,8 +9,9 @@ from treadle.calls.signature import Signature
 from treadle.errors import ConflictError, InvalidInputError, NoPreviewError, NotFoundError, PermissionDeniedError
 from treadle.runs.run import DirectCall
 from treadle.server.bodies import Body, ContextBody, Id
-from treadle.server.dependencies import Caller, Runs, ThreadId, Tools, new_router
+from treadle.server.dependencies import Agents, Caller, Runs, ThreadId, new_router
 from treadle.server.responses import Json
+from treadle.server.routes.assistants import find_agent_for_run
 from treadle.server.routes.runs import IdempotencyKey, NewRun, StreamMode, accepted_response, submit_run
 from treadle.state.values import check_json
 
@@ -21,6 +22,7 @@ DIRECT_CALLS = "tools:call"
 
 class NewCall(Body):
     name: Id
+    assistant_id: str | None = None
     args: dict[str, Any] = {}
     context: ContextBody = ContextBody()
     stream_mode: list[StreamMode] = ["values"]
@@ -51,8 +53,10 @@ def _tool_view(signature: Signature) -> dict[str, Any]:
 
 
 @router.get("/tools")
-async def list_tools(user: Caller, toolbox: Tools) -> Json:
-    """Each with the JSON Schema that the model is offered."""
+async def list_tools(user: Caller, agents: Agents, assistant_id: str | None = None) -> Json:
+    """Each with the JSON Schema that the model is offered. By default, those of the first agent."""
+    agent = await find_agent_for_run(agents, user.user_id, assistant_id, None)
+    toolbox = agent.agent.toolbox
     return Json([_tool_view(toolbox.signature(tool)) for tool in toolbox.permitted(user)])
 
 
@@ -72,13 +76,13 @@ async def call_tool(
     body: NewCall,
     user: Caller,
     runs: Runs,
-    toolbox: Tools,
     idempotency_key: IdempotencyKey = None,
 ) -> Json:
     """Accept a run that calls one tool, with the same checks and approvals as the model's. Needs `tools:call`."""
     if DIRECT_CALLS not in user.permissions:
         raise PermissionDeniedError(f"Calling a tool directly needs the permission {DIRECT_CALLS}.")
-    signature = toolbox.get(body.name)
+    agent = await find_agent_for_run(runs.agents, user.user_id, body.assistant_id, thread_id)
+    signature = agent.agent.toolbox.get(body.name)
     if signature is None or not signature.policy.permits(user):
         raise NotFoundError(f"You have no tool named {body.name!r}. GET /tools lists yours.")
     try:

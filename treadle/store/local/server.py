@@ -39,6 +39,10 @@ class LocalPostgres:
         self._folder = home.absolute() / "postgres"
         self._cluster = Cluster(self._folder, (programs or home / "programs").absolute())
 
+    @property
+    def folder(self) -> Path:
+        return self._folder
+
     def start(self) -> str:
         """Make sure that the server accepts connections, and return its URL."""
         with self._address() as address:
