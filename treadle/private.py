@@ -4,8 +4,9 @@ Each has a check in `treadle/contracts/`, which `treadle doctor` runs against th
 """
 
 from collections.abc import Awaitable, Callable, Collection, Sequence
+from concurrent.futures import Future
 from contextlib import AbstractContextManager
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
@@ -22,9 +23,10 @@ from langgraph._internal._constants import (
     CONFIG_KEY_RUNTIME,
     CONFIG_KEY_STREAM,
     CONFIG_KEY_TASK_ID,
+    ERROR,
+    INTERRUPT,
     NS_END,
     NS_SEP,
-    PULL,
     TASKS,
 )
 from langgraph.channels import DeltaChannel
@@ -33,7 +35,8 @@ from langgraph.checkpoint.serde.types import _DeltaSnapshot
 from langgraph.graph.message import _messages_delta_reducer
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import _checkpoint
-from langgraph.pregel._loop import PregelLoop
+from langgraph.pregel._executor import AsyncBackgroundExecutor, BackgroundExecutor
+from langgraph.pregel._loop import AsyncPregelLoop, PregelLoop
 from langgraph.pregel.protocol import StreamProtocol
 from langgraph.runtime import RunControl
 from langgraph.store.base import SearchOp
@@ -42,12 +45,17 @@ from langgraph.types import Command
 from langsmith._runtime_overrides import get_runtime_overrides
 
 G = TypeVar("G", bound=CompiledStateGraph[Any, Any, Any, Any])
+S = TypeVar("S")
 AsyncFunction = Callable[..., Awaitable[Any]]
 StreamWriter = Callable[[Any], None]
 
 _EDGE_TO = "branch:to:"
 _SET_BY_COMPILE = ("_serde_allowlist", "_output_mapper", "_state_mapper")
 _stock_put_checkpoint = PregelLoop._put_checkpoint
+_stock_put_writes = PregelLoop.put_writes
+_stock_accept_task = AsyncPregelLoop.aaccept_push
+_stock_submit = BackgroundExecutor.submit
+_stock_async_submit = AsyncBackgroundExecutor.submit
 
 
 # A task's config, and what a checkpoint says is due
@@ -129,11 +137,6 @@ def context_bound(write: StreamWriter) -> StreamWriter:
     return lambda data: context.copy().run(write, data)
 
 
-def is_triggered_by_edge(task_path: str) -> bool:
-    """Whether a task was started by an edge, and not by a `Send`."""
-    return task_path.startswith(f"~{PULL}")
-
-
 def is_unfinished(saved: CheckpointTuple, triggers: Collection[str]) -> bool:
     """Whether any task is still to run. Unlike `get_state`, this does not load the messages."""
     values = saved.checkpoint["channel_values"]
@@ -190,6 +193,62 @@ def replace_checkpoint_ids(
 
     vars(_checkpoint)["uuid6"] = new_id
     PregelLoop._put_checkpoint = put_checkpoint  # type: ignore[method-assign]
+
+
+def watch_tasks(kind: type[S], ends_its_step: ContextVar[bool], commit: Callable[[S], Awaitable[None]]) -> None:
+    """Change how the graphs that run on a saver of this kind hand over their tasks' results.
+
+    The saver gets a result with `ends_its_step` set if every task of that step has now ended well. A `@task` starts
+    only after `commit(saver)`. A sync graph, which cannot await that, waits for each of its writes instead.
+    No result waits behind other tasks for one of the places that `max_concurrency` allows.
+    """
+
+    def put_writes(self: PregelLoop, task_id: str, writes: Any, **options: Any) -> None:
+        is_last = False
+        tasks = getattr(self, "tasks", {})
+        if isinstance(self.checkpointer, kind) and task_id in tasks:
+            finished = vars(self).setdefault("treadle_finished_tasks", set())
+            if not any(channel in (ERROR, INTERRUPT) for channel, _ in writes):
+                finished.add(task_id)
+            is_last = tasks.keys() <= finished
+        token = ends_its_step.set(is_last)
+        try:
+            _stock_put_writes(self, task_id, writes, **options)
+        finally:
+            ends_its_step.reset(token)
+
+    async def accept_task(self: AsyncPregelLoop, *args: Any, **options: Any) -> Any:
+        task = await _stock_accept_task(self, *args, **options)
+        if isinstance(self.checkpointer, kind):
+            await commit(self.checkpointer)
+        return task
+
+    def stores_result(function: Any) -> bool:
+        return isinstance(getattr(function, "__self__", None), kind) and function.__name__.endswith("put_writes")
+
+    def submit_async(self: AsyncBackgroundExecutor, function: Any, *args: Any, **options: Any) -> Any:
+        semaphore = self.semaphore
+        if semaphore and stores_result(function):
+            self.semaphore = None
+        try:
+            return _stock_async_submit(self, function, *args, **options)
+        finally:
+            self.semaphore = semaphore
+
+    def submit(self: BackgroundExecutor, function: Any, *args: Any, **options: Any) -> Future[Any]:
+        if not stores_result(function):
+            return _stock_submit(self, function, *args, **options)
+        outcome: Future[Any] = Future()
+        try:
+            outcome.set_result(function(*args))
+        except Exception as error:
+            outcome.set_exception(error)
+        return _stock_submit(self, outcome.result)  # The executor raises a failure as the graph ends.
+
+    PregelLoop.put_writes = put_writes  # type: ignore[method-assign]
+    AsyncPregelLoop.aaccept_push = accept_task  # type: ignore[method-assign]
+    AsyncBackgroundExecutor.submit = submit_async  # type: ignore[method-assign,assignment]
+    BackgroundExecutor.submit = submit  # type: ignore[method-assign,assignment]
 
 
 # Graphs

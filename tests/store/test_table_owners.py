@@ -18,6 +18,7 @@ OWNERS = {
     "checkpoints": {"store/checkpoints.py", "store/checkpoint_rows.py"},
     "checkpoint_blobs": {"store/checkpoints.py", "store/checkpoint_rows.py"},
     "checkpoint_writes": {"store/checkpoints.py", "store/checkpoint_rows.py"},
+    "checkpoint_values": {"store/checkpoint_values.py"},
     "store": {"store/items.py"},
     "first_agent": {"store/first_agent.py"},
     "erasures": {"store/erasures.py"},

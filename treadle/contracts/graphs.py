@@ -10,6 +10,7 @@ from langchain_core.messages import HumanMessage
 from langchain_core.runnables import RunnableConfig, RunnableLambda
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.config import get_config, get_stream_writer
+from langgraph.func import task
 from langgraph.graph import START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.runtime import RunControl, get_runtime
@@ -18,7 +19,7 @@ from typing_extensions import TypedDict
 
 from treadle import private
 from treadle.contracts.checking import contract, expect
-from treadle.store import checkpoint_ids
+from treadle.store import checkpoint_ids, task_results
 
 _THREAD: RunnableConfig = {"configurable": {"thread_id": "contract"}}
 _FAR_FUTURE_ID = "fff00000-0000-6000-8000-000000000000"
@@ -105,18 +106,9 @@ def subgraphs_inherit_a_tools_config() -> None:
     expect(written, [True, False])
 
 
-@contract("langgraph", "a checkpoint and a task's path show which nodes an edge or a Send has made due")
+@contract("langgraph", "a checkpoint shows which nodes an edge or a Send has made due")
 def due_nodes_are_visible() -> None:
-    by_edge: set[bool] = set()
-
-    class Saver(InMemorySaver):
-        def put_writes(self, config: RunnableConfig, writes: Any, task_id: str, task_path: str = "") -> None:
-            for channel, value in writes:
-                if channel == "log" and value:
-                    by_edge.add(private.is_triggered_by_edge(task_path) == (value == ["edge"]))
-            super().put_writes(config, writes, task_id, task_path)
-
-    saver: Any = Saver()
+    saver: Any = InMemorySaver()
     builder = StateGraph(_Log).add_edge(START, "edge").add_conditional_edges(START, lambda state: Send("sent", state))
     builder.add_node("edge", lambda state: {"log": ["edge"]}).add_node("sent", lambda state: {"log": ["sent"]})
     graph: Any = builder.compile(checkpointer=saver)
@@ -126,7 +118,34 @@ def due_nodes_are_visible() -> None:
     expect(private.is_unfinished(saver.get_tuple(_THREAD), graph.trigger_to_nodes), True)
     graph.invoke(None, _THREAD)
     expect(private.is_unfinished(saver.get_tuple(_THREAD), graph.trigger_to_nodes), False)
-    expect(by_edge, {True})
+
+
+@contract("langgraph", "the saver learns which task ends its step, and commits before a @task starts")
+async def task_results_are_watched() -> None:
+    seen: list[Any] = []
+
+    class Saver(InMemorySaver, task_results.Committer):
+        def put_writes(self, config: RunnableConfig, writes: Any, task_id: str, task_path: str = "") -> None:
+            seen.append(task_results.ends_its_step())
+
+        async def commit_results(self) -> None:
+            seen.append("commit")
+
+    @task
+    def work() -> None:
+        seen.append("work")
+
+    def work_twice(_: Any) -> None:
+        work().result()
+        work().result()
+
+    task_results.install()
+    graph = _graph_of(work_twice, Saver())
+    await graph.ainvoke({"log": []}, _THREAD, durability="sync")
+    expect(seen, [True, "commit", "work", False, "commit", "work", False, True])
+    seen.clear()
+    graph.invoke({"log": []}, _THREAD, durability="sync")
+    expect(seen, [True, "work", False, "work", False, True])
 
 
 @contract("langgraph", "an interrupt is stored under the channel __interrupt__")

@@ -10,7 +10,6 @@ from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Command, StateSnapshot
 
-from treadle import private
 from treadle.calls import edits, registry
 from treadle.calls.previews import PolicyRunner
 from treadle.calls.scope import current_scope
@@ -115,9 +114,9 @@ class ChatAdapter(GraphAdapter):
         _, metadata = data
         return "ls_model_type" not in metadata or metadata.get(REPLY_OF) == thread_id
 
-    def runs_alone(self, task_path: str) -> bool:
-        """Only tool calls run in parallel here, and each of those is sent, not triggered by an edge."""
-        return private.is_triggered_by_edge(task_path)
+    def stores_differences(self) -> bool:
+        """Its messages channel stores only each step's additions already."""
+        return False
 
     def _find_signature(self, approval: Approval) -> Signature | None:
         if not approval.is_nested and self._toolbox.has(approval.tool):

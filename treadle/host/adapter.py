@@ -76,8 +76,8 @@ class GraphAdapter(Protocol):
     def is_streamed(self, mode: str, data: Any, thread_id: str) -> bool:
         """Whether the caller should see this chunk of the stream."""
 
-    def runs_alone(self, task_path: str) -> bool:
-        """Whether this task is the only one of its step, so that its writes can commit with the step's checkpoint."""
+    def stores_differences(self) -> bool:
+        """Whether large values are stored as differences from earlier ones, which release 0.1.0 cannot read."""
 
 
 @dataclass(frozen=True)

@@ -68,7 +68,7 @@ class Host:
         with erasures.fenced():
             async with (
                 self._leases.hold(thread_id, caller.user_id, agent=hosted.name, title=title, begin=create) as lease,
-                self.saver.under(lease, hosted.adapter.runs_alone) as saver,
+                self.saver.under(lease, stores_differences=hosted.adapter.stores_differences()) as saver,
             ):
                 graph = _plain_copy(hosted.graph, saver, self.store(caller))
                 yield Execution(self.database, self.limits, caller, lease, saver, graph)
@@ -78,7 +78,7 @@ class Host:
         thread_id = config["configurable"]["thread_id"]
         async with (
             self._leases.hold(thread_id, None, agent=hosted.name, title="", begin=True) as lease,
-            self.saver.under(lease, hosted.adapter.runs_alone) as saver,
+            self.saver.under(lease, stores_differences=hosted.adapter.stores_differences()) as saver,
         ):
             graph = _plain_copy(hosted.graph, saver)
             before = await pauses.approval_ids(saver, config)

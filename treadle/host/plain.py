@@ -68,5 +68,5 @@ class PlainAdapter(GraphAdapter):
     def is_streamed(self, mode: str, data: Any, thread_id: str) -> bool:
         return True
 
-    def runs_alone(self, task_path: str) -> bool:
-        return False
+    def stores_differences(self) -> bool:
+        return True

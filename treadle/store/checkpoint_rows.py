@@ -1,5 +1,7 @@
 """Checkpoints as rows, in the format of LangGraph's PostgreSQL saver, which can read and write the same tables.
 
+The one exception is a hosted graph's large values, which `NewRows.pack` moves to `checkpoint_values`.
+
 The stock saver takes several statements and a thread for each operation, and cannot check a lease as it commits.
 """
 
@@ -22,17 +24,18 @@ from psycopg.rows import DictRow
 from psycopg.types.json import Jsonb
 
 from treadle import private
+from treadle.store import checkpoint_values
+from treadle.store.checkpoint_values import TYPE_PREFIX, Packer, Place, Row, Value
 
 Statement = tuple[str, list[Any]]
-Row = tuple[Any, ...]
 
-_INSERT_CHECKPOINT = """
+# Each column is one array, since a statement takes at most 65,535 parameters and a task may make any number of Sends.
+_INSERT_CHECKPOINTS = """
 INSERT INTO checkpoints (thread_id, checkpoint_ns, checkpoint_id, parent_checkpoint_id, checkpoint, metadata)
-VALUES (%s, %s, %s, %s, %s, %s)
+SELECT * FROM unnest(%b::text[], %b::text[], %b::text[], %b::text[], %b::jsonb[], %b::jsonb[])
 ON CONFLICT (thread_id, checkpoint_ns, checkpoint_id)
 DO UPDATE SET checkpoint = excluded.checkpoint, metadata = excluded.metadata
 """
-# Each column is one array, since a statement takes at most 65,535 parameters and a task may make any number of Sends.
 _INSERT_BLOBS = """
 INSERT INTO checkpoint_blobs (thread_id, checkpoint_ns, channel, version, type, blob)
 SELECT * FROM unnest(%b::text[], %b::text[], %b::text[], %b::text[], %b::text[], %b::bytea[])
@@ -71,32 +74,67 @@ LATERAL (
 
 @dataclass
 class NewRows:
-    """Rows that commit together: any tasks' writes, and at most one checkpoint."""
+    """Rows that commit together."""
 
-    checkpoint: Row | None = None
+    checkpoints: list[Row] = field(default_factory=list)
     blobs: list[Row] = field(default_factory=list)
     writes: list[Row] = field(default_factory=list)
     """The first that a task stores are kept."""
     replacing_writes: list[Row] = field(default_factory=list)
     """A task's error, interrupts or answers, of which the latest are kept."""
+    values: list[Row] = field(default_factory=list)
 
     def __bool__(self) -> bool:
-        return bool(self.checkpoint or self.writes or self.replacing_writes)
+        return bool(self.checkpoints or self.blobs or self.writes or self.replacing_writes)
+
+    def extend(self, later: "NewRows") -> None:
+        """Add rows that came after these."""
+        self.checkpoints += later.checkpoints
+        self.blobs += later.blobs
+        self.writes += later.writes
+        self.replacing_writes += later.replacing_writes
+        self.values += later.values
+
+    def pack(self, packer: Packer) -> dict[Place, Value]:
+        """Replace each large blob or write with the id of a value. Return the values of the blobs."""
+        packed = {}
+        for position, (thread_id, namespace, channel, version, kind, data) in enumerate(self.blobs):
+            value = packer.pack((namespace, channel), data, self.values, is_write=False)
+            if value:
+                self.blobs[position] = (thread_id, namespace, channel, version, TYPE_PREFIX + kind, value.id)
+                packed[namespace, channel] = value
+        for writes in (self.writes, self.replacing_writes):
+            for position, (thread_id, namespace, *task, channel, kind, data) in enumerate(writes):
+                value = packer.pack((namespace, channel), data, self.values, is_write=True)
+                if value:
+                    writes[position] = (thread_id, namespace, *task, channel, TYPE_PREFIX + kind, value.id)
+        return packed
 
     def fenced_insert(self, lease_token: int) -> Statement:
         """Return one statement that stores the rows, and commits only while that lease holds its thread."""
+        # A statement cannot change one row twice.
+        checkpoints = {row[:3]: row for row in self.checkpoints}
+        replacing = {_key_of_write(row): row for row in self.replacing_writes}
+        tables = {
+            _INSERT_CHECKPOINTS: list(checkpoints.values()),
+            _INSERT_BLOBS: self.blobs,
+            _INSERT_WRITES: [row for row in self.writes if _key_of_write(row) not in replacing],
+            _REPLACE_WRITES: list(replacing.values()),
+            checkpoint_values.INSERT: self.values,
+        }
         inserts = []
         params: list[Any] = []
-        if self.checkpoint:
-            inserts.append(_INSERT_CHECKPOINT)
-            params += self.checkpoint
-        tables = {_INSERT_BLOBS: self.blobs, _INSERT_WRITES: self.writes, _REPLACE_WRITES: self.replacing_writes}
         for insert, rows in tables.items():
             if rows:
                 inserts.append(insert)
                 params += [list(column) for column in zip(*rows, strict=True)]
         parts = ", ".join(f"insert_{number} AS ({insert})" for number, insert in enumerate(inserts))
         return f"WITH {parts} SELECT hold_lease(%s)", [*params, lease_token]
+
+
+def _key_of_write(row: Row) -> Row:
+    thread_id, namespace, checkpoint_id, task_id, _, index, *_ = row
+    return thread_id, namespace, checkpoint_id, task_id, index
 
 
 def address(thread_id: str, checkpoint_ns: str, checkpoint_id: str) -> RunnableConfig:
@@ -126,7 +164,7 @@ def dump_checkpoint(
             blobs.append((*graph, channel, str(new_versions[channel]), *serde.dumps_typed(value)))
     body = Jsonb({**checkpoint, "channel_values": inline})
     stored_metadata = Jsonb(get_serializable_checkpoint_metadata(config, metadata))
-    return NewRows((*graph, checkpoint["id"], parent.get("checkpoint_id"), body, stored_metadata), blobs)
+    return NewRows([(*graph, checkpoint["id"], parent.get("checkpoint_id"), body, stored_metadata)], blobs)
 
 
 def dump_writes(
@@ -139,11 +177,9 @@ def dump_writes(
         (*task, WRITES_IDX_MAP.get(channel, position), channel, *serde.dumps_typed(value))
         for position, (channel, value) in enumerate(writes)
     ]
-    channels = [channel for channel, _ in writes]
-    if not WRITES_IDX_MAP.keys() >= set(channels):
+    if any(channel not in WRITES_IDX_MAP for channel, _ in writes):
         return NewRows(writes=rows)
-    last_of_channel = dict(zip(channels, rows, strict=True))  # A statement cannot replace one row twice.
-    return NewRows(replacing_writes=list(last_of_channel.values()))
+    return NewRows(replacing_writes=rows)
 
 
 def select(

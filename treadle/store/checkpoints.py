@@ -6,6 +6,7 @@ Checkpoints are inserted only by the saver, with the statements in `checkpoint_r
 from dataclasses import dataclass
 from uuid import UUID
 
+from treadle.store import checkpoint_values
 from treadle.store.connection import Connection
 from treadle.store.database import Database
 from treadle.store.leases import Lease
@@ -69,9 +70,16 @@ async def delete_of_run(database: Database, lease: Lease, run_id: UUID) -> None:
         async with connection.transaction():
             await connection.execute("SELECT hold_lease(%s)", [lease.token])
             await connection.execute(_DELETE_OF_RUN, params)
-            await connection.execute(_DELETE_UNUSED_BLOBS, params)
+            await _delete_unused(connection, lease)
 
     await lease.finish(database.run(work))
+
+
+async def _delete_unused(connection: Connection, lease: Lease) -> None:
+    """Delete the blobs and values that nothing uses. Whatever deletes some of a thread's checkpoints must end so."""
+    lease.deletions += 1
+    await connection.execute(_DELETE_UNUSED_BLOBS, {"thread_id": lease.thread_id})
+    await checkpoint_values.delete_unused(connection, lease.thread_id)
 
 
 async def delete_of_threads(connection: Connection, thread_ids: list[str]) -> None:
@@ -79,3 +87,4 @@ async def delete_of_threads(connection: Connection, thread_ids: list[str]) -> No
     await connection.execute("DELETE FROM checkpoints WHERE thread_id = ANY(%s)", [thread_ids])
     await connection.execute("DELETE FROM checkpoint_blobs WHERE thread_id = ANY(%s)", [thread_ids])
     await connection.execute("DELETE FROM checkpoint_writes WHERE thread_id = ANY(%s)", [thread_ids])
+    await checkpoint_values.delete_of_threads(connection, thread_ids)

@@ -71,15 +71,21 @@ class Lease:
     """The last one that the holder wrote, or began from."""
     spent: Usage = field(default_factory=Usage)
     """Added to its user's day as the lease is released."""
+    deletions: int = 0
+    """How often the holder has deleted checkpoints. After each time, the saver bases no value on an earlier one."""
     _writes: set[asyncio.Task[Any]] = field(default_factory=set)
 
     async def finish(self, write: Coroutine[Any, Any, T]) -> T:
         """Await a write that a cancel must not cut in half. The lease is kept until it has ended."""
+        return await asyncio.shield(self.start(write))
+
+    def start(self, write: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """Begin such a write, and return its task."""
         task = asyncio.create_task(write)
         self._writes.add(task)
         task.add_done_callback(self._writes.discard)
         task.add_done_callback(_retrieve_exception)
-        return await asyncio.shield(task)
+        return task
 
     async def settled(self) -> None:
         """Wait for the writes in flight."""

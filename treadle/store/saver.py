@@ -3,7 +3,8 @@
 import contextlib
 import copy
 import secrets
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self, TypeVar
 
 from langchain_core.runnables import RunnableConfig
@@ -16,56 +17,66 @@ from langgraph.checkpoint.base import (
     DeltaChannelHistory,
 )
 from langgraph.checkpoint.postgres.base import BasePostgresSaver
-from psycopg.rows import DictRow
 
 from treadle import loops
 from treadle.errors import DatabaseError, DefinitionError, LeaseLostError, TreadleError
-from treadle.store import checkpoint_ids, checkpoint_rows, history, threads
+from treadle.store import checkpoint_ids, checkpoint_rows, history, large_values, task_results, threads
 from treadle.store.checkpoint_ids import CheckpointIds
-from treadle.store.checkpoint_rows import NewRows, Row, Statement
+from treadle.store.checkpoint_rows import NewRows, Statement
+from treadle.store.checkpoint_values import MissingValueError, Value
 from treadle.store.connection import Connection
 from treadle.store.database import Database, Work
+from treadle.store.large_values import Reference, Resolver, ValueCache, WithReferences
 from treadle.store.leases import Lease
+from treadle.store.outbox import Outbox
 
 T = TypeVar("T")
 
 
-class Saver(BasePostgresSaver):
+class Saver(BasePostgresSaver, task_results.Committer):
     """LangGraph's saver, usable from any thread or loop. It writes only under a lease."""
 
     def __init__(self, database: Database) -> None:
         super().__init__()
         checkpoint_ids.install()
+        task_results.install()
         self._database = database
         self._histories = history.HistoryCache()
-        self._start(None, lambda task_path: False)
+        self._values = ValueCache()
+        self._lease: Lease | None = None
+        self._outbox: Outbox | None = None
+        self._start()
 
-    def _start(self, lease: Lease | None, runs_alone: Callable[[str], bool]) -> None:
-        self._lease = lease
-        self._runs_alone = runs_alone
+    def _start(self) -> None:
         self.treadle_checkpoint_ids = CheckpointIds()
         """`checkpoint_ids` looks for this name on the saver of every graph that runs."""
-        self._unsent_writes: list[Row] = []
         self._expected: list[CheckpointTuple | None] = []
         self._paused_tasks: set[str] = set()
         self._paused_checkpoints: set[str] = set()
         self._skipped_checkpoints: set[str] = set()
 
     @contextlib.asynccontextmanager
-    async def under(self, lease: Lease, runs_alone: Callable[[str], bool]) -> AsyncIterator[Self]:
-        """Yield a saver for one execution, which shares this one's cache of histories.
+    async def under(self, lease: Lease, *, stores_differences: bool) -> AsyncIterator[Self]:
+        """Yield a saver for one execution, which shares this one's caches.
 
-        `runs_alone` says, of a task's path, whether the task is the only one of its step.
+        With `stores_differences`, it keeps each large value as its difference from an earlier one.
         """
         saver = copy.copy(self)
-        saver._start(lease, runs_alone)
+        saver._start()
+        saver._lease = lease
+        saver._outbox = Outbox(self._database, lease, stores_differences=stores_differences)
         try:
             with checkpoint_ids.taken_from(saver.treadle_checkpoint_ids):
                 yield saver
         finally:
             # If this fails, it is as if the run had stopped a moment sooner.
             with contextlib.suppress(DatabaseError, LeaseLostError):
-                await saver._send()
+                await saver.commit_results()
+
+    async def commit_results(self) -> None:
+        """Return once all that the saver has been given is committed."""
+        if self._outbox:
+            await loops.acall(self._outbox.send())
 
     def expect(self, latest: CheckpointTuple | None) -> None:
         """Answer the next request for the held thread's latest checkpoint with the one that was just read."""
@@ -86,22 +97,23 @@ class Saver(BasePostgresSaver):
             return self._expected.pop()
         one: RunnableConfig = {"configurable": {**address, "checkpoint_ns": address.get("checkpoint_ns") or ""}}
         is_held = self._lease is not None
-        rows = await self._select(checkpoint_rows.select(one, limit=1, with_newest_id=is_held))
-        if not rows:
-            return None
-        if is_held:
-            # LangGraph reads a checkpoint before it makes one, so this is in time for the execution's first id.
-            self.treadle_checkpoint_ids.stay_after(rows[0]["newest_id"])
-        return checkpoint_rows.load(self.serde, rows[0])
+        found = await self._load(checkpoint_rows.select(one, limit=1, with_newest_id=is_held), is_start=True)
+        return next(found, None)
 
     async def alist(self, config: RunnableConfig | None, **options: Any) -> AsyncIterator[CheckpointTuple]:
-        for saved in await self._list(config, options):
+        for saved in await self._load(checkpoint_rows.select(config, **options)):
             yield saved
 
     async def aget_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
     ) -> Mapping[str, DeltaChannelHistory]:
-        return await self._read(lambda connection: self._histories.read(connection, self.serde, config, channels))
+        async def work(connection: Connection) -> Mapping[str, DeltaChannelHistory]:
+            found = await self._histories.read(connection, WithReferences(self.serde), config, channels)
+            loaded = [value for each in found.values() for value in large_values.history_contents(each)]
+            values = await self._values.read(connection, str(config["configurable"]["thread_id"]), loaded)
+            return {channel: Resolver(self.serde, values).history(each) for channel, each in found.items()}
+
+        return await self._read(work)
 
     async def aput(
         self,
@@ -123,8 +135,10 @@ class Saver(BasePostgresSaver):
             )
         if parent_id in self._paused_checkpoints or parent_id in self._skipped_checkpoints:
             self._skipped_checkpoints.add(checkpoint_id)
+            await self.commit_results()
             return stored
-        await self._send(checkpoint_rows.dump_checkpoint(self.serde, config, checkpoint, metadata, new_versions))
+        rows = checkpoint_rows.dump_checkpoint(self.serde, config, checkpoint, metadata, new_versions)
+        await loops.acall(self._store(rows, may_wait=False))
         if not parent["checkpoint_ns"]:
             lease.checkpoint_id = checkpoint_id
         return stored
@@ -133,6 +147,7 @@ class Saver(BasePostgresSaver):
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
         lease = self._held_lease()
+        self._check_thread(config)
         address = config["configurable"]
         channels = {channel for channel, _ in writes}
         has_output = not channels <= WRITES_IDX_MAP.keys()
@@ -145,11 +160,9 @@ class Saver(BasePostgresSaver):
             lease.status = "interrupted"
 
         rows = checkpoint_rows.dump_writes(self.serde, config, writes, task_id, task_path)
-        if not in_subgraph and self._runs_alone(task_path) and channels.isdisjoint(WRITES_IDX_MAP):
-            # Its step has ended well, and nothing more happens until the step's checkpoint commits. One commit will do.
-            self._unsent_writes.extend(rows.writes)
-        else:
-            await self._send(rows)
+        # If the step has ended well, nothing more happens until its checkpoint commits. One commit will do.
+        may_wait = task_results.ends_its_step() and channels.isdisjoint(WRITES_IDX_MAP)
+        await loops.acall(self._store(rows, may_wait=may_wait))
 
     def get_next_version(self, current: str | None, channel: None) -> str:
         """Return a count, and a tag that tells branches apart.
@@ -166,7 +179,7 @@ class Saver(BasePostgresSaver):
         return loops.call(self.aget_tuple(config))
 
     def list(self, config: RunnableConfig | None, **options: Any) -> Iterator[CheckpointTuple]:
-        return iter(loops.call(self._list(config, options)))
+        return loops.call(self._load(checkpoint_rows.select(config, **options)))
 
     def get_delta_channel_history(self, **options: Any) -> Mapping[str, DeltaChannelHistory]:
         return loops.call(self.aget_delta_channel_history(**options))
@@ -195,27 +208,51 @@ class Saver(BasePostgresSaver):
                 "Leave `thread_id` as it is in its config, or give it a checkpointer of its own."
             )
 
-    async def _send(self, rows: NewRows | None = None) -> None:
-        """Commit these rows, and the writes that were kept back, in one statement that checks the lease."""
-        rows = rows or NewRows()
-        rows.writes[:0] = self._unsent_writes
-        if self._lease is None or not rows:
-            return
-        self._unsent_writes.clear()
+    async def _store(self, rows: NewRows, *, may_wait: bool) -> None:
+        """Commit the rows, in a statement that checks the lease. With `may_wait`, leave them for the next one."""
+        assert self._lease and self._outbox
         self._expected.clear()
-        await loops.acall(self._lease.finish(self._database.fetch(*rows.fenced_insert(self._lease.token))))
+        for place, value in self._outbox.add(rows).items():
+            self._values.remember(self._lease.thread_id, place, value)
+        if not may_wait:
+            await self._outbox.send()
 
     async def _read(self, work: Work[T]) -> T:
-        await self._send()
-        return await self._database.run(work)
+        await self.commit_results()
+        with contextlib.suppress(MissingValueError):  # A rollback or a deletion came between its two statements.
+            return await self._database.run(work)
+        try:
+            return await self._database.run(work)
+        except MissingValueError:
+            raise DatabaseError("A part of this thread's state is missing from `checkpoint_values`.") from None
 
-    async def _select(self, statement: Statement) -> Sequence[DictRow]:
-        async def work(connection: Connection) -> Sequence[DictRow]:
+    async def _load(self, statement: Statement, *, is_start: bool = False) -> Iterator[CheckpointTuple]:
+        """Return the checkpoints that a `select` finds. `is_start` says that new steps may follow from them."""
+
+        async def work(connection: Connection) -> Iterator[CheckpointTuple]:
             cursor = await connection.execute(*statement, binary=True)
-            return await cursor.fetchall()
+            rows = await cursor.fetchall()
+            if rows and "newest_id" in rows[0]:
+                # LangGraph reads a checkpoint before it makes one, so this is in time for the execution's first id.
+                self.treadle_checkpoint_ids.stay_after(rows[0]["newest_id"])
+            found = [(row["thread_id"], checkpoint_rows.load(WithReferences(self.serde), row)) for row in rows]
+            loaded: dict[str, list[Any]] = defaultdict(list)
+            for thread_id, saved in reversed(found):
+                loaded[thread_id] += large_values.contents(saved)
+            values = {each: await self._values.read(connection, each, loaded[each]) for each in loaded}
+            if is_start:
+                for thread_id, saved in found:
+                    self._remember(saved, values[thread_id])
+            return (Resolver(self.serde, values[thread_id]).checkpoint(saved) for thread_id, saved in found)
 
         return await self._read(work)
 
-    async def _list(self, config: RunnableConfig | None, options: dict[str, Any]) -> Sequence[CheckpointTuple]:
-        rows = await self._select(checkpoint_rows.select(config, **options))
-        return [checkpoint_rows.load(self.serde, row) for row in rows]
+    def _remember(self, saved: CheckpointTuple, values: Mapping[bytes, Value]) -> None:
+        """Keep a checkpoint's large values, for the next read and as the bases of the next step."""
+        address = saved.config["configurable"]
+        for channel, loaded in saved.checkpoint["channel_values"].items():
+            if isinstance(loaded, Reference):
+                place = (address["checkpoint_ns"], channel)
+                self._values.remember(address["thread_id"], place, values[loaded.id])
+                if self._outbox:
+                    self._outbox.add_base(place, values[loaded.id])
