@@ -88,6 +88,16 @@ main()
     assert "Mend the libraries first." in ran.stdout
 
 
+def test_a_public_name_that_has_gone_is_reported_too(monkeypatch):
+    monkeypatch.delitem(sys.modules, "treadle.contracts.graphs")
+    monkeypatch.delattr("langgraph.runtime.RunControl")
+
+    [problem] = find_problems()
+
+    assert "'RunControl' from 'langgraph.runtime'" in problem
+    assert f" langgraph=={TESTED_VERSIONS['langgraph']} " in problem
+
+
 def private_imports(path):
     for node in ast.walk(ast.parse(path.read_text())):
         if isinstance(node, ast.ImportFrom) and not node.module.startswith(("treadle", "__future__")):

@@ -76,7 +76,11 @@ def find_problems() -> list[str]:
     missing_names = _problems_of(name_contracts())
     if missing_names:
         return missing_names  # The other contracts cannot be imported.
-    return _problems_of(behaviour_contracts())
+    try:
+        return _problems_of(behaviour_contracts())
+    except (ImportError, AttributeError) as error:
+        tested = " ".join(f"{library}=={number}" for library, number in TESTED_VERSIONS.items())
+        return [f"Treadle cannot be imported ({error}). Install the tested versions: pip install {tested}"]
 
 
 def _problems_of(checked: list[Contract]) -> list[str]:
