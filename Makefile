@@ -25,10 +25,10 @@ test-model: .venv/.dev
 	$(BIN)/pytest -q -m real_model
 
 # The contracts and a quick part of the suite, with each dependency at an end of its range. TESTS=... picks others.
-TESTS ?= tests/test_contracts.py tests/test_agent.py tests/store/test_schema.py tests/store/test_saver.py \
-	tests/store/test_clocks.py tests/store/formats tests/graph/test_middleware.py tests/graph/test_model.py \
+TESTS ?= tests/test_contracts.py tests/test_agent.py tests/models tests/store/test_schema.py tests/store/test_saver.py \
+	tests/store/test_clocks.py tests/store/formats/test_formats.py tests/graph/test_middleware.py \
 	tests/host/test_plain_graph.py tests/calls/test_tool_styles.py tests/calls/test_subgraphs.py \
-	tests/server/test_api.py tests/cli/test_ask.py tests/knowledge/test_search.py tests/tools/test_weather.py
+	tests/server/test_api.py tests/cli/test_ask.py tests/cli/test_display.py tests/knowledge/test_search.py
 
 test-versions: test-lowest test-highest
 

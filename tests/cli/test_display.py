@@ -25,7 +25,6 @@ def rendered(text, width=80):
         ("a List<String> or <!-- note -->", "a List<String> or <!-- note -->"),
         ("<div>\nblock\n</div>", "<div>\nblock\n</div>"),
         ("|a|b|\n|-|-|\n|`x|y`|last|", "last"),
-        ("| | b |\n|-|-|\n| x | y |", "─"),
         (">" * 30 + " deep", "deep"),
         ("[red]x[/red] :smile:", "[red]x[/red] :smile:"),
         ("a&#x202e;b &rlm; &#27;[2J &#155; \x1b[2J", "a\\u202eb \\u200f"),
@@ -35,6 +34,10 @@ def rendered(text, width=80):
 def test_markdown_hides_nothing(text, shown):
     assert shown in rendered(text)
     assert not re.search("[\x1b\x9b\u202e\u200f]", rendered(text))
+
+
+def test_a_markdown_table_with_an_empty_heading_is_drawn():
+    assert re.search("[─━]{3}", rendered("| | b |\n|-|-|\n| x | y |"))  # The rule is heavy before rich 14.3.
 
 
 def test_a_narrow_markdown_table_folds_its_cells():
