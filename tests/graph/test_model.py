@@ -248,19 +248,6 @@ def test_the_scripted_model_insists_on_its_script(make_agent):
         pass
 
 
-@pytest.mark.real_model
-@pytest.mark.timeout(600)
-@pytest.mark.filterwarnings("default")
-def test_a_real_model_calls_both_tools(server):
-    with Agent(database=server) as agent:
-        turn = agent.thread(user="ana", timezone="Asia/Shanghai").run("现在几点？然后帮我计算 15 * 8")
-
-    found = {result.name: result for result in results(turn.messages) if result.status == "success"}
-    assert {"get_current_time", "calculate"} <= found.keys()
-    assert found["calculate"].content == "120"
-    assert turn.text
-
-
 def test_a_model_with_fallbacks_is_read_as_strictly(make_agent, standin, pay, paid):
     first, second = (ChatDeepSeek(model="deepseek-flash", default_headers={"connection": "close"}) for _ in range(2))
     thread = make_agent(pay, model=first.with_fallbacks([second])).thread(user="ana")

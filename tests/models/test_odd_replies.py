@@ -176,6 +176,17 @@ def test_a_tools_image_is_sent_as_an_image_or_as_a_note(make_agent, standin, mod
     assert standin.refusals == []
 
 
+def test_text_beside_an_image_is_cut_for_storage_too(make_agent):
+    @tool
+    def photograph() -> list:
+        """Take a photo."""
+        return [{"type": "text", "text": "a" * 2_500_000}, IMAGE]
+
+    text, image = make_agent(photograph).thread(user="ana").call("photograph").messages[-1].content
+
+    assert (len(text["text"]) < 2_000_100, image) == (True, IMAGE)
+
+
 class Category(BaseModel):
     name: str
     children: list["Category"] = []

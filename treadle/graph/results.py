@@ -93,11 +93,9 @@ def normalise(returned: Any, call: ToolCall, history: Sequence[AnyMessage]) -> T
         content = _content(own.content)
     else:
         content = "\n\n".join(message.text for message in added)
-    if isinstance(content, str) and len(content) > MAX_STORED_CHARS:
-        content = f"{content[:MAX_STORED_CHARS]}\n[Cut: the result had {len(content):,} characters.]"
 
     result = ToolMessage(
-        clean(content),
+        clean(_within_limit(content)),
         id=new_id(),
         name=call["name"],
         tool_call_id=call["id"],
@@ -188,6 +186,17 @@ def _content(content: Any) -> Any:
     if blocks and all(block.get("type") == "text" and isinstance(block.get("text"), str) for block in blocks):
         return "\n".join(_block_text(block) for block in content)
     return json.dumps(to_json(content), ensure_ascii=False)  # These are rows that merely have a "type".
+
+
+def _within_limit(content: Any) -> Any:
+    """Cut a result's text, or that of each of its blocks, to what may be stored."""
+    if isinstance(content, list):
+        return [_within_limit(block) for block in content]
+    if isinstance(content, dict) and content.get("type") == "text":
+        return content | {"text": _within_limit(content.get("text"))}
+    if isinstance(content, str) and len(content) > MAX_STORED_CHARS:
+        return f"{content[:MAX_STORED_CHARS]}\n[Cut: the result had {len(content):,} characters.]"
+    return content
 
 
 def _block_text(block: str | dict[str, Any]) -> str:
