@@ -204,7 +204,9 @@ class User:
             await self._take_turn(thread, self.plain_turn(*turn.steps), checkpoint_id=checkpoint_id)
 
     async def _regenerate(self, thread: Conversation, turn: Turn) -> None:
-        query = {"metadata": {"run_id": turn.run_id}, "select": ["checkpoint_id", "next"], "limit": 100}
+        # The update that closed the previous turn has this run's id too, and comes before its message.
+        own_steps = {"run_id": turn.run_id, "source": "loop"}
+        query = {"metadata": own_steps, "select": ["checkpoint_id", "next"], "limit": 100}
         history = (await self.client.request("POST", f"/threads/{thread.id}/history", query)).json()
         before_replies = [state["checkpoint_id"] for state in history if state["next"] == ["model"]]
         if not before_replies:
