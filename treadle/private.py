@@ -42,6 +42,7 @@ from langgraph.runtime import RunControl
 from langgraph.store.base import SearchOp
 from langgraph.store.postgres.aio import AsyncPostgresStore
 from langgraph.types import Command
+from langgraph_sdk import Auth
 from langsmith._runtime_overrides import get_runtime_overrides
 
 G = TypeVar("G", bound=CompiledStateGraph[Any, Any, Any, Any])
@@ -341,6 +342,22 @@ class HookedStore(AsyncPostgresStore):
     def _prepare_batch_search_queries(self, search_ops: Sequence[tuple[int, SearchOp]]) -> Any:
         queries, embeddings = super()._prepare_batch_search_queries(search_ops)
         return [(self.edit_search(query), params) for query, params in queries], embeddings
+
+
+# Authentication
+
+
+def get_authenticate_function(auth: Auth) -> Callable[..., Any] | None:
+    """Return the function that `@auth.authenticate` marks."""
+    return auth._authenticate_handler
+
+
+def get_auth_handlers(auth: Auth) -> dict[tuple[str, str], AsyncFunction]:
+    """Return the `@auth.on` handlers by their resource and action, either of which may be "*"."""
+    handlers: dict[tuple[str, str], AsyncFunction] = {key: listed[-1] for key, listed in auth._handlers.items()}
+    if auth._global_handlers:
+        handlers["*", "*"] = auth._global_handlers[-1]
+    return handlers
 
 
 # Models

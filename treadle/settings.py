@@ -1,13 +1,54 @@
 """Settings and budgets, from arguments, the environment or `.env`, in that order."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 import platformdirs
-from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, ValidationError, field_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+    field_validator,
+)
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from treadle.errors import ConfigurationError
+
+Options = TypeVar("Options", bound=BaseModel)
+Minutes = Annotated[float, Field(ge=0.001, le=10**8)]
+TtlStrategy = Literal["delete", "keep_latest"]
+
+
+def read_options(schema: type[Options], name: str, given: Mapping[str, Any] | None) -> Options:
+    """Validate an argument that is shaped like a section of langgraph.json, where null means the default."""
+    try:
+        return schema.model_validate({key: value for key, value in (given or {}).items() if value is not None})
+    except ValidationError as error:
+        problems = (f"{name}.{problem['loc'][0]}: {problem['msg']}." for problem in error.errors())
+        raise ConfigurationError(" ".join(problems)) from None
+
+
+class _Ttl(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    default_ttl: Minutes | None = None
+    sweep_interval_minutes: float | None = None
+    """It is not used, since a worker sweeps every minute."""
+
+
+class _ThreadTtl(_Ttl):
+    strategy: TtlStrategy = "delete"
+    sweep_limit: int | None = None
+    """It is not used, since a sweep goes on in batches until it is done."""
+
+
+class _StoreTtl(_Ttl):
+    refresh_on_read: bool = True
 
 
 class _Environment(BaseSettings):
@@ -85,6 +126,13 @@ class ServiceSettings(_Environment):
     """How long a finished run's stream can be read again."""
     thread_ttl_days: PositiveFloat | None = None
     """Threads that are idle for this long are deleted."""
+    new_thread_ttl_minutes: Minutes | None = None
+    """The time to live of a thread that is created over HTTP without one of its own."""
+    new_thread_ttl_strategy: TtlStrategy = "delete"
+    item_ttl_minutes: Minutes | None = None
+    """The time to live of a Store item that is put without one of its own."""
+    refresh_items_on_read: bool = True
+    """Whether reading an item begins its time to live again, unless the reader says."""
 
     open_runs: PositiveInt = 1000
     """Queued and running runs, for one user."""
@@ -101,6 +149,18 @@ class ServiceSettings(_Environment):
     jwt_jwks_url: str | None = None
     jwt_issuer: str | None = None
     jwt_audience: str | None = None
+
+    def with_ttls(self, thread_ttl: Mapping[str, Any] | None, store_ttl: Mapping[str, Any] | None) -> Self:
+        """Return these settings with what `checkpointer.ttl` and `store.ttl` of a langgraph.json say."""
+        threads = read_options(_ThreadTtl, "thread_ttl", thread_ttl).model_dump(exclude_unset=True)
+        items = read_options(_StoreTtl, "store_ttl", store_ttl).model_dump(exclude_unset=True)
+        given = {
+            "new_thread_ttl_minutes": threads.get("default_ttl"),
+            "new_thread_ttl_strategy": threads.get("strategy"),
+            "item_ttl_minutes": items.get("default_ttl"),
+            "refresh_items_on_read": items.get("refresh_on_read"),
+        }
+        return self.model_copy(update={name: value for name, value in given.items() if value is not None})
 
 
 class Limits(_Environment):

@@ -8,6 +8,7 @@ TESTED_VERSIONS = {
     "langgraph": "1.3.6",
     "langgraph-checkpoint": "4.4.2",
     "langgraph-checkpoint-postgres": "3.2.0",
+    "langgraph-sdk": "0.4.17",
     "langsmith": "0.18.3",
     "openai": "3.76.1",
     "procrastinate": "3.10.0",

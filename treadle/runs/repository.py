@@ -181,10 +181,10 @@ class RunRepository:
             f"""
             INSERT INTO runs (
                 id, thread_id, user_id, job_id, request, strategy, modes, metadata, idempotency_key, fingerprint,
-                agent, key_id
+                agent, key_id, assistant_id, auth_user
             ) VALUES (
                 %(id)s, %(thread_id)s, %(user_id)s, %(job_id)s, %(request)s, %(strategy)s, %(modes)s, %(metadata)s,
-                %(idempotency_key)s, %(fingerprint)s, %(agent)s, %(key_id)s
+                %(idempotency_key)s, %(fingerprint)s, %(agent)s, %(key_id)s, %(assistant_id)s, %(auth_user)s
             )
             RETURNING {RUN_COLUMNS}
             """,
@@ -201,6 +201,8 @@ class RunRepository:
                 "fingerprint": options.fingerprint,
                 "agent": agent,
                 "key_id": options.key_id,
+                "assistant_id": options.assistant_id,
+                "auth_user": options.auth_user and Jsonb(options.auth_user),
             },
         )
         [row] = await cursor.fetchall()
@@ -239,7 +241,7 @@ class RunRepository:
                 status = CASE WHEN cancel IS NULL THEN 'running' ELSE status END, attempts = attempts + 1,
                 started_at = coalesce(started_at, CASE WHEN cancel IS NULL THEN clock_timestamp() END),
                 updated_at = clock_timestamp()
-            WHERE id = %s AND job_id = %s RETURNING {RUN_COLUMNS}, request,
+            WHERE id = %s AND job_id = %s RETURNING {RUN_COLUMNS}, request, auth_user,
                 key_id IS NOT NULL
                 AND NOT EXISTS (SELECT FROM api_keys WHERE api_keys.id = key_id AND revoked_at IS NULL)
                 AS key_is_revoked

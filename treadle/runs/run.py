@@ -28,6 +28,8 @@ class Run:
     user_id: str
     agent: str | None
     """None only if release 0.1.0 stored the run, and no agent has been served since."""
+    assistant_id: str | None
+    """The caller's own assistant, if the run is not of the agent's default one."""
     key_id: str | None
     status: RunStatus
     strategy: MultitaskStrategy
@@ -47,6 +49,8 @@ class Run:
     """The serialised `RunRequest`. It is loaded only when a worker starts the run."""
     key_is_revoked: bool = False
     """It too is loaded only when a worker starts the run."""
+    auth_user: dict[str, Any] | None = field(default=None, repr=False)
+    """The fields that `@auth.authenticate` gave the caller. They are loaded with `request`, and may be secrets."""
 
     @property
     def ended(self) -> bool:
@@ -54,7 +58,8 @@ class Run:
         return self.status not in OPEN_STATUSES
 
 
-_PLAIN_COLUMNS = [name for name in Run.__annotations__ if name not in ("agent", "request", "key_is_revoked")]
+_NOT_PLAIN = ("agent", "request", "key_is_revoked", "auth_user")
+_PLAIN_COLUMNS = [name for name in Run.__annotations__ if name not in _NOT_PLAIN]
 RUN_COLUMNS = ", ".join([*_PLAIN_COLUMNS, f"{OWNING_AGENT} AS agent"])
 
 
@@ -122,6 +127,8 @@ class RunOptions:
     """A digest of the request, which tells a retry from another use of its idempotency key."""
     key_id: str | None = None
     """The API key that the caller used, itself or through a session."""
+    auth_user: dict[str, Any] | None = field(default=None, repr=False)
+    """The fields that `@auth.authenticate` gave the caller, if it vouches for them."""
 
 
 @dataclass(frozen=True)

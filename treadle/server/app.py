@@ -1,17 +1,21 @@
 """The FastAPI application."""
 
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
 from importlib.metadata import version
+from typing import Any
 
 from fastapi import Depends, FastAPI
-from fastapi.middleware.cors import CORSMiddleware
+from langgraph_sdk import Auth
+from starlette.applications import Starlette
 
-from treadle import loops
+from treadle import loops, private
 from treadle.agent import Agent
+from treadle.errors import ConfigurationError
 from treadle.runs.metrics import Metrics
 from treadle.runs.service import RunService
-from treadle.server import problems
+from treadle.server import cors as cors_rules
+from treadle.server import custom_app, problems
 from treadle.server.auth import Authenticate, Authenticator
 from treadle.server.dependencies import authenticate
 from treadle.server.limiters import RateLimiter, SignInLimiter, UploadLimiter
@@ -37,29 +41,46 @@ from treadle.store.database import Database
 def create_app(
     agent: Agent | Sequence[Agent],
     *,
-    auth: Authenticate | None = None,
+    auth: Authenticate | Auth | None = None,
     worker: bool = True,
     settings: ServiceSettings | None = None,
+    http_app: Starlette | None = None,
+    enable_custom_route_auth: bool = False,
+    middleware_order: custom_app.MiddlewareOrder = "middleware_first",
+    cors: Mapping[str, Any] | None = None,
+    thread_ttl: Mapping[str, Any] | None = None,
+    store_ttl: Mapping[str, Any] | None = None,
 ) -> FastAPI:
     """Create an agent's LangGraph-compatible API and web chat, to run with any ASGI server or mount in your own app.
 
     Args:
         agent: One agent, or a list of agents with different names, which share one pool and one worker.
         auth: Your own function from a request to its `Context`. If it gives None, keys and JWTs are tried.
+            Or a `langgraph_sdk.Auth`, with its handlers.
         worker: Whether this process works on runs too, or leaves them to `treadle worker`.
+        http_app: Your own Starlette or FastAPI app, whose routes, middleware and lifespan are added to the API's.
+        enable_custom_route_auth: Whether the routes of `http_app` need credentials.
+        middleware_order: Whether the middleware of `http_app` runs before authentication, or after it.
+        cors: What `http.cors` holds in langgraph.json.
+        thread_ttl: What `checkpointer.ttl` holds there.
+        store_ttl: What `store.ttl` holds there. A separate worker gets both from `ServiceSettings.with_ttls`.
     """
-    settings = settings or ServiceSettings()
+    if isinstance(auth, Auth) and private.get_auth_handlers(auth):
+        raise ConfigurationError("An Auth with @auth.on handlers cannot be served.")
+    settings = (settings or ServiceSettings()).with_ttls(thread_ttl, store_ttl)
     metrics = Metrics()
     service = RunService(agent, settings, metrics, worker=worker)
     database = service.agents.database
 
     @asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        await service.start(loops.callers_loop())
-        try:
-            yield
-        finally:
-            await service.stop()
+    async def lifespan(_: FastAPI) -> AsyncIterator[Any]:
+        async with AsyncExitStack() as stack:
+            shared_state = None
+            if http_app is not None:  # It comes first and goes last, since runs may use what it opens.
+                shared_state = await stack.enter_async_context(http_app.router.lifespan_context(http_app))
+            await service.start(loops.callers_loop())
+            stack.push_async_callback(service.stop)
+            yield shared_state
 
     app = FastAPI(title="Treadle", version=version("treadle"), lifespan=lifespan, docs_url=None, redoc_url=None)
     _install_core(app, service, database, metrics, settings)
@@ -73,18 +94,14 @@ def create_app(
     app.include_router(sessions.public, responses=problems.DOCUMENTED)
     langgraph_api = (assistants, threads, state, runs, store, system)
     treadle_api = (sessions, account, tools, documents, memories)
-    for module in (*langgraph_api, *treadle_api):
+    protected = (*langgraph_api, *treadle_api)
+    for module in protected:
         app.include_router(module.router, dependencies=[Depends(authenticate)], responses=problems.DOCUMENTED)
 
-    origins = [origin.strip().rstrip("/") for origin in settings.cors_origins.split(",") if origin.strip()]
-    if origins:
-        app.add_middleware(
-            CORSMiddleware,
-            allow_origins=origins,
-            allow_methods=["*"],
-            allow_headers=["*"],
-            expose_headers=["Content-Location", "Location", "Retry-After"],
-        )
+    if http_app is not None:
+        routers = [module.router for module in protected]
+        custom_app.install(app, http_app, routers, route_auth=enable_custom_route_auth, order=middleware_order)
+    cors_rules.install(app, cors, settings)
     return app
 
 

@@ -3,15 +3,18 @@
 import asyncio
 import inspect
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from typing import Any
 from zoneinfo import ZoneInfo
 
 import jwt
 from fastapi import HTTPException, Request
+from langgraph_sdk import Auth
 
 from treadle import loops
 from treadle.errors import ConfigurationError, InvalidInputError
 from treadle.runs.agents import ServedAgents
+from treadle.server.sdk_auth import SdkAuthenticator, User
 from treadle.settings import ServiceSettings
 from treadle.state.context import Context
 from treadle.store import keys, sessions
@@ -28,14 +31,34 @@ def unauthorized(detail: str) -> HTTPException:
     return HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
 
 
+@dataclass(frozen=True)
+class Authenticated:
+    """Who made a request."""
+
+    caller: Context
+    key_id: str | None = None
+    sdk_user: User | None = None
+    """What an `@auth.authenticate` function returned, if one vouches for the caller."""
+
+    @property
+    def user(self) -> User:
+        """The caller as `@auth.on` handlers and a project's own routes see them."""
+        return self.sdk_user or User.of(self.caller)
+
+
 class Authenticator:
     """Finds out who made a request."""
 
-    def __init__(self, agents: ServedAgents, settings: ServiceSettings, custom: Authenticate | None) -> None:
+    def __init__(self, agents: ServedAgents, settings: ServiceSettings, custom: Authenticate | Auth | None) -> None:
         self._database = agents.database
         self._agents = agents
         self._settings = settings
-        self._custom = custom
+        self._custom: Authenticate | None = None
+        self._sdk: SdkAuthenticator | None = None
+        if isinstance(custom, Auth):
+            self._sdk = SdkAuthenticator(custom)
+        else:
+            self._custom = custom
         if settings.jwt_secret and settings.jwt_jwks_url:
             raise ConfigurationError("Set TREADLE_JWT_SECRET or TREADLE_JWT_JWKS_URL, and not both.")
         self._jwks: jwt.PyJWKClient | None = None
@@ -45,13 +68,20 @@ class Authenticator:
             except jwt.PyJWKClientError:
                 raise ConfigurationError("TREADLE_JWT_JWKS_URL must be an http or https address.") from None
 
-    async def identify(self, request: Request, credential: str | None) -> Identity:
-        """Return the caller, or raise a 401. The application's own function is asked first."""
+    async def identify(self, request: Request, credential: str | None) -> Authenticated:
+        """Return the caller, or raise a 401.
+
+        The application's own function is asked first. An `Auth` cannot pass, so it is not asked about Treadle's own
+        keys and sessions.
+        """
         try:
+            if self._sdk and not (credential or "").startswith((keys.PREFIX, sessions.PREFIX)):
+                user = await self._sdk.identify(request)
+                return Authenticated(self._agents.check_caller(user.to_context()), sdk_user=user)
             identity = Identity(await self._call_custom(request))
             if not identity.caller:
                 identity = await self._check_credential(credential)
-            return Identity(self._agents.check_caller(identity.caller), identity.key_id)
+            return Authenticated(self._agents.check_caller(identity.caller), identity.key_id)
         except InvalidInputError as error:
             raise unauthorized(f"The credentials do not name a user that this agent can serve. {error}") from None
 

@@ -4,21 +4,25 @@ import json
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, HTTPException, Request, Response
+from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request, Response
 from fastapi.routing import APIRoute
 from fastapi.security import APIKeyHeader, HTTPAuthorizationCredentials, HTTPBearer
+from starlette.authentication import AuthCredentials
+from starlette.types import Message, Receive, Scope
 
 from treadle.errors import InvalidInputError, ThreadNotFoundError
 from treadle.runs.agents import ServedAgent, ServedAgents
 from treadle.runs.metrics import Metrics
 from treadle.runs.service import RunService
 from treadle.runs.thread_state import ThreadStates
+from treadle.server.auth import Authenticated
 from treadle.state.context import Context
 from treadle.state.values import MAX_DEPTH, check_id, clean
 from treadle.store import threads
 from treadle.store.database import Database
 from treadle.store.shares import current_user
 
+_AUTHENTICATED = "treadle.authenticated"
 _KEY = APIKeyHeader(name="x-api-key", auto_error=False)
 _BEARER = HTTPBearer(auto_error=False)
 
@@ -61,13 +65,52 @@ Credential = Annotated[str | None, Depends(_get_credential)]
 
 async def authenticate(request: Request, credential: Credential) -> Context:
     """Identify the caller, and count the request against their rate limit."""
-    identity = await request.app.state.authenticator.identify(request, credential)
-    caller: Context = identity.caller
-    request.state.key_id = identity.key_id
-    request.state.user_id = caller.user_id
+    if _AUTHENTICATED not in request.scope:
+        await _identify(request.app, request, credential)
+    caller = get_authenticated(request).caller
     current_user.set(caller.user_id)
-    request.app.state.rate_limiter.count_request(caller.user_id)
     return caller
+
+
+async def _identify(api: FastAPI, request: Request, credential: str | None) -> None:
+    found: Authenticated = await api.state.authenticator.identify(request, credential)
+    request.state.key_id = found.key_id
+    request.state.user_id = found.caller.user_id
+    api.state.rate_limiter.count_request(found.caller.user_id)
+    request.scope[_AUTHENTICATED] = found
+
+
+def get_authenticated(request: Request) -> Authenticated:
+    """Return who made a request that has been authenticated."""
+    found: Authenticated = request.scope[_AUTHENTICATED]
+    return found
+
+
+async def authenticate_connection(api: FastAPI, scope: Scope, receive: Receive) -> Receive:
+    """Authenticate outside the API's routes, and set `request.user` and `request.auth`.
+
+    Return what to receive from afterwards, since authentication may have read the body.
+    """
+    received: list[Message] = []
+
+    async def receive_and_keep() -> Message:
+        if scope["type"] == "websocket":
+            return {"type": "http.request"}
+        received.append(await receive())
+        return received[-1]
+
+    async def receive_again() -> Message:
+        if received:
+            return received.pop(0)
+        return await receive()
+
+    scope.setdefault("state", {})
+    request = Request({"method": "GET", **scope, "type": "http"}, receive_and_keep)
+    if _AUTHENTICATED not in scope:
+        await _identify(api, request, await _get_credential(await _KEY(request), await _BEARER(request)))
+    found = get_authenticated(request)
+    scope.update({_AUTHENTICATED: found, "user": found.user, "auth": AuthCredentials(found.user.permissions)})
+    return receive_again
 
 
 Caller = Annotated[Context, Depends(authenticate)]

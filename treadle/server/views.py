@@ -71,7 +71,7 @@ def run_view(run: Run) -> dict[str, Any]:
     return {
         "run_id": run.id,
         "thread_id": run.thread_id,
-        "assistant_id": run.agent,
+        "assistant_id": run.assistant_id or run.agent,
         "created_at": run.created_at,
         "updated_at": run.updated_at,
         "status": run.status,

@@ -24,7 +24,15 @@ from treadle.runs.run import (
 from treadle.runs.service import RunService
 from treadle.server import views
 from treadle.server.bodies import AtCheckpoint, Body, ContextBody, Id, Limit, Offset, check_run_settings
-from treadle.server.dependencies import Caller, HeartbeatSeconds, OwnThread, Runs, ThreadId, new_router
+from treadle.server.dependencies import (
+    Caller,
+    HeartbeatSeconds,
+    OwnThread,
+    Runs,
+    ThreadId,
+    get_authenticated,
+    new_router,
+)
 from treadle.server.responses import EventStream, Json, RunResult, json_list, location_headers
 from treadle.server.routes.assistants import find_agent_for_run
 from treadle.state.context import Context
@@ -128,6 +136,7 @@ async def submit_run(
     command = None
     if body.command:
         command = body.command.to_command()
+    sdk_user = get_authenticated(request).sdk_user
 
     options = RunOptions(
         agent=agent.name,
@@ -142,6 +151,7 @@ async def submit_run(
         idempotency_key=idempotency_key,
         fingerprint=fingerprint,
         key_id=request.state.key_id,
+        auth_user=sdk_user.to_json() if sdk_user else None,
     )
     run = await runs.submit(
         user, thread_id or new_id(), options, input=body.input, command=command, direct_call=direct_call

@@ -3,7 +3,25 @@ ALTER TABLE threads
     -- server's first meanwhile, and a run of any of the server's graphs may still take it.
     ADD awaits_graph boolean NOT NULL DEFAULT false,
     -- The assistant of its latest run. Null stands for the graph's default.
-    ADD assistant_id text;
+    ADD assistant_id text,
+    -- How long the thread may be idle before its earlier checkpoints are deleted. It has this or `ttl`, never both.
+    ADD prune_after interval,
+    ADD pruned_at timestamptz;
+CREATE INDEX threads_to_prune ON threads (id) WHERE prune_after IS NOT NULL;
+
+ALTER TABLE runs
+    -- The caller's own assistant. Null stands for the graph's default.
+    ADD assistant_id text,
+    -- What an @auth.authenticate function returned. It may hold secrets, so it is kept no longer than `request`.
+    ADD auth_user jsonb;
+
+CREATE FUNCTION forget_auth_user() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    NEW.auth_user := NULL;
+    RETURN NEW;
+END $$;
+CREATE TRIGGER forget_auth_user BEFORE UPDATE OF request ON runs FOR EACH ROW
+WHEN (NEW.request IS NULL AND NEW.auth_user IS NOT NULL) EXECUTE FUNCTION forget_auth_user();
 
 -- Whoever takes the lease may write state, even if it is a process that does not know the column.
 CREATE FUNCTION keep_graph() RETURNS trigger LANGUAGE plpgsql AS $$
@@ -21,3 +39,7 @@ BEGIN
     NEW.agent := (SELECT agent FROM treadle.threads WHERE id = NEW.thread_id);
     RETURN NEW;
 END $$;
+
+-- A worker of release 0.1.0 would run these without their user's fields, so they are kept out of its reach too.
+CREATE TRIGGER reserve_job_for_user AFTER INSERT OR UPDATE OF job_id ON runs FOR EACH ROW
+WHEN (NEW.agent = 'agent' AND NEW.auth_user IS NOT NULL AND NEW.job_id IS NOT NULL) EXECUTE FUNCTION reserve_job();
