@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, Self
 
 from langchain.agents.middleware import AgentMiddleware
@@ -12,10 +12,12 @@ from langchain_core.tools import BaseTool
 from langgraph.store.base import BaseStore
 
 from treadle import loops
+from treadle.calls.toolbox import Toolbox
 from treadle.errors import DefinitionError, InvalidInputError
 from treadle.graph.adapter import ChatAdapter
 from treadle.graph.build import build_graph
 from treadle.graph.compiled import AgentGraph
+from treadle.graph.plain.build import host_plain_graph
 from treadle.graph.structured import ResponseFormat
 from treadle.graph.subagent import subagent_tool
 from treadle.host.adapter import HostedGraph, Outline
@@ -29,6 +31,7 @@ from treadle.state.messages import new_id
 from treadle.state.schema import AgentState
 from treadle.store import threads
 from treadle.store.database import Database
+from treadle.store.shared_items import check_namespaces
 from treadle.store.threads import ThreadInfo
 from treadle.thread import Thread
 from treadle.tools import builtin_tools
@@ -73,18 +76,14 @@ class Agent:
         response_format: Any = None,
         limits: Limits | None = None,
     ) -> None:
-        if not (isinstance(name, str) and re.fullmatch(_NAME_PATTERN, name)):
-            raise DefinitionError(
-                f"{name!r} cannot name an agent. Use up to 64 letters, digits, dots, hyphens and underscores, "
-                "and begin with a letter or a digit."
-            )
+        _check_name(name)
         settings = Settings()
         limits = limits or Limits()
         if model is None:
             model = settings.model
         if tools is None:
             tools = builtin_tools()
-        self._model = ModelSource(model, settings)
+        self._model: ModelSource | None = ModelSource(model, settings)
         self._response_format = None
         if response_format is not None:
             self._response_format = ResponseFormat(response_format)
@@ -103,6 +102,36 @@ class Agent:
         self.graph = AgentGraph.wrap(self.host, self._as_built)
         """The compiled LangGraph graph. A run needs a `thread_id` in its config, and a `context`."""
 
+    @classmethod
+    def from_graph(
+        cls,
+        graph_or_factory: Any,
+        *,
+        name: str = DEFAULT_NAME,
+        database: str | None = None,
+        limits: Limits | None = None,
+        shared_namespaces: Iterable[str | Sequence[str]] = (),
+    ) -> Self:
+        """Return an agent that runs a graph of your own. Treadle's saver and Store replace any that it has.
+
+        Args:
+            graph_or_factory: A graph, compiled or not, or a function that makes one for each run. That may take the
+                config, a `ServerRuntime` or both. It may be async, and may be a context manager.
+            shared_namespaces: The beginnings of the Store's namespaces that all users share, such as `[("docs",)]`.
+                Every other namespace is private to each user.
+        """
+        _check_name(name)
+        limits = limits or Limits()
+        shared = check_namespaces(shared_namespaces)
+        agent = cls.__new__(cls)
+        agent._model = None
+        agent._response_format = None
+        agent.toolbox = Toolbox((), ())
+        agent._as_built = host_plain_graph(graph_or_factory, name, limits)
+        agent.host = Host(Database(Settings(), database), limits, shared)
+        agent.graph = AgentGraph.wrap(agent.host, agent._as_built)
+        return agent
+
     @property
     def name(self) -> str:
         """The name that is stored with this agent's threads and runs."""
@@ -120,19 +149,23 @@ class Agent:
         user: str | None = None,
         permissions: Collection[str] | None = None,
         timezone: str | None = None,
-        context: Context | None = None,
+        context: Any = None,
     ) -> Thread:
-        """Return the thread of this id, or a new one. Name the caller with `user`, or with a whole `context`."""
+        """Return the thread of this id, or a new one. Name the caller with `user`, or with a whole `context`.
+
+        If the graph has a context of its own, `user` names the caller and `context` is the graph's.
+        """
         parts = {"user_id": user, "permissions": permissions, "timezone": timezone}
         given = {name: value for name, value in parts.items() if value is not None}
-        if context is not None and given:
+        is_callers = self.hosted.takes_caller or isinstance(context, Context)
+        if context is not None and is_callers and given:
             raise InvalidInputError("Pass either context=, or user= with its permissions and timezone.")
-        if context is None and user is None:
+        if user is None and (context is None or not is_callers):
             raise InvalidInputError('A thread needs a user: agent.thread("order-42", user="ana").')
-        caller = self.hosted.adapter.check_caller(context or given)
+        caller, own_context = self.hosted.check_caller_and_context(given or None, context)
         if thread_id is None:
             thread_id = new_id()
-        return Thread(self.graph, check_thread_id(thread_id), caller, self._response_format)
+        return Thread(self.graph, check_thread_id(thread_id), caller, self._response_format, own_context)
 
     def threads(self, user: str, *, limit: int | None = 100, offset: int = 0) -> list[ThreadInfo]:
         """Return a user's threads, the most recently used first."""
@@ -155,6 +188,8 @@ class Agent:
         It keeps its own model, prompt, tools and middleware. It runs as the same user, in the calling agent's
         thread and database, and within that agent's budgets.
         """
+        if self.hosted.is_plain:
+            raise DefinitionError("as_tool() is for agents that Treadle builds. Invoke your own graph inside a tool.")
         return subagent_tool(self._as_built, self.toolbox, self.host.limits, name, description)
 
     def database_url(self) -> str:
@@ -163,6 +198,8 @@ class Agent:
 
     def model(self) -> BaseChatModel:
         """Return the chat model. This raises the error that a turn would if it cannot be set up, as with no key."""
+        if self._model is None:
+            raise DefinitionError(f"The agent {self.name!r} was made from a graph, whose nodes have their own models.")
         return loops.call(self._model.get())
 
     def close(self) -> None:
@@ -171,7 +208,8 @@ class Agent:
 
     async def aclose(self) -> None:
         await loops.acall(self.host.close())
-        await loops.acall(self._model.close())
+        if self._model:
+            await loops.acall(self._model.close())
 
     def __enter__(self) -> Self:
         return self
@@ -184,6 +222,14 @@ class Agent:
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
+
+
+def _check_name(name: object) -> None:
+    if not (isinstance(name, str) and re.fullmatch(_NAME_PATTERN, name)):
+        raise DefinitionError(
+            f"{name!r} cannot name an agent. Use up to 64 letters, digits, dots, hyphens and underscores, "
+            "and begin with a letter or a digit."
+        )
 
 
 def _outline(graph: Graph, system_prompt: str | SystemMessage | None) -> Outline:

@@ -33,19 +33,19 @@ from langgraph.channels import DeltaChannel
 from langgraph.checkpoint.base import CheckpointMetadata, CheckpointTuple
 from langgraph.checkpoint.serde.types import _DeltaSnapshot
 from langgraph.graph.message import _messages_delta_reducer
-from langgraph.graph.state import CompiledStateGraph
-from langgraph.pregel import _checkpoint
+from langgraph.pregel import Pregel, _checkpoint
 from langgraph.pregel._executor import AsyncBackgroundExecutor, BackgroundExecutor
 from langgraph.pregel._loop import AsyncPregelLoop, PregelLoop
 from langgraph.pregel.protocol import StreamProtocol
 from langgraph.runtime import RunControl
-from langgraph.store.base import SearchOp
+from langgraph.store.base import BaseStore, SearchOp
 from langgraph.store.postgres.aio import AsyncPostgresStore
 from langgraph.types import Command
 from langgraph_sdk import Auth
+from langgraph_sdk.runtime import AccessContext, _ExecutionRuntime, _ReadRuntime
 from langsmith._runtime_overrides import get_runtime_overrides
 
-G = TypeVar("G", bound=CompiledStateGraph[Any, Any, Any, Any])
+G = TypeVar("G", bound=Pregel[Any, Any, Any, Any])
 S = TypeVar("S")
 AsyncFunction = Callable[..., Awaitable[Any]]
 StreamWriter = Callable[[Any], None]
@@ -255,7 +255,7 @@ def watch_tasks(kind: type[S], ends_its_step: ContextVar[bool], commit: Callable
 # Graphs
 
 
-def copy_graph(graph: CompiledStateGraph[Any, Any, Any, Any], kind: type[G], **changes: Any) -> G:
+def copy_graph(graph: Pregel[Any, Any, Any, Any], kind: type[G], **changes: Any) -> G:
     """Return `graph.copy(changes)` as an instance of `kind`.
 
     That method would also drop the types that the graph may deserialise, and the mappers of a state that is a class.
@@ -264,8 +264,15 @@ def copy_graph(graph: CompiledStateGraph[Any, Any, Any, Any], kind: type[G], **c
     options["auto_validate"] = False
     copied = kind(**(options | changes))
     for name in _SET_BY_COMPILE:
-        setattr(copied, name, getattr(graph, name))
+        setattr(copied, name, getattr(graph, name, None))
     return copied
+
+
+def server_runtime(purpose: AccessContext, user: Any, store: BaseStore, context: Any) -> Any:
+    """Return the `ServerRuntime` that a graph's factory takes. Only that of a run has a context."""
+    if purpose == "threads.create_run":
+        return _ExecutionRuntime(access_context=purpose, user=user, store=store, context=context)
+    return _ReadRuntime(access_context=purpose, user=user, store=store)
 
 
 def wrap_node(node: Any, wrapper: AsyncFunction, run_sync: AsyncFunction) -> None:

@@ -16,14 +16,16 @@ from treadle.graph.compiled import AgentGraph
 from treadle.graph.structured import ResponseFormat
 from treadle.host import interrupts, pauses
 from treadle.host.answers import Shorthand
+from treadle.host.checkpoints import fields_of, output_of
 from treadle.host.execution import Invocation, Listener
 from treadle.state.context import Context
-from treadle.state.messages import current_turn, direct_call
+from treadle.state.messages import current_turn, direct_call, messages_in
 from treadle.state.turn import Pending, Turn
 from treadle.state.values import check_json, to_json
 from treadle.store import threads
 
-Message = str | HumanMessage
+Message = str | HumanMessage | Any
+"""What begins a turn. An agent that was made from a graph also takes that graph's own input."""
 Answers = Mapping[str, Any] | Sequence[Any]
 
 
@@ -34,9 +36,15 @@ class Thread:
     """
 
     def __init__(
-        self, graph: AgentGraph, thread_id: str, context: Context, response_format: ResponseFormat | None = None
+        self,
+        graph: AgentGraph,
+        thread_id: str,
+        context: Context,
+        response_format: ResponseFormat | None = None,
+        graph_context: Any = None,
     ) -> None:
         self._graph = graph
+        self._graph_context = graph_context
         self._response_format = response_format
         self._host = graph.host
         self._hosted = graph.hosted
@@ -48,7 +56,7 @@ class Thread:
 
     def run(self, message: Message) -> Turn:
         """Send a message, and wait for the answer or a pause. It declines any call that is pending."""
-        return loops.call(self._execute(self._invocation(_message_input(message), loops.tool_loop())))
+        return loops.call(self._execute(self._invocation(self._message_input(message), loops.tool_loop())))
 
     def resume(self, answers: Answers | None = None) -> Turn:
         """Answer pending calls with True, False, `Reject` or `Edit`: by id, or in a list with one for each.
@@ -59,21 +67,25 @@ class Thread:
 
     def call(self, name: str, args: Mapping[str, Any] | None = None) -> Turn:
         """Run one tool with no model, under the same checks. The turn's last message is its result."""
-        return loops.call(self._execute(self._invocation(_call_input(name, args), loops.tool_loop())))
+        return loops.call(self._execute(self._invocation(self._call_input(name, args), loops.tool_loop())))
 
     def stream(self, message: Message) -> Generator[Event, None, None]:
         """Yield the events of `run`. The last is an `End`, which holds the turn."""
-        return loops.stream(partial(self._execute, self._invocation(_message_input(message), loops.tool_loop())))
+        return loops.stream(partial(self._execute, self._invocation(self._message_input(message), loops.tool_loop())))
 
     def stream_resume(self, answers: Answers | None = None) -> Generator[Event, None, None]:
         return loops.stream(partial(self._execute, self._invocation(_answer_input(answers), loops.tool_loop())))
 
     def stream_call(self, name: str, args: Mapping[str, Any] | None = None) -> Generator[Event, None, None]:
-        return loops.stream(partial(self._execute, self._invocation(_call_input(name, args), loops.tool_loop())))
+        return loops.stream(partial(self._execute, self._invocation(self._call_input(name, args), loops.tool_loop())))
 
     def messages(self) -> list[AnyMessage]:
         """Return the whole transcript."""
         return loops.call(self.amessages())
+
+    def values(self) -> Any:
+        """Return the thread's whole state, or None if no one has begun it."""
+        return loops.call(self.avalues())
 
     def pending(self) -> list[Pending]:
         """Return the calls that wait for an answer, and have not expired."""
@@ -91,28 +103,38 @@ class Thread:
         loops.call(self.adelete())
 
     async def arun(self, message: Message) -> Turn:
-        return await loops.acall(self._execute(self._invocation(_message_input(message), loops.callers_loop())))
+        return await loops.acall(self._execute(self._invocation(self._message_input(message), loops.callers_loop())))
 
     async def aresume(self, answers: Answers | None = None) -> Turn:
         return await loops.acall(self._execute(self._invocation(_answer_input(answers), loops.callers_loop())))
 
     async def acall(self, name: str, args: Mapping[str, Any] | None = None) -> Turn:
-        return await loops.acall(self._execute(self._invocation(_call_input(name, args), loops.callers_loop())))
+        return await loops.acall(self._execute(self._invocation(self._call_input(name, args), loops.callers_loop())))
 
     def astream(self, message: Message) -> AsyncGenerator[Event, None]:
-        return loops.astream(partial(self._execute, self._invocation(_message_input(message), loops.callers_loop())))
+        return loops.astream(
+            partial(self._execute, self._invocation(self._message_input(message), loops.callers_loop()))
+        )
 
     def astream_resume(self, answers: Answers | None = None) -> AsyncGenerator[Event, None]:
         return loops.astream(partial(self._execute, self._invocation(_answer_input(answers), loops.callers_loop())))
 
     def astream_call(self, name: str, args: Mapping[str, Any] | None = None) -> AsyncGenerator[Event, None]:
-        return loops.astream(partial(self._execute, self._invocation(_call_input(name, args), loops.callers_loop())))
+        return loops.astream(
+            partial(self._execute, self._invocation(self._call_input(name, args), loops.callers_loop()))
+        )
 
     async def amessages(self) -> list[AnyMessage]:
         snapshot = await self._read_state()
         if snapshot is None:
             return []
-        return list(snapshot.values.get("messages", ()))
+        return list(fields_of(snapshot).get("messages", ()))
+
+    async def avalues(self) -> Any:
+        snapshot = await self._read_state()
+        if snapshot is None:
+            return None
+        return snapshot.values
 
     async def apending(self) -> list[Pending]:
         snapshot = await self._read_state()
@@ -140,19 +162,27 @@ class Thread:
 
     def _invocation(self, given: Any, tool_loop: asyncio.AbstractEventLoop) -> Invocation:
         config: Any = {"configurable": {"thread_id": self.id}}
-        return self._hosted.check_invocation(given, config, tool_loop, context=self.context, stream_mode="values")
+        return self._hosted.check_invocation(
+            given, config, tool_loop, user=self.context, context=self._graph_context, stream_mode="values"
+        )
 
     async def _execute(self, invocation: Invocation, listener: Listener | None = None) -> Turn:
-        latest: dict[str, Any] = {}
+        latest: Any = None
         raised: dict[str, Interrupt] = {}
 
-        def keep(values: dict[str, Any]) -> None:
-            latest.update(values)
-            raised.update({interrupt.id: interrupt for interrupt in values.get("__interrupt__", ())})
+        def keep(values: Any) -> None:
+            nonlocal latest
+            if isinstance(values, dict) and "__interrupt__" in values:
+                values = dict(values)
+                raised.update({interrupt.id: interrupt for interrupt in values.pop("__interrupt__")})
+                values = values or latest
+            latest = values
 
         usage = await self._host.run(self._hosted, replace(invocation, listener=listener), keep)
         pending = [interrupts.to_pending(interrupt) for interrupt in interrupts.in_order(raised.values())]
-        turn = Turn(self.id, current_turn(latest.get("messages", [])), pending, usage)
+        turn = Turn(self.id, current_turn(messages_in(latest)), pending, usage)
+        if self._hosted.is_plain:
+            turn = replace(turn, output=output_of(self._hosted.graph, latest))
         if self._response_format and not pending:
             answer = self._response_format.find_answer(turn.messages)
             turn = replace(turn, structured=answer and answer.value)
@@ -160,8 +190,26 @@ class Thread:
             listener(End(turn))
         return turn
 
+    def _message_input(self, message: Message) -> Any:
+        """Return a turn's input. Text is a user's message to a graph that has messages."""
+        if not self._hosted.is_plain:
+            return _user_message(message)
+        if message is None:
+            raise InvalidInputError("A turn needs input. To go on with an unfinished one, call resume().")
+        if isinstance(message, str | HumanMessage) and self._hosted.adapter.has_messages():
+            return _user_message(message)
+        return message
 
-def _message_input(message: Message) -> dict[str, Any]:
+    def _call_input(self, name: str, args: Mapping[str, Any] | None) -> dict[str, Any]:
+        if self._hosted.is_plain:
+            raise InvalidInputError("An agent that was made from a graph takes no direct calls. Use run().")
+        if not (isinstance(name, str) and name and isinstance(args, Mapping | None)):
+            raise InvalidInputError('A call takes a name and a dict, as in thread.call("track", {"order": "7"}).')
+        check_json(dict(args or {}))
+        return {"messages": [direct_call(name, to_json(dict(args or {})))]}
+
+
+def _user_message(message: Message) -> dict[str, Any]:
     if isinstance(message, str):
         return {"messages": [("user", message)]}
     if isinstance(message, HumanMessage):
@@ -175,10 +223,3 @@ def _answer_input(answers: Answers | None) -> Command[Any] | None:
     if not answers:
         return None
     return Command(resume=Shorthand(answers))
-
-
-def _call_input(name: str, args: Mapping[str, Any] | None) -> dict[str, Any]:
-    if not (isinstance(name, str) and name and isinstance(args, Mapping | None)):
-        raise InvalidInputError('A call takes a name and a dict, as in thread.call("track", {"order": "7"}).')
-    check_json(dict(args or {}))
-    return {"messages": [direct_call(name, to_json(dict(args or {})))]}

@@ -4,12 +4,12 @@ import contextlib
 from collections.abc import AsyncIterator
 from typing import Any
 
-from langchain_core.messages import HumanMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Command, StateSnapshot
 
+from treadle import private
 from treadle.calls import edits, registry
 from treadle.calls.previews import PolicyRunner
 from treadle.calls.scope import current_scope
@@ -20,19 +20,20 @@ from treadle.graph.execution import ChatExecution, current_chat
 from treadle.graph.model_call import REPLY_OF
 from treadle.host import pauses
 from treadle.host.adapter import EditEnvironment, Ending, GraphAdapter
-from treadle.host.checkpoints import at_latest
+from treadle.host.checkpoints import Graph, at_latest, names_checkpoint
 from treadle.host.execution import Execution
 from treadle.host.validation import check_caller
 from treadle.settings import Limits
 from treadle.state.context import Context
+from treadle.state.messages import title_of
 from treadle.store.approvals import Approval, EditedArguments
 from treadle.store.database import Database
-
-_TITLE_CHARS = 80
 
 
 class ChatAdapter(GraphAdapter):
     """Fits the graph that `Agent` builds to the host."""
+
+    is_plain = False
 
     def __init__(self, toolbox: Toolbox, context_schema: type[Context], limits: Limits) -> None:
         self._toolbox = toolbox
@@ -42,8 +43,20 @@ class ChatAdapter(GraphAdapter):
     def check_caller(self, given: Any) -> Context:
         return check_caller(given, self._context_schema)
 
-    def build_context(self, caller: Context) -> Context:
+    def build_context(self, graph: Graph, caller: Context, given: Any) -> Context:
         return caller
+
+    def build_config(
+        self,
+        config: RunnableConfig,
+        caller: Context,
+        assistant_id: str | None = None,
+        auth_user: dict[str, Any] | None = None,
+    ) -> RunnableConfig:
+        return config
+
+    def has_messages(self) -> bool:
+        return True
 
     def check_input(self, given: Any) -> dict[str, Any] | Command[Any] | None:
         return validation.check_input(given, self._limits)
@@ -68,11 +81,7 @@ class ChatAdapter(GraphAdapter):
         return {key: value for key, value in new_input.items() if key in ("messages", validation.BROUGHT_IDS)}
 
     def title(self, new_input: dict[str, Any]) -> str:
-        for message in new_input["messages"]:
-            if isinstance(message, HumanMessage):
-                words = message.text[: _TITLE_CHARS * 4].split()
-                return " ".join(words)[:_TITLE_CHARS]
-        return ""
+        return title_of(new_input["messages"])
 
     async def close_turn(
         self, execution: Execution, config: RunnableConfig, saved: CheckpointTuple, ending: Ending
@@ -86,14 +95,18 @@ class ChatAdapter(GraphAdapter):
         outputs = [await repair.closing_result(database, self._toolbox, call, "copy") for call in calls]
         return [output.message for output in outputs]
 
-    async def prepare_input(
-        self, execution: Execution, config: RunnableConfig, new_input: dict[str, Any]
-    ) -> dict[str, Any]:
+    async def begin_turn(
+        self, execution: Execution, config: RunnableConfig, saved: CheckpointTuple | None, new_input: dict[str, Any]
+    ) -> tuple[Any, RunnableConfig]:
+        if saved and private.is_unfinished(saved, execution.graph.trigger_to_nodes):
+            config = await self.close_turn(execution, config, saved, "message")
+        elif not names_checkpoint(config):
+            execution.saver.expect(saved)
         prepared = dict(new_input)
         if prepared.pop(validation.BROUGHT_IDS, False):
             messages = prepared["messages"]
             prepared["messages"] = await repair.with_free_ids(execution.graph, config, messages, new_turn=True)
-        return prepared
+        return prepared, config
 
     @contextlib.asynccontextmanager
     async def executing(self, execution: Execution, config: RunnableConfig) -> AsyncIterator[None]:

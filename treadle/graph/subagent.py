@@ -41,7 +41,7 @@ async def _run(hosted: HostedGraph, toolbox: Toolbox, request: str, runtime: Too
     if parent is None or scope is None or scope.task.execution is not parent.execution:
         raise DefinitionError("A tool from as_tool() works only while a Treadle agent is running.")
     execution = parent.execution
-    context = hosted.adapter.build_context(hosted.adapter.check_caller(execution.caller))
+    context = hosted.adapter.check_caller(execution.caller)
     chat = ChatExecution(execution, toolbox, parent_scope=scope, all_spending=parent.all_spending)
     current_chat.set(chat)
 

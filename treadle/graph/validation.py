@@ -28,7 +28,7 @@ def check_input(given: Any, limits: Limits) -> dict[str, Any] | Command[Any] | N
     update = check_update(given, limits)
     if not update.get("messages"):
         raise InvalidInputError('The input needs a message, as in {"messages": [("user", "Hello")]}.')
-    update[BROUGHT_IDS] = any(_may_have_id(message) for message in _as_list(given["messages"]))
+    update[BROUGHT_IDS] = any(_may_have_id(message) for message in as_list(given["messages"]))
     return update
 
 
@@ -38,7 +38,7 @@ def check_update(given: Any, limits: Limits) -> dict[str, Any]:
         raise InvalidInputError(f'The input must be a dict with "messages", not a {type(given).__name__}.')
     update: dict[str, Any] = clean({key: value for key, value in given.items() if key != "messages"})
     if "messages" in given:
-        update["messages"] = _check_messages(given["messages"], limits)
+        update["messages"] = check_messages(given["messages"], limits)
     try:
         JsonPlusSerializer().dumps_typed(update)
     except Exception as error:
@@ -59,7 +59,7 @@ def _check_command(command: Command[Any], limits: Limits) -> dict[str, Any] | Co
     return Command(update=update, resume=command.resume, goto=command.goto or ())
 
 
-def _as_list(messages: Any) -> list[Any]:
+def as_list(messages: Any) -> list[Any]:
     if isinstance(messages, list):
         return messages
     return [messages]
@@ -71,9 +71,9 @@ def _may_have_id(message: Any) -> bool:
     return isinstance(message, HumanMessage)
 
 
-def _check_messages(given: Any, limits: Limits) -> list[AnyMessage]:
+def check_messages(given: Any, limits: Limits) -> list[AnyMessage]:
     try:
-        converted: Any = convert_to_messages(clean(_as_list(given)))
+        converted: Any = convert_to_messages(clean(as_list(given)))
     except Exception as error:
         raise InvalidInputError(f"A message is malformed: {str(error).splitlines()[0][:300]}") from None
     messages = [cleaned(message_chunk_to_message(message)) for message in converted]  # type: ignore[arg-type]

@@ -10,10 +10,12 @@ from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.store.base import BaseStore
 from langgraph.types import Command, StateSnapshot
 
+from treadle.errors import InvalidInputError
 from treadle.host import validation
 from treadle.host.checkpoints import Graph
 from treadle.host.execution import Execution, Invocation
-from treadle.state.context import Context
+from treadle.host.factory import GraphFactory
+from treadle.state.context import Context, is_caller_schema
 from treadle.store.approvals import Approval, EditedArguments
 from treadle.store.database import Database
 
@@ -34,11 +36,26 @@ class EditEnvironment:
 class GraphAdapter(Protocol):
     """The host's only source of knowledge about a graph's state, nodes and stream."""
 
+    is_plain: bool
+    """Whether the graph is one that Treadle did not build."""
+
     def check_caller(self, given: Any) -> Context:
         """Return the caller of a run, or raise InvalidInputError."""
 
-    def build_context(self, caller: Context) -> Any:
-        """Return what the graph's nodes get as `runtime.context`."""
+    def build_context(self, graph: Graph, caller: Context, given: Any) -> Any:
+        """Return what the graph's nodes get as `runtime.context`, or raise InvalidInputError if `given` is wrong."""
+
+    def build_config(
+        self,
+        config: RunnableConfig,
+        caller: Context,
+        assistant_id: str | None = None,
+        auth_user: dict[str, Any] | None = None,
+    ) -> RunnableConfig:
+        """Return the config as the graph's nodes and its factory get it."""
+
+    def has_messages(self) -> bool:
+        """Whether the graph's state has a field `messages`, and so can be chatted with."""
 
     def check_input(self, given: Any) -> dict[str, Any] | Command[Any] | None:
         """Return new input as a dict, an answer as a Command, or None to go on with an unfinished turn."""
@@ -62,13 +79,13 @@ class GraphAdapter(Protocol):
     ) -> RunnableConfig:
         """Close the unfinished turn at `saved`, and return the config to go on from."""
 
+    async def begin_turn(
+        self, execution: Execution, config: RunnableConfig, saved: CheckpointTuple | None, new_input: dict[str, Any]
+    ) -> tuple[Any, RunnableConfig]:
+        """Close what the last turn left open, and return the new input and the config as the graph gets them."""
+
     async def results_for_copy(self, database: Database, caller: Context, snapshot: StateSnapshot) -> list[Any]:
         """Return the messages that close the unfinished turn in a copy of the thread. The original stays open."""
-
-    async def prepare_input(
-        self, execution: Execution, config: RunnableConfig, new_input: dict[str, Any]
-    ) -> dict[str, Any]:
-        """Return new input as the graph gets it. This is called under the lease, so it may read the thread."""
 
     def executing(self, execution: Execution, config: RunnableConfig) -> AbstractAsyncContextManager[None]:
         """Return a context manager that is open while the graph runs."""
@@ -95,13 +112,42 @@ class HostedGraph:
 
     name: str
     graph: Graph
+    """If there is a factory, this is what it made for no user. It shows the graph's shape, and is never run."""
     adapter: GraphAdapter
     outline: Outline = Outline()
+    factory: GraphFactory | None = None
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether this is a graph that Treadle did not build."""
+        return self.adapter.is_plain
+
+    @property
+    def takes_caller(self) -> bool:
+        """Whether the graph's context is Treadle's `Context`, and so is the caller."""
+        return is_caller_schema(self.graph.context_schema)
 
     def check_invocation(
         self, given: Any, config: RunnableConfig | None, tool_loop: asyncio.AbstractEventLoop, **options: Any
     ) -> Invocation:
-        """Validate the arguments of LangGraph's `astream`, of which `context` names the caller."""
+        """Validate the arguments of LangGraph's `astream`, of which `context` names the caller.
+
+        If the graph has a context of its own, `user` names the caller, by their id or with a `Context`.
+        """
         checked_config = validation.check_config(self.graph.config, config)
-        caller = self.adapter.check_caller(options.pop("context", None))
-        return Invocation(self.adapter.check_input(given), checked_config, caller, tool_loop, options)
+        caller, context = self.check_caller_and_context(options.pop("user", None), options.pop("context", None))
+        return Invocation(self.adapter.check_input(given), checked_config, caller, tool_loop, options, context=context)
+
+    def check_caller_and_context(self, user: Any, context: Any) -> tuple[Context, Any]:
+        """Return the caller, and the graph's own context. That may hold a `user_id`, and still never names them."""
+        if user is None:
+            if not (self.takes_caller or isinstance(context, Context)):
+                raise InvalidInputError('A run needs a user. Pass user="...", or context=Context(user_id="...").')
+            return self.adapter.check_caller(context), None
+        if context is not None and (self.takes_caller or isinstance(context, Context)):
+            raise InvalidInputError("Pass either context=, or user= with its permissions and timezone.")
+        if isinstance(user, str):
+            user = Context(user)
+        caller = self.adapter.check_caller(user)
+        self.adapter.build_context(self.graph, caller, context)
+        return caller, context

@@ -3,12 +3,60 @@
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
-from langgraph.checkpoint.base import CheckpointTuple
+from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointMetadata, CheckpointTuple
+from langgraph.graph import END
 from langgraph.graph.state import CompiledStateGraph
+from langgraph.pregel import Pregel
+from langgraph.types import Command, StateSnapshot
 
 from treadle.errors import NotFoundError
 
-Graph = CompiledStateGraph[Any, Any, Any, Any]
+Graph = Pregel[Any, Any, Any, Any]
+
+
+def state_schema(graph: Graph) -> Any:
+    """Return the class of a graph's state, or None if it is not a StateGraph."""
+    if isinstance(graph, CompiledStateGraph):
+        return graph.builder.state_schema
+    return None
+
+
+def input_schema(graph: Graph) -> Any:
+    """Return the class of a graph's input, or None if it is not a StateGraph."""
+    if isinstance(graph, CompiledStateGraph):
+        return graph.builder.input_schema
+    return None
+
+
+def fields_of(snapshot: StateSnapshot) -> dict[str, Any]:
+    """Return a state's fields. That of an `@entrypoint` is one value of any type, and has none."""
+    if isinstance(snapshot.values, dict):
+        return snapshot.values
+    return {}
+
+
+def output_of(graph: Graph, values: Any) -> Any:
+    """Return the part of a state that is the graph's output."""
+    if isinstance(graph.output_channels, str) or not isinstance(values, dict):
+        return values
+    return {key: value for key, value in values.items() if key in graph.output_channels}
+
+
+def is_dismissal(command: Command[Any]) -> bool:
+    """Whether the command only ends the unfinished turn."""
+    return command.goto in (END, [END], (END,)) and command.resume is None and not command.update
+
+
+async def with_settings_of_last_run(saver: BaseCheckpointSaver[Any], config: RunnableConfig) -> RunnableConfig:
+    """Add the configurable text and numbers of the thread's last run, from which a factory made its graph."""
+    configurable = config["configurable"]
+    if "thread_id" not in configurable:
+        return config
+    saved = await saver.aget_tuple({"configurable": {"thread_id": configurable["thread_id"], "checkpoint_ns": ""}})
+    if saved is None:
+        return config
+    settings = {key: value for key, value in saved.metadata.items() if key not in CheckpointMetadata.__annotations__}
+    return {**config, "configurable": settings | configurable}
 
 
 def names_checkpoint(config: RunnableConfig) -> bool:

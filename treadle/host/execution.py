@@ -48,6 +48,14 @@ class Invocation:
     """The API key that the caller used, if any. No effect starts once it is revoked."""
     drain: Callable[[], Awaitable[None]] | None = None
     """Awaited after each chunk of the stream, so that its consumer can keep the graph from running far ahead."""
+    context: Any = None
+    """The graph's own context, as the caller gave it. It is never taken for identity."""
+    assistant_id: str | None = None
+    """The assistant that the run is of. By default, the graph's name."""
+    auth_user: dict[str, Any] | None = field(default=None, repr=False)
+    """The fields that `@auth.authenticate` gave the caller, which a node finds in `langgraph_auth_user`."""
+    only_keeps_input: bool = False
+    """Whether no node is to run, so that the graph's context and its factory may be broken."""
 
     @property
     def thread_id(self) -> str:

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Collection
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +10,6 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.graph import END
-from langgraph.graph.state import CompiledStateGraph
 from langgraph.store.base import BaseStore
 from langgraph.types import Command, StateSnapshot
 
@@ -19,19 +18,30 @@ from treadle.errors import ConflictError, NotFoundError, ThreadNotFoundError
 from treadle.host import answers, decisions, interrupts, pauses
 from treadle.host.adapter import EditEnvironment, HostedGraph
 from treadle.host.answers import Shorthand
-from treadle.host.checkpoints import Graph, at_latest, names_checkpoint, starting_point
+from treadle.host.cache import UserCache
+from treadle.host.checkpoints import (
+    Graph,
+    at_latest,
+    fields_of,
+    is_dismissal,
+    names_checkpoint,
+    starting_point,
+    with_settings_of_last_run,
+)
 from treadle.host.decisions import CheckedAnswers, EditCheck
 from treadle.host.execution import Execution, Invocation, current_execution
+from treadle.host.factory import Access
 from treadle.host.stream import OutputStream
 from treadle.settings import Limits
 from treadle.state.context import Context
 from treadle.state.turn import Edit, Pending, Usage
 from treadle.store import approvals, checkpoint_ids, erasures, threads
 from treadle.store.database import Database
-from treadle.store.items import UserStore
+from treadle.store.items import Namespace, UserStore
 from treadle.store.leases import Leases
 from treadle.store.pseudonyms import Pseudonyms
 from treadle.store.saver import Saver
+from treadle.store.shared_items import SharingStore
 
 Loop = asyncio.AbstractEventLoop
 
@@ -39,8 +49,9 @@ Loop = asyncio.AbstractEventLoop
 class Host:
     """Owns the pool, the leases and the saver of one database, and runs graphs on them. Use it on the main loop."""
 
-    def __init__(self, database: Database, limits: Limits) -> None:
+    def __init__(self, database: Database, limits: Limits, shared_namespaces: Collection[Namespace] = ()) -> None:
         self.database = database
+        self.shared_namespaces = shared_namespaces
         self.limits = limits
         self.saver = Saver(database)
         self._leases = Leases(database, limits)
@@ -51,7 +62,7 @@ class Host:
         """Return a host with this one's limits, on that pool."""
         if database is self.database:
             return self
-        return Host(database, self.limits)
+        return Host(database, self.limits, self.shared_namespaces)
 
     async def run(self, hosted: HostedGraph, invocation: Invocation, emit: Callable[[Any], None]) -> Usage:
         """Run the graph until it ends or pauses, and pass each chunk of its stream to `emit`."""
@@ -62,16 +73,53 @@ class Host:
 
     @contextlib.asynccontextmanager
     async def hold(
-        self, hosted: HostedGraph, thread_id: str, caller: Context, *, title: str = "", create: bool = False
+        self,
+        hosted: HostedGraph,
+        thread_id: str,
+        caller: Context,
+        *,
+        title: str = "",
+        create: bool = False,
+        access: Access | None = None,
     ) -> AsyncIterator[Execution]:
         """Wait for the caller's thread, and hold its lease. Unless `create`, the thread must exist already."""
+        if access is None:
+            access = Access("threads.update", {"configurable": {"thread_id": thread_id}})
         with erasures.fenced():
             async with (
                 self._leases.hold(thread_id, caller.user_id, agent=hosted.name, title=title, begin=create) as lease,
                 self.saver.under(lease, stores_differences=hosted.adapter.stores_differences()) as saver,
+                self.open_graph(hosted, caller, access, saver) as graph,
             ):
-                graph = _plain_copy(hosted.graph, saver, self.store(caller))
                 yield Execution(self.database, self.limits, caller, lease, saver, graph)
+
+    @contextlib.asynccontextmanager
+    async def open_graph(
+        self, hosted: HostedGraph, caller: Context | None, access: Access, saver: Saver | None = None
+    ) -> AsyncIterator[Graph]:
+        """Give the graph as plain LangGraph, on Treadle's saver and the caller's store. Its factory is called now.
+
+        With no caller, the factory is called for the owner of the thread that the config names.
+        """
+        saver = saver or self.saver
+        if hosted.factory is None:
+            yield self._bind(hosted.graph, saver, caller, None)
+            return
+        config = access.config
+        if caller is None:
+            owner = await threads.find_owner(self.database, str(config["configurable"].get("thread_id")))
+            if owner is None:
+                yield self._bind(hosted.graph, saver, None, None)
+                return
+            caller = Context(owner)
+        opening = hosted.factory.open
+        if access.purpose != "threads.create_run":
+            opening = hosted.factory.open_or_reuse
+            config = await with_settings_of_last_run(self.saver, config)
+        if "langgraph_auth_user" not in config["configurable"]:
+            config = hosted.adapter.build_config(config, caller)
+        async with opening(replace(access, config=config), self.store(caller)) as graph:
+            yield self._bind(graph, saver, caller, graph.config)
 
     async def update_state(self, hosted: HostedGraph, config: RunnableConfig, supersteps: Any) -> RunnableConfig:
         """Apply the operator's `update_state`. It checks no owner, and waits for the thread as a run does."""
@@ -79,8 +127,8 @@ class Host:
         async with (
             self._leases.hold(thread_id, None, agent=hosted.name, title="", begin=True) as lease,
             self.saver.under(lease, stores_differences=hosted.adapter.stores_differences()) as saver,
+            self.open_graph(hosted, None, Access("threads.update", config), saver) as graph,
         ):
-            graph = _plain_copy(hosted.graph, saver)
             before = await pauses.approval_ids(saver, config)
             updated = await graph.abulk_update_state(config, supersteps)
             if before:
@@ -94,10 +142,10 @@ class Host:
         before = await threads.find(self.database, thread_id, caller.user_id, agent=hosted.name)
         if before is None:
             return None
-        graph = _plain_copy(hosted.graph, self.saver)
-        if names_checkpoint(config):
-            _, config = await starting_point(graph, config)
-        snapshot = await graph.aget_state(config)
+        async with self.open_graph(hosted, caller, Access("threads.read", config)) as graph:
+            if names_checkpoint(config):
+                _, config = await starting_point(graph, config)
+            snapshot = await graph.aget_state(config)
         # The id may have been freed, and taken by another user, in between.
         after = await threads.find(self.database, thread_id, caller.user_id, agent=hosted.name)
         if after is None or after.created_at != before.created_at:
@@ -124,7 +172,9 @@ class Host:
         return checked.preview(approval_id)
 
     def store(self, caller: Context) -> BaseStore:
-        """Return the Store as this caller sees it."""
+        """Return the Store as a graph sees it when it runs for this caller."""
+        if self.shared_namespaces:
+            return SharingStore(self.database, caller, self.shared_namespaces, is_graphs=True)
         return UserStore(self.database, caller.user_id, caller.permissions)
 
     async def close(self) -> None:
@@ -137,7 +187,9 @@ class Host:
     async def _run(self, hosted: HostedGraph, invocation: Invocation, emit: Callable[[Any], None]) -> Usage:
         var_child_runnable_config.set(None)  # Validation has merged the ambient config into the invocation's.
         given = invocation.input
-        config = invocation.config
+        config = hosted.adapter.build_config(
+            invocation.config, invocation.caller, invocation.assistant_id, invocation.auth_user
+        )
         thread_id = invocation.thread_id
         if isinstance(given, Command) and given.resume is not None and not invocation.answers_are_recorded:
             # This does not wait for the lease, so a rejection can overtake a run that has yet to start the call.
@@ -150,10 +202,16 @@ class Host:
         if isinstance(given, dict):
             title = hosted.adapter.title(given)
             create = invocation.may_create_thread
+        elif hosted.is_plain and given and given.resume is None and not is_dismissal(given):
+            create = invocation.may_create_thread
 
         pseudonym = await self._pseudonyms.of(invocation.caller.user_id)
         stream = OutputStream(hosted, invocation, emit)
-        async with self.hold(hosted, thread_id, invocation.caller, title=title, create=create) as execution:
+        access = Access("threads.create_run", config, invocation.context)
+        if invocation.only_keeps_input:
+            access = Access("threads.update", config)
+        holding = self.hold(hosted, thread_id, invocation.caller, title=title, create=create, access=access)
+        async with holding as execution:
             execution.tool_loop = invocation.tool_loop
             execution.listener = invocation.listener
             execution.key_id = invocation.key_id
@@ -180,25 +238,20 @@ class Host:
         graph = execution.graph
         given = invocation.input
         saved, config = await starting_point(graph, invocation.config)
-        unfinished = None
         if saved:
             execution.lease.checkpoint_id = saved.checkpoint["id"]
-            if private.is_unfinished(saved, graph.trigger_to_nodes):
-                unfinished = saved
 
         if isinstance(given, dict):
-            if unfinished:
-                config = await hosted.adapter.close_turn(execution, config, unfinished, "message")
-            elif not names_checkpoint(config):
-                execution.saver.expect(saved)
-            new_input = await hosted.adapter.prepare_input(execution, config, given)
+            new_input, config = await hosted.adapter.begin_turn(execution, config, saved, given)
             return replace(invocation, input=new_input, config=private.as_new_turn(config))
 
         if saved is None:
+            if hosted.is_plain and given and given.resume is None and not is_dismissal(given):
+                return replace(invocation, config=config)  # A Command may begin a thread at any node.
             raise NotFoundError(f"Thread {execution.thread_id!r} has no turn to go on with.")
-        if given and given.goto:
-            if unfinished:
-                closed = await hosted.adapter.close_turn(execution, config, unfinished, "dismissal")
+        if given and is_dismissal(given):
+            if private.is_unfinished(saved, graph.trigger_to_nodes):
+                closed = await hosted.adapter.close_turn(execution, config, saved, "dismissal")
                 await graph.aupdate_state(closed, None, as_node=END)
             return replace(invocation, input=None, config=at_latest(config))
         return await self._prepare_resume(hosted, execution, replace(invocation, config=config), saved)
@@ -224,12 +277,26 @@ class Host:
         execution.answered_ids = set(needed)
         return replace(invocation, input=replace(given, resume=needed))
 
-    async def _values(self, execution: Execution, config: RunnableConfig) -> dict[str, Any]:
+    async def _values(self, execution: Execution, config: RunnableConfig) -> Any:
         """Return the thread's state as the stream mode `values` gives it."""
         snapshot = await pauses.without_started(self.database, await execution.graph.aget_state(at_latest(config)))
+        values = snapshot.values
         if snapshot.interrupts:
-            return {**snapshot.values, "__interrupt__": snapshot.interrupts}
-        return dict(snapshot.values)
+            return {**fields_of(snapshot), "__interrupt__": snapshot.interrupts}
+        return values
+
+    def _bind(self, graph: Graph, saver: Saver, caller: Context | None, config: RunnableConfig | None) -> Graph:
+        """Return a copy of the graph on this saver, with a store and a cache that are the caller's own.
+
+        Unless a factory has just made the graph, validation has merged its config into the invocation's.
+        """
+        store = None
+        cache = None
+        if caller:
+            store = self.store(caller)
+            cache = graph.cache and UserCache(graph.cache, caller.user_id)
+        kind = getattr(graph, "plain_class", type(graph))
+        return private.copy_graph(graph, kind, config=config, checkpointer=saver, store=store, cache=cache)
 
     def _edit_check(self, hosted: HostedGraph, caller: Context, snapshot: StateSnapshot, tool_loop: Loop) -> EditCheck:
         environment = EditEnvironment(caller, snapshot, self.store(caller), tool_loop)
@@ -249,9 +316,12 @@ def _check_due_nodes(execution: Execution, saved: CheckpointTuple) -> None:
 
 async def _execute(hosted: HostedGraph, execution: Execution, invocation: Invocation, stream: OutputStream) -> None:
     """Run the graph, and leave its status and its usage on the lease."""
+    context = None
+    if not invocation.only_keeps_input:
+        context = hosted.adapter.build_context(execution.graph, execution.caller, invocation.context)
     options: Any = invocation.options | {
         "stream_mode": stream.modes,
-        "context": hosted.adapter.build_context(execution.caller),
+        "context": context,
         "durability": "sync",  # Anything less can repeat an effect, or lose the turn, after a crash.
     }
     lease = execution.lease
@@ -272,9 +342,3 @@ async def _execute(hosted: HostedGraph, execution: Execution, invocation: Invoca
         raise
     finally:
         lease.spent = execution.usage
-
-
-def _plain_copy(graph: Graph, saver: Saver, store: BaseStore | None = None) -> Graph:
-    """Return the graph as plain LangGraph, on this saver and this store."""
-    # Validation has merged the graph's config into the invocation's.
-    return private.copy_graph(graph, CompiledStateGraph, config=None, checkpointer=saver, store=store)

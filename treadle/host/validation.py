@@ -1,10 +1,12 @@
 """Checks on a run's caller and config. They come before anything is written, since a write cannot be undone."""
 
 from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
 from typing import Any
 from uuid import UUID
 
 from langchain_core.runnables import RunnableConfig
+from pydantic import BaseModel, ValidationError
 
 from treadle import private
 from treadle.errors import InvalidInputError
@@ -27,6 +29,28 @@ def check_caller(given: Any, schema: type[Context]) -> Context:
         raise InvalidInputError(f"The context must be a {schema.__name__}, not a {type(given).__name__}.")
     Context.__post_init__(given)  # A subclass may have replaced these checks.
     return given
+
+
+def check_context(given: Any, schema: Any) -> Any:
+    """Return a graph's own context as an instance of its schema, if that is a dataclass or a pydantic model.
+
+    Keys that the schema lacks are dropped. With no context, the graph gets the schema's defaults, if it has them all.
+    """
+    is_model = isinstance(schema, type) and issubclass(schema, BaseModel)
+    if not (is_model or is_dataclass(schema)) or not isinstance(given, Mapping | None):
+        return given
+    values = dict(given or {})
+    if not is_model:
+        values = {each.name: values[each.name] for each in fields(schema) if each.init and each.name in values}
+    try:
+        return schema(**values)
+    except (TypeError, ValueError) as error:
+        if not given:
+            return None
+        cause = str(error)
+        if isinstance(error, ValidationError):
+            cause = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
+        raise InvalidInputError(f"The context does not make a {schema.__name__}: {cause[:300]}.") from None
 
 
 def check_thread_id(given: object) -> str:

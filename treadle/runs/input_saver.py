@@ -89,6 +89,7 @@ class InputSaver:
             _RUN_NO_NODE,
             may_create_thread=False,
             on_lease=self._on_lease,
+            only_keeps_input=True,
         )
         await self._host.run(self._hosted, invocation, lambda _: None)
 

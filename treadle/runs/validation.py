@@ -10,7 +10,7 @@ from langgraph.types import Command
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from treadle.errors import InvalidInputError
-from treadle.host.checkpoints import Graph
+from treadle.host.checkpoints import Graph, input_schema
 from treadle.runs.run import DirectCall
 from treadle.state import messages
 from treadle.state.values import check_id
@@ -48,7 +48,7 @@ def check_client_values(graph: Graph, values: dict[str, Any]) -> dict[str, Any]:
     for key, value in values.items():
         is_unset = value is None and key not in graph.channels
         if key != "messages" and not is_unset:
-            update[key] = _check_field(graph.builder.input_schema, key, value)
+            update[key] = _check_field(input_schema(graph), key, value)
     if values.get("messages") is not None:
         update["messages"] = _check_messages(values["messages"])
     return update

@@ -35,3 +35,8 @@ class Context:
             raise InvalidInputError(
                 f"{self.timezone!r} is not a time zone. Use an IANA name, such as 'Asia/Shanghai'."
             ) from None
+
+
+def is_caller_schema(schema: object) -> bool:
+    """Whether a graph's or a tool's context is `Context`, or a subclass of it."""
+    return isinstance(schema, type) and issubclass(schema, Context)

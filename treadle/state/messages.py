@@ -11,6 +11,8 @@ from treadle.state.values import clean
 # The key in `response_metadata` that tells Treadle's own messages from the model's.
 ORIGIN = "treadle"
 
+_TITLE_CHARS = 80
+
 
 def new_id() -> str:
     return str(uuid4())
@@ -40,6 +42,14 @@ def begins_turn(message: BaseMessage) -> bool:
     return isinstance(message, HumanMessage) or origin(message) == "call"
 
 
+def messages_in(values: Any) -> list[AnyMessage]:
+    """Return the LangChain messages of any graph's state. It may have none, or use that field for something else."""
+    if not (isinstance(values, dict) and isinstance(values.get("messages"), list | tuple)):
+        return []
+    messages: list[Any] = [each for each in values["messages"] if isinstance(each, BaseMessage)]
+    return messages
+
+
 def current_turn(messages: Sequence[AnyMessage]) -> list[AnyMessage]:
     """Return the last user message or direct call, and all that follows it."""
     start = next((i for i in reversed(range(len(messages))) if begins_turn(messages[i])), 0)
@@ -64,6 +74,15 @@ def unanswered_calls(messages: Sequence[AnyMessage]) -> list[ToolCall]:
         return []
     answered = {result.tool_call_id for result in results}
     return [call for call in reply.tool_calls if call["id"] not in answered]
+
+
+def title_of(messages: Sequence[BaseMessage]) -> str:
+    """Return the title of a thread that begins with these messages."""
+    for message in messages:
+        if isinstance(message, HumanMessage):
+            words = message.text[: _TITLE_CHARS * 4].split()
+            return " ".join(words)[:_TITLE_CHARS]
+    return ""
 
 
 def cleaned(message: AnyMessage) -> AnyMessage:

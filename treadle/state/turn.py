@@ -79,6 +79,8 @@ class Turn:
     """What this one `run` or `resume` spent."""
     structured: Any = None
     """The answer as the agent's `response_format`. None if the turn is paused, or ended in a notice or a result."""
+    output: Any = None
+    """For an agent that was made from a graph, what that graph's `invoke` would return."""
 
     @property
     def text(self) -> str:
@@ -97,7 +99,7 @@ class Turn:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the turn as plain JSON data."""
-        return {
+        data = {
             "thread_id": self.thread_id,
             "text": self.text,
             "messages": to_json(self.messages),
@@ -105,3 +107,6 @@ class Turn:
             "usage": asdict(self.usage),
             "structured": to_json(self.structured),
         }
+        if self.output is not None:
+            data["output"] = to_json(self.output)
+        return data

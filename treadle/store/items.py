@@ -119,6 +119,10 @@ class UserStore(BaseStore):
         rows = await self._database.fetch(_SELECT_VALUES, [prefix, max_bytes, max_bytes, limit])
         return {row["key"]: row["value"] for row in rows}
 
+    def may_write_shared(self, namespace: Namespace) -> bool:
+        """Whether this user may write in this namespace, which is under "@shared"."""
+        return self._may_share
+
     def _confine(self, op: Op) -> Op:
         """Validate an operation, and rewrite it to reach only what this user may."""
         if isinstance(op, SearchOp):
@@ -133,7 +137,7 @@ class UserStore(BaseStore):
             raise InvalidInputError(f"A key cannot contain U+0000 or a lone surrogate: {op.key!r}.")
         if isinstance(op, GetOp):
             return op._replace(namespace=namespace)
-        if op.namespace[0] == SHARED and not self._may_share:
+        if op.namespace[0] == SHARED and not self.may_write_shared(op.namespace):
             raise PermissionDeniedError(f"Writing under {SHARED!r} needs the permission {WRITE_SHARED!r}.")
         if len(".".join((*namespace, op.key)).encode()) > _MAX_ADDRESS_BYTES:
             raise InvalidInputError(f"A user id, namespace and key may have {_MAX_ADDRESS_BYTES} bytes in all.")

@@ -138,6 +138,15 @@ async def find(database: Database, thread_id: str, user_id: str, *, agent: str |
     return ThreadInfo(**rows[0])
 
 
+async def find_owner(database: Database, thread_id: str) -> str | None:
+    """Return the id of a thread's user, for the operator's methods, which name no caller."""
+    rows = await database.fetch("SELECT user_id FROM threads WHERE id = %s", [thread_id])
+    if not rows:
+        return None
+    owner: str | None = rows[0]["user_id"]
+    return owner
+
+
 async def get(database: Database, thread_id: str, user_id: str, *, agent: str | None = None) -> ThreadInfo:
     """Return the user's thread, or raise."""
     thread = await find(database, thread_id, user_id, agent=agent)

@@ -45,6 +45,8 @@ def run_chat(conversation: Conversation, caller: CallerOptions) -> None:
 
 
 def _warn_if_no_model(conversation: Conversation) -> None:
+    if conversation.agent.hosted.is_plain:
+        return
     try:
         conversation.agent.model()
     except (ModelError, ConfigurationError) as error:

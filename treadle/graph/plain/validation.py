@@ -1,0 +1,121 @@
+"""Checks on the input of any graph. They come before anything is written, since a write cannot be undone."""
+
+import contextlib
+from collections.abc import Mapping
+from copy import deepcopy
+from dataclasses import fields, is_dataclass, replace
+from typing import Any
+
+from langchain_core.messages import BaseMessage
+from langgraph.channels import BaseChannel
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from langgraph.types import Command
+from pydantic import BaseModel, ValidationError
+
+from treadle.errors import InvalidInputError
+from treadle.graph.validation import as_list, check_messages
+from treadle.host.checkpoints import Graph, state_schema
+from treadle.settings import Limits
+from treadle.state.values import clean
+
+WHOLE_INPUT = "__whole_input"
+"""The one key of new input that is not a dict, such as the text or the number that an `@entrypoint` takes."""
+
+
+def has_fields(graph: Graph) -> bool:
+    """Whether the graph's input is made of state fields. That of an `@entrypoint` is one value of any type."""
+    return state_schema(graph) is not None and "__root__" not in graph.channels
+
+
+def check_input(graph: Graph, given: Any, limits: Limits) -> dict[str, Any] | Command[Any] | None:
+    """Return new input as a dict, a Command that is safe to store, or None to go on with an unfinished turn."""
+    if given is None:
+        return None
+    if isinstance(given, Command):
+        return _check_command(graph, given, limits)
+    if has_fields(graph) or isinstance(given, dict):
+        return check_update(graph, given, limits)
+    return _storable({WHOLE_INPUT: given})
+
+
+def check_update(graph: Graph, given: Any, limits: Limits) -> dict[str, Any]:
+    """Return a state update that is safe to store, with its values in the form in which they were given."""
+    update = _storable(_as_dict(given))
+    if not has_fields(graph):
+        return update
+    if "messages" in update and _holds_messages(graph):
+        # A message may be null or a removal, which only the graph's own reducer can judge.
+        check_messages([each for each in as_list(update["messages"]) if each is not None], limits)
+    schema = state_schema(graph)
+    if isinstance(schema, type) and issubclass(schema, BaseModel):
+        _check_against_model(graph, schema, update)
+    return update
+
+
+def _check_command(graph: Graph, command: Command[Any], limits: Limits) -> Command[Any]:
+    if command.graph:
+        raise InvalidInputError("Command(graph=...) is not supported as input, since the graph has no parent.")
+    if command.resume is None and not command.update and not command.goto:
+        raise InvalidInputError("A Command needs a resume, an update or a goto.")
+    if command.update and has_fields(graph):
+        if isinstance(command.update, list | tuple):
+            pairs = [
+                pair for key, value in command.update for pair in check_update(graph, {key: value}, limits).items()
+            ]
+            return replace(command, update=pairs)
+        return replace(command, update=check_update(graph, command.update, limits))
+    return command
+
+
+def _as_dict(given: Any) -> dict[str, Any]:
+    if isinstance(given, BaseModel):
+        return {name: value for name, value in given if name in given.model_fields_set}
+    if is_dataclass(given) and not isinstance(given, type):
+        return {each.name: getattr(given, each.name) for each in fields(given)}
+    if not isinstance(given, Mapping):
+        raise InvalidInputError(f"The input must be a dict of the state's fields, not a {type(given).__name__}.")
+    return dict(given)
+
+
+def _storable(given: dict[str, Any]) -> dict[str, Any]:
+    cleaned: dict[str, Any] = clean(given)
+    try:
+        JsonPlusSerializer().dumps_typed(cleaned)
+    except Exception as error:
+        raise InvalidInputError(f"The input cannot be stored: {error}.") from None
+    return cleaned
+
+
+def _holds_messages(graph: Graph) -> bool:
+    """Whether the field `messages` turns what it is given into LangChain's messages, as `add_messages` does."""
+    try:
+        [message] = _reduce_alone(graph, "messages", [{"role": "user", "content": "Hello"}])
+    except Exception:
+        return False
+    return isinstance(message, BaseMessage)
+
+
+def _reduce_alone(graph: Graph, key: str, value: Any) -> Any:
+    """Return what a field would hold if this were the first value that it was given."""
+    channel = graph.channels[key]
+    assert isinstance(channel, BaseChannel)
+    trial = deepcopy(channel)
+    trial.update([deepcopy(value)])
+    return trial.get()
+
+
+def _check_against_model(graph: Graph, schema: type[BaseModel], update: dict[str, Any]) -> None:
+    """Refuse a value that a pydantic state would. In a field that accumulates, it would fail every later turn."""
+    values = {}
+    for key, value in update.items():
+        with contextlib.suppress(Exception):  # A reducer may need the field's present value.
+            values[key] = _reduce_alone(graph, key, value)
+    try:
+        schema.model_validate(values)
+    except ValidationError as refusal:
+        for error in refusal.errors():
+            if error["loc"] and error["loc"][0] in values:
+                place = ".".join(map(str, error["loc"]))
+                raise InvalidInputError(f"The state field {place[:100]!r} is not valid: {error['msg']}.") from None
+    except Exception:
+        return  # A validator may need fields that only the thread has.
