@@ -25,6 +25,7 @@ from langgraph._internal._constants import (
     CONFIG_KEY_TASK_ID,
     ERROR,
     INTERRUPT,
+    NO_WRITES,
     NS_END,
     NS_SEP,
     TASKS,
@@ -145,6 +146,11 @@ def is_unfinished(saved: CheckpointTuple, triggers: Collection[str]) -> bool:
         return True
     # An edge may lead to a node that a deploy has removed, and so be none of the triggers.
     return any(channel.startswith(_EDGE_TO) or (channel in triggers and channel != TASKS) for channel in values)
+
+
+def silent_write(value: str) -> tuple[str, str]:
+    """Return a write that is stored with the others of its task or command, and changes no channel."""
+    return NO_WRITES, value
 
 
 def due_nodes(saved: CheckpointTuple) -> set[str]:

@@ -8,6 +8,7 @@ from langgraph.types import Command
 from tests.standin import calls, script
 from treadle import Context, loops, tool
 from treadle.errors import LeaseLostError
+from treadle.runs import validation
 from treadle.runs.attempt import RunAttempt
 from treadle.runs.event_log import EventLog, EventWriter
 from treadle.runs.metrics import Metrics
@@ -134,18 +135,18 @@ def test_a_monitor_that_waited_out_an_outage_gives_the_workers_time_to_beat(serv
 def test_a_retried_answer_gets_its_run_though_that_spent_the_answer_meanwhile(agent, service, monkeypatch):
     agent.thread("t", user="ana").run(script(calls(("refund", {}))))
     command = Command(resume={"decisions": [{"type": "approve"}]})
-    build_request, originals = RunService._build_request, []
+    check_run, originals = validation.check_run, []
 
     async def submit():
         return await service.submit(Context("ana"), "t", RunOptions(idempotency_key="key"), command=command)
 
     async def overtaken(*arguments):
-        monkeypatch.setattr(RunService, "_build_request", build_request)
+        monkeypatch.setattr(validation, "check_run", check_run)
         originals.append(await submit())
         await service.wait(originals[0])
-        return await build_request(*arguments)
+        return await check_run(*arguments)
 
-    monkeypatch.setattr(RunService, "_build_request", overtaken)
+    monkeypatch.setattr(validation, "check_run", overtaken)
     loops.call(service.start(loops.tool_loop()))
 
     assert loops.call(submit()).id == originals[0].id

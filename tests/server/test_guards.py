@@ -120,7 +120,7 @@ CALL = {"name": "email", "args": {"to": "x"}, "id": "1"}
         ({"input": user("Hi"), "context": {"user_id": "root"}}, "context.user_id"),
         ({"input": user("Hi"), "context": {"timezone": "Mars"}}, "time zone"),
         ({"input": user("Hi"), "webhook": "/hook"}, "webhook is not supported"),
-        ({"input": user("Hi"), "interrupt_before": ["tools"]}, "interrupt_before is not supported"),
+        ({"input": user("Hi"), "interrupt_before": ["nowhere"]}, "nowhere"),
         ({"input": user("Hi"), "after_seconds": 5}, "after_seconds"),
         ({"input": user("Hi"), "stream_mode": "events"}, "events"),
         ({"input": user("")}, "empty"),

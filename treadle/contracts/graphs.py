@@ -42,6 +42,17 @@ def _ran(state: Any) -> Any:
     return {"log": ["ran"]}
 
 
+@contract("langgraph", "a command's writes are stored beside the checkpoint, and one of them may change nothing")
+def commands_can_be_marked() -> None:
+    saver: Any = InMemorySaver()
+    graph = _graph_of(_ran, saver)
+    graph.invoke({"log": []}, _THREAD)
+    mark = private.silent_write("mark")
+
+    expect(graph.invoke(Command(update=[("log", ["told"]), mark]), _THREAD), {"log": ["ran", "told"]})
+    expect([write[1:] for write in saver.get_tuple(_THREAD).pending_writes], [("log", ["told"]), mark])
+
+
 @contract("langgraph", "a message keeps its id, and is stored again only in a snapshot")
 def messages_are_stored_as_deltas() -> None:
     fields = {"messages": Annotated[list[Any], private.messages_channel(snapshot_frequency=3)]}

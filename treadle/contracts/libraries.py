@@ -28,6 +28,7 @@ PRIVATE_NAMES = {
         "langgraph._internal._constants:CONFIG_KEY_TASK_ID",
         "langgraph._internal._constants:ERROR",
         "langgraph._internal._constants:INTERRUPT",
+        "langgraph._internal._constants:NO_WRITES",
         "langgraph._internal._constants:NS_END",
         "langgraph._internal._constants:NS_SEP",
         "langgraph._internal._constants:TASKS",

@@ -16,10 +16,11 @@ from treadle.calls.scope import current_scope
 from treadle.calls.signature import Signature
 from treadle.calls.toolbox import Toolbox
 from treadle.graph import repair, validation
+from treadle.graph.clients import ChatRules
 from treadle.graph.execution import ChatExecution, current_chat
 from treadle.graph.model_call import REPLY_OF
 from treadle.host import pauses
-from treadle.host.adapter import EditEnvironment, Ending, GraphAdapter
+from treadle.host.adapter import EditEnvironment, Ending, GraphAdapter, HostedGraph
 from treadle.host.checkpoints import Graph, at_latest, names_checkpoint
 from treadle.host.execution import Execution
 from treadle.host.validation import check_caller
@@ -39,6 +40,9 @@ class ChatAdapter(GraphAdapter):
         self._toolbox = toolbox
         self._context_schema = context_schema
         self._limits = limits
+
+    def client_rules(self, hosted: HostedGraph) -> ChatRules:
+        return ChatRules(hosted.graph, self)
 
     def check_caller(self, given: Any) -> Context:
         return check_caller(given, self._context_schema)

@@ -13,6 +13,7 @@ from langgraph.types import Command, StateSnapshot
 from treadle.errors import InvalidInputError
 from treadle.host import validation
 from treadle.host.checkpoints import Graph
+from treadle.host.clients import ClientRules
 from treadle.host.execution import Execution, Invocation
 from treadle.host.factory import GraphFactory
 from treadle.state.context import Context, is_caller_schema
@@ -38,6 +39,9 @@ class GraphAdapter(Protocol):
 
     is_plain: bool
     """Whether the graph is one that Treadle did not build."""
+
+    def client_rules(self, hosted: "HostedGraph") -> ClientRules:
+        """Return what a client of the service may do to this graph's threads."""
 
     def check_caller(self, given: Any) -> Context:
         """Return the caller of a run, or raise InvalidInputError."""

@@ -68,6 +68,7 @@ def at_latest(config: RunnableConfig) -> RunnableConfig:
     """Return a copy of the config that points at the thread's latest checkpoint."""
     configurable = dict(config["configurable"])
     configurable.pop("checkpoint_id", None)
+    configurable.pop("checkpoint_map", None)
     return {**config, "configurable": configurable}
 
 
@@ -76,7 +77,8 @@ async def starting_point(graph: Graph, config: RunnableConfig) -> tuple[Checkpoi
     saver: Any = graph.checkpointer
     latest = await saver.aget_tuple(at_latest(config))
     named = config["configurable"].get("checkpoint_id")
-    if not named or (latest and latest.checkpoint["id"] == named):
+    is_latest = latest and latest.checkpoint["id"] == named and "checkpoint_map" not in config["configurable"]
+    if not named or is_latest:
         # Naming the latest checkpoint would make LangGraph store every message again.
         return latest, at_latest(config)
     saved = await saver.aget_tuple(config)

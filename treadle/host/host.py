@@ -15,7 +15,7 @@ from langgraph.types import Command, StateSnapshot
 
 from treadle import private
 from treadle.errors import ConflictError, NotFoundError, ThreadNotFoundError
-from treadle.host import answers, decisions, interrupts, pauses
+from treadle.host import answers, breakpoints, decisions, interrupts, pauses
 from treadle.host.adapter import EditEnvironment, HostedGraph
 from treadle.host.answers import Shorthand
 from treadle.host.cache import UserCache
@@ -337,6 +337,11 @@ async def _execute(hosted: HostedGraph, execution: Execution, invocation: Invoca
                 stream.send(chunk)
                 if invocation.drain:
                     await invocation.drain()
+        # LangGraph stores nothing when it stops at a breakpoint, so the saver cannot tell.
+        if not invocation.only_keeps_input and breakpoints.of_run(execution.graph, options):
+            snapshot = await execution.graph.aget_state(at_latest(invocation.config))
+            if snapshot.next:
+                lease.status = "interrupted"
     except Exception:
         lease.status = "error"
         raise

@@ -8,6 +8,7 @@ from typing import Any
 from treadle.agent import DEFAULT_NAME, Agent
 from treadle.errors import ConfigurationError, NotFoundError
 from treadle.host.adapter import HostedGraph
+from treadle.host.clients import ClientRules
 from treadle.host.host import Host
 from treadle.host.validation import check_caller
 from treadle.runs.thread_state import ThreadStates
@@ -27,6 +28,10 @@ class ServedAgent:
     @property
     def name(self) -> str:
         return self.hosted.name
+
+    @property
+    def clients(self) -> ClientRules:
+        return self.states.clients
 
     def fields_of(self, caller: Context) -> dict[str, Any]:
         """Return the caller's fields, without those that only another agent's subclass of `Context` has."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,6 +12,7 @@ from langgraph.errors import GraphDrained, GraphRecursionError
 from langgraph.runtime import RunControl
 from langgraph.types import Command
 
+from treadle import private
 from treadle.errors import (
     DatabaseError,
     LeaseLostError,
@@ -19,16 +21,18 @@ from treadle.errors import (
     ThreadNotFoundError,
     TreadleError,
 )
+from treadle.host import breakpoints, commands
 from treadle.host.adapter import HostedGraph
 from treadle.host.checkpoints import at_latest
 from treadle.host.execution import Execution, Invocation
 from treadle.host.host import Host
 from treadle.host.validation import check_config
+from treadle.runs import callback_events
 from treadle.runs.event_log import EventLog, EventWriter
 from treadle.runs.input_saver import InputSaver
 from treadle.runs.recovery import Recovery
 from treadle.runs.repository import RunRepository
-from treadle.runs.run import Run, RunRequest, RunStatus
+from treadle.runs.run import GraphOptions, Run, RunRequest, RunStatus
 from treadle.runs.sse import ChunkEncoder, encode_event
 from treadle.state.context import Context
 from treadle.state.turn import Usage
@@ -44,6 +48,10 @@ _TRANSIENT_ERRORS = (LeaseLostError, DatabaseError, ThreadBusyError)
 
 class _SupersededError(Exception):
     """Between two attempts, a caller outside the queue went on with the thread."""
+
+
+class _AtBreakpointError(Exception):
+    """An earlier attempt reached a breakpoint, so nothing is left of the run."""
 
 
 class RunAttempt:
@@ -63,7 +71,9 @@ class RunAttempt:
     ) -> None:
         assert run.request is not None
         self.run = run
-        self._request, self._refusal = RunRequest.loads(run.request)
+        self._request, unreadable_request = RunRequest.loads(run.request)
+        self._graph_options, unreadable_options = GraphOptions.of(run)
+        self._refusal = unreadable_request or unreadable_options
         self._host = host
         self._hosted = hosted
         self._repository = repository
@@ -150,6 +160,7 @@ class RunAttempt:
                 self._event_log.write_now()
 
         options = {"stream_mode": encoder.graph_modes, "subgraphs": self._request.subgraphs, "control": self._control}
+        options |= self._breakpoint_options
         try:
             if self._refusal:
                 raise self._refusal
@@ -158,7 +169,7 @@ class RunAttempt:
                 raise PermissionDeniedError("The API key that sent this run has been revoked. Its message is kept.")
             invocation = self._build_invocation(options, may_have_begun=run.attempts > 1)
             invocation = replace(invocation, drain=drain)
-            self._graph_task = asyncio.create_task(self._host.run(self._hosted, invocation, emit))
+            self._graph_task = asyncio.create_task(self._run_graph(invocation, emit))
             if self._stopped:
                 self._graph_task.cancel()
             await asyncio.wait([self._graph_task])
@@ -170,6 +181,21 @@ class RunAttempt:
             return "interrupted"
         self._graph_task.result()  # This raises if the graph failed.
         return "success"
+
+    async def _run_graph(self, invocation: Invocation, emit: Callable[[Any], None]) -> None:
+        run = partial(self._host.run, self._hosted, emit=emit)
+        try:
+            if callback_events.MODE in self.run.modes:
+                await callback_events.run_with_events(run, invocation, emit)
+            else:
+                await run(invocation)
+        except _AtBreakpointError:
+            emit(("updates", {"__interrupt__": ()}))
+
+    @property
+    def _breakpoint_options(self) -> dict[str, Any]:
+        options = self._graph_options
+        return {"interrupt_before": options.interrupt_before, "interrupt_after": options.interrupt_after}
 
     def _build_invocation(self, options: dict[str, Any], *, may_have_begun: bool) -> Invocation:
         request = self._request
@@ -186,6 +212,9 @@ class RunAttempt:
             answers_are_recorded=True,
             on_lease=partial(self._on_lease, may_have_begun=may_have_begun),
             key_id=self.run.key_id,
+            context=self._graph_options.context,
+            assistant_id=self.run.assistant_id,
+            auth_user=self.run.auth_user,
         )
 
     async def _on_lease(
@@ -193,8 +222,12 @@ class RunAttempt:
     ) -> tuple[Any, RunnableConfig]:
         await self._confirm_job()
         self._execution = execution
+        if self._graph_options.checkpoint_map:
+            config = private.with_configurable(config, {"checkpoint_map": self._graph_options.checkpoint_map})
         if may_have_begun:
-            return await self._remaining_work(execution, graph_input, config)
+            graph_input, config = await self._remaining_work(execution, graph_input, config)
+        if commands.steers(graph_input):
+            graph_input = await commands.once(execution.graph, config, graph_input, str(self.run.id))
         return graph_input, config
 
     async def _confirm_job(self) -> None:
@@ -212,6 +245,10 @@ class RunAttempt:
         progress = await self._get_progress()
         if progress.is_superseded:
             raise _SupersededError
+        stops = breakpoints.of_run(execution.graph, self._breakpoint_options)
+        if await breakpoints.has_stopped(execution.graph, self.run.thread_id, str(self.run.id), stops):
+            execution.lease.status = "interrupted"
+            raise _AtBreakpointError
         if progress.has_begun:
             return None, at_latest(config)
         if not (isinstance(graph_input, Command) and graph_input.resume):

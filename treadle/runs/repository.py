@@ -9,7 +9,16 @@ from psycopg.rows import DictRow
 from psycopg.types.json import Jsonb
 
 from treadle.runs.notifications import RUN_CANCELLED, RUN_CHANGED
-from treadle.runs.run import OPEN_STATUSES, RUN_COLUMNS, CancelAction, Run, RunOptions, RunRequest, RunStatus
+from treadle.runs.run import (
+    OPEN_STATUSES,
+    RUN_COLUMNS,
+    CancelAction,
+    GraphOptions,
+    Run,
+    RunOptions,
+    RunRequest,
+    RunStatus,
+)
 from treadle.store.connection import Connection
 from treadle.store.database import Database
 from treadle.store.first_agent import OWNING_AGENT
@@ -175,16 +184,18 @@ class RunRepository:
         job_id: int,
         request: RunRequest,
         options: RunOptions,
+        graph_options: GraphOptions | None = None,
     ) -> Run:
         """Add a pending run."""
         cursor = await connection.execute(
             f"""
             INSERT INTO runs (
                 id, thread_id, user_id, job_id, request, strategy, modes, metadata, idempotency_key, fingerprint,
-                agent, key_id, assistant_id, auth_user
+                agent, key_id, assistant_id, auth_user, graph_options
             ) VALUES (
                 %(id)s, %(thread_id)s, %(user_id)s, %(job_id)s, %(request)s, %(strategy)s, %(modes)s, %(metadata)s,
-                %(idempotency_key)s, %(fingerprint)s, %(agent)s, %(key_id)s, %(assistant_id)s, %(auth_user)s
+                %(idempotency_key)s, %(fingerprint)s, %(agent)s, %(key_id)s, %(assistant_id)s, %(auth_user)s,
+                %(graph_options)s
             )
             RETURNING {RUN_COLUMNS}
             """,
@@ -203,6 +214,7 @@ class RunRepository:
                 "key_id": options.key_id,
                 "assistant_id": options.assistant_id,
                 "auth_user": options.auth_user and Jsonb(options.auth_user),
+                "graph_options": graph_options and Jsonb(vars(graph_options)),
             },
         )
         [row] = await cursor.fetchall()
@@ -241,7 +253,7 @@ class RunRepository:
                 status = CASE WHEN cancel IS NULL THEN 'running' ELSE status END, attempts = attempts + 1,
                 started_at = coalesce(started_at, CASE WHEN cancel IS NULL THEN clock_timestamp() END),
                 updated_at = clock_timestamp()
-            WHERE id = %s AND job_id = %s RETURNING {RUN_COLUMNS}, request, auth_user,
+            WHERE id = %s AND job_id = %s RETURNING {RUN_COLUMNS}, request, auth_user, graph_options,
                 key_id IS NOT NULL
                 AND NOT EXISTS (SELECT FROM api_keys WHERE api_keys.id = key_id AND revoked_at IS NULL)
                 AS key_is_revoked
@@ -272,7 +284,8 @@ class RunRepository:
             f"""
             UPDATE runs SET
                 status = CASE WHEN error IS NULL THEN %(status)s ELSE status END, error = coalesce(error, %(error)s),
-                checkpoint_id = %(checkpoint_id)s, job_id = NULL, request = NULL, updated_at = clock_timestamp()
+                checkpoint_id = %(checkpoint_id)s, job_id = NULL, request = NULL, graph_options = NULL,
+                updated_at = clock_timestamp()
             WHERE id = %(id)s AND job_id = %(job_id)s AND (cancel IS DISTINCT FROM 'rollback' OR %(cancel_handled)s)
             RETURNING {RUN_COLUMNS}, pg_notify('{RUN_CHANGED}', id || ' ' || %(sender)s)
             """,

@@ -1,5 +1,6 @@
 """A run, what a worker needs to execute it, and the options that it is submitted with."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from datetime import datetime
 from typing import Any, Literal, Self
@@ -14,6 +15,7 @@ from treadle.store.first_agent import OWNING_AGENT
 RunStatus = Literal["pending", "running", "success", "error", "interrupted"]
 MultitaskStrategy = Literal["enqueue", "reject", "interrupt", "rollback"]
 CancelAction = Literal["interrupt", "rollback"]
+Breakpoints = Literal["*"] | Sequence[str]
 ThreadCreation = Literal["never", "kept", "temporary"]
 
 OPEN_STATUSES: tuple[RunStatus, ...] = ("pending", "running")
@@ -51,6 +53,8 @@ class Run:
     """It too is loaded only when a worker starts the run."""
     auth_user: dict[str, Any] | None = field(default=None, repr=False)
     """The fields that `@auth.authenticate` gave the caller. They are loaded with `request`, and may be secrets."""
+    graph_options: dict[str, Any] | None = field(default=None, repr=False)
+    """The fields of its `GraphOptions`, which are loaded with `request`."""
 
     @property
     def ended(self) -> bool:
@@ -58,7 +62,7 @@ class Run:
         return self.status not in OPEN_STATUSES
 
 
-_NOT_PLAIN = ("agent", "request", "key_is_revoked", "auth_user")
+_NOT_PLAIN = ("agent", "request", "key_is_revoked", "auth_user", "graph_options")
 _PLAIN_COLUMNS = [name for name in Run.__annotations__ if name not in _NOT_PLAIN]
 RUN_COLUMNS = ", ".join([*_PLAIN_COLUMNS, f"{OWNING_AGENT} AS agent"])
 
@@ -102,6 +106,29 @@ class RunRequest:
         return isinstance(self.input, Command) and self.input.resume is not None
 
 
+@dataclass(frozen=True)
+class GraphOptions:
+    """What a run asks of its graph beyond its `RunRequest`. A worker of release 0.1.0 never gets a run that has it."""
+
+    context: dict[str, Any] | None = None
+    """The graph's own context, which is the client's word."""
+    interrupt_before: Breakpoints = ()
+    interrupt_after: Breakpoints = ()
+    checkpoint_map: dict[str, str] = field(default_factory=dict)
+    """For a run that starts inside a subgraph, the checkpoint of that and of each graph around it, by namespace."""
+
+    @classmethod
+    def of(cls, run: Run) -> tuple[Self, ConflictError | None]:
+        """Return a run's options, and the reason not to execute it if a later release stored them."""
+        try:
+            return cls(**(run.graph_options or {})), None
+        except TypeError:
+            return cls(), ConflictError(
+                "The run has an option that this release of Treadle does not know. "
+                "Its input is kept. Upgrade the workers."
+            )
+
+
 @dataclass(frozen=True, kw_only=True)
 class RunOptions:
     """How a submitted run is to be queued, executed and streamed."""
@@ -115,6 +142,12 @@ class RunOptions:
     metadata: dict[str, Any] = field(default_factory=dict)
     checkpoint_id: str | None = None
     """The checkpoint to start from, if not the latest."""
+    checkpoint_ns: str = ""
+    """The subgraph that has that checkpoint, if it is not the graph's own."""
+    interrupt_before: Breakpoints = ()
+    interrupt_after: Breakpoints = ()
+    context: dict[str, Any] = field(default_factory=dict)
+    """The graph's own context. Where that is the caller, it may hold only `timezone`."""
     timezone: str | None = None
     """Replaces the caller's time zone for this run."""
     stream_modes: list[str] = field(default_factory=list)
@@ -137,3 +170,17 @@ class DirectCall:
 
     name: str
     args: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Submission:
+    """A run as its caller sends it. It is checked as a client's, who is not trusted.
+
+    It brings new `input`, or a `command`, or a `direct_call`. With none of them, it goes on with an unfinished turn.
+    """
+
+    thread_id: str
+    options: RunOptions
+    input: Any = None
+    command: Command[Any] | None = None
+    direct_call: DirectCall | None = None

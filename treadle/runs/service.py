@@ -13,24 +13,22 @@ from treadle import loops
 from treadle.agent import Agent
 from treadle.errors import ConflictError, DatabaseError, InvalidInputError, LimitError, NotFoundError
 from treadle.runs import notifications, validation
-from treadle.runs.agents import ServedAgent, ServedAgents
+from treadle.runs.agents import ServedAgents
 from treadle.runs.event_log import SKIP_ALL_EVENTS, EventLog, EventReader
 from treadle.runs.health import BackgroundTask, Health
 from treadle.runs.metrics import Metrics
 from treadle.runs.namesakes import Namesakes
 from treadle.runs.queue import JOB_ADDED, JobQueue
 from treadle.runs.repository import RunRepository
-from treadle.runs.run import OPEN_STATUSES, CancelAction, DirectCall, Run, RunOptions, RunRequest, RunStatus
+from treadle.runs.run import OPEN_STATUSES, CancelAction, DirectCall, Run, RunOptions, RunStatus, Submission
 from treadle.runs.stall_monitor import StallMonitor
-from treadle.runs.thread_state import thread_config
 from treadle.runs.unserved import UnservedRuns
+from treadle.runs.validation import CheckedRun
 from treadle.runs.worker import Worker
 from treadle.settings import ServiceSettings
 from treadle.state.context import Context
 from treadle.state.turn import Pending
-from treadle.state.values import check_id
 from treadle.store import approvals, first_agent, threads
-from treadle.store.approvals import Decision
 from treadle.store.connection import Connection
 
 _STORING_SECONDS = 15.0
@@ -74,19 +72,27 @@ class RunService:
         thread_id: str,
         options: RunOptions,
         *,
-        input: dict[str, Any] | None = None,
+        input: Any = None,
         command: Command[Any] | None = None,
         direct_call: DirectCall | None = None,
     ) -> Run:
-        """Validate a run and accept it. Once this returns, the run survives any crash.
+        """Validate a run and accept it. Once this returns, the run survives any crash."""
+        [run] = await self.submit_batch(caller, [Submission(thread_id, options, input, command, direct_call)])
+        return run
 
-        A run brings new `input`, or a `command` that answers or dismisses what is pending, or a `direct_call`. With
-        none of them, it goes on with an unfinished turn. All are checked as a client's, who is not trusted.
-        """
+    async def submit_batch(self, caller: Context, submissions: Sequence[Submission]) -> list[Run]:
+        """Validate runs, and accept all of them or none. Those of a batch of several must be on different threads."""
         await self._claim_unnamed()
-        options = replace(options, agent=self.agents.get(options.agent).name)
+        checked = [await self._check(caller, submission) for submission in submissions]
+        return await self._accept(caller.user_id, checked)
+
+    async def _check(self, caller: Context, submission: Submission) -> CheckedRun | Run:
+        """Return a valid run, or the original of a retry that is no longer valid."""
+        options = replace(submission.options, agent=self.agents.get(submission.options.agent).name)
         try:
-            request, decisions = await self._build_request(caller, thread_id, options, input, command, direct_call)
+            return await validation.check_run(
+                self.agents, caller, replace(submission, options=options), self._tool_loop
+            )
         except (InvalidInputError, NotFoundError):
             # A retried answer is no longer pending, and must not be refused for that. Its first copy may have
             # been accepted at any moment until now, so the key is looked up after the checks.
@@ -94,44 +100,6 @@ class RunService:
             if original is None:
                 raise
             return original
-        return await self._accept(caller.user_id, thread_id, request, decisions, options)
-
-    async def _build_request(
-        self,
-        caller: Context,
-        thread_id: str,
-        options: RunOptions,
-        input: dict[str, Any] | None,
-        command: Command[Any] | None,
-        direct_call: DirectCall | None,
-    ) -> tuple[RunRequest, list[Decision]]:
-        """Check the context, the input, the checkpoint and the answers, in that order. Nothing is decided yet."""
-        agent = self.agents.get(options.agent)
-        context = _context_of(agent, caller, options.timezone)
-        caller = agent.hosted.adapter.check_caller(context)
-
-        graph_input = validation.build_graph_input(agent.hosted.graph, input, command, direct_call)
-        graph_input = agent.hosted.adapter.check_input(graph_input)
-
-        checkpoint_id = options.checkpoint_id
-        if checkpoint_id or not isinstance(graph_input, dict):
-            # What follows may read the thread, so its owner is checked first. A plain message can wait for `_accept`.
-            thread = await threads.get_details(self._database, thread_id, caller.user_id, agent=self.agents.names)
-            if not thread.awaits_graph:
-                _check_same_graph(thread_id, thread.agent, agent)
-        if checkpoint_id:
-            await agent.states.check_checkpoint(thread_id, check_id("checkpoint id", checkpoint_id))
-        decisions = []
-        if isinstance(graph_input, Command) and graph_input.resume is not None:
-            # They are checked now so that the caller is told, and again by the run once it holds the thread.
-            at = thread_config(thread_id, checkpoint_id)
-            answers = await agent.host.check_answers(agent.hosted, caller, at, graph_input.resume, self._tool_loop)
-            graph_input = replace(graph_input, resume=answers.resume)
-            decisions = answers.decisions
-
-        config = validation.without_reserved_keys(options.config, options.metadata)
-        config["configurable"] |= thread_config(thread_id, checkpoint_id)["configurable"]
-        return RunRequest(graph_input, config, context, options.stream_subgraphs), decisions
 
     async def preview_edit(
         self, caller: Context, thread_id: str, approval_id: str, args: dict[str, Any], timezone: str | None
@@ -139,51 +107,56 @@ class RunService:
         """Return a pending call as it would be with these arguments. Nothing is decided, and nothing runs."""
         thread = await threads.get_details(self._database, thread_id, caller.user_id, agent=self.agents.names)
         agent = self.agents.get(thread.agent)
-        caller = agent.hosted.adapter.check_caller(_context_of(agent, caller, timezone))
+        caller = agent.hosted.adapter.check_caller(validation.caller_fields_for(agent, caller, timezone))
         return await agent.host.preview_edit(agent.hosted, caller, thread_id, approval_id, args, self._tool_loop)
 
-    async def _accept(
-        self, user_id: str, thread_id: str, request: RunRequest, decisions: list[Decision], options: RunOptions
-    ) -> Run:
-        """Store a run together with its job and its decisions, in one transaction."""
-        agent = self.agents.get(options.agent)
-        run_id = uuid4()
+    async def _accept(self, user_id: str, batch: list[CheckedRun | Run]) -> list[Run]:
+        """Store runs together with their jobs and their decisions, in one transaction."""
+        run_ids = [uuid4() for _ in batch]
         is_retry = False
 
-        async def work(connection: Connection) -> Run:
+        async def work(connection: Connection) -> list[Run]:
             nonlocal is_retry
-            if is_retry:  # The connection broke, perhaps after the commit.
-                committed = await self._repository.find_run(run_id, connection)
-                if committed:
-                    return committed
+            may_have_committed = is_retry  # The connection broke, perhaps after the commit.
             is_retry = True
-
+            accepted = []
             async with connection.transaction():
-                if options.idempotency_key is not None:
-                    await self._repository.lock_idempotency_key(connection, user_id, options.idempotency_key)
-                    original = await self._find_original(user_id, options, connection)
-                    if original:
-                        return original
-                if options.create_thread != "never" and isinstance(request.input, dict):
-                    temporary = options.create_thread == "temporary"
-                    await threads.create_if_missing(
-                        connection, thread_id, user_id, agent=agent.name, temporary=temporary
-                    )
-                await self._reserve_thread(connection, user_id, thread_id, options)
-                await approvals.decide(connection, user_id, decisions, api_key_id=options.key_id)
-                job_id = await self._queue.add_job(connection, run_id, thread_id)
-                return await self._repository.insert_run(
-                    connection,
-                    run_id=run_id,
-                    thread_id=thread_id,
-                    user_id=user_id,
-                    agent=agent.name,
-                    job_id=job_id,
-                    request=request,
-                    options=options,
-                )
+                for run_id, run in zip(run_ids, batch, strict=True):
+                    if may_have_committed:
+                        run = await self._repository.find_run(run_id, connection) or run
+                    if isinstance(run, CheckedRun):
+                        run = await self._store(connection, user_id, run_id, run)
+                    accepted.append(run)
+            return accepted
 
         return await self._database.run(work)
+
+    async def _store(self, connection: Connection, user_id: str, run_id: UUID, run: CheckedRun) -> Run:
+        thread_id = run.thread_id
+        options = run.options
+        agent = self.agents.get(options.agent)
+        if options.idempotency_key is not None:
+            await self._repository.lock_idempotency_key(connection, user_id, options.idempotency_key)
+            original = await self._find_original(user_id, options, connection)
+            if original:
+                return original
+        if options.create_thread != "never" and validation.can_begin_thread(run.request.input):
+            temporary = options.create_thread == "temporary"
+            await threads.create_if_missing(connection, thread_id, user_id, agent=agent.name, temporary=temporary)
+        await self._reserve_thread(connection, user_id, thread_id, options)
+        await approvals.decide(connection, user_id, run.decisions, api_key_id=options.key_id)
+        job_id = await self._queue.add_job(connection, run_id, thread_id)
+        return await self._repository.insert_run(
+            connection,
+            run_id=run_id,
+            thread_id=thread_id,
+            user_id=user_id,
+            agent=agent.name,
+            job_id=job_id,
+            request=run.request,
+            options=options,
+            graph_options=run.graph_options,
+        )
 
     async def _reserve_thread(self, connection: Connection, user_id: str, thread_id: str, options: RunOptions) -> None:
         """Lock the thread, check the user's limit of open runs, and apply the multitask strategy."""
@@ -196,7 +169,7 @@ class RunService:
             served=self.agents.names,
             assistant_id=options.assistant_id,
         )
-        _check_same_graph(thread_id, thread.agent, agent)
+        validation.check_same_graph(thread_id, thread.agent, agent)
         limit = self._settings.open_runs
         if thread.users_open_runs >= limit:
             raise LimitError(f"You have {limit:,} runs open, which is the limit. Wait for some to finish.")
@@ -373,20 +346,3 @@ class RunService:
         if tasks:
             await asyncio.wait(tasks, timeout=3)  # With the database down, the worker cannot unregister.
         self.stopped = True
-
-
-def _check_same_graph(thread_id: str, threads_agent: str | None, agent: ServedAgent) -> None:
-    """Refuse a run on another graph's thread, whose state and pending calls this graph would misread or drop."""
-    if threads_agent not in (None, agent.name):
-        raise ConflictError(
-            f"Thread {thread_id!r} belongs to the graph {threads_agent!r}, so {agent.name!r} cannot run on it. "
-            "Begin a new thread."
-        )
-
-
-def _context_of(agent: ServedAgent, caller: Context, timezone: str | None) -> dict[str, Any]:
-    """Return the caller's fields. The time zone is the only one that a client may choose."""
-    context = agent.fields_of(caller)
-    if timezone:
-        context["timezone"] = timezone
-    return context

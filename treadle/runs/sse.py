@@ -7,9 +7,10 @@ from typing import Any
 
 import pydantic_core
 from langchain_core.messages import AIMessageChunk, BaseMessage, BaseMessageChunk, message_chunk_to_message
-from langgraph.types import Interrupt
+from langgraph.types import Interrupt, Send
 
 from treadle.host import interrupts
+from treadle.runs import debug_events
 from treadle.state.values import to_json
 
 EVENT_SEPARATOR = b"\n\n"
@@ -22,12 +23,18 @@ _PIECES_PER_SKIP = 100
 def encode_json(data: Any) -> bytes:
     """Encode any value as JSON, falling back on its `repr` if nothing better works."""
     try:
-        return pydantic_core.to_json(data, fallback=str, inf_nan_mode="null", bytes_mode="base64")
+        return pydantic_core.to_json(data, fallback=_as_data, inf_nan_mode="null", bytes_mode="base64")
     except ValueError:  # It holds a lone surrogate, or contains itself.
         try:
             return json.dumps(to_json(data)).encode()
         except ValueError:
             return json.dumps(ascii(data)).encode()
+
+
+def _as_data(value: object) -> Any:
+    if isinstance(value, Send):
+        return {"node": value.node, "input": value.arg}
+    return str(value)
 
 
 def encode_event(name: str, data: Any) -> bytes:
@@ -66,7 +73,7 @@ class ChunkEncoder:
     @property
     def graph_modes(self) -> list[str]:
         """LangGraph's own names for the modes. It needs at least one."""
-        return sorted({mode.removesuffix("-tuple") for mode in self._modes}) or ["custom"]
+        return sorted({mode.removesuffix("-tuple") for mode in self._modes} - {"events"}) or ["custom"]
 
     def encode(self, chunk: tuple[Any, ...]) -> Iterator[bytes]:
         """Yield the events of a chunk, which is `(mode, data)`, or `(namespace, mode, data)` with subgraphs."""
@@ -83,13 +90,17 @@ class ChunkEncoder:
             if "messages" in self._modes:
                 yield from self._encode_whole_message(*data)
         elif mode in self._modes:
-            if mode == "values" and not suffix:
+            if mode == "values" and not suffix and isinstance(data, dict):
                 data = self._with_all_interrupts(data)
             elif mode == "updates" and not suffix and self._group_approvals and data.get("__interrupt__"):
                 self._held_back += data["__interrupt__"]  # A group is complete only when its run ends.
                 return
             elif mode == "tools":
                 data = _without_error_text(data)
+            elif mode == "events" and "error" in data["data"]:
+                data = data | {"data": data["data"] | {"error": debug_events.exception_name(data["data"]["error"])}}
+            elif mode in debug_events.MODES:
+                data = debug_events.for_client(mode, data)
             yield encode_event(mode + suffix, data)
 
     def encode_end(self) -> Iterator[bytes]:

@@ -1,66 +1,171 @@
-"""Validation of what a client sends to its thread: its own words, and the state fields that the graph takes as input.
+"""Validation of a submitted run. What a client may send depends on the graph, so its adapter has the rules."""
 
-These rules are stricter than the adapter's, which also apply to the application's own code.
-"""
+import asyncio
+from dataclasses import dataclass, replace
+from typing import Any
 
-from functools import lru_cache
-from typing import Any, NotRequired, Required, get_args, get_origin, get_type_hints
-
+from langgraph.graph import START
 from langgraph.types import Command
-from pydantic import PydanticUserError, TypeAdapter, ValidationError
+from pydantic import BaseModel
 
-from treadle.errors import InvalidInputError
-from treadle.host.checkpoints import Graph, input_schema
-from treadle.runs.run import DirectCall
+from treadle.errors import ConflictError, InvalidInputError
+from treadle.host import commands
+from treadle.host.adapter import HostedGraph
+from treadle.runs.agents import ServedAgent, ServedAgents
+from treadle.runs.run import GraphOptions, RunOptions, RunRequest, Submission
+from treadle.runs.thread_state import thread_config
 from treadle.state import messages
+from treadle.state.context import Context
 from treadle.state.values import check_id
+from treadle.store import threads
+from treadle.store.approvals import Decision
 
-MAX_MESSAGES = 100
-
-_USER_ROLES = ("user", "human")
-_BLOCK_TYPES = ("text", "image", "image_url", "file", "audio", "input_audio")
 _RESERVED_KEYS = {"user_id", "user", "permissions", "run_id", "thread_id", "assistant_id", "graph_id"}
-_RESERVED_PREFIXES = ("__", "checkpoint", "langgraph_", "treadle", "ls_", "source", "step", "parents", "counters_")
+_RESERVED_PREFIXES = ("__", "checkpoint", "langgraph_", "treadle", "ls_", "counters_")
+_CHECKPOINT_METADATA = ("source", "step", "parents")
 
 
-def build_graph_input(
-    graph: Graph, values: dict[str, Any] | None, command: Command[Any] | None, direct_call: DirectCall | None
-) -> dict[str, Any] | Command[Any] | None:
-    """Turn what a client submitted into the one value that the graph takes as input."""
-    if direct_call:
-        return {"messages": [messages.direct_call(direct_call.name, direct_call.args)]}
-    if command is not None:
-        if values:
-            raise InvalidInputError("Send input or a command, and not both.")
-        if command.resume is not None or command.goto:
-            if command.update:
-                raise InvalidInputError("command.update is not supported beside resume or goto.")
-            return Command(resume=command.resume, goto=command.goto)
-        values = command.update
-    if not values:
-        return None
-    return check_client_values(graph, values)
+@dataclass(frozen=True)
+class CheckedRun:
+    """A run that may be accepted. Nothing has been stored or decided yet."""
+
+    thread_id: str
+    options: RunOptions
+    request: RunRequest
+    graph_options: GraphOptions | None
+    decisions: list[Decision]
 
 
-def check_client_values(graph: Graph, values: dict[str, Any]) -> dict[str, Any]:
-    """Return a client's state update, with each field validated and each message rebuilt as the user's."""
-    update = {}
-    for key, value in values.items():
-        is_unset = value is None and key not in graph.channels
-        if key != "messages" and not is_unset:
-            update[key] = _check_field(input_schema(graph), key, value)
-    if values.get("messages") is not None:
-        update["messages"] = _check_messages(values["messages"])
-    return update
+async def check_run(
+    agents: ServedAgents, caller: Context, submission: Submission, tool_loop: asyncio.AbstractEventLoop
+) -> CheckedRun:
+    """Check the context, the input, the checkpoint and the answers, in that order."""
+    thread_id = submission.thread_id
+    options = submission.options
+    agent = agents.get(options.agent)
+    hosted = agent.hosted
+
+    config = _without_reserved_keys(options.config, options.metadata)
+    timezone = options.timezone
+    context = None
+    if hosted.is_plain and not hosted.takes_caller:
+        context = _mirror(hosted, options.context, config["configurable"])
+    else:
+        timezone = _only_timezone(options.context) or timezone
+    caller_fields = caller_fields_for(agent, caller, timezone)
+    caller = hosted.adapter.check_caller(caller_fields)
+    hosted.adapter.build_context(hosted.graph, caller, context)
+
+    agent.clients.check_stream_modes(options.stream_modes)
+    _check_breakpoints(hosted, options)
+    graph_input = hosted.adapter.check_input(_check_input(agent, submission))
+
+    checkpoint_id = options.checkpoint_id
+    if checkpoint_id or not can_begin_thread(graph_input):
+        # What follows may read the thread, so its owner is checked first. Any other run can wait until it is stored.
+        thread = await threads.get_details(agents.database, thread_id, caller.user_id, agent=agents.names)
+        if not thread.awaits_graph:
+            check_same_graph(thread_id, thread.agent, agent)
+    checkpoint_map = {}
+    if checkpoint_id:
+        check_id("checkpoint id", checkpoint_id)
+        path = await agent.states.path_to(thread_id, checkpoint_id, options.checkpoint_ns)
+        checkpoint_id = path[""]
+        if options.checkpoint_ns:
+            checkpoint_map = path
+    elif options.checkpoint_ns:
+        raise InvalidInputError("A run that starts inside a subgraph needs a checkpoint_id beside its checkpoint_ns.")
+    at = thread_config(thread_id, checkpoint_id)
+    config["configurable"] |= at["configurable"]
+
+    decisions = []
+    if isinstance(graph_input, Command) and graph_input.resume is not None:
+        # They are checked now so that the caller is told, and again by the run once it holds the thread.
+        answers = await agent.host.check_answers(hosted, caller, at, graph_input.resume, tool_loop)
+        graph_input = replace(graph_input, resume=answers.resume)
+        decisions = answers.decisions
+
+    request = RunRequest(graph_input, config, caller_fields, options.stream_subgraphs)
+    graph_options = GraphOptions(context, options.interrupt_before, options.interrupt_after, checkpoint_map)
+    if graph_options == GraphOptions() and not hosted.is_plain:
+        return CheckedRun(thread_id, options, request, None, decisions)  # A worker of release 0.1.0 may take it.
+    return CheckedRun(thread_id, options, request, graph_options, decisions)
 
 
-def without_reserved_keys(config: dict[str, Any], run_metadata: dict[str, Any]) -> dict[str, Any]:
+def can_begin_thread(graph_input: Any) -> bool:
+    """Whether a run with this input needs nothing from its thread."""
+    return isinstance(graph_input, dict) or (commands.steers(graph_input) and graph_input.resume is None)
+
+
+def check_same_graph(thread_id: str, threads_agent: str | None, agent: ServedAgent) -> None:
+    """Refuse a run on another graph's thread, whose state and pending calls this graph would misread or drop."""
+    if threads_agent not in (None, agent.name):
+        raise ConflictError(
+            f"Thread {thread_id!r} belongs to the graph {threads_agent!r}, so {agent.name!r} cannot run on it. "
+            "Begin a new thread."
+        )
+
+
+def caller_fields_for(agent: ServedAgent, caller: Context, timezone: str | None) -> dict[str, Any]:
+    """Return the caller's fields. The time zone is the only one that a client may choose."""
+    fields = agent.fields_of(caller)
+    if timezone:
+        fields["timezone"] = timezone
+    return fields
+
+
+def _check_input(agent: ServedAgent, submission: Submission) -> Any:
+    """Turn what a client submitted into the one value that the adapter takes as input."""
+    call = submission.direct_call
+    if call:
+        return {"messages": [messages.direct_call(call.name, call.args)]}
+    if submission.command is None:
+        return agent.clients.check_input(submission.input)
+    if submission.input not in (None, {}):
+        raise InvalidInputError("Send input or a command, and not both.")
+    return agent.clients.check_command(submission.command)
+
+
+def _check_breakpoints(hosted: HostedGraph, options: RunOptions) -> None:
+    """Refuse a breakpoint that names no node, since the run would go past the one that was meant."""
+    if hosted.factory:
+        return  # Its nodes may differ from run to run.
+    for nodes in (options.interrupt_before, options.interrupt_after):
+        for name in nodes:
+            if nodes != "*" and (name == START or name not in hosted.graph.nodes):
+                raise InvalidInputError(f"The run cannot stop at {name[:100]!r}, which is not a node of the graph.")
+
+
+def _only_timezone(context: dict[str, Any]) -> str | None:
+    """Return the time zone, for a graph whose context is the caller. The rest of that comes from the credentials."""
+    for key, value in context.items():
+        if key != "timezone" and value not in (None, [], {}):
+            raise InvalidInputError(f"context.{key[:100]} is not supported.")
+    timezone = context.get("timezone")
+    if not isinstance(timezone, str | None):
+        raise InvalidInputError("context.timezone must be the name of a time zone.")
+    return timezone
+
+
+def _mirror(hosted: HostedGraph, context: dict[str, Any], configurable: dict[str, Any]) -> dict[str, Any]:
+    """Add the context to `configurable`, and return it with `configurable` added, as the Agent Server does."""
+    schema = hosted.graph.context_schema
+    borrowed = dict(configurable)
+    if isinstance(schema, type) and issubclass(schema, BaseModel):  # It may forbid other keys.
+        borrowed = {key: value for key, value in borrowed.items() if key in schema.model_fields}
+    for key, value in _drop_reserved(context).items():
+        configurable.setdefault(key, value)
+    return borrowed | context
+
+
+def _without_reserved_keys(config: dict[str, Any], run_metadata: dict[str, Any]) -> dict[str, Any]:
     """Return a client's config, with the run's metadata merged in, and without the keys that a client may not set.
 
     Tools can read the config, and one written for another server may trust a `user_id` that it finds there.
     """
     checked: dict[str, Any] = {key: config[key] for key in ("tags", "recursion_limit") if key in config}
-    checked["metadata"] = _drop_reserved(config.get("metadata", {}) | run_metadata)
+    metadata = _drop_reserved(config.get("metadata", {}) | run_metadata)
+    checked["metadata"] = {key: value for key, value in metadata.items() if key not in _CHECKPOINT_METADATA}
     checked["configurable"] = _drop_reserved(config.get("configurable", {}))
     return checked
 
@@ -71,73 +176,3 @@ def _drop_reserved(values: dict[str, Any]) -> dict[str, Any]:
         for key, value in values.items()
         if key not in _RESERVED_KEYS and not key.startswith(_RESERVED_PREFIXES)
     }
-
-
-@lru_cache(maxsize=256)
-def _field_validator(schema: type, key: str) -> TypeAdapter[Any] | None:
-    """Return a validator for a state field, or None if there is no such field or Pydantic cannot check its type."""
-    hint = get_type_hints(schema, include_extras=True).get(key)
-    if hint is None:
-        return None
-    if get_origin(hint) in (Required, NotRequired):
-        hint = get_args(hint)[0]
-    try:
-        return TypeAdapter(hint)
-    except PydanticUserError:
-        return None
-
-
-def _check_field(schema: type, key: str, value: Any) -> Any:
-    validator = _field_validator(schema, key)
-    if validator is None:
-        raise InvalidInputError(f"The agent's state has no field {key[:100]!r} that a client may set.")
-    try:
-        return validator.validate_python(value)
-    except ValidationError as error:
-        raise InvalidInputError(f"The state field {key!r} is not valid: {error.errors()[0]['msg']}.") from None
-
-
-def _check_messages(sent: Any) -> list[dict[str, Any]]:
-    if not isinstance(sent, list):
-        sent = [sent]
-    if len(sent) > MAX_MESSAGES:
-        raise InvalidInputError(f"One request may bring {MAX_MESSAGES} messages. The thread keeps the earlier ones.")
-    normalised = [_as_dict(message) for message in sent]
-    if any(message["role"] in _USER_ROLES for message in normalised):
-        # Chat UIs make up results for pending calls. Refusing those would lock their users out.
-        normalised = [message for message in normalised if message["role"] != "tool"]
-    return [_as_user_message(message) for message in normalised]
-
-
-def _as_dict(message: Any) -> dict[str, Any]:
-    if isinstance(message, str):
-        return {"role": "user", "content": message}
-    if isinstance(message, list) and len(message) == 2:
-        return {"role": message[0], "content": message[1]}
-    if not isinstance(message, dict):
-        raise InvalidInputError('A message is an object, as in {"role": "user", "content": "Hello"}.')
-    return message | {"role": message.get("role", message.get("type"))}
-
-
-def _as_user_message(message: dict[str, Any]) -> dict[str, Any]:
-    """Rebuild a message from its content and id, so that nothing else that the client sent is kept."""
-    if message["role"] not in _USER_ROLES:
-        raise InvalidInputError(
-            f"A client may send user messages only, and not the role {str(message['role'])[:50]!r}."
-        )
-    content = message.get("content")
-    if isinstance(content, list):
-        if not all(_is_allowed_block(block) for block in content):
-            raise InvalidInputError(f"A content block's type must be one of: {', '.join(_BLOCK_TYPES)}.")
-    elif not isinstance(content, str):
-        raise InvalidInputError("A message needs content: a string, or a list of blocks.")
-    rebuilt = {"role": "user", "content": content}
-    if message.get("id") is not None:
-        rebuilt["id"] = check_id("message id", message["id"])
-    return rebuilt
-
-
-def _is_allowed_block(block: Any) -> bool:
-    if isinstance(block, dict):
-        return block.get("type") in _BLOCK_TYPES
-    return isinstance(block, str)

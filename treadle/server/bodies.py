@@ -1,8 +1,9 @@
 """The parts that request bodies share. An option that is not one of a body's fields is refused by name."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from langgraph.types import Command, Send
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic_core import to_json
 
 from treadle.errors import InvalidInputError
@@ -37,9 +38,41 @@ class ContextBody(Body):
     timezone: str | None = None
 
 
+def as_list(value: Any) -> Any:
+    """Let a client send one item where a list is expected."""
+    if isinstance(value, str | dict):
+        return [value]
+    return value
+
+
+class SendBody(Body):
+    node: Id
+    input: Any = None
+
+
+class CommandBody(Body):
+    resume: Any = None
+    update: dict[str, Any] | list[tuple[str, Any]] | None = None
+    goto: Annotated[list[Id | SendBody], Field(max_length=1000), BeforeValidator(as_list)] = Field(
+        [], description="`__end__` alone declines what is pending."
+    )
+
+    def to_command(self) -> Command[Any] | None:
+        """Return None if nothing in it is set."""
+        if self.resume is None and not self.update and not self.goto:
+            return None
+        goto: list[Any] = []
+        for destination in self.goto:
+            if isinstance(destination, SendBody):
+                goto.append(Send(destination.node, destination.input))
+            else:
+                goto.append(destination)
+        return Command(resume=self.resume, update=self.update, goto=goto or ())
+
+
 class Checkpoint(Body):
     checkpoint_id: Id | None = None
-    checkpoint_ns: Literal[""] = ""
+    checkpoint_ns: str = Field(default="", max_length=2000, description="A subgraph, as a task's `checkpoint` names it.")
     thread_id: str | None = Field(default=None, description="The path says which thread, and this cannot change it.")
     checkpoint_map: dict[str, Any] | None = None
 
@@ -54,11 +87,11 @@ class AtCheckpoint(Body):
         return self.checkpoint.checkpoint_id or self.checkpoint_id
 
 
-def check_run_settings(metadata: dict[str, Any], config: BaseModel) -> None:
-    """Refuse a run whose metadata and config are too large, since they are copied to every step of it."""
-    size = len(to_json(metadata)) + len(to_json(config))
+def check_run_settings(metadata: dict[str, Any], config: BaseModel, context: dict[str, Any]) -> None:
+    """Refuse a run whose metadata, config and context are too large, since they are copied to every step of it."""
+    size = len(to_json(metadata)) + len(to_json(config)) + len(to_json(context))
     if size > _RUN_SETTINGS_BYTES:
         raise InvalidInputError(
-            f"A run's metadata and config may have {_RUN_SETTINGS_BYTES:,} bytes of JSON in all, and these have "
-            f"{size:,}. Keep large values in the Store, and send their keys."
+            f"A run's metadata, config and context may have {_RUN_SETTINGS_BYTES:,} bytes of JSON in all, and these "
+            f"have {size:,}. Keep large values in the Store, and send their keys."
         )

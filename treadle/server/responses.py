@@ -209,7 +209,7 @@ class RunResult(_RunResponse):
             yield b"\n"
             await asyncio.sleep(0.5)
 
-    async def _read_result(self) -> dict[str, Any]:
+    async def _read_result(self) -> Any:
         error = self._run_error()
         if error:
             return {"__error__": error}
@@ -220,7 +220,7 @@ class RunResult(_RunResponse):
         except ConflictError as unreadable:
             return {"__error__": {"error": type(unreadable).__name__, "message": str(unreadable)}}
 
-    async def _read_state(self, run: Run) -> dict[str, Any]:
+    async def _read_state(self, run: Run) -> Any:
         snapshot = await self._states.get(run.thread_id)
         latest_id = snapshot.config["configurable"].get("checkpoint_id")
         if run.checkpoint_id is not None and run.checkpoint_id != latest_id:
@@ -229,7 +229,9 @@ class RunResult(_RunResponse):
                 snapshot = await self._states.get(run.thread_id, run.checkpoint_id)
         if run.checkpoint_id != snapshot.config["configurable"].get("checkpoint_id"):
             await self._states.check_owner(run.user_id, run.thread_id, existed_at=run.created_at)
-        result = dict(snapshot.values)
-        if snapshot.interrupts:
-            result["__interrupt__"] = snapshot.interrupts
-        return result
+        output = self._states.clients.output(snapshot.values)
+        if not snapshot.interrupts:
+            return output
+        if not isinstance(output, dict):
+            output = {}
+        return output | {"__interrupt__": snapshot.interrupts}

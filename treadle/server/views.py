@@ -6,6 +6,7 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langgraph.types import PregelTask, StateSnapshot
 
+from treadle.runs import debug_events
 from treadle.runs.run import Run
 from treadle.store.threads import ThreadDetails
 
@@ -45,11 +46,7 @@ def thread_view(thread: ThreadDetails, snapshot: StateSnapshot | None = None) ->
 def checkpoint_view(config: RunnableConfig | None) -> dict[str, Any] | None:
     if config is None:
         return None
-    return {
-        "thread_id": config["configurable"]["thread_id"],
-        "checkpoint_ns": "",
-        "checkpoint_id": _checkpoint_id(config),
-    }
+    return {"checkpoint_id": None} | debug_events.address_of(config)
 
 
 def state_view(snapshot: StateSnapshot) -> dict[str, Any]:
@@ -83,14 +80,21 @@ def run_view(run: Run) -> dict[str, Any]:
 
 
 def _task_view(task: PregelTask) -> dict[str, Any]:
+    """Describe a task. One that is a subgraph has that graph's state, or else says where to read it."""
+    state = None
+    checkpoint = None
+    if isinstance(task.state, StateSnapshot):
+        state = state_view(task.state)
+    elif task.state:
+        checkpoint = debug_events.address_of(task.state)
     return {
         "id": task.id,
         "name": task.name,
         "path": task.path,
-        "error": _exception_name(task.error),
+        "error": debug_events.exception_name(task.error),
         "interrupts": task.interrupts,
-        "checkpoint": None,
-        "state": None,
+        "checkpoint": checkpoint,
+        "state": state,
         "result": task.result,
     }
 
@@ -99,12 +103,3 @@ def _checkpoint_id(config: RunnableConfig | None) -> Any:
     if config is None:
         return None
     return config["configurable"].get("checkpoint_id")
-
-
-def _exception_name(error: BaseException | str | None) -> str | None:
-    """Return only the name of a task's exception, since a middleware's text may hold a secret."""
-    if not error:
-        return None
-    if not isinstance(error, str):
-        error = repr(error)
-    return error.partition("(")[0]

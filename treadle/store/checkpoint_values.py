@@ -191,6 +191,13 @@ async def delete_unused(connection: Connection, thread_id: str) -> None:
     await connection.execute(delete, [thread_id, list(unused)], prepare=False)
 
 
+COPY_OF_THREAD = """
+INSERT INTO checkpoint_values (thread_id, id, base_id, data)
+SELECT %(copy_id)s, id, base_id, data FROM checkpoint_values WHERE thread_id IN (TABLE source)
+"""
+"""A part of the statement that copies a thread's checkpoints, which must see them and their values at one moment."""
+
+
 async def delete_of_threads(connection: Connection, thread_ids: list[str]) -> None:
     """Delete all values of the threads, in the caller's transaction."""
     await connection.execute("DELETE FROM checkpoint_values WHERE thread_id = ANY(%s)", [thread_ids])

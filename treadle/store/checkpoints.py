@@ -42,6 +42,25 @@ DELETE FROM checkpoint_blobs WHERE thread_id = %(thread_id)s AND (channel, versi
     WHERE thread_id = %(thread_id)s
 )
 """
+_COPY_THREAD = f"""
+WITH source AS (
+    SELECT id FROM threads WHERE id = %(source_id)s AND user_id = %(user_id)s
+), steps AS (
+    INSERT INTO checkpoints (thread_id, checkpoint_ns, checkpoint_id, parent_checkpoint_id, type, checkpoint, metadata)
+    SELECT %(copy_id)s, checkpoint_ns, checkpoint_id, parent_checkpoint_id, type, checkpoint, metadata - 'thread_id'
+    FROM checkpoints WHERE thread_id IN (TABLE source)
+), blobs AS (
+    INSERT INTO checkpoint_blobs (thread_id, checkpoint_ns, channel, version, type, blob)
+    SELECT %(copy_id)s, checkpoint_ns, channel, version, type, blob
+    FROM checkpoint_blobs WHERE thread_id IN (TABLE source)
+), writes AS (
+    INSERT INTO checkpoint_writes
+        (thread_id, checkpoint_ns, checkpoint_id, task_id, task_path, idx, channel, type, blob)
+    SELECT %(copy_id)s, checkpoint_ns, checkpoint_id, task_id, task_path, idx, channel, type, blob
+    FROM checkpoint_writes WHERE thread_id IN (TABLE source)
+)
+{checkpoint_values.COPY_OF_THREAD}
+"""
 
 
 @dataclass(frozen=True)
@@ -60,6 +79,19 @@ async def get_run_progress(database: Database, thread_id: str, run_id: UUID) -> 
     if row["last_of_run"] is None:
         return RunProgress(has_begun=False, is_superseded=False)
     return RunProgress(has_begun=True, is_superseded=row["last_of_run"] != row["last_of_thread"])
+
+
+async def copy_thread(database: Database, lease: Lease, source_id: str, user_id: str) -> None:
+    """Give the leased thread, which is new, all the checkpoints of another of the user's threads."""
+
+    async def work(connection: Connection) -> None:
+        async with connection.transaction():
+            await connection.execute("SELECT hold_lease(%s)", [lease.token])
+            await delete_of_threads(connection, [lease.thread_id])  # A first try may have committed.
+            params = {"source_id": source_id, "user_id": user_id, "copy_id": lease.thread_id}
+            await connection.execute(_COPY_THREAD, params)
+
+    await lease.finish(database.run(work))
 
 
 async def delete_of_run(database: Database, lease: Lease, run_id: UUID) -> None:

@@ -9,8 +9,9 @@ from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.types import Command, StateSnapshot
 
 from treadle.graph.plain import validation
+from treadle.graph.plain.clients import PlainRules
 from treadle.graph.validation import as_list
-from treadle.host.adapter import EditEnvironment, Ending, GraphAdapter
+from treadle.host.adapter import EditEnvironment, Ending, GraphAdapter, HostedGraph
 from treadle.host.checkpoints import Graph
 from treadle.host.execution import Execution
 from treadle.host.validation import check_caller, check_context
@@ -31,6 +32,9 @@ class PlainAdapter(GraphAdapter):
         self._name = name
         self._graph = graph
         self._limits = limits
+
+    def client_rules(self, hosted: HostedGraph) -> PlainRules:
+        return PlainRules(hosted)
 
     def check_caller(self, given: Any) -> Context:
         schema: Any = self._graph.context_schema

@@ -2,12 +2,11 @@
 
 import hashlib
 import json
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
 from fastapi import Depends, Header, HTTPException, Query, Request, Response
-from langgraph.graph import END
-from langgraph.types import Command
 from pydantic import BeforeValidator, Field
 
 from treadle.errors import ConflictError, InvalidInputError, NotFoundError
@@ -19,11 +18,12 @@ from treadle.runs.run import (
     Run,
     RunOptions,
     RunStatus,
+    Submission,
     ThreadCreation,
 )
 from treadle.runs.service import RunService
 from treadle.server import views
-from treadle.server.bodies import AtCheckpoint, Body, ContextBody, Id, Limit, Offset, check_run_settings
+from treadle.server.bodies import AtCheckpoint, Body, CommandBody, Id, Limit, Offset, as_list, check_run_settings
 from treadle.server.dependencies import (
     Caller,
     HeartbeatSeconds,
@@ -41,33 +41,18 @@ from treadle.state.values import check_id
 
 router = new_router("runs")
 
-StreamMode = Literal["values", "updates", "messages", "messages-tuple", "custom", "tools"]
+StreamMode = Literal[
+    "values", "updates", "messages", "messages-tuple", "custom", "tools", "tasks", "checkpoints", "debug", "events"
+]
+Nodes = Literal["*"] | Annotated[list[Id], Field(max_length=1000)]
 IdempotencyKey = Annotated[
     str | None, Header(min_length=1, max_length=255, description="A retry with the same key gets the same run.")
 ]
 
+_BATCH_RUNS = 100
 _EVENT_STREAM: dict[int | str, dict[str, Any]] = {
     200: {"content": {"text/event-stream": {}}, "description": "Ends with an `end` or an `error` event."}
 }
-
-
-def _string_as_list(value: Any) -> Any:
-    if isinstance(value, str):
-        return [value]
-    return value
-
-
-class CommandBody(Body):
-    resume: Any = None
-    update: dict[str, Any] | None = None
-    goto: Annotated[list[Literal["__end__"]], BeforeValidator(_string_as_list)] = Field(
-        [], description="Declines what is pending."
-    )
-
-    def to_command(self) -> Command[Any]:
-        if self.goto:
-            return Command(resume=self.resume, update=self.update, goto=END)
-        return Command(resume=self.resume, update=self.update)
 
 
 class ConfigBody(Body):
@@ -83,13 +68,15 @@ class ConfigBody(Body):
 
 class NewRun(AtCheckpoint):
     assistant_id: str | None = Field(default=None, description="By default, the thread's graph, or the first.")
-    input: dict[str, Any] | None = None
+    input: Any = None
     command: CommandBody | None = None
     config: ConfigBody = ConfigBody()
-    context: ContextBody = ContextBody()
+    context: dict[str, Any] = {}
     metadata: dict[str, Any] = {}
-    stream_mode: Annotated[list[StreamMode], BeforeValidator(_string_as_list)] = ["values"]
+    stream_mode: Annotated[list[StreamMode], BeforeValidator(as_list)] = ["values"]
     stream_subgraphs: bool = False
+    interrupt_before: Nodes = []
+    interrupt_after: Nodes = []
     multitask_strategy: MultitaskStrategy = "enqueue"
     if_not_exists: Literal["create", "reject"] = "reject"
     on_disconnect: Literal["cancel", "continue"] = "continue"
@@ -122,9 +109,26 @@ async def submit_run(
     store_events: bool = True,
     direct_call: DirectCall | None = None,
 ) -> Run:
-    """Turn a request into the arguments of `RunService.submit`. With no `thread_id`, the run gets a new thread."""
+    """Accept the run that a request describes. With no `thread_id`, the run gets a new thread."""
+    submission = await _to_submission(request, runs, user, thread_id, body, idempotency_key, store_events=store_events)
+    [run] = await runs.submit_batch(user, [replace(submission, direct_call=direct_call)])
+    request.state.run_id = str(run.id)
+    request.state.thread_id = run.thread_id
+    return run
+
+
+async def _to_submission(
+    request: Request,
+    runs: RunService,
+    user: Context,
+    thread_id: str | None,
+    body: NewRun,
+    idempotency_key: str | None,
+    *,
+    store_events: bool = True,
+) -> Submission:
     agent = await find_agent_for_run(runs.agents, user.user_id, body.assistant_id, thread_id)
-    check_run_settings(body.metadata, body.config)
+    check_run_settings(body.metadata, body.config, body.context)
     fingerprint = ""
     if idempotency_key is not None:
         check_id("Idempotency-Key", idempotency_key)
@@ -143,7 +147,10 @@ async def submit_run(
         config=body.config.to_config(),
         metadata=body.metadata,
         checkpoint_id=body.named_checkpoint_id or body.config.configurable.get("checkpoint_id"),
-        timezone=body.context.timezone,
+        checkpoint_ns=body.checkpoint.checkpoint_ns,
+        interrupt_before=body.interrupt_before or (),
+        interrupt_after=body.interrupt_after or (),
+        context=body.context,
         stream_modes=stream_modes,
         stream_subgraphs=body.stream_subgraphs,
         strategy=body.multitask_strategy,
@@ -153,12 +160,7 @@ async def submit_run(
         key_id=request.state.key_id,
         auth_user=sdk_user.to_json() if sdk_user else None,
     )
-    run = await runs.submit(
-        user, thread_id or new_id(), options, input=body.input, command=command, direct_call=direct_call
-    )
-    request.state.run_id = str(run.id)
-    request.state.thread_id = run.thread_id
-    return run
+    return Submission(thread_id or new_id(), options, body.input, command)
 
 
 def _thread_creation(thread_id: str | None, body: NewRun) -> ThreadCreation:
@@ -199,6 +201,24 @@ async def create_threadless_run(
     request: Request, body: NewRun, user: Caller, runs: Runs, idempotency_key: IdempotencyKey = None
 ) -> Json:
     return accepted_response(await submit_run(request, runs, user, None, body, idempotency_key))
+
+
+@router.post("/runs/batch")
+async def create_batch(
+    request: Request,
+    bodies: Annotated[list[NewRun], Field(min_length=1, max_length=_BATCH_RUNS)],
+    user: Caller,
+    runs: Runs,
+    idempotency_key: IdempotencyKey = None,
+) -> Json:
+    """Accept several runs, each on a new thread: all of them, or none."""
+    submissions = []
+    for position, body in enumerate(bodies):
+        key = None
+        if idempotency_key is not None:
+            key = hashlib.sha256(f"{position} {idempotency_key}".encode()).hexdigest()
+        submissions.append(await _to_submission(request, runs, user, None, body, key))
+    return Json([views.run_view(run) for run in await runs.submit_batch(user, submissions)])
 
 
 @router.get("/threads/{thread_id}/runs")

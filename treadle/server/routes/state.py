@@ -1,7 +1,7 @@
 """A thread's state and history."""
 
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from fastapi import Query, Response
 from pydantic import Field
@@ -23,8 +23,8 @@ class StateQuery(AtCheckpoint):
 
 
 class StateUpdate(AtCheckpoint):
-    values: dict[str, Any] = {}
-    as_node: Literal["__start__", "model"] | None = Field(None, description="What runs next follows from the values.")
+    values: Any = None
+    as_node: Id | None = Field(None, description="The update counts as this node's result.")
 
 
 class Before(Body):
@@ -49,9 +49,11 @@ class HistoryQuery(Body):
 
 
 @router.get("/threads/{thread_id}/state")
-async def get_state(thread: SettledThread, user: Caller, states: States, select: Select = None) -> Json:
+async def get_state(
+    thread: SettledThread, user: Caller, states: States, subgraphs: bool = False, select: Select = None
+) -> Json:
     """The latest state. `call_outcomes` says what became of calls that were stopped before they had a result."""
-    snapshot = await states.get_own(user.user_id, thread)
+    snapshot = await states.get_own(user.user_id, thread, subgraphs=subgraphs)
     view = views.state_view(snapshot)
     view["call_outcomes"] = await states.call_outcomes(user.user_id, snapshot)
     return Json(views.select_fields(view, select))
@@ -59,24 +61,30 @@ async def get_state(thread: SettledThread, user: Caller, states: States, select:
 
 @router.get("/threads/{thread_id}/state/{checkpoint_id}")
 async def get_state_at(
-    thread: OwnThread, checkpoint_id: str, user: Caller, states: States, select: Select = None
+    thread: OwnThread, checkpoint_id: str, user: Caller, states: States, subgraphs: bool = False, select: Select = None
 ) -> Json:
-    snapshot = await states.get_own(user.user_id, thread, check_id("checkpoint id", checkpoint_id))
+    snapshot = await states.get_own(user.user_id, thread, check_id("checkpoint id", checkpoint_id), subgraphs=subgraphs)
     return Json(views.select_fields(views.state_view(snapshot), select))
 
 
 @router.post("/threads/{thread_id}/state/checkpoint")
 async def query_state(thread: SettledThread, body: StateQuery, user: Caller, states: States) -> Json:
-    snapshot = await states.get_own(user.user_id, thread, body.named_checkpoint_id)
+    snapshot = await states.get_own(
+        user.user_id, thread, body.named_checkpoint_id, body.checkpoint.checkpoint_ns, body.subgraphs
+    )
     return Json(views.select_fields(views.state_view(snapshot), body.select))
 
 
 @router.post("/threads/{thread_id}/state")
 async def update_state(thread: OwnThread, body: StateUpdate, user: Caller, states: States) -> Json:
-    """Set state fields, or add or edit the user's own messages. From an earlier checkpoint, this branches."""
-    config = await states.update(user, thread.id, body.values, body.named_checkpoint_id)
+    """Write to the state. From an earlier checkpoint, this branches."""
+    namespace = body.checkpoint.checkpoint_ns
+    config = await states.update(
+        user, thread.id, body.values, body.named_checkpoint_id, namespace=namespace, as_node=body.as_node
+    )
     checkpoint = views.checkpoint_view(config)
-    return Json({"checkpoint": checkpoint, "configurable": checkpoint})
+    checkpoint_id = config["configurable"]["checkpoint_id"]
+    return Json({"checkpoint": checkpoint, "configurable": checkpoint, "checkpoint_id": checkpoint_id})
 
 
 @router.post("/threads/{thread_id}/history")
@@ -88,6 +96,7 @@ async def query_history(thread: SettledThread, body: HistoryQuery, user: Caller,
         before=body.before_id,
         metadata=body.metadata,
         limit=body.limit,
+        namespace=body.checkpoint.checkpoint_ns,
     )
     found = (views.select_fields(views.state_view(snapshot), body.select) async for snapshot in snapshots)
     return await json_list(

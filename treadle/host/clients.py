@@ -1,0 +1,60 @@
+"""What a client may do to its own thread. A client is not trusted, so this is less than the application's code may."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.types import Command, StateSnapshot, StateUpdate
+
+from treadle.host import pauses
+from treadle.host.execution import Execution
+from treadle.state.context import Context
+from treadle.store import ledger, threads
+from treadle.store.database import Database
+
+Supersteps = Sequence[Sequence[StateUpdate]]
+"""Updates of a state. Those of one inner list are applied together, as the results of parallel nodes are."""
+
+
+class ClientRules(Protocol):
+    """The part of an adapter that the run service uses. Each check raises InvalidInputError."""
+
+    def check_input(self, given: Any) -> Any:
+        """Return a run's input, in a form that the adapter takes. None goes on with an unfinished turn."""
+
+    def check_command(self, command: Command[Any]) -> Any:
+        """Return a run's command, in a form that the adapter takes."""
+
+    def check_stream_modes(self, modes: Sequence[str]) -> None:
+        """Refuse a mode that would show the client more than it should see."""
+
+    def check_updates(self, supersteps: Supersteps) -> Supersteps:
+        """Return updates of the state that are safe to store."""
+
+    async def apply_updates(
+        self, execution: Execution, config: RunnableConfig, supersteps: Supersteps
+    ) -> RunnableConfig:
+        """Store updates that have been checked, and return the new checkpoint's config."""
+
+    async def copy_state(self, execution: Execution, source: StateSnapshot) -> None:
+        """Fill the execution's empty thread from another of the caller's, so that no effect can repeat unasked."""
+
+    def output(self, values: Any) -> Any:
+        """Return the part of a state that is a run's result."""
+
+    async def call_outcomes(self, database: Database, user_id: str, snapshot: StateSnapshot) -> dict[str, Any]:
+        """Return what the ledger knows of the calls that have no result in a state, as after a stop, by call id."""
+
+
+async def inherit_calls(database: Database, caller: Context, source: StateSnapshot, copy_id: str) -> bool:
+    """Tell a copy of the original's effects and pending calls, and return whether there are any.
+
+    The copy has new keys, so it must know of them to ask before it repeats one.
+    """
+    started = await ledger.started_in_thread(database, caller.user_id, source.config["configurable"]["thread_id"])
+    inherited = {entry.key: entry.message_id for entry in started}
+    # The copy is told that a pending call did not run. If the original runs it, no message of the copy made it.
+    pause = await pauses.read(database, source)
+    inherited |= {approval.key: "" for approval in pause.approvals.values() if approval.is_open}
+    await threads.inherit_calls(database, copy_id, inherited)
+    return bool(inherited)
