@@ -188,6 +188,9 @@ def test_any_bytes_give_a_storable_reply_or_a_stream_error(parts):
         (["1", "10", "0"], "1100"),
         (["ha", "ha", "ha", "ha", "ha"], "hahahahaha"),
         (["哈", "哈哈", "哈哈哈"], "哈哈哈哈哈哈"),
+        (["哈哈", "哈哈", "哈哈", "哈哈，", "好"], "哈哈哈哈哈哈哈哈，好"),
+        (["0", "0", "0", "01"], "00001"),
+        (["哈", "哈哈", "哈哈哈", "哈哈哈哈", "哈哈哈哈，好"], "哈哈哈哈，好"),
         (["Thank you. ", "Thank you. "], "Thank you. Thank you. "),
         (["Your order", "Your order has left"], "Your order has left"),
         (["\ud83d", "\ude42"], "🙂"),
@@ -210,6 +213,48 @@ def test_no_part_of_call_markup_is_shown(markup):
     found = read(*says("Wait. ", *markup, "pay").splitlines(keepends=True))
 
     assert (found["text"], found[replies.LEAKED_MARKUP]) == ("Wait. ", True)
+
+
+def pays(*entries):
+    """Return a reply's events. Each entry is an index, an id and some arguments, and repeats the tool's name."""
+    made = [{"index": index, "id": id, "function": {"name": "pay", "arguments": text}} for index, id, text in entries]
+    return events(*({"choices": [{"delta": {"tool_calls": [each]}}]} for each in made)) + says()
+
+
+ONE, TWO = '{"amount": 1}', '{"amount": 2}'
+
+
+@pytest.mark.parametrize(
+    ("entries", "made"),
+    [
+        ([(0, "a", ""), (0, "b", ONE)], [ONE]),
+        ([(0, "a", ONE), (0, "b", "")], [ONE]),
+        ([(0, "a", ""), (1, "a", ONE)], [ONE]),
+        ([(0, "a", ONE), (1, "a", ONE)], [ONE]),
+        ([(None, None, ONE), (None, None, TWO)] * 2, [ONE, TWO]),
+        ([(0, "a", '{"all": ['), (0, "b", ONE), (0, "c", "]}")], [f'{{"all": [{ONE}]}}']),
+        ([(0, "a", '{"all": ['), (1, "a", ONE), (2, "a", "]}")], [f'{{"all": [{ONE}]}}']),
+        ([(0, "a", ONE), (0, "a", "\n"), (0, "b", ONE)], [ONE, ONE]),
+        ([(0, None, ONE), (1, None, ONE)], [ONE, ONE]),
+        ([(0, "a", ""), (1, "b", ONE)], ["{}", ONE]),
+        ([(0, "a", ""), (1, "a", ""), (0, "a", ONE), (1, "a", TWO)], [ONE, TWO]),
+    ],
+)
+def test_a_repeated_header_or_call_is_not_another_call(entries, made):
+    assert read(pays(*entries))["calls"] == [("pay", json.loads(text)) for text in made]
+
+
+@pytest.mark.parametrize(("memo", "runs"), [(b"\xe8\x8c", False), (rb"\ud83d", False), ("\ufffd".encode(), True)])
+def test_a_call_with_half_a_character_does_not_run(memo, runs):
+    body = pays((0, "a", '{"memo": "MEMO"}')).replace(b"MEMO", memo)
+
+    assert bool(read(body)["calls"]) == runs
+
+
+def test_reasoning_that_is_counted_in_the_total_alone_is_output():
+    usage = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 900}
+
+    assert read(events({"usage": usage}))["usage"] == {"prompt_tokens": 10, "completion_tokens": 890}
 
 
 def test_a_finish_reason_on_every_piece_does_not_finish_a_call_early():
@@ -235,9 +280,13 @@ def test_other_framings_are_read(body):
     assert read(body) == {"reasoning": "", "text": "Hi", "calls": [], "usage": None}
 
 
-@pytest.mark.parametrize("kind", ["broken", "endless"])
+@pytest.mark.parametrize("kind", ["broken", "headless", "endless"])
 def test_a_broken_or_endless_piece_is_never_skipped(kind):
-    body = {"broken": b'data: {"choices": [{"delt\n\n' + says("Hi"), "endless": b"data: {" + b"a" * 17_000_000}[kind]
+    body = {
+        "broken": b'data: {"choices": [{"delt\n\n' + says("Hi"),
+        "headless": b'data: ta": {"content": "2"}}]}\n\n' + says("Hi"),
+        "endless": b"data: {" + b"a" * 17_000_000,
+    }[kind]
 
     with pytest.raises(StreamError):
         read(body)

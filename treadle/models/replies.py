@@ -24,6 +24,7 @@ _FILTERED = re.compile("content_filter|safety|sensitive|prohibited_content|block
 
 _NOT_RUN = "Not run: "
 CUT_OFF = "Not run: your reply was cut off before it ended. Make the call again, with shorter arguments if you can."
+DAMAGED = "Not run: some characters of the arguments were damaged on the way. Make the call again."
 _OVER_LIMIT = "Not run: this turn has reached its limit of tool calls."
 
 

@@ -56,19 +56,21 @@ class StreamedCall:
             return without_repeats
         return joined
 
+    def has_object(self) -> bool:
+        """Whether its arguments are a whole object."""
+        ending = next((piece for piece in reversed(self.pieces) if not piece.isspace()), "")
+        return ending.rstrip().endswith("}") and _is_object(self.arguments())
+
     def is_complete(self) -> bool:
         """Whether its arguments are a whole object, and not a placeholder."""
-        if not self.pieces or not self.pieces[-1].rstrip().endswith("}"):
-            return False
-        arguments = self.arguments()
-        return arguments != "{}" and _is_object(arguments)
+        return self.has_object() and self.arguments() != "{}"
 
     def is_continued_by(self, piece: Piece) -> bool:
         """Whether a piece that may be this call's, by its index, is not the start of another call."""
         has_other_id = bool(piece.id and self.id and piece.id != self.id)
         has_other_name = bool(piece.name and self.name and piece.name != self.name)
         if has_other_id and piece.name and self.name:
-            return False
+            return not has_other_name and not self.has_object()
         if has_other_name and self.pieces:
             return False
         if has_other_id:
@@ -97,6 +99,21 @@ class CallAssembler:
             self.calls.append(call)
         call.add(piece)
 
+    def without_repeats(self) -> list[StreamedCall]:
+        """Return the calls, but for those that only repeat another, or its header, under the same id or index.
+
+        A header that was taken for a call would run with its tool's default arguments.
+        """
+        with_arguments = [call for call in self.calls if call.pieces]
+        filled_ids = {(call.name, call.id) for call in with_arguments if call.id}
+        filled_indexes = {(call.name, call.index) for call in with_arguments}
+        distinct: dict[tuple[object, ...], StreamedCall] = {}
+        for call in self.calls:
+            is_filled_elsewhere = (call.name, call.id) in filled_ids or (call.name, call.index) in filled_indexes
+            if call.pieces or not is_filled_elsewhere:
+                distinct.setdefault((call.name, call.id or call.index, call.arguments()), call)
+        return list(distinct.values())
+
     def _find_call(self, piece: Piece) -> StreamedCall | None:
         """Return the call that this piece continues, if any."""
         at_index = [call for call in self.calls if piece.index is None or call.index in (None, piece.index)]
@@ -108,9 +125,12 @@ class CallAssembler:
             return None
 
         # Some servers count pieces in the index, and not calls.
-        if not self.calls or piece.name:
+        if not self.calls:
             return None
         last = self.calls[-1]
+        repeats_header = piece.id and piece.name == last.name and last.pieces and not last.has_object()
+        if piece.name and not repeats_header:
+            return None
         if piece.id in ("", last.id) and not last.is_complete():
             return last
         return None

@@ -15,6 +15,7 @@ _MAX_DOCUMENT_BYTES = 16_000_000
 _MAX_DOCUMENT_LINES = 100_000
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _OTHER_FIELDS = (b":", b"id:", b"retry:")
+_BROKEN = "its reply broke off, or was not JSON"
 _parse = json.JSONDecoder(strict=False).decode
 
 
@@ -32,6 +33,8 @@ class DocumentDecoder:
         """Whether the response is a stream of server-sent events."""
         self.saw_end_marker = False
         """Whether `[DONE]` has arrived. Whatever follows it is ignored."""
+        self.saw_bad_bytes = False
+        """Whether a document had bytes that are not UTF-8. They are given as U+FFFD."""
 
     def feed(self, data: bytes) -> list[Document]:
         """Return the documents that these bytes complete."""
@@ -91,6 +94,8 @@ class DocumentDecoder:
             self.saw_end_marker = True
             return []
         if not data.startswith(b"{"):
+            if self.has_events and data.endswith((b"}", b"}]")):
+                raise StreamError(_BROKEN)  # It is a document that has lost its beginning.
             return []  # It is a keep-alive.
         try:
             return [self._to_document(data)]
@@ -120,10 +125,15 @@ class DocumentDecoder:
         try:
             return [self._to_document(data)]
         except (ValueError, RecursionError):
-            raise StreamError("its reply broke off, or was not JSON") from None
+            raise StreamError(_BROKEN) from None
 
     def _to_document(self, data: bytes) -> Document:
-        document: Document = _parse(data.decode(errors="replace"))
+        try:
+            text = data.decode()
+        except UnicodeDecodeError:
+            self.saw_bad_bytes = True
+            text = data.decode(errors="replace")
+        document: Document = _parse(text)
         if self._is_error_event and not document.get("error"):
             return {"error": document or "it sent an error event"}
         return document

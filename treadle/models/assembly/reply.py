@@ -18,6 +18,7 @@ _FINISHED = {"stop", "tool_calls", "function_call", "tool_use", "end_turn", "sto
 _NO_REASON = {"", "null", "none"}
 _ENVELOPE = ("model", "system_fingerprint", "service_tier")
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_REPLACEMENT = "\ufffd"
 _MAX_TOKENS = 10**9
 
 
@@ -72,10 +73,11 @@ class ReplyReader:
 
         if self._came_whole or (self.saw_end_marker and not self._requires_finish_reason):
             self._finish_reason = self._finish_reason or "stop"
-        if self._calls.calls:
-            delta["tool_calls"] = [self._finish_call(index, call) for index, call in enumerate(self._calls.calls)]
-        if any(call.extra_content for call in self._calls.calls):
-            self._provider_state["calls"] = [call.extra_content for call in self._calls.calls]
+        calls = self._calls.without_repeats()
+        if calls:
+            delta["tool_calls"] = [self._finish_call(index, call) for index, call in enumerate(calls)]
+        if any(call.extra_content for call in calls):
+            self._provider_state["calls"] = [call.extra_content for call in calls]
         if self._provider_state:
             delta[PROVIDER_STATE] = self._provider_state
         choice = {"delta": delta, "finish_reason": self._finish_reason or None}
@@ -176,6 +178,10 @@ class ReplyReader:
         for key in ("prompt_tokens_details", "completion_tokens_details"):
             if isinstance(usage.get(key), dict):
                 counts[key] = _valid_counts(usage[key])
+        if "total_tokens" in counts and "prompt_tokens" in counts:
+            # Some servers count the reasoning in the total alone.
+            output_tokens = counts["total_tokens"] - counts["prompt_tokens"]
+            counts["completion_tokens"] = max(counts.get("completion_tokens", 0), output_tokens)
         if counts.get("prompt_tokens") or counts.get("completion_tokens"):
             self._usage = (self._usage or {}) | counts
             self._usage.pop("total_tokens", None)  # LangChain adds it up from the newest parts.
@@ -197,7 +203,11 @@ class ReplyReader:
 
         LangChain completes partial JSON, so no other form of a cut-off call would reach `invalid_tool_calls`.
         """
-        arguments = _join_surrogates(call.arguments())
+        sent = call.arguments()
+        arguments = _join_surrogates(sent)
+        has_half_character = arguments.count(_REPLACEMENT) > sent.count(_REPLACEMENT)
+        if has_half_character or (self._decoder.saw_bad_bytes and _REPLACEMENT in sent):
+            arguments = replies.DAMAGED
         # A call with no arguments yet looks whole, so it needs more than a finish reason that came along with it.
         has_ended = self.saw_end_marker or self._came_whole or self._finished_apart or call.is_complete()
         if self._finish_reason not in _FINISHED or not has_ended:

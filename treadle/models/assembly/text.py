@@ -3,6 +3,7 @@
 import re
 
 _PIECES_TO_BE_SURE = 4
+_MOST_PIECES_HELD = 16
 _SHORTEST_TELLING_PIECE = 8  # Few tokens are this long, and text seldom repeats that much by chance.
 
 _THINK_OPENING = "<think>"
@@ -51,8 +52,7 @@ class TextField:
         """Return the text that was held back."""
         if self._is_decided or not self._opening:
             return ""
-        is_telling = len(set(self._opening)) > 2 or len(self._opening[0]) >= _SHORTEST_TELLING_PIECE
-        return self._decide(is_cumulative=is_telling and not self._only_repeats_first_piece())
+        return self._decide(is_cumulative=self._looks_cumulative())
 
     def _add_to_opening(self, piece: str) -> str:
         self._opening.append(piece)
@@ -60,9 +60,15 @@ class TextField:
             return self._append(piece)
         if not piece.startswith(self._opening[-2]):
             return self._decide(is_cumulative=False)
-        if len(self._opening) < _PIECES_TO_BE_SURE:
-            return ""
-        return self._decide(is_cumulative=not self._only_repeats_first_piece())
+        is_sure = len(set(self._opening)) >= _PIECES_TO_BE_SURE and self._looks_cumulative()
+        if is_sure or len(self._opening) >= _MOST_PIECES_HELD:
+            return self._decide(is_cumulative=self._looks_cumulative())
+        return ""
+
+    def _looks_cumulative(self) -> bool:
+        """Whether the pieces grow as ordinary text does not. A piece that equals the one before shows nothing."""
+        is_telling = len(set(self._opening)) > 2 or len(self._opening[0]) >= _SHORTEST_TELLING_PIECE
+        return is_telling and not self._only_repeats_first_piece()
 
     def _only_repeats_first_piece(self) -> bool:
         """Whether the newest piece has nothing but the first, over and over, as in "ha", "haha"."""
