@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 
 import pytest
+from langchain.agents.middleware import PIIMiddleware
 from langchain.agents.structured_output import ToolStrategy
 from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
@@ -103,6 +104,22 @@ def test_no_answer_outlives_its_turn_or_comes_before_an_approval(make_agent):
     paused = thread.run(script(calls(("pay", {}), ("final_answer", GOOD)), answer(GOOD | {"refund": 9})))
     assert (paused.structured, stored()) == (None, None)
     assert thread.resume([True]).structured.refund == 9
+
+
+def test_the_state_has_the_answer_as_middleware_left_it_and_none_after_a_failure(make_agent):
+    redaction = PIIMiddleware("email", apply_to_input=False, apply_to_output=True)
+    agent = make_agent(response_format={"type": "object"}, middleware=[redaction])
+    thread = agent.thread("t", user="ana")
+
+    def stored():
+        return agent.graph.get_state(config("t")).values["structured_response"]
+
+    assert thread.run(script(answer({"to": "a@example.com"}))).structured == stored() == {"to": "[REDACTED_EMAIL]"}
+    with pytest.raises(errors.ModelError):
+        thread.run(script({"status": 400}))
+    assert stored() is None
+    assert thread.run(script(answer(GOOD))).structured == stored() == GOOD
+    assert thread.call("calculate", {"expression": "1+1"}).structured is stored() is None
 
 
 def test_a_user_cannot_give_the_answer(make_agent):

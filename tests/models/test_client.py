@@ -1,6 +1,7 @@
 """Treadle's model client: where a server behaves, it sends, reads and fails as LangChain's own does."""
 
 import asyncio
+import gc
 import gzip
 import json
 import ssl
@@ -8,11 +9,14 @@ import subprocess
 import sys
 import threading
 import time
+import weakref
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx2
+import openai
 import pytest
 import trustme
+from langchain_core.exceptions import IncompleteStreamError
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_deepseek import ChatDeepSeek
 from pydantic import BaseModel
@@ -107,8 +111,44 @@ def test_pieces_are_joined_and_the_first_text_is_not_kept_waiting(standin):
 
 
 def test_keep_alives_do_not_keep_a_node_waiting_for_ever(standin):
+    model = chat_model(stream_chunk_timeout=0.3, max_retries=0)
+
     with pytest.raises(TimeoutError):
-        asyncio.run(chat_model(stream_chunk_timeout=0.3).ainvoke(script({"stall": 600})))
+        asyncio.run(model.ainvoke(script({"stall": 600})))
+    for silence in ({"stall": 600}, {"delay": 600}):
+        with pytest.raises((TimeoutError, openai.APITimeoutError)):
+            model.invoke(script(silence))
+
+
+@pytest.mark.parametrize("streaming", [True, False])
+def test_a_node_is_not_given_text_that_the_server_gave_up_on(standin, streaming):
+    model = chat_model(streaming=streaming)
+
+    with pytest.raises(IncompleteStreamError, match="insufficient_system_resource") as raised:
+        asyncio.run(model.ainvoke(script({"say": "Half", "finish": "insufficient_system_resource"})))
+
+    assert raised.value.raw_message.text == "Half"
+    assert asyncio.run(model.ainvoke(script({"say": "Half", "finish": "length"}))).text == "Half"
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
+def test_a_loop_that_was_closed_without_a_shutdown_is_let_go(standin):
+    model = chat_model()
+    loop = asyncio.new_event_loop()
+    loop.run_until_complete(model.ainvoke("Hello"))
+    loop.close()
+    loop = weakref.ref(loop)
+
+    asyncio.run(model.ainvoke("Hello"))
+    gc.collect()
+
+    assert loop() is None
+
+
+def test_a_named_provider_may_serve_a_model_with_deepseeks_name(standin):
+    model = chat_model("deepseek-chat", model_provider="openai", api_key="none")
+
+    assert (model.model_name, isinstance(model, ChatDeepSeek)) == ("deepseek-chat", False)
 
 
 class Order(BaseModel):
@@ -207,6 +247,7 @@ EXCHANGES = {
     "reasoning": [GOOD],
     "CRLF and comments": [response(200, b": keep-alive\r\n\r\n" + events(*THOUGHT, end="\r\n\r\n"))],
     "gzip": [response(200, gzip.compress(events(*THOUGHT)), "content-encoding: gzip")],
+    "a long header": [response(200, events(*THOUGHT), "x-trace: " + "a" * 9000)],
     "no choices, no delta": [response(200, events({"choices": []}, {"choices": [{"index": 0}]}, *THOUGHT))],
     "no finish": [response(200, events(*THOUGHT[:-1]))],
     "refused": [response(402, ERROR)],
@@ -241,11 +282,12 @@ def test_it_times_out_as_the_stock_client_does(read, wire):
     assert "timed out" in stock[1]
 
 
-def test_it_sends_the_stock_clients_headers(read, wire):
+@pytest.mark.parametrize("start", ["//", "//ana:secret@"])
+def test_it_sends_the_stock_clients_headers(read, wire, start):
     wire.replies = [GOOD, GOOD]
 
     for at in (stock_at, ours_at):
-        read(at(wire.url + "/v1", default_headers={"x-tenant": "7"}), "Hello")
+        read(at(wire.url.replace("//", start) + "/v1", default_headers={"x-tenant": "7"}), "Hello")
 
     names = ["path", "authorization", "content-type", "accept", "user-agent", "x-tenant"]
     stock, ours = ([headers[name] for name in names] for headers in wire.heard)

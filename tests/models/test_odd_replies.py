@@ -217,6 +217,35 @@ def test_a_stopped_reply_counts_towards_the_daily_budget(make_agent, sql):
     assert spent["input_tokens"] > 2000 and 1000 < spent["output_tokens"] < 4000
 
 
+@pytest.mark.parametrize("ending", [[], [{"error": {"code": 502}}]])
+def test_a_call_that_breaks_off_is_counted(make_agent, sql, ending):
+    unfinished = {"events": [call("calculate", '{"expression": "' + "1 + " * 3000), *ending]}
+
+    with pytest.raises(errors.ModelError):
+        make_agent().thread(user="ana").run(script(unfinished, {"status": 400}))
+
+    [spent] = sql("SELECT output_tokens FROM treadle.usage")
+    assert 4000 <= spent["output_tokens"] < 4100
+
+
+def test_without_finish_reasons_a_call_needs_the_end_marker(make_agent, pay, paid):
+    agent = make_agent(pay, model=chat_model(require_finish_signal=False))
+
+    agent.thread(user="ana").run(script({"events": [call("pay", '{"amount": 1}')]}, "ok"))
+    agent.thread(user="ana").run(script(stream(call("pay", '{"amount": 2}')), "ok"))
+
+    assert paid == [2]
+
+
+async def test_an_invalid_call_does_not_block_a_users_own_graph(standin, pay):
+    model = chat_model().bind_tools([pay])
+    history = [("user", script(CUT_OFF, "ok"))]
+
+    reply = await model.ainvoke([*history, await model.ainvoke(history)])
+
+    assert (reply.text, standin.sent[-1]["content"]) == ("ok", replies.CUT_OFF)
+
+
 def test_deepseek_knows_each_user_by_a_digest_that_only_this_database_can_make(make_agent, standin, sql):
     @tool
     async def consult() -> str:

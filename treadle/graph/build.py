@@ -59,7 +59,7 @@ def build_graph(
     toolbox = Toolbox(own_tools, state_fields)
 
     tracing.avoid_idle_threads()
-    model_wrappers: list[Any] = [ModelStep(model, response_format, may_switch_models=bool(users_middleware))]
+    model_wrappers: list[Any] = [ModelStep(model, may_switch_models=bool(users_middleware))]
     if response_format:
         if toolbox.has(ANSWER_TOOL):
             raise DefinitionError(f"With response_format=, the name {ANSWER_TOOL!r} is taken. Rename that tool.")

@@ -24,6 +24,7 @@ from treadle.graph.view import (
     pair_calls_with_results,
 )
 from treadle.models import replies, strict
+from treadle.models.metering import Meter
 from treadle.models.providers import ModelSource
 from treadle.state.messages import current_turn
 from treadle.state.turn import Usage
@@ -92,15 +93,19 @@ async def _read_and_count(
 ) -> AIMessage:
     """Return the reply, and add its tokens to the usage. Those that the provider does not report are estimated."""
     execution = chat.execution
+    meter = Meter()
     try:
-        reply = await within_deadline(_read_reply(response), execution.limits.model_seconds)
+        with meter.applied():
+            reply = await within_deadline(_read_reply(response), execution.limits.model_seconds)
     except BaseException as error:
+        withheld = estimate_tokens(meter.withheld_text())
         # A request that was refused costs nothing. One that was stopped, or broke off, is billed.
-        if collector.has_begun or isinstance(error, asyncio.CancelledError | ModelDeadlineError):
-            execution.usage += _estimate_usage(chat, request, collector.output_tokens)
+        if collector.has_begun or withheld or isinstance(error, asyncio.CancelledError | ModelDeadlineError):
+            execution.usage += _estimate_usage(chat, request, collector.output_tokens + withheld)
         raise
     if not reply.usage_metadata and strict.uses_openai_api(request.model):
-        execution.usage += _estimate_usage(chat, request, estimate_message_tokens([reply]))
+        output_tokens = estimate_message_tokens([reply]) + estimate_tokens(meter.withheld_text())
+        execution.usage += _estimate_usage(chat, request, output_tokens)
     execution.usage = execution.usage.plus(reply)
     return reply
 

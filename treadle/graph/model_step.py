@@ -22,7 +22,6 @@ from treadle.graph import budgets
 from treadle.graph.chunks import emit_reply
 from treadle.graph.execution import ChatExecution, current_chat
 from treadle.graph.model_call import ModelHandler, estimate_fixed_tokens
-from treadle.graph.structured import STRUCTURED_RESPONSE, ResponseFormat
 from treadle.graph.summary import summarise
 from treadle.graph.view import View, estimate_message_tokens
 from treadle.models import failures, replies
@@ -47,17 +46,13 @@ class ModelStep(AgentMiddleware[Any, Any]):
 
     state_schema = _StateWithView
 
-    def __init__(self, source: ModelSource, response_format: ResponseFormat | None, *, may_switch_models: bool) -> None:
+    def __init__(self, source: ModelSource, *, may_switch_models: bool) -> None:
         self._source = source
-        self._response_format = response_format
         self._may_switch_models = may_switch_models
         self._stated_window: int | None = None
 
     async def awrap_model_call(self, request: ModelRequest[Any], handler: ModelHandler) -> Any:
         messages, update = await self._step(current_chat.get(), request, handler)
-        if self._response_format:
-            answer = self._response_format.find_answer(messages)
-            update[STRUCTURED_RESPONSE] = answer and answer.data  # None clears an earlier turn's.
         response: ModelResponse[Any] = ModelResponse(messages)
         if not update:
             return response

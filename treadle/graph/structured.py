@@ -96,10 +96,21 @@ class ResponseFormat:
 
 
 class StructuredAnswer(AgentMiddleware[Any, Any]):
-    """Asks the model again until its answer fits. Tries that fail are neither streamed nor stored."""
+    """Asks the model again until its answer fits. Tries that fail are neither streamed nor stored.
+
+    Its hooks are the turn's first and last. So the state has no earlier turn's answer after a failure or a stop,
+    and none that a user's middleware has since rewritten.
+    """
 
     def __init__(self, response_format: ResponseFormat) -> None:
         self._format = response_format
+
+    async def abefore_agent(self, state: Any, runtime: Any) -> dict[str, Any]:
+        return {STRUCTURED_RESPONSE: None}
+
+    async def aafter_agent(self, state: Any, runtime: Any) -> dict[str, Any]:
+        answer = self._format.find_answer(state["messages"])
+        return {STRUCTURED_RESPONSE: answer and answer.data}
 
     async def awrap_model_call(self, request: ModelRequest[Any], handler: ModelHandler) -> ModelResponse[Any]:
         current_chat.get().streams_replies = False

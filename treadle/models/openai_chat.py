@@ -5,20 +5,22 @@ The SDK sends the request and retries it. The reply's bytes go to `assembly`, an
 
 import asyncio
 import contextlib
+import time
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from typing import Any, ClassVar
 
 import httpx2
 import openai
+from langchain_core.exceptions import IncompleteStreamError
 from langchain_core.language_models import LanguageModelInput
 from langchain_core.language_models.chat_models import generate_from_stream
-from langchain_core.messages import AIMessageChunk, BaseMessage
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
 from langchain_openai import StreamChunkTimeoutError
 from langchain_openai.chat_models import base
 from openai.resources.chat import AsyncCompletions, Completions
 
-from treadle.models import failures, requests
+from treadle.models import failures, metering, replies, requests
 from treadle.models.assembly import PROVIDER_STATE, ReplyReader
 from treadle.models.pacing import Pace
 from treadle.models.requests import Json
@@ -52,7 +54,7 @@ class StrictChat(base.BaseChatOpenAI):
     ) -> Json:
         given = self._convert_input(input_).to_messages()
         takes_images = bool((self.profile or {}).get("image_inputs"))
-        messages = requests.move_images_out_of_results(given, takes_images=takes_images)
+        messages = requests.move_images_out_of_results(requests.answer_invalid_calls(given), takes_images=takes_images)
         converted = [requests.convert_plain_message(message) for message in messages]
         others = [message for message, sent in zip(messages, converted, strict=True) if sent is None]
         payload = super()._get_request_payload(others, stop=stop, **options)
@@ -120,14 +122,16 @@ class StrictChat(base.BaseChatOpenAI):
         """Return whether the reply will be one chat message, with nothing that only LangChain's reader keeps."""
         if "messages" not in payload or not isinstance(client, Completions | AsyncCompletions):
             return False
-        if isinstance(payload.get("response_format"), type) or (payload.get("n") or 1) > 1:
+        body = payload | dict(payload.get("extra_body") or {})
+        if isinstance(body.get("response_format"), type) or (body.get("n") or 1) > 1:
             return False
-        return not any(payload.get(key) for key in _LEFT_TO_LANGCHAIN)
+        return not any(body.get(key) for key in _LEFT_TO_LANGCHAIN)
 
     async def _aread(self, payload: Json) -> AsyncGenerator[ChatGenerationChunk, None]:
         reader = self._new_reader()
         pace = Pace()
-        silence = _SilenceLimit(self.stream_chunk_timeout if payload["stream"] else None, reader, self.model_name)
+        silence = self._new_silence_limit(payload, reader)
+        given: list[ChatGenerationChunk] = []
         async with contextlib.AsyncExitStack() as stack:
             stack.enter_context(_as_langchain_errors())
             async with silence.applied():
@@ -146,28 +150,61 @@ class StrictChat(base.BaseChatOpenAI):
                     break
                 chunk = reader.take_chunk()
                 if chunk:
-                    converted = self._convert(chunk)
-                    pace.note_text(is_answer=bool(converted.text))
-                    yield converted
+                    given.append(self._convert(chunk))
+                    pace.note_text(is_answer=bool(given[-1].text))
+                    yield given[-1]
                 seconds = pace.seconds_to_wait()
                 if rest and seconds >= _SHORTEST_WAIT_SECONDS:
                     await rest(seconds)
-        yield self._convert_last(reader, response)
+        for last in self._finish(reader, response, given):
+            yield last
 
     def _read(self, payload: Json) -> Iterator[ChatGenerationChunk]:
         reader = self._new_reader()
-        with _as_langchain_errors(), self.client.with_streaming_response.create(**_as_arguments(payload)) as response:
+        silence = self._new_silence_limit(payload, reader)
+        given: list[ChatGenerationChunk] = []
+        arguments = _as_arguments(payload)
+        if silence.seconds and self.request_timeout is None and self.http_client is None:
+            arguments.setdefault("timeout", silence.seconds)  # Nothing else can interrupt a blocking read.
+        with _as_langchain_errors(), self.client.with_streaming_response.create(**arguments) as response:
             for data in response.iter_bytes():
                 reader.feed(data)
+                silence.check()
                 if reader.saw_end_marker:
                     break
                 chunk = reader.take_chunk()
                 if chunk:
-                    yield self._convert(chunk)
-        yield self._convert_last(reader, response.http_response)
+                    given.append(self._convert(chunk))
+                    yield given[-1]
+                    silence.restart()  # The time that the caller took is not the server's.
+        yield from self._finish(reader, response.http_response, given)
 
     def _new_reader(self) -> ReplyReader:
-        return ReplyReader(requires_finish_reason=self.require_finish_signal is not False)
+        reader = ReplyReader(requires_finish_reason=self.require_finish_signal is not False)
+        metering.measure(reader)
+        return reader
+
+    def _new_silence_limit(self, payload: Json, reader: ReplyReader) -> "_SilenceLimit":
+        seconds = None
+        if payload["stream"]:
+            seconds = self.stream_chunk_timeout
+        return _SilenceLimit(seconds, reader, self.model_name)
+
+    def _finish(
+        self, reader: ReplyReader, response: httpx2.Response, given: list[ChatGenerationChunk]
+    ) -> Iterator[ChatGenerationChunk]:
+        """Give the last chunk. Then raise if the server gave up on its text, which LangChain takes for a success."""
+        last = self._convert_last(reader, response)
+        yield last
+        ending = last.generation_info or {}
+        if not ending.get(replies.UNFINISHED):
+            return
+        partial = generate_from_stream(iter([*given, last])).generations[0].message
+        assert isinstance(partial, AIMessage)
+        partial.response_metadata.update(ending)
+        if replies.broke_off(partial):
+            reason = ending["finish_reason"][:100]
+            raise IncompleteStreamError(f"The reply broke off (finish_reason: {reason}).", raw_message=partial)
 
     def _convert(self, chunk: Json, info: Json | None = None) -> ChatGenerationChunk:
         converted = self._convert_chunk_to_generation_chunk(chunk, AIMessageChunk, info)
@@ -202,29 +239,42 @@ class _SilenceLimit:
     """LangChain's `stream_chunk_timeout`: how long a server may send nothing but keep-alives."""
 
     def __init__(self, seconds: float | None, reader: ReplyReader, model: str) -> None:
-        self._seconds = seconds
+        self.seconds = seconds
         self._reader = reader
         self._model = model
-        self._document_count = -1
-        self._deadline = 0.0
+        self._document_count = 0
+        self._began_at = time.monotonic()
 
     def applied(self) -> contextlib.AbstractAsyncContextManager[None]:
-        if not self._seconds:
+        """Limit an async wait."""
+        if not self.seconds:
             return contextlib.nullcontext()
-        return self._timeout(self._seconds)
+        return self._timeout()
+
+    def check(self) -> None:
+        """Raise if the limit has passed, after a blocking read."""
+        if self.seconds and self._seconds_left() <= 0:
+            raise self._error()
+
+    def restart(self) -> None:
+        self._document_count = self._reader.document_count
+        self._began_at = time.monotonic()
+
+    def _seconds_left(self) -> float:
+        if self._document_count != self._reader.document_count:
+            self.restart()
+        return self._began_at + (self.seconds or 0) - time.monotonic()
 
     @contextlib.asynccontextmanager
-    async def _timeout(self, seconds: float) -> AsyncIterator[None]:
-        if self._document_count != self._reader.document_count:
-            self._document_count = self._reader.document_count
-            self._deadline = asyncio.get_running_loop().time() + seconds
+    async def _timeout(self) -> AsyncIterator[None]:
         try:
-            async with asyncio.timeout_at(self._deadline):
+            async with asyncio.timeout(self._seconds_left()):
                 yield
         except TimeoutError:
-            raise StreamChunkTimeoutError(
-                seconds, model_name=self._model, chunks_received=self._document_count
-            ) from None
+            raise self._error() from None
+
+    def _error(self) -> StreamChunkTimeoutError:
+        return StreamChunkTimeoutError(self.seconds or 0, model_name=self._model, chunks_received=self._document_count)
 
 
 def _as_arguments(payload: Json) -> Json:

@@ -90,6 +90,8 @@ def _build_model(
     """Build the model for an `init_chat_model` string. This does not use the network."""
     name = name.strip()
     provider, model = _split_name(name)
+    if given.get("model_provider"):
+        provider, model = given["model_provider"], name
     options: dict[str, Any] = {}
     if provider == "deepseek":
         if model in _DISCONTINUED:

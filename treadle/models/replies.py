@@ -39,6 +39,22 @@ def hit_output_limit(reply: AIMessage) -> bool:
     return bool(_TOO_LONG.search(_finish_reasons(reply)))
 
 
+def broke_off(reply: AIMessage) -> bool:
+    """Return whether a reply with no calls ended early for the server's own reasons, so that a retry may succeed."""
+    if reply.tool_calls or reply.invalid_tool_calls or hit_output_limit(reply):
+        return False
+    return bool(reply.response_metadata.get(UNFINISHED)) and not _FILTERED.search(_finish_reasons(reply))
+
+
+def why_not_run(call: InvalidToolCall) -> str:
+    """Return what the model is told of an invalid call."""
+    try:
+        parse_arguments(call["args"])
+    except InvalidInputError as error:
+        return str(error)
+    return CUT_OFF
+
+
 def is_useless(reply: AIMessage) -> bool:
     """Return whether a complete reply has no call and no answer. Asking again usually gives one."""
     if reply.tool_calls or reply.invalid_tool_calls or hit_output_limit(reply):

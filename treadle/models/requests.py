@@ -1,17 +1,36 @@
 """A thread's messages, as an OpenAI-compatible server is sent them."""
 
+import itertools
 import json
 from collections.abc import Sequence
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
-from treadle.models import attachments
+from treadle.models import attachments, replies
 from treadle.models.assembly import PROVIDER_STATE
 
 Json = dict[str, Any]
 
 _to_json = json.JSONEncoder(ensure_ascii=False).encode
+
+
+def answer_invalid_calls(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
+    """Return the messages with a result for each invalid call that has none, or every later request is refused.
+
+    A `ToolNode` passes over such calls, so a user's own graph stores them unanswered.
+    """
+    answered: list[BaseMessage] = []
+    for position, message in enumerate(messages):
+        answered.append(message)
+        if not isinstance(message, AIMessage) or not message.invalid_tool_calls:
+            continue
+        results = itertools.takewhile(lambda each: isinstance(each, ToolMessage), messages[position + 1 :])
+        answered_ids = {getattr(result, "tool_call_id", None) for result in results}
+        for call in message.invalid_tool_calls:
+            if call["id"] and call["id"] not in answered_ids:
+                answered.append(ToolMessage(replies.why_not_run(call), tool_call_id=call["id"]))
+    return answered
 
 
 def move_images_out_of_results(messages: Sequence[BaseMessage], *, takes_images: bool) -> list[BaseMessage]:
@@ -62,10 +81,10 @@ def convert_plain_message(message: BaseMessage) -> Json | None:
 
 def send_back(messages: Sequence[BaseMessage], sent: list[Json], model: str, *, always_reasoning: bool) -> None:
     """Add to each reply in `sent` what its provider wants back with it. Another model is sent none of that."""
-    replies = [(message, each) for message, each in zip(messages, sent, strict=True) if each["role"] == "assistant"]
-    states = [_provider_state(message, model) for message, _ in replies]
+    pairs = [(message, each) for message, each in zip(messages, sent, strict=True) if each["role"] == "assistant"]
+    states = [_provider_state(message, model) for message, _ in pairs]
     with_reasoning = always_reasoning or any(state.get("wants_reasoning") for state in states)
-    for (message, each), state in zip(replies, states, strict=True):
+    for (message, each), state in zip(pairs, states, strict=True):
         if with_reasoning:
             each["reasoning_content"] = message.additional_kwargs.get("reasoning_content") or ""
         for key in ("extra_content", "reasoning_details"):

@@ -18,6 +18,9 @@ REST = "treadle.rest"
 """A response's extension: an async function that leaves its socket unread for so many seconds."""
 
 _CLOSING_SECONDS = 1
+_MAX_HEADER_BYTES = 100 * 1024  # It is httpx's limit.
+
+_Holder = AsyncGenerator[aiohttp.ClientSession, None]
 
 
 class AiohttpTransport(httpx2.AsyncBaseTransport):
@@ -29,11 +32,12 @@ class AiohttpTransport(httpx2.AsyncBaseTransport):
         with _as_httpx_errors():
             response = await session.request(
                 request.method,
-                str(request.url),
+                str(request.url.copy_with(userinfo=b"")),  # httpx has made a header of any password in it.
                 headers=request.headers.multi_items(),
                 data=await request.aread(),
                 allow_redirects=False,
                 auto_decompress=False,
+                max_field_size=_MAX_HEADER_BYTES,
                 timeout=aiohttp.ClientTimeout(sock_connect=seconds.get("connect"), sock_read=seconds.get("read")),
             )
         body = _Body(response)
@@ -73,7 +77,7 @@ class _Sessions:
 
     def __init__(self, pid: int) -> None:
         self._pid = pid
-        self._open: dict[asyncio.AbstractEventLoop, tuple[aiohttp.ClientSession, object]] = {}
+        self._open: dict[asyncio.AbstractEventLoop, tuple[aiohttp.ClientSession, _Holder]] = {}
         atexit.register(self._close_all)
 
     async def get(self) -> aiohttp.ClientSession:
@@ -81,10 +85,21 @@ class _Sessions:
         if loop not in self._open:
             holder = self._hold(loop)
             self._open[loop] = (await anext(holder), holder)
+            await self._forget_closed_loops()
         session, _ = self._open[loop]
         return session
 
-    async def _hold(self, loop: asyncio.AbstractEventLoop) -> AsyncGenerator[aiohttp.ClientSession, None]:
+    async def _forget_closed_loops(self) -> None:
+        """Let go of the sessions whose loops were closed without a shutdown, so that their sockets are collected."""
+        for loop in list(self._open):
+            if not loop.is_closed():
+                continue
+            entry = self._open.pop(loop, None)  # Another thread may have come first.
+            if entry:
+                _, holder = entry
+                await holder.aclose()
+
+    async def _hold(self, loop: asyncio.AbstractEventLoop) -> _Holder:
         """Hold a session open. This is a generator because a loop that shuts down closes its generators."""
         connector = aiohttp.TCPConnector(limit=0, ssl=_ssl_context())
         async with aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar()) as session:

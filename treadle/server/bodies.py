@@ -72,7 +72,9 @@ class CommandBody(Body):
 
 class Checkpoint(Body):
     checkpoint_id: Id | None = None
-    checkpoint_ns: str = Field(default="", max_length=2000, description="A subgraph, as a task's `checkpoint` names it.")
+    checkpoint_ns: str = Field(
+        default="", max_length=2000, description="A subgraph, as a task's `checkpoint` names it."
+    )
     thread_id: str | None = Field(default=None, description="The path says which thread, and this cannot change it.")
     checkpoint_map: dict[str, Any] | None = None
 

@@ -30,6 +30,7 @@ class StreamedCall:
     pieces: list[str] = field(default_factory=list)
     extra_content: Any = None
     """What the provider wants back with the call, such as Gemini's thought signature."""
+    is_passed_on: bool = False
 
     def add(self, piece: Piece) -> None:
         self.id = self.id or piece.id

@@ -92,6 +92,10 @@ class ReplyReader:
             ending[replies.LEAKED_MARKUP] = True
         return ending
 
+    def withheld_arguments(self) -> str:
+        """Return the arguments of the calls that no chunk has had, since they are unfinished or must not run."""
+        return "".join(call.arguments() for call in self._calls.without_repeats() if not call.is_passed_on)
+
     def _add_document(self, document: Document) -> None:
         self.document_count += 1
         _raise_if_error(document)
@@ -216,6 +220,8 @@ class ReplyReader:
             replies.parse_arguments(arguments)
         except InvalidInputError as error:
             arguments = str(error)
+        else:
+            call.is_passed_on = True
         function = {"name": call.name, "arguments": arguments.strip() or "{}"}
         return {"index": index, "id": call.id or replies.new_call_id(), "function": function}
 
