@@ -49,6 +49,11 @@ def named_ids(resume: Any) -> list[str]:
     return [key for key in resume if _is_interrupt_id(key)]
 
 
+def is_bare(resume: Any) -> bool:
+    """Whether a resume is one answer, and not a collection of answers by id or in order."""
+    return resume != {} and not isinstance(resume, Shorthand) and not named_ids(resume)
+
+
 def not_pending(key: object, pause: Pause) -> InvalidAnswerError:
     """Return the error for an answer to something that the thread does not wait for."""
     approval = pause.approvals.get(str(key))

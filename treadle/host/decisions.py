@@ -20,8 +20,8 @@ EditCheck = Callable[[Approval, dict[str, Any]], Awaitable[EditedArguments]]
 class CheckedAnswers:
     """A valid resume."""
 
-    resume: dict[str, Any]
-    """The answers by interrupt id, as LangGraph takes them."""
+    resume: Any
+    """The answers by interrupt id, as LangGraph takes them. One that is given at a breakpoint has no id."""
     decisions: list[Decision]
     """What they change in the stored approvals."""
     pause: Pause

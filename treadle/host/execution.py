@@ -54,6 +54,8 @@ class Invocation:
     """The assistant that the run is of. By default, the graph's name."""
     auth_user: dict[str, Any] | None = field(default=None, repr=False)
     """The fields that `@auth.authenticate` gave the caller, which a node finds in `langgraph_auth_user`."""
+    streams_only_output: bool = False
+    """Whether `values` and `updates` have only the fields of the graph's output schema, as on the Agent Server."""
     only_keeps_input: bool = False
     """Whether no node is to run, so that the graph's context and its factory may be broken."""
 

@@ -14,7 +14,7 @@ from langgraph.store.base import BaseStore
 from langgraph.types import Command, StateSnapshot
 
 from treadle import private
-from treadle.errors import ConflictError, NotFoundError, ThreadNotFoundError
+from treadle.errors import ConflictError, InvalidAnswerError, NotFoundError, ThreadNotFoundError
 from treadle.host import answers, breakpoints, decisions, interrupts, pauses
 from treadle.host.adapter import EditEnvironment, HostedGraph
 from treadle.host.answers import Shorthand
@@ -160,6 +160,11 @@ class Host:
         if snapshot is None:
             raise ThreadNotFoundError(config["configurable"]["thread_id"])
         pause = await pauses.read(self.database, snapshot, caller.user_id, answers.named_ids(resume))
+        is_at_breakpoint = hosted.is_plain and snapshot.next and not snapshot.interrupts
+        if is_at_breakpoint and answers.is_bare(resume):
+            thread = await threads.get_details(self.database, config["configurable"]["thread_id"], caller.user_id)
+            if thread.status == "interrupted":  # A thread that is merely between two steps is busy.
+                return CheckedAnswers(resume, [], pause)
         check_edit = self._edit_check(hosted, caller, snapshot, tool_loop)
         return await decisions.check(resume, pause, caller.user_id, check_edit)
 
@@ -269,6 +274,11 @@ class Host:
         execution.approvals = list(pause.approvals.values())
         if resume is None:
             return invocation
+        if hosted.is_plain and answers.is_bare(resume):
+            # It was accepted at a breakpoint. Another run may have gone on from there since.
+            if snapshot.interrupts or not snapshot.next:
+                raise InvalidAnswerError("The thread no longer waits at the breakpoint that this answer was for.")
+            return invocation
 
         check_edit = self._edit_check(hosted, execution.caller, snapshot, execution.tool_loop)
         needed = await decisions.check_again(execution, resume, pause, check_edit)
@@ -324,6 +334,8 @@ async def _execute(hosted: HostedGraph, execution: Execution, invocation: Invoca
         "context": context,
         "durability": "sync",  # Anything less can repeat an effect, or lose the turn, after a crash.
     }
+    if invocation.streams_only_output:
+        options["output_keys"] = execution.graph.output_channels
     lease = execution.lease
     lease.status = "idle"
     try:

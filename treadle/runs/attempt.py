@@ -21,7 +21,7 @@ from treadle.errors import (
     ThreadNotFoundError,
     TreadleError,
 )
-from treadle.host import breakpoints, commands
+from treadle.host import answers, breakpoints, commands
 from treadle.host.adapter import HostedGraph
 from treadle.host.checkpoints import at_latest
 from treadle.host.execution import Execution, Invocation
@@ -201,6 +201,8 @@ class RunAttempt:
         request = self._request
         metadata = request.config.get("metadata", {}) | {"run_id": str(self.run.id)}
         config: Any = request.config | {"metadata": metadata}
+        if self._hosted.is_plain:
+            config["run_name"] = self._hosted.name
         caller = self._hosted.adapter.check_caller(request.context)
         return Invocation(
             request.input,
@@ -215,6 +217,7 @@ class RunAttempt:
             context=self._graph_options.context,
             assistant_id=self.run.assistant_id,
             auth_user=self.run.auth_user,
+            streams_only_output=self._hosted.is_plain,
         )
 
     async def _on_lease(
@@ -251,12 +254,16 @@ class RunAttempt:
             raise _AtBreakpointError
         if progress.has_begun:
             return None, at_latest(config)
-        if not (isinstance(graph_input, Command) and graph_input.resume):
+        if not (isinstance(graph_input, Command) and graph_input.resume is not None):
             return graph_input, config
 
         # A call may have finished with no checkpoint after it yet, and then its answer has been used.
         snapshot = await execution.graph.aget_state(config)
         pending = {interrupt.id for interrupt in snapshot.interrupts}
+        if answers.is_bare(graph_input.resume):
+            if pending:  # It was given at a breakpoint, and the graph has come to its next question.
+                return None, at_latest(config)
+            return graph_input, config
         unused = {key: answer for key, answer in graph_input.resume.items() if key in pending}
         if not unused:
             return None, at_latest(config)
