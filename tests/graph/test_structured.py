@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 
 import pytest
+from fastapi.testclient import TestClient
 from langchain.agents.middleware import PIIMiddleware
 from langchain.agents.structured_output import ToolStrategy
 from pydantic import BaseModel, Field
@@ -12,7 +13,8 @@ from typing_extensions import TypedDict
 
 from tests.helpers import ANA, config, said
 from tests.standin import calls, script
-from treadle import errors, tool
+from treadle import create_app, errors, tool
+from treadle.settings import ServiceSettings
 from treadle.testing import ScriptedModel, call
 
 
@@ -120,6 +122,37 @@ def test_the_state_has_the_answer_as_middleware_left_it_and_none_after_a_failure
     assert stored() is None
     assert thread.run(script(answer(GOOD))).structured == stored() == GOOD
     assert thread.call("calculate", {"expression": "1+1"}).structured is stored() is None
+
+
+def test_the_service_gives_the_answer_after_an_approval_and_a_restart(make_agent, standin):
+    paid = []
+
+    @tool(approval=True, effect=True)
+    def pay() -> str:
+        """Pay."""
+        paid.append(True)
+        return "paid"
+
+    def serve():
+        agent = make_agent(pay, response_format=Verdict)
+        return TestClient(create_app(agent, auth=lambda _: ANA, settings=ServiceSettings(drain_seconds=0.1)))
+
+    def run(client, **body):
+        return client.post(f"/threads/{thread}/runs/wait", json={"assistant_id": "agent", **body}).json()
+
+    def ask(client, *steps):
+        return run(client, input={"messages": [{"role": "user", "content": script(*steps)}]})
+
+    with serve() as client:
+        thread = client.post("/threads", json={}).json()["thread_id"]
+        assert ask(client, calls(("pay", {})), answer(GOOD))["structured_response"] is None
+    with serve() as client:
+        assert run(client, command={"resume": {"decisions": [{"type": "approve"}]}})["structured_response"] == GOOD
+        assert ask(client, "Five yuan.")["__error__"]["error"] == "ModelFormatError"
+        assert client.get(f"/threads/{thread}/state").json()["values"]["structured_response"] is None
+        assert ask(client, answer(GOOD))["structured_response"] == GOOD
+
+    assert (paid, len(standin.requests), standin.refusals) == ([True], 6, [])
 
 
 def test_a_user_cannot_give_the_answer(make_agent):
