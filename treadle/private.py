@@ -30,11 +30,12 @@ from langgraph._internal._constants import (
     NS_SEP,
     TASKS,
 )
-from langgraph.channels import DeltaChannel
+from langgraph.channels import BinaryOperatorAggregate, DeltaChannel
 from langgraph.checkpoint.base import CheckpointMetadata, CheckpointTuple
 from langgraph.checkpoint.serde.types import _DeltaSnapshot
 from langgraph.graph.message import _messages_delta_reducer
 from langgraph.pregel import Pregel, _checkpoint
+from langgraph.pregel._checkpoint import achannels_from_checkpoint
 from langgraph.pregel._executor import AsyncBackgroundExecutor, BackgroundExecutor
 from langgraph.pregel._loop import AsyncPregelLoop, PregelLoop
 from langgraph.pregel.protocol import StreamProtocol
@@ -50,6 +51,9 @@ G = TypeVar("G", bound=Pregel[Any, Any, Any, Any])
 S = TypeVar("S")
 AsyncFunction = Callable[..., Awaitable[Any]]
 StreamWriter = Callable[[Any], None]
+
+DELTA_COUNTERS = "counters_since_delta_snapshot"
+"""The key of a checkpoint's metadata that names each `DeltaChannel` of which it is no snapshot."""
 
 _EDGE_TO = "branch:to:"
 _SET_BY_COMPILE = ("_serde_allowlist", "_output_mapper", "_state_mapper")
@@ -179,6 +183,20 @@ def messages_channel(snapshot_frequency: int) -> Any:
 def is_delta_snapshot(value: object) -> bool:
     """Whether a checkpoint's value is the whole content of a `DeltaChannel`."""
     return isinstance(value, _DeltaSnapshot)
+
+
+async def replayed_values(graph: Pregel[Any, Any, Any, Any], saved: CheckpointTuple) -> dict[str, Any]:
+    """Return the channels that a checkpoint leaves to its ancestors' writes, as it could hold them itself."""
+    saver: Any = graph.checkpointer
+    checkpoint = saved.checkpoint
+    channels, _ = await achannels_from_checkpoint(graph.channels, checkpoint, saver=saver, config=saved.config)
+    values = {}
+    for name in channels.keys() & (checkpoint["channel_versions"].keys() - checkpoint["channel_values"].keys()):
+        if isinstance(channels[name], DeltaChannel):
+            values[name] = _DeltaSnapshot(channels[name].get())
+        elif isinstance(channels[name], BinaryOperatorAggregate) and channels[name].is_available():
+            values[name] = channels[name].get()  # It was a DeltaChannel before a deploy.
+    return values
 
 
 def update_of(command: Command[Any]) -> dict[str, Any]:

@@ -69,6 +69,19 @@ def messages_are_stored_as_deltas() -> None:
     expect(any(private.is_delta_snapshot(value) for value in stored), True)
 
 
+@contract("langgraph", "a checkpoint names the channels that it leaves to its ancestors, and can take their snapshots")
+async def deltas_become_snapshots() -> None:
+    fields = {"messages": Annotated[list[Any], private.messages_channel(snapshot_frequency=100)]}
+    saver: Any = InMemorySaver()
+    graph = _graph_of(lambda _: {"messages": [HumanMessage("b")]}, saver, TypedDict("Chat", fields))  # type: ignore[operator]
+    messages = (await graph.ainvoke({"messages": [HumanMessage("a")]}, _THREAD))["messages"]
+
+    saved = saver.get_tuple(_THREAD)
+    expect(list(saved.metadata[private.DELTA_COUNTERS]), ["messages"])
+    snapshot = (await private.replayed_values(graph, saved))["messages"]
+    expect(graph.channels["messages"].from_checkpoint(snapshot).get(), messages)
+
+
 @contract("langgraph", "a task's config says where in which subgraph it runs")
 def tasks_have_addresses() -> None:
     saver: Any = InMemorySaver()

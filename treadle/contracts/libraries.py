@@ -33,6 +33,7 @@ PRIVATE_NAMES = {
         "langgraph._internal._constants:NS_SEP",
         "langgraph._internal._constants:TASKS",
         "langgraph.graph.message:_messages_delta_reducer",
+        "langgraph.pregel._checkpoint:achannels_from_checkpoint",
         "langgraph.pregel._checkpoint:uuid6",
         "langgraph.pregel._executor:AsyncBackgroundExecutor.submit",
         "langgraph.pregel._executor:BackgroundExecutor.submit",

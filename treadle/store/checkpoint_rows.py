@@ -1,6 +1,6 @@
 """Checkpoints as rows, in the format of LangGraph's PostgreSQL saver, which can read and write the same tables.
 
-The one exception is a hosted graph's large values, which `NewRows.pack` moves to `checkpoint_values`.
+The one exception is a hosted graph's large values and long strings, which `NewRows.pack` moves to `checkpoint_values`.
 
 The stock saver takes several statements and a thread for each operation, and cannot check a lease as it commits.
 """
@@ -20,6 +20,7 @@ from langgraph.checkpoint.base import (
     writes_sort_key,
 )
 from langgraph.checkpoint.serde.base import SerializerProtocol
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from psycopg.rows import DictRow
 from psycopg.types.json import Jsonb
 
@@ -28,6 +29,8 @@ from treadle.store import checkpoint_values
 from treadle.store.checkpoint_values import TYPE_PREFIX, Packer, Place, Row, Value
 
 Statement = tuple[str, list[Any]]
+
+_LONGEST_INLINE = 1000
 
 # Each column is one array, since a statement takes at most 65,535 parameters and a task may make any number of Sends.
 _INSERT_CHECKPOINTS = """
@@ -97,6 +100,7 @@ class NewRows:
 
     def pack(self, packer: Packer) -> dict[Place, Value]:
         """Replace each large blob or write with the id of a value. Return the values of the blobs."""
+        self._move_strings_to_blobs()
         packed = {}
         for position, (thread_id, namespace, channel, version, kind, data) in enumerate(self.blobs):
             value = packer.pack((namespace, channel), data, self.values, is_write=False)
@@ -110,8 +114,30 @@ class NewRows:
                     writes[position] = (thread_id, namespace, *task, channel, TYPE_PREFIX + kind, value.id)
         return packed
 
+    def _move_strings_to_blobs(self) -> None:
+        """Take out of each checkpoint the strings that are too long to repeat, or that `jsonb` cannot hold.
+
+        A string gets its row even if its version is not new, since the checkpoint before may have held it inline.
+        """
+        for thread_id, namespace, _, _, body, _ in self.checkpoints:
+            inline = body.obj["channel_values"]
+            versions = body.obj["channel_versions"]
+            for channel, value in list(inline.items()):
+                if isinstance(value, str) and channel in versions and (len(value) > _LONGEST_INLINE or "\0" in value):
+                    blob = JsonPlusSerializer().dumps_typed(inline.pop(channel))
+                    self.blobs.append((thread_id, namespace, channel, str(versions[channel]), *blob))
+
     def fenced_insert(self, lease_token: int) -> Statement:
         """Return one statement that stores the rows, and commits only while that lease holds its thread."""
+        inserts, params = self._inserts()
+        return f"WITH {inserts} SELECT hold_lease(%s)", [*params, lease_token]
+
+    def insert(self) -> Statement:
+        """Return one statement that stores the rows, for a transaction that has locked their thread."""
+        inserts, params = self._inserts()
+        return f"WITH {inserts} SELECT", params
+
+    def _inserts(self) -> Statement:
         # A statement cannot change one row twice.
         checkpoints = {row[:3]: row for row in self.checkpoints}
         replacing = {_key_of_write(row): row for row in self.replacing_writes}
@@ -128,8 +154,7 @@ class NewRows:
             if rows:
                 inserts.append(insert)
                 params += [list(column) for column in zip(*rows, strict=True)]
-        parts = ", ".join(f"insert_{number} AS ({insert})" for number, insert in enumerate(inserts))
-        return f"WITH {parts} SELECT hold_lease(%s)", [*params, lease_token]
+        return ", ".join(f"insert_{number} AS ({insert})" for number, insert in enumerate(inserts)), params
 
 
 def _key_of_write(row: Row) -> Row:

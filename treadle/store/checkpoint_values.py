@@ -43,13 +43,11 @@ WITH RECURSIVE chain AS (
 )
 SELECT id, base_id, (SELECT data FROM checkpoint_values WHERE thread_id = %(thread)s AND id = chain.id) FROM chain
 """
-_SELECT_USE = f"""
-SELECT id, base_id, id IN (
-    SELECT blob FROM checkpoint_blobs WHERE thread_id = %(thread)s AND type ^@ '{TYPE_PREFIX}'
-    UNION ALL
-    SELECT blob FROM checkpoint_writes WHERE thread_id = %(thread)s AND type ^@ '{TYPE_PREFIX}'
-) AS is_used
-FROM checkpoint_values WHERE thread_id = %(thread)s
+_SELECT_BASES = "SELECT id, base_id FROM checkpoint_values WHERE thread_id = %(thread)s"
+_SELECT_USED = f"""
+SELECT blob FROM checkpoint_blobs WHERE thread_id = %(thread)s AND type ^@ '{TYPE_PREFIX}'
+UNION
+SELECT blob FROM checkpoint_writes WHERE thread_id = %(thread)s AND type ^@ '{TYPE_PREFIX}'
 """
 
 Row = tuple[Any, ...]
@@ -175,13 +173,14 @@ async def delete_unused(connection: Connection, thread_id: str) -> None:
 
     A value that was based on one of those is stored whole, so that nothing stays of what was deleted.
     """
-    cursor = await connection.execute(_SELECT_USE, {"thread": thread_id}, binary=True)
-    rows = await cursor.fetchall()
-    unused = {row["id"] for row in rows if not row["is_used"]}
-    if not unused:
+    params = {"thread": thread_id}
+    rows = await (await connection.execute(_SELECT_BASES, params)).fetchall()
+    if not rows:
         return
+    used = {row["blob"] for row in await (await connection.execute(_SELECT_USED, params)).fetchall()}
+    unused = {row["id"] for row in rows} - used
     for row in rows:
-        if row["is_used"] and row["base_id"] in unused:
+        if row["id"] in used and row["base_id"] in unused:
             values = await read(connection, thread_id, [row["id"]])
             await connection.execute(
                 "UPDATE checkpoint_values SET base_id = NULL, data = %b WHERE thread_id = %s AND id = %b",

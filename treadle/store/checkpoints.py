@@ -6,6 +6,10 @@ Checkpoints are inserted only by the saver, with the statements in `checkpoint_r
 from dataclasses import dataclass
 from uuid import UUID
 
+from langgraph.checkpoint.base import CheckpointTuple
+from psycopg.types.json import Jsonb
+
+from treadle import private
 from treadle.store import checkpoint_values
 from treadle.store.connection import Connection
 from treadle.store.database import Database
@@ -36,9 +40,12 @@ WITH of_graph AS (
 )
 DELETE FROM checkpoint_writes WHERE thread_id = %(thread_id)s AND checkpoint_id IN (TABLE deleted)
 """
+# `NOT IN` would take quadratic time once the thread's versions outgrew the memory for a hash.
 _DELETE_UNUSED_BLOBS = """
-DELETE FROM checkpoint_blobs WHERE thread_id = %(thread_id)s AND (channel, version) NOT IN (
-    SELECT key, value FROM checkpoints, jsonb_each_text(checkpoint->'channel_versions')
+DELETE FROM checkpoint_blobs WHERE thread_id = %(thread_id)s AND (checkpoint_ns, channel, version) IN (
+    SELECT checkpoint_ns, channel, version FROM checkpoint_blobs WHERE thread_id = %(thread_id)s
+    EXCEPT
+    SELECT checkpoint_ns, key, value FROM checkpoints, jsonb_each_text(checkpoint->'channel_versions')
     WHERE thread_id = %(thread_id)s
 )
 """
@@ -60,6 +67,43 @@ WITH source AS (
     FROM checkpoint_writes WHERE thread_id IN (TABLE source)
 )
 {checkpoint_values.COPY_OF_THREAD}
+"""
+_MAKE_FIRST = f"""
+UPDATE checkpoints SET
+    parent_checkpoint_id = NULL, metadata = metadata - '{private.DELTA_COUNTERS}',
+    checkpoint = jsonb_set(checkpoint, '{{channel_values}}', checkpoint->'channel_values' || %(marks)s)
+WHERE thread_id = %(thread_id)s AND checkpoint_ns = '' AND checkpoint_id = %(latest)s
+"""
+# A subgraph's namespace has a colon if it lasts for one call. Without one, it keeps its state from call to call.
+_DELETE_EARLIER = f"""
+WITH steps AS (
+    SELECT checkpoint_ns, checkpoint_id,
+        checkpoint_id >= %(latest)s OR coalesce(metadata->'parents'->>'' = %(latest)s, false) AS is_current,
+        metadata ? '{private.DELTA_COUNTERS}' AS needs_ancestors
+    FROM checkpoints WHERE thread_id = %(thread_id)s
+), judged AS (
+    SELECT checkpoint_ns, checkpoint_id, CASE
+        WHEN checkpoint_ns = '' THEN is_current
+        WHEN checkpoint_ns LIKE '%%:%%' THEN bool_or(is_current) OVER graph
+        ELSE is_current OR checkpoint_id = max(checkpoint_id) OVER graph OR bool_or(needs_ancestors) OVER graph
+    END AS is_kept
+    FROM steps WINDOW graph AS (PARTITION BY checkpoint_ns)
+)
+DELETE FROM checkpoints WHERE thread_id = %(thread_id)s
+    AND (checkpoint_ns, checkpoint_id) IN (SELECT checkpoint_ns, checkpoint_id FROM judged WHERE NOT is_kept)
+"""
+_FORGET_DELETED_PARENTS = """
+UPDATE checkpoints AS c SET parent_checkpoint_id = NULL
+WHERE thread_id = %(thread_id)s AND parent_checkpoint_id IS NOT NULL AND NOT EXISTS (
+    SELECT FROM checkpoints
+    WHERE (thread_id, checkpoint_ns, checkpoint_id) = (c.thread_id, c.checkpoint_ns, c.parent_checkpoint_id)
+)
+"""
+_DELETE_UNUSED_WRITES = """
+DELETE FROM checkpoint_writes AS w WHERE thread_id = %(thread_id)s AND NOT EXISTS (
+    SELECT FROM checkpoints
+    WHERE (thread_id, checkpoint_ns, checkpoint_id) = (w.thread_id, w.checkpoint_ns, w.checkpoint_id)
+)
 """
 
 
@@ -107,10 +151,23 @@ async def delete_of_run(database: Database, lease: Lease, run_id: UUID) -> None:
     await lease.finish(database.run(work))
 
 
+async def delete_earlier(connection: Connection, lease: Lease, latest: CheckpointTuple, snapshots: list[str]) -> None:
+    """Delete what came before the graph's latest checkpoint, in the caller's transaction.
+
+    The caller has stored a blob for each channel that was left to the earlier steps. `snapshots` are those of them
+    that are a `DeltaChannel`.
+    """
+    marks = Jsonb(dict.fromkeys(snapshots, True))
+    params = {"thread_id": lease.thread_id, "latest": latest.checkpoint["id"], "marks": marks}
+    for statement in (_MAKE_FIRST, _DELETE_EARLIER, _FORGET_DELETED_PARENTS, _DELETE_UNUSED_WRITES):
+        await connection.execute(statement, params, prepare=False)
+    await _delete_unused(connection, lease)
+
+
 async def _delete_unused(connection: Connection, lease: Lease) -> None:
     """Delete the blobs and values that nothing uses. Whatever deletes some of a thread's checkpoints must end so."""
     lease.deletions += 1
-    await connection.execute(_DELETE_UNUSED_BLOBS, {"thread_id": lease.thread_id})
+    await connection.execute(_DELETE_UNUSED_BLOBS, {"thread_id": lease.thread_id}, prepare=False)
     await checkpoint_values.delete_unused(connection, lease.thread_id)
 
 

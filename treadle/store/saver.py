@@ -214,7 +214,9 @@ class Saver(BasePostgresSaver, task_results.Committer):
         self._expected.clear()
         for place, value in self._outbox.add(rows).items():
             self._values.remember(self._lease.thread_id, place, value)
-        if not may_wait:
+        if may_wait:
+            self._outbox.send_soon()
+        else:
             await self._outbox.send()
 
     async def _read(self, work: Work[T]) -> T:

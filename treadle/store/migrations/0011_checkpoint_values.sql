@@ -1,7 +1,8 @@
 -- The large values of a hosted graph's checkpoints and writes, whose rows then hold only an id from here.
 -- The chat agent, and so release 0.1.0, never uses this table.
 CREATE TABLE checkpoint_values (
-    thread_id text NOT NULL,
+    -- A process of that release may still delete a thread, or erase its user, without knowing of these rows.
+    thread_id text NOT NULL REFERENCES threads ON DELETE CASCADE,
     id bytea NOT NULL,
     -- The value of the same thread from which `data` is the difference. It is null if `data` is the whole value.
     base_id bytea,
