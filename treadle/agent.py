@@ -1,8 +1,10 @@
 """An agent: a model, its tools and its database."""
 
+import copy
 import hashlib
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 from langchain.agents.middleware import AgentMiddleware
@@ -17,6 +19,7 @@ from treadle.errors import DefinitionError, InvalidInputError
 from treadle.graph.adapter import ChatAdapter
 from treadle.graph.build import build_graph
 from treadle.graph.compiled import AgentGraph
+from treadle.graph.plain.adapter import PlainAdapter
 from treadle.graph.plain.build import host_plain_graph
 from treadle.graph.structured import ResponseFormat
 from treadle.graph.subagent import subagent_tool
@@ -38,7 +41,7 @@ from treadle.tools import builtin_tools
 
 DEFAULT_NAME = "agent"
 
-_NAME_PATTERN = "[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"
+_NAME_PATTERN = r"\w([\w. -]{0,62}[\w.-])?"
 
 # It has no date in it: a prompt that changes would miss the provider's cache.
 SYSTEM_PROMPT = (
@@ -61,6 +64,9 @@ class Agent:
         response_format: A pydantic model, dataclass, TypedDict or JSON Schema, for `turn.structured`.
         limits: Budgets. By default, those in the settings.
     """
+
+    description: str | None = None
+    """What the agent is for, as its users read it when they choose one. `served_as` sets it."""
 
     def __init__(
         self,
@@ -130,6 +136,25 @@ class Agent:
         agent._as_built = host_plain_graph(graph_or_factory, name, limits)
         agent.host = Host(Database(Settings(), database), limits, shared)
         agent.graph = AgentGraph.wrap(agent.host, agent._as_built)
+        return agent
+
+    def served_as(
+        self, name: str, *, description: str | None = None, shared_namespaces: Iterable[str | Sequence[str]] = ()
+    ) -> Self:
+        """Return this agent under another name, and so with other threads. Closing either one closes both.
+
+        `shared_namespaces` are shared beside any that it has, as in `from_graph`.
+        """
+        _check_name(name)
+        shared = (*self.host.shared_namespaces, *check_namespaces(shared_namespaces))
+        adapter = self.hosted.adapter
+        if self.hosted.is_plain:
+            adapter = PlainAdapter(name, self._as_built.graph, self.host.limits)
+        agent = copy.copy(self)
+        agent.description = description or self.description
+        agent._as_built = replace(self._as_built, name=name, adapter=adapter)
+        agent.host = Host(self.host.database, self.host.limits, shared)
+        agent.graph = AgentGraph.wrap(agent.host, replace(self.hosted, name=name, adapter=adapter))
         return agent
 
     @property
@@ -227,7 +252,7 @@ class Agent:
 def _check_name(name: object) -> None:
     if not (isinstance(name, str) and re.fullmatch(_NAME_PATTERN, name)):
         raise DefinitionError(
-            f"{name!r} cannot name an agent. Use up to 64 letters, digits, dots, hyphens and underscores, "
+            f"{name!r} cannot name an agent. Use up to 64 letters, digits, spaces, dots, hyphens and underscores, "
             "and begin with a letter or a digit."
         )
 

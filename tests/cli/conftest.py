@@ -20,15 +20,17 @@ COMMAND = [sys.executable, "-m", "treadle"]
 
 
 @pytest.fixture(autouse=True)
-def _own_process_state(_own_settings, monkeypatch):
+def _own_process_state(_own_settings, monkeypatch, tmp_path):
     """A command loads .env and imports the agent, which must not reach the next test."""
     monkeypatch.setenv("LOGNAME", "ana")
     monkeypatch.setenv("TZ", "Asia/Shanghai")
     monkeypatch.setattr(sys, "path", list(sys.path))
     with patch.dict(os.environ):
         yield
-    for name in ("shop", "sibling", "mine"):
-        sys.modules.pop(name, None)
+    for name, module in list(sys.modules.items()):
+        is_known = name.partition(".")[0] in ("shop", "sibling", "mine", "desk")
+        if is_known or str(vars(module).get("__file__")).startswith(str(tmp_path)):
+            del sys.modules[name]
 
 
 @pytest.fixture

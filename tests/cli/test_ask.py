@@ -97,3 +97,9 @@ def test_the_caller_comes_from_the_os_unless_named(treadle, shop):
     named = treadle("ask", who, "--user", "bo", "--permission", "b", "--permission", "a", "--timezone", "UTC")
     assert '"user_id": "bo", "permissions": ["a", "b"], "timezone": "UTC"' in named.err
     assert "not a time zone" in treadle("ask", who, "--timezone", "Mars", code=1).err
+
+
+def test_a_turn_in_which_the_model_said_nothing_is_a_failure(treadle, shop):
+    printed = treadle("ask", script({"say": ""}), code=1)
+    assert (printed.out, printed.err.startswith("Error: The model")) == ("", True)
+    assert json.loads(treadle("ask", script({"say": ""}), "--json", code=1).out)["text"].startswith("The model")

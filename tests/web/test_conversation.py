@@ -154,3 +154,12 @@ def test_threads_are_listed_searched_renamed_and_deleted(visit, account):
     expect(ana.page.get_by_text("No title has those words.")).to_be_visible()
     expect(ana.page.get_by_role("heading", level=1)).to_have_text("New chat")
     assert client.post("/threads/count", json={}).json() == 51
+
+
+def test_a_reply_that_is_refused_after_it_has_streamed_leaves_the_page(ana, go_on):
+    ana.send({"say": f"Here is how{PAUSE} to", "finish": "content_filter"})
+    expect(ana.answers).to_have_text(["Here is how"])
+    go_on()
+
+    expect(ana.page.get_by_role("alert")).to_contain_text("refused the content")
+    expect(ana.answers).to_have_count(0)

@@ -11,19 +11,12 @@ from typing import Any
 from rich.console import Console
 
 from treadle.cli import output
-from treadle.cli.display.calls import show_edit
+from treadle.cli.display.calls import is_question, show_edit
 from treadle.cli.escaping import as_json, safe
 from treadle.cli.options import CallerOptions
 from treadle.errors import InvalidAnswerError, NoPreviewError
 from treadle.state.turn import Edit, Pending, Reject
 from treadle.thread import Thread
-
-
-def is_question(call: Pending | None) -> bool:
-    """Return whether the call is a tool's own `interrupt()`, which receives its answer unchanged."""
-    if call is None:
-        return False
-    return call.name == "interrupt" and not call.call_id and "action_requests" not in call.args
 
 
 def build_rejection(call: Pending | None, reason: str) -> Any:
@@ -90,6 +83,13 @@ def print_answer_commands(caller: CallerOptions, thread_id: str, call: Pending) 
         command = shlex.join([*ask, *answer])
         # `print_note` would wrap the command, and its line breaks would be pasted into the shell.
         sys.stderr.write(safe(f"  {command}\n"))
+
+
+def print_continue_command(caller: CallerOptions, thread_id: str, where: str) -> None:
+    """Print the `treadle ask` command that goes on from a breakpoint."""
+    output.print_note(f"{where} Go on with:")
+    command = shlex.join([*_program_name(), "ask", "--thread", thread_id, *caller.to_flags(), "--continue"])
+    sys.stderr.write(safe(f"  {command}\n"))
 
 
 def _program_name() -> list[str]:

@@ -3,15 +3,14 @@
 import io
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from importlib.metadata import version
+from pathlib import Path
 from typing import Annotated
 
 import typer
-from dotenv import load_dotenv
 
-from treadle.cli import output
-from treadle.cli.commands import audit, chat, db, doctor, keys, knowledge, serve, threads, users
+from treadle.cli import environment, output
+from treadle.cli.commands import audit, chat, db, doctor, init, keys, knowledge, serve, threads, users
 from treadle.errors import TreadleError
 
 
@@ -19,7 +18,7 @@ def build() -> typer.Typer:
     """Return the Typer application, with every command registered."""
     app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
     app.callback(context_settings={"help_option_names": ["-h", "--help"]})(_root)
-    for command in (chat.chat, chat.ask, chat.demo, serve.serve, serve.worker, doctor.doctor):
+    for command in (init.init, chat.chat, chat.ask, chat.demo, serve.serve, serve.worker, doctor.doctor):
         app.command()(command)
     for group in (threads.app, users.app, audit.app, keys.app, knowledge.app, db.app):
         app.add_typer(group)
@@ -31,10 +30,7 @@ def main(args: Sequence[str] | None = None) -> None:
     for stream, encoding in ((sys.stdin, "utf-8-sig"), (sys.stdout, "utf-8"), (sys.stderr, "utf-8")):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding=encoding, errors="replace")
-    # Providers other than DeepSeek read their keys only from the environment, so .env is loaded into it.
-    # A bad file is reported later, when the settings read it, so that it stops neither --help nor the doctor.
-    with suppress(ValueError, OSError):
-        load_dotenv(".env", encoding="utf-8-sig")
+    environment.load_default()
     try:
         build()(args, prog_name="treadle")
     except (TreadleError, OSError) as error:
@@ -52,5 +48,13 @@ def _root(
     _version: Annotated[
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
     ] = False,
+    project: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A langgraph.json whose env gives the command's settings.")
+    ] = None,
 ) -> None:
     """Run a tool-calling agent on PostgreSQL. Begin with `treadle chat`, or `treadle demo` if you have no key."""
+    if project:
+        from treadle.cli.project import file
+
+        for notice in environment.load_project(file.read(project)):
+            output.print_note(notice, "yellow")

@@ -1,108 +1,156 @@
-"""Importing the agent or function that a command's argument names, as `file.py:name` or `module:name`."""
+"""Loading the agents that a command's AGENT names: an agent, a graph, or the graphs of a `langgraph.json`."""
 
-import importlib
-import importlib.util
-import sys
-import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
 from types import ModuleType
 from typing import Any
 
-from treadle.agent import Agent
-from treadle.cli import logs
+from langgraph.graph import StateGraph
+from langgraph.pregel import Pregel
+
+from treadle.agent import DEFAULT_NAME, Agent
+from treadle.cli import environment, logs, output
+from treadle.cli.importing import ProjectImporter, import_source
+from treadle.cli.project import file, support
+from treadle.cli.project.file import ProjectFile
 from treadle.errors import ConfigurationError, TreadleError
 from treadle.settings import Settings
 
+Notify = Callable[[str], None]
+
+_JAVASCRIPT = (".js", ".mjs", ".cjs", ".ts", ".mts", ".cts")
+
+
+class Project:
+    """A `langgraph.json` that has been checked, and whose variables are set."""
+
+    def __init__(self, project_file: ProjectFile, notify: Notify) -> None:
+        self.path = project_file.path
+        self.keys = project_file.keys
+        for notice in [*environment.load_project(project_file), *support.check(project_file)]:
+            notify(notice)
+        self._notify = notify
+        self._importer = ProjectImporter(project_file)
+
+    def load(self, key: str, reference: str) -> Any:
+        """Return the object that a key refers to."""
+        with self._naming(key):
+            source, _, name = reference.rpartition(":")
+            if source.endswith(_JAVASCRIPT):
+                raise ConfigurationError(f"{source} is JavaScript, and Treadle runs only Python.")
+            if not source or not name.isidentifier():
+                raise ConfigurationError(f"Write it as ./file.py:name or module:name, not {reference!r}.")
+            module = self._importer.import_source(source)
+            if key.startswith("graphs."):
+                return _find_graph(module, source, name)
+            if not hasattr(module, name):
+                raise ConfigurationError(f"{source} has no {name!r}.")
+            return getattr(module, name)
+
+    def load_agent(self, name: str) -> Agent:
+        """Return one of the project's graphs, as an agent of that name."""
+        if name not in self.keys.graphs:
+            raise ConfigurationError(f"{self.path} has no graph {name!r}. It has: {', '.join(self.keys.graphs)}.")
+        key = f"graphs.{name}"
+        entry = self.keys.graphs[name]
+        found = self.load(key, entry.path)
+        with self._naming(key):
+            if not isinstance(found, Agent):
+                found = Agent.from_graph(found, name=name)
+            shared = self.keys.treadle.shared_namespaces
+            agent: Agent = found.served_as(name, description=entry.description, shared_namespaces=shared)
+        if found.name not in (name, DEFAULT_NAME):
+            self._notify(f"{self.path}: the agent {found.name!r} is served as {name!r}, without its earlier threads.")
+        return agent
+
+    def wrong_type(self, key: str, found: object, wanted: str) -> ConfigurationError:
+        return ConfigurationError(f"{self.path}, {key}: It is of type {type(found).__name__}, and must be {wanted}.")
+
+    @contextmanager
+    def _naming(self, key: str) -> Iterator[None]:
+        try:
+            yield
+        except TreadleError as error:
+            raise ConfigurationError(f"{self.path}, {key}: {error}") from error
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """What AGENT names. The first agent is the default."""
+
+    agents: list[Agent]
+    project: Project | None = None
+
 
 @contextmanager
-def open_agent(reference: str | None) -> Iterator[Agent]:
-    """Load the agent for a terminal command. Its logs go to the log file, and it is closed afterwards."""
-    with logs.in_file(Settings()), load_agent(reference) as agent:
-        yield agent
+def open_agents(reference: str | None) -> Iterator[Loaded]:
+    """Load the agents for a terminal command, whose logs go to the log file."""
+    with logs.in_file(Settings()), load_agents(reference, partial(output.print_note, style="yellow")) as loaded:
+        yield loaded
 
 
-def load_agent(reference: str | None) -> Agent:
-    """Return the agent at `file.py:name` or `module:name`. With no reference, return one with the built-in tools."""
-    if reference is None:
-        return Agent()
+@contextmanager
+def load_agents(reference: str | None, notify: Notify) -> Iterator[Loaded]:
+    """Load the agents, and close them afterwards. With no reference, there is one with the built-in tools.
+
+    `notify` is told what a project asks for and does not get.
+    """
+    named = file.split_reference(reference)
+    with ExitStack() as opened:
+        if named is None:
+            yield Loaded([opened.enter_context(_load_agent(reference))])
+            return
+        path, only = named
+        project = Project(file.read(path), notify)
+        names = list(project.keys.graphs)
+        if only is not None:
+            names = [only]
+        yield Loaded([opened.enter_context(project.load_agent(name)) for name in names], project)
+
+
+def load_object(reference: str) -> Any:
+    """Return what is at `file.py:name` or `module:name`, or None if there is nothing."""
     source, _, name = reference.rpartition(":")
-    if not source or not name.isidentifier():
-        raise ConfigurationError(f"Write AGENT as file.py:name or module:name, as in shop.py:agent, not {reference!r}.")
-    module = _import(source)
-    if not hasattr(module, name):
-        agents = [key for key, value in vars(module).items() if isinstance(value, Agent)]
-        if agents:
-            raise ConfigurationError(f"{source} has no {name!r}. Its agents are: {', '.join(agents)}.")
-        raise ConfigurationError(f"{source} has no {name!r}. Define one: {name} = Agent(tools=[...]).")
-    found = getattr(module, name)
-    if not isinstance(found, Agent):
-        raise ConfigurationError(f"{reference} is of type {type(found).__name__}, and must be a treadle.Agent.")
-    return found
+    if not source:
+        return None
+    return getattr(import_source(source), name, None)
 
 
 def load_function(reference: str) -> Any:
     """Return the function at `file.py:name` or `module:name`."""
-    source, _, name = reference.rpartition(":")
-    found = None
-    if source:
-        found = getattr(_import(source), name, None)
+    found = load_object(reference)
     if not callable(found):
         raise ConfigurationError(f"{reference!r} is not a function. Write it as file.py:name or module:name.")
     return found
 
 
-def _import(source: str) -> ModuleType:
-    if source.endswith(".py"):
-        return _import_file(source)
-    return _import_module(source)
+def _load_agent(reference: str | None) -> Agent:
+    if reference is None:
+        return Agent()
+    source, _, name = reference.rpartition(":")
+    if not source or not name.isidentifier():
+        raise ConfigurationError(
+            f"Write AGENT as file.py:name, module:name or langgraph.json, as in shop.py:agent, not {reference!r}."
+        )
+    found = _find_graph(import_source(source), source, name)
+    if isinstance(found, Agent):
+        return found
+    return Agent.from_graph(found, name=DEFAULT_NAME)
 
 
-def _import_module(name: str) -> ModuleType:
-    sys.path.insert(0, str(Path.cwd()))
-    try:
-        return importlib.import_module(name)
-    except (Exception, SystemExit) as error:
-        # The module itself or one of its packages is missing, as opposed to something that it imports.
-        if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
-            raise ConfigurationError(f"There is no module {name!r} here or installed. Check AGENT.") from None
-        raise _import_error(name, error) from error
-
-
-def _import_file(source: str) -> ModuleType:
-    file = Path(source).expanduser().resolve()
-    if not file.is_file():
-        raise ConfigurationError(f"There is no file {source}. Check the path in AGENT.")
-    sys.path[:0] = [str(file.parent), str(Path.cwd())]
-    try:
-        return _execute_file(file)
-    except (Exception, SystemExit) as error:
-        raise _import_error(source, error) from error
-
-
-def _execute_file(file: Path) -> ModuleType:
-    if getattr(sys.modules.get(file.stem), "__file__", None) == str(file):
-        return sys.modules[file.stem]
-    # The module keeps its own name if it can, since its siblings may import it and stored state names its classes.
-    name = file.stem
-    if name in sys.modules or not name.isidentifier():
-        name = "_treadle_agent"
-    spec = importlib.util.spec_from_file_location(name, file)
-    assert spec and spec.loader, "a .py file always has a loader"
-    module = importlib.util.module_from_spec(spec)
-    sys.modules[name] = module
-    spec.loader.exec_module(module)
-    return module
-
-
-def _import_error(source: str, error: BaseException) -> ConfigurationError:
-    """Describe a failed import. It points at the last line of a module's body that ran, not into a library."""
-    location = ""
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
-    if frames:
-        location = f" ({frames[-1].filename}, line {frames[-1].lineno})"
-    cause = str(error)
-    if not isinstance(error, TreadleError):
-        cause = f"{type(error).__name__}: {error}"
-    return ConfigurationError(f"Cannot import {source}{location}: {cause}")
+def _find_graph(module: ModuleType, source: str, name: str) -> Any:
+    """Return a module's agent, graph or factory."""
+    if not hasattr(module, name):
+        agents = [key for key, value in vars(module).items() if isinstance(value, Agent | Pregel | StateGraph)]
+        if agents:
+            raise ConfigurationError(f"{source} has no {name!r}. Its agents are: {', '.join(agents)}.")
+        raise ConfigurationError(f"{source} has no {name!r}. Define one: {name} = Agent(tools=[...]).")
+    found = getattr(module, name)
+    if not (isinstance(found, Agent | Pregel | StateGraph) or callable(found)):
+        raise ConfigurationError(
+            f"{source}:{name} is of type {type(found).__name__}, "
+            "and must be a treadle.Agent, a graph, or a function that makes a graph."
+        )
+    return found

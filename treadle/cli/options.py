@@ -2,6 +2,7 @@
 
 import getpass
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -14,7 +15,10 @@ if TYPE_CHECKING:
     from treadle.agent import Agent
     from treadle.thread import Thread
 
-AGENT_HELP = "The agent, as file.py:name or module:name. By default, one with the built-in tools."
+AGENT_HELP = (
+    "An agent or a graph, as file.py:name or module:name; or a project, as langgraph.json or langgraph.json:name. "
+    "By default, an agent with the built-in tools."
+)
 
 AgentArgument = Annotated[str | None, typer.Argument(metavar="AGENT", help=AGENT_HELP)]
 ThreadOption = Annotated[
@@ -43,6 +47,12 @@ class CallerOptions:
     user: str | None
     permissions: list[str] | None
     timezone: str | None
+
+    def choose_agent(self, agents: Sequence["Agent"], thread_id: str | None) -> "Agent":
+        """Return the agent of this caller's thread, or else the first that can be chatted with."""
+        from treadle.cli.choosing import choose_agent
+
+        return choose_agent(agents, user_or_default(self.user), thread_id)
 
     def open_thread(self, agent: "Agent", thread_id: str | None) -> "Thread":
         """Return this caller's thread with the given id, or a new one."""

@@ -28,12 +28,16 @@ _POLL_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
-class _Started:
+class Started:
+    """A child's report that it is serving."""
+
     announcement: str
 
 
 @dataclass(frozen=True)
-class _Failed:
+class Failed:
+    """A child's report that it cannot start."""
+
     reason: str
 
 
@@ -52,13 +56,13 @@ class Parent:
     def report_started(self, announcement: str) -> None:
         """Say that this child is serving. The first child's announcement is printed once all of them are."""
         self.has_been_told = True
-        self._send(_Started(announcement))
+        self._send(Started(announcement))
 
     def report_failure(self, error: Exception) -> None:
         """Say why this child cannot start."""
-        self._send(_Failed(str(error)))
+        self._send(Failed(str(error)))
 
-    def _send(self, report: _Started | _Failed) -> None:
+    def _send(self, report: Started | Failed) -> None:
         with contextlib.suppress(OSError):  # The pipe has closed, which `watch` acts on.
             self._pipe.send(report)
 
@@ -89,7 +93,7 @@ def _run_child(serve: Serve, pipe: Connection, is_first: bool, stop_seconds: flo
         parent.report_failure(error)
 
 
-class _Child:
+class Child:
     """One server process, as the parent sees it."""
 
     def __init__(self, serve: Serve, stop_seconds: float, *, is_first: bool) -> None:
@@ -99,7 +103,7 @@ class _Child:
         self.process = context.Process(target=_run_child, args=(serve, their_pipe, is_first, stop_seconds))
         with their_pipe:
             self.process.start()
-        self.report: _Started | _Failed | None = None
+        self.report: Started | Failed | None = None
 
     def read_report(self) -> None:
         """Take the child's one report, if it has arrived."""
@@ -115,7 +119,7 @@ class Supervisor:
         self._serve = serve
         self._count = count
         self._stop_seconds = stop_seconds
-        self._children: list[_Child] = []
+        self._children: list[Child] = []
         self._signals = 0
 
     def run(self, announce: Callable[[str], None]) -> None:
@@ -143,17 +147,17 @@ class Supervisor:
         while len(self._children) < self._count and not self._signals:
             self._start_child()
         self._wait_until(self._have_all_started)
-        if isinstance(first.report, _Started) and not self._signals:
+        if isinstance(first.report, Started) and not self._signals:
             announce(first.report.announcement)
         self._wait_until(lambda: False)
 
-    def _start_child(self, *, is_first: bool = False) -> _Child:
-        child = _Child(self._serve, self._stop_seconds, is_first=is_first)
+    def _start_child(self, *, is_first: bool = False) -> Child:
+        child = Child(self._serve, self._stop_seconds, is_first=is_first)
         self._children.append(child)
         return child
 
     def _have_all_started(self) -> bool:
-        return all(isinstance(child.report, _Started) for child in self._children)
+        return all(isinstance(child.report, Started) for child in self._children)
 
     def _wait_until(self, condition: Callable[[], bool]) -> None:
         """Look after the children until the condition holds, or a signal has arrived."""
@@ -162,23 +166,23 @@ class Supervisor:
             for child in list(self._children):
                 self._look_after(child)
 
-    def _look_after(self, child: _Child) -> None:
+    def _look_after(self, child: Child) -> None:
         """Replace a child that has ended. If it never started, neither would its replacement, so raise."""
         status = child.process.exitcode  # This is read first, so that a report sent just before the end is seen.
         child.read_report()
         if self._signals:
             return  # The signal may have reached the child too.
-        if isinstance(child.report, _Failed):
+        if isinstance(child.report, Failed):
             raise TreadleError(child.report.reason)
         if status is None:
             return
         if child.report is None:
-            raise TreadleError(f"A server process {_describe_end(status)} before it had started.")
-        log.error("Server process %s %s. Another is starting.", child.process.pid, _describe_end(status))
+            raise TreadleError(f"A server process {describe_end(status)} before it had started.")
+        log.error("Server process %s %s. Another is starting.", child.process.pid, describe_end(status))
         self._forget(child)
         self._start_child()
 
-    def _forget(self, child: _Child) -> None:
+    def _forget(self, child: Child) -> None:
         """Let go of a child that has ended. Its gauges leave the totals, and its counts stay in them."""
         from prometheus_client import multiprocess
 
@@ -198,7 +202,8 @@ class Supervisor:
                     self._forget(child)
 
 
-def _describe_end(status: int) -> str:
+def describe_end(status: int) -> str:
+    """Say how a process ended, given its exit code."""
     if status < 0:
         return f"was ended by signal {-status}"
     return f"exited with status {status}"

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from langchain_core.messages import AIMessage, AnyMessage
 
 from treadle.graph.execution import ChatExecution
-from treadle.state.messages import notice
+from treadle.state.messages import notice, origin
 from treadle.store import usage
 
 _CHINESE = re.compile("[\u4e00-\u9fff]")
@@ -40,6 +40,11 @@ def limit_notice(reason: str, turn: Sequence[AnyMessage], limit: int = 0) -> AIM
     if turn and _CHINESE.search(turn[0].text):
         return notice(chinese.format(limit))
     return notice(english.format(limit))
+
+
+def reports_no_answer(message: AnyMessage) -> bool:
+    """Return whether this is the notice that the model gave no usable reply."""
+    return origin(message) == "notice" and message.text in _NOTICES["empty"]
 
 
 def count_stored(chat: ChatExecution, turn: Sequence[AnyMessage]) -> None:

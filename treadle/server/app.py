@@ -1,13 +1,14 @@
 """The FastAPI application."""
 
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from importlib.metadata import version
 from typing import Any
 
-from fastapi import Depends, FastAPI
+from fastapi import Depends, FastAPI, Request, Response
 from langgraph_sdk import Auth
 from starlette.applications import Starlette
+from starlette.routing import Route
 
 from treadle import loops, private
 from treadle.agent import Agent
@@ -37,6 +38,15 @@ from treadle.server.web import pages
 from treadle.settings import ServiceSettings
 from treadle.store.database import Database
 
+# What each `http.disable_*` of langgraph.json removes. Treadle's own routes go with those whose data they reach.
+ROUTE_GROUPS = {
+    "assistants": (assistants,),
+    "threads": (threads, state),
+    "runs": (runs, tools),
+    "store": (store, documents, memories),
+    "meta": (),
+}
+
 
 def create_app(
     agent: Agent | Sequence[Agent],
@@ -50,6 +60,7 @@ def create_app(
     cors: Mapping[str, Any] | None = None,
     thread_ttl: Mapping[str, Any] | None = None,
     store_ttl: Mapping[str, Any] | None = None,
+    disable_routes: Collection[str] = (),
 ) -> FastAPI:
     """Create an agent's LangGraph-compatible API and web chat, to run with any ASGI server or mount in your own app.
 
@@ -64,7 +75,10 @@ def create_app(
         cors: What `http.cors` holds in langgraph.json.
         thread_ttl: What `checkpointer.ttl` holds there.
         store_ttl: What `store.ttl` holds there. A separate worker gets both from `ServiceSettings.with_ttls`.
+        disable_routes: Groups of routes to leave out: "assistants", "threads", "runs", "store" or "meta".
     """
+    if not set(disable_routes) <= ROUTE_GROUPS.keys():
+        raise ConfigurationError(f"disable_routes takes a list of these: {', '.join(ROUTE_GROUPS)}.")
     if isinstance(auth, Auth) and private.get_auth_handlers(auth):
         raise ConfigurationError("An Auth with @auth.on handlers cannot be served.")
     settings = (settings or ServiceSettings()).with_ttls(thread_ttl, store_ttl)
@@ -94,7 +108,11 @@ def create_app(
     app.include_router(sessions.public, responses=problems.DOCUMENTED)
     langgraph_api = (assistants, threads, state, runs, store, system)
     treadle_api = (sessions, account, tools, documents, memories)
-    protected = (*langgraph_api, *treadle_api)
+    disabled = [module for group in disable_routes for module in ROUTE_GROUPS[group]]
+    protected = [module for module in (*langgraph_api, *treadle_api) if module not in disabled]
+    if "meta" in disable_routes:
+        hidden = [Route(path, _refuse_disabled) for path in ("/info", "/metrics", "/docs", "/openapi.json")]
+        app.router.routes[:0] = hidden
     for module in protected:
         app.include_router(module.router, dependencies=[Depends(authenticate)], responses=problems.DOCUMENTED)
 
@@ -103,6 +121,10 @@ def create_app(
         custom_app.install(app, http_app, routers, route_auth=enable_custom_route_auth, order=middleware_order)
     cors_rules.install(app, cors, settings)
     return app
+
+
+async def _refuse_disabled(_: Request) -> Response:
+    return problems.response(404, "Not Found")
 
 
 def create_health_app(service: RunService, database: Database, metrics: Metrics, settings: ServiceSettings) -> FastAPI:

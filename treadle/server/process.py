@@ -7,16 +7,38 @@ import logging
 import signal
 import socket
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from typing import Any
 
 import uvicorn
 from fastapi import FastAPI
+from starlette.applications import Starlette
+from starlette.routing import Mount, Route, Router
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from treadle import loops
 from treadle.errors import ConfigurationError
 from treadle.runs.service import RunService
 
 log = logging.getLogger("treadle.server")
+
+
+@dataclass(frozen=True)
+class Site:
+    """What a process serves over HTTP."""
+
+    app: FastAPI
+    http_app: Starlette | None = None
+    """A project's own app. Its lifespan surrounds the service's, since runs may use what it opens."""
+    prefix: str = ""
+    """The path that every route is under. The probes and the metrics answer without it too."""
+
+
+def is_app(found: object) -> bool:
+    """Return whether this can be a site's `http_app`."""
+    return isinstance(found, Starlette)
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -35,7 +57,7 @@ def listen(host: str, port: int) -> socket.socket:
 
 def run(
     service: RunService,
-    app: FastAPI | None,
+    site: Site,
     listener: socket.socket | None,
     *,
     on_started: Callable[[], None] = lambda: None,
@@ -52,16 +74,53 @@ def run(
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, on_signal)
     # Serve on the runs' own loop, so that no request or token has to cross between threads.
-    serving = loops.Job(_serve(service, app, listener, on_started, stop_requested)).outcome
+    loop = loops.main_loop()
+    if site.http_app is not None:
+        loop = loops.tool_loop()  # What its lifespan opens belongs to one loop, which its routes and the tools share.
+    serving = loops.Job(_serve_within_lifespan(service, site, listener, on_started, stop_requested), loop).outcome
     # A signal may reach any thread, but only this one runs handlers, and only when it is awake.
     while not serving.done():
         concurrent.futures.wait([serving], timeout=0.1)
     serving.result()
 
 
+async def _serve_within_lifespan(
+    service: RunService,
+    site: Site,
+    listener: socket.socket | None,
+    on_started: Callable[[], None],
+    stop_requested: threading.Event,
+) -> None:
+    async with AsyncExitStack() as stack:
+        app: ASGIApp = site.app
+        if site.prefix:
+            probes = [Route(path, site.app) for path in ("/ok", "/ready", "/metrics")]
+            app = Router([*probes, Mount(site.prefix, site.app)])
+        if site.http_app is not None:
+            try:
+                state = await stack.enter_async_context(site.http_app.router.lifespan_context(site.http_app))
+            except Exception as error:
+                log.exception("The lifespan of http.app raised an exception")
+                raise ConfigurationError(f"The lifespan of http.app failed: {type(error).__name__}: {error}") from None
+            app = _WithState(app, state or {})
+        await _serve(service, app, listener, on_started, stop_requested)
+
+
+class _WithState:
+    """Gives each request a copy of what a lifespan yielded, as an ASGI server would."""
+
+    def __init__(self, app: ASGIApp, state: Mapping[str, Any]) -> None:
+        self._app = app
+        self._state = state
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        scope["state"] = dict(self._state)
+        await self._app(scope, receive, send)
+
+
 async def _serve(
     service: RunService,
-    app: FastAPI | None,
+    app: ASGIApp,
     listener: socket.socket | None,
     on_started: Callable[[], None],
     stop_requested: threading.Event,
@@ -69,7 +128,7 @@ async def _serve(
     await service.start(loops.tool_loop())
     server = None
     serving = None
-    if app and listener:
+    if listener:
         config = uvicorn.Config(
             app, lifespan="off", log_config=None, access_log=False, timeout_keep_alive=75, timeout_graceful_shutdown=3
         )

@@ -1,33 +1,55 @@
 """The state of a terminal chat."""
 
 import sys
+from collections.abc import Sequence
 
 from treadle.agent import Agent
-from treadle.cli import output
+from treadle.cli import choosing, output
 from treadle.cli.chat.readers import Answer
+from treadle.cli.display.graphs import describe_breakpoint, with_unstreamed
 from treadle.cli.display.stopped import StoppedCalls
 from treadle.cli.display.transcript import show_messages
 from treadle.cli.display.turn import Events, show_turn
-from treadle.errors import InvalidAnswerError
+from treadle.errors import InvalidAnswerError, InvalidInputError
 from treadle.state.messages import current_turn
 from treadle.state.turn import Pending
 from treadle.thread import Thread
 
 
 class Conversation:
-    """The thread that a chat is in, and the calls that wait for an answer in it."""
+    """The thread that a chat is in, and the calls that wait for an answer in it. `agents` are all there are."""
 
-    def __init__(self, agent: Agent, thread: Thread) -> None:
+    def __init__(self, agent: Agent, thread: Thread, agents: Sequence[Agent] = ()) -> None:
         self.agent = agent
+        self.agents = agents or [agent]
         self.thread = thread
         self.pending: list[Pending] = []
         """The calls to ask about before the next message."""
 
     def switch_thread(self, thread_id: str | None) -> None:
-        """Switch to a thread, or to a new one. Another user's thread raises "not found", and nothing changes."""
-        thread = self.agent.thread(thread_id, context=self.thread.context)
+        """Switch to a thread and its agent, or to a new thread. Another user's is "not found", and nothing changes."""
+        owner = choosing.find_owner(self.agents, self.thread.context.user_id, thread_id)
+        self._open(owner or self.agent, thread_id)
+
+    def switch_agent(self, name: str) -> None:
+        """Begin a thread with another agent."""
+        by_name = {agent.name: agent for agent in self.agents}
+        if name not in by_name:
+            raise InvalidInputError(f"There is no agent {name!r}. There are: {', '.join(by_name)}.")
+        self._open(by_name[name], None)
+
+    def _open(self, agent: Agent, thread_id: str | None) -> None:
+        choosing.require_messages(agent)
+        caller = self.thread.context
+        if agent is self.agent:
+            thread = agent.thread(thread_id, context=caller)
+        else:  # Each agent may have a class of context of its own.
+            thread = agent.thread(
+                thread_id, user=caller.user_id, permissions=caller.permissions, timezone=caller.timezone
+            )
         messages = thread.messages()
         self.pending = thread.pending()
+        self.agent = agent
         self.thread = thread
 
         if not messages:
@@ -36,16 +58,27 @@ class Conversation:
             size = "1 message"
         else:
             size = f"{len(messages)} messages"
-        output.print_line(f"Thread {thread.id} ({size}), as {thread.context.user_id}.", "dim")
+        partner = ""
+        if len(self.agents) > 1:
+            partner = f" with {agent.name},"
+        output.print_line(f"Thread {thread.id} ({size}),{partner} as {thread.context.user_id}.", "dim")
         if sys.stdout.isatty():
             show_messages(current_turn(messages))
+        self._mention_breakpoint()
+
+    def _mention_breakpoint(self) -> None:
+        where = describe_breakpoint(self.agent, self.thread)
+        if where:
+            output.print_line(f"{where} /continue goes on.", "yellow")
 
     def run_turn(self, events: Events, *, brief: bool = True) -> None:
         """Show a turn's events as they arrive, and keep the calls that it leaves pending."""
         self.pending = []
         stopped = StoppedCalls(self.agent, self.thread)
+        events = with_unstreamed(events, self.agent, self.thread)
         turn = show_turn(events, output.console(sys.stdout), stopped, brief=brief)
         self.pending = turn.pending
+        self._mention_breakpoint()
 
     def answer(self, call: Pending, answer: Answer) -> None:
         """Resume the turn with an answer. If that is refused, the call stays pending and is asked about again."""

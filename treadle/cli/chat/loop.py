@@ -20,6 +20,9 @@ def run_chat(conversation: Conversation, caller: CallerOptions) -> None:
         output.print_line("/help lists the commands. Ctrl-C stops a turn, and Ctrl-D leaves.", "dim")
     else:
         reader = PipeReader()
+    if len(conversation.agents) > 1:
+        names = ", ".join(agent.name for agent in conversation.agents)
+        output.print_line(f"The agents are: {names}. /agent NAME switches.", "dim")
     _warn_if_no_model(conversation)
     conversation.switch_thread(conversation.thread.id)
 
@@ -46,7 +49,7 @@ def run_chat(conversation: Conversation, caller: CallerOptions) -> None:
 
 def _warn_if_no_model(conversation: Conversation) -> None:
     if conversation.agent.hosted.is_plain:
-        return
+        return  # Its nodes have their own models.
     try:
         conversation.agent.model()
     except (ModelError, ConfigurationError) as error:

@@ -13,7 +13,7 @@ from prompt_toolkit.output import create_output
 from rich.console import Console
 
 from treadle.cli import answers, output
-from treadle.cli.display.calls import show_pending
+from treadle.cli.display.calls import is_question, show_pending
 from treadle.cli.escaping import as_json
 from treadle.errors import InvalidAnswerError
 from treadle.state.turn import Pending
@@ -52,7 +52,10 @@ class PipeReader(InputReader):
 
     def read_answer(self, thread: Thread, call: Pending) -> Answer | str:
         show_pending(output.console(sys.stdout), call)
-        output.print_line("Approve? [y/n]")
+        if is_question(call):
+            output.print_line("Answer? [y/n], or /answer TEXT")
+        else:
+            output.print_line("Approve? [y/n]")
         line = self.read_line()
         choice = _normalize_choice(line)
         if choice in _YES:
@@ -96,6 +99,8 @@ class KeyboardReader(InputReader):
     def read_answer(self, thread: Thread, call: Pending) -> Answer | str:
         self._discard_typeahead()
         show_pending(_visible_console(), call)
+        if is_question(call):
+            return self._read_reply(call)
         while True:
             line = self._questions.prompt("Approve? [y]es, [n]o, [e]dit: ")
             if line.startswith("/"):
@@ -116,11 +121,26 @@ class KeyboardReader(InputReader):
             else:
                 output.print_note("Type y, n or e. Ctrl-C leaves the call waiting.", "dim")
 
+    def _read_reply(self, question: Pending) -> Answer | str:
+        """Read the answer to an `interrupt()`. Yes and no are sent as booleans, since "no" is true to Python."""
+        while True:
+            line = self._questions.prompt("Answer with [y]es, [n]o, [e] for JSON, or your own words: ").strip()
+            choice = _normalize_choice(line)
+            if line.startswith("/"):
+                return line
+            if choice in _YES | _NO:
+                return Answer(choice in _YES)
+            if choice in _EDIT:
+                try:
+                    return Answer(answers.parse_edit(question, self._questions.prompt("Answer (JSON): ")))
+                except InvalidAnswerError as error:
+                    output.print_error(error)
+            elif line:
+                return Answer(line)
+
     def _read_edit(self, thread: Thread, call: Pending) -> Answer | None:
         """Read an edit, show its preview, and ask to approve it. Return None if it is refused or dropped."""
         try:
-            if answers.is_question(call):
-                return Answer(answers.parse_edit(call, self._questions.prompt("Answer (JSON): ")))
             while True:
                 offered = self._drafts.get(call.id) or as_json(call.args)
                 typed = self._questions.prompt("Arguments (JSON): ", default=offered)

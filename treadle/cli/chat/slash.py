@@ -9,9 +9,12 @@ from typing import Any
 
 from treadle import loops
 from treadle.calls.policy import policy_of
-from treadle.cli import output
+from treadle.cli import choosing, output
 from treadle.cli.chat.conversation import Conversation
+from treadle.cli.chat.readers import Answer
 from treadle.cli.chat.tour import run_tour
+from treadle.cli.display.calls import is_question
+from treadle.cli.display.graphs import describe_breakpoint
 from treadle.cli.display.transcript import show_threads
 from treadle.cli.display.turn import Events
 from treadle.cli.escaping import as_json
@@ -108,7 +111,10 @@ def _show_help(conversation: Conversation, _: str) -> None:
 
 def _list_threads(conversation: Conversation, _: str) -> None:
     user = conversation.thread.context.user_id
-    show_threads(conversation.agent.threads(user, limit=None), user)
+    for agent in conversation.agents:
+        if len(conversation.agents) > 1:
+            output.print_line(f"With {agent.name}:", "bold")
+        show_threads(agent.threads(user, limit=None), user)
     output.print_line(f"You are in {conversation.thread.id}.", "dim")
 
 
@@ -116,7 +122,27 @@ def _start_thread(conversation: Conversation, _: str) -> None:
     conversation.switch_thread(None)
 
 
+def _list_agents(conversation: Conversation, _: str) -> None:
+    rows = []
+    for agent in conversation.agents:
+        about = agent.description or ""
+        if not choosing.takes_messages(agent):
+            about += " (It takes no messages, so it is for the API only.)"
+        rows.append((agent.name, about.strip()))
+    output.print_table(["AGENT", "WHAT IT DOES"], rows)
+    output.print_line(f"You are with {conversation.agent.name}.", "dim")
+
+
+def _answer_question(conversation: Conversation, text: str) -> None:
+    if not (conversation.pending and is_question(conversation.pending[0])):
+        raise InvalidInputError("No question is waiting. An approval takes y or n.")
+    conversation.answer(conversation.pending[0], Answer(text))
+
+
 def _list_tools(conversation: Conversation, _: str) -> None:
+    if conversation.agent.hosted.is_plain:
+        output.print_note("This graph does not list its tools. You will see each call that it makes.")
+        return
     rows = []
     for tool in conversation.agent.tools(conversation.thread.context):
         first_paragraph = tool.description.strip().split("\n\n")[0]
@@ -155,7 +181,8 @@ def _run_tool(conversation: Conversation, argument: str) -> None:
 
 
 def _retry_turn(conversation: Conversation, _: str) -> None:
-    anything_happened = False
+    # A node may finish without a word, so going on from a breakpoint counts in itself.
+    anything_happened = describe_breakpoint(conversation.agent, conversation.thread) is not None
 
     def note_activity(events: Events) -> Events:
         nonlocal anything_happened
@@ -183,10 +210,13 @@ _COMMANDS = (
     _SlashCommand(("/threads",), "", "List your threads.", _list_threads),
     _SlashCommand(("/thread",), "ID", "Switch to a thread, or begin one with that id.", Conversation.switch_thread),
     _SlashCommand(("/new",), "", "Begin a new thread.", _start_thread),
+    _SlashCommand(("/agents",), "", "List the agents.", _list_agents),
+    _SlashCommand(("/agent",), "NAME", "Begin a new thread with that agent.", Conversation.switch_agent),
+    _SlashCommand(("/answer",), "TEXT", "Answer a waiting question in your own words.", _answer_question),
     _SlashCommand(("/tools",), "", "List the tools that you may use.", _list_tools),
     _SlashCommand(("/tool",), "NAME [ARGS]", "Call a tool with no model. ARGS is JSON, or key=value pairs.", _run_tool),
     _SlashCommand(("/preferences", "/prefs"), "", "Show your saved preferences.", _list_preferences),
-    _SlashCommand(("/retry",), "", "Go on with a turn that failed or was stopped.", _retry_turn),
+    _SlashCommand(("/retry", "/continue"), "", "Go on with a turn that failed, was stopped or paused.", _retry_turn),
     _SlashCommand(("/demo",), "", "Play a scripted tour.", _run_demo),
     _SlashCommand(("/exit", "/quit"), "", "Leave the chat.", _exit_chat),
 )

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from treadle.cli import output
+from treadle.cli import environment, output
 from treadle.cli.options import (
     AGENT_HELP,
     AgentArgument,
@@ -19,9 +19,10 @@ from treadle.cli.options import (
     confirm,
     timezone_or_default,
 )
+from treadle.errors import ModelError
 
 if TYPE_CHECKING:
-    from treadle.state.turn import Pending
+    from treadle.state.turn import Pending, Turn
     from treadle.thread import Thread
 
 
@@ -36,13 +37,16 @@ def chat(
 
     Type /help for the chat's commands. With piped input, each line is a message.
     """
+    environment.load_for(agent)
+
     from treadle.cli.chat.conversation import Conversation
     from treadle.cli.chat.loop import run_chat
-    from treadle.cli.loading import open_agent
+    from treadle.cli.loading import open_agents
 
     caller = CallerOptions(agent, user, permissions, timezone)
-    with open_agent(agent) as opened:
-        conversation = Conversation(opened, caller.open_thread(opened, thread))
+    with open_agents(agent) as loaded:
+        opened = caller.choose_agent(loaded.agents, thread)
+        conversation = Conversation(opened, caller.open_thread(opened, thread), loaded.agents)
         run_chat(conversation, caller)
 
 
@@ -61,26 +65,31 @@ def ask(
     edit: Annotated[str | None, typer.Option(metavar="ID", help="Run a pending call with other arguments.")] = None,
     args: Annotated[str | None, typer.Option(metavar="JSON", help="With --edit: all of its arguments.")] = None,
     preview: Annotated[bool, typer.Option("--preview", help="With --edit: only show what it would do.")] = False,
+    go_on: Annotated[
+        bool, typer.Option("--continue", help="Go on with a turn that failed, was stopped or paused at a breakpoint.")
+    ] = False,
 ) -> None:
     """Take one turn, and print the answer.
 
     Progress goes to stderr. So do the commands that answer a call which waits for approval.
     """
-    answer_options = _AnswerOptions(approve or [], reject or [], reason, edit, args, preview)
+    answer_options = _AnswerOptions(approve or [], reject or [], reason, edit, args, preview, go_on)
     answer_options.validate(context, text, thread)
+    environment.load_for(agent)
 
-    from treadle.cli.answers import print_answer_commands
+    from treadle.cli.answers import print_answer_commands, print_continue_command
     from treadle.cli.display.calls import show_edit, show_pending
+    from treadle.cli.display.graphs import describe_breakpoint, with_unstreamed
     from treadle.cli.display.stopped import StoppedCalls
-    from treadle.cli.display.transcript import show_answer
     from treadle.cli.display.turn import show_turn
-    from treadle.cli.loading import open_agent
+    from treadle.cli.loading import open_agents
     from treadle.state.values import to_json
 
     caller = CallerOptions(agent, user, permissions, timezone)
     progress = output.console(sys.stderr)
     if preview:
-        with redirect_stdout(sys.stderr), open_agent(agent) as opened:
+        with redirect_stdout(sys.stderr), open_agents(agent) as loaded:
+            opened = caller.choose_agent(loaded.agents, thread)
             previewed = answer_options.preview_edit(caller.open_thread(opened, thread))
         show_edit(progress, previewed)
         if as_json:
@@ -88,7 +97,8 @@ def ask(
         return
 
     # Anything that the agent's own code prints goes to stderr, so that stdout holds only the answer.
-    with redirect_stdout(sys.stderr), open_agent(agent) as opened:
+    with redirect_stdout(sys.stderr), open_agents(agent) as loaded:
+        opened = caller.choose_agent(loaded.agents, thread)
         current = caller.open_thread(opened, thread)
         if text is None:
             events = current.stream_resume(answer_options.to_answers(current))
@@ -96,15 +106,29 @@ def ask(
             events = current.stream(sys.stdin.read())
         else:
             events = current.stream(text)
+        events = with_unstreamed(events, opened, current)
         turn = show_turn(events, progress, StoppedCalls(opened, current), show_text=False)
+        breakpoint_reached = describe_breakpoint(opened, current)
 
-    if as_json:
-        output.write_json(turn.to_dict())
-    elif turn.text:
-        show_answer(turn.text)
+    _print_turn(turn, as_json=as_json)
+    if breakpoint_reached:
+        print_continue_command(caller, turn.thread_id, breakpoint_reached)
     for call in turn.pending:
         show_pending(progress, call)
         print_answer_commands(caller, turn.thread_id, call)
+
+
+def _print_turn(turn: "Turn", *, as_json: bool) -> None:
+    """Print the turn's answer. If the model gave none, fail, so that no script takes the notice for one."""
+    from treadle.cli.display.transcript import show_answer
+    from treadle.graph.budgets import reports_no_answer
+
+    if as_json:
+        output.write_json(turn.to_dict())
+    if turn.messages and reports_no_answer(turn.messages[-1]):
+        raise ModelError(turn.messages[-1].text)
+    if turn.text and not as_json:
+        show_answer(turn.text)
 
 
 def demo(timezone: TimezoneOption = None) -> None:
@@ -124,6 +148,7 @@ class _AnswerOptions:
     edit: str | None
     args: str | None
     preview: bool
+    go_on: bool
 
     def validate(self, context: typer.Context, text: str | None, thread_id: str | None) -> None:
         """End the command with a usage error if the options do not fit together."""
@@ -132,7 +157,9 @@ class _AnswerOptions:
             answered.append(self.edit)
 
         has_message = text is not None
-        if has_message == bool(answered):
+        if self.go_on and (has_message or answered or thread_id is None):
+            context.fail("--continue goes with --thread, and with no message or answer.")
+        if has_message == bool(answered) and not self.go_on:
             context.fail("Give either a message, or an answer: --approve, --reject or --edit.")
         if answered and thread_id is None:
             context.fail("An answer needs the --thread that its call waits in.")
@@ -154,7 +181,8 @@ class _AnswerOptions:
 
     def to_answers(self, thread: "Thread") -> dict[str, Any]:
         """Return the answers by pending id, as `Thread.resume` takes them. An edit is shown and confirmed first."""
-        from treadle.cli.answers import build_rejection, discard_typeahead, is_question, parse_edit, preview_edit
+        from treadle.cli.answers import build_rejection, discard_typeahead, parse_edit, preview_edit
+        from treadle.cli.display.calls import is_question
 
         calls = {call.id: call for call in thread.pending()}
         answers: dict[str, Any] = dict.fromkeys(self.approve, True)

@@ -5,13 +5,14 @@ A check returns what it found, or raises a TreadleError that names the remedy.
 
 import sys
 from collections.abc import Callable
-from contextlib import aclosing
-from typing import TYPE_CHECKING, Any
+from contextlib import aclosing, redirect_stdout, suppress
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from rich.text import Text
 
-from treadle.cli import output
+from treadle.cli import environment, output
 from treadle.cli.escaping import safe
 from treadle.errors import TreadleError
 from treadle.masking import without_secrets
@@ -21,14 +22,25 @@ if TYPE_CHECKING:
 
 MODEL_SECONDS = 15.0
 
+_NAME_WIDTH = len("libraries")
 _VERDICT_STYLES = {"ok": "green", "FAIL": "bold red", "skip": "dim"}
 
 
-def doctor() -> None:
+def doctor(
+    agent: Annotated[
+        str | None, typer.Argument(metavar="AGENT", help="An agent, a graph or a langgraph.json to check too.")
+    ] = None,
+) -> None:
     """Check the libraries, the settings, the key, the model and the database."""
+    checks = dict(CHECKS)
+    if agent is not None:
+        with suppress(TreadleError, OSError):  # The check of the agents reports it.
+            environment.load_for(agent)
+        checks = _with_agents(checks, agent)
+
     # Checks that fail with the same message have one cause, which only the first of them reports.
     first_to_fail: dict[str, str] = {}
-    for name, check in CHECKS.items():
+    for name, check in checks.items():
         try:
             finding = check()
         except (TreadleError, OSError) as error:
@@ -49,13 +61,40 @@ def doctor() -> None:
 
 
 def _print_verdict(verdict: str, check_name: str, finding: str) -> None:
-    name_width = max(len(name) for name in CHECKS)
     line = Text()
     line.append(f"{verdict:6}", _VERDICT_STYLES[verdict])
-    line.append(f"{check_name:{name_width}}  ")
+    line.append(f"{check_name:{_NAME_WIDTH}}  ")
     indent = len(line)
     line.append(safe(without_secrets(finding)))
     output.print_wrapped(output.console(sys.stdout), line, hanging_indent=indent)
+
+
+def _with_agents(checks: dict[str, Callable[[], str]], reference: str) -> dict[str, Callable[[], str]]:
+    """Load the agents, and add that as a check. If they are all graphs with models of their own, drop the model's."""
+    try:
+        finding, uses_model = _try_agents(reference)
+    except (TreadleError, OSError) as error:
+        return checks | {"agents": partial(_fail_with, error)}
+    if not uses_model:
+        checks = {name: check for name, check in checks.items() if name not in ("key", "model")}
+    return checks | {"agents": lambda: finding}
+
+
+def _try_agents(reference: str) -> tuple[str, bool]:
+    """Load all that `treadle serve` would. Return what was found, and whether Treadle makes any agent's model."""
+    from treadle.cli.loading import load_agents
+    from treadle.cli.serving import build_site
+
+    notices: list[str] = []
+    with redirect_stdout(sys.stderr), load_agents(reference, notices.append) as loaded:
+        build_site(loaded, auth=None, worker=False)
+        names = ", ".join(agent.name for agent in loaded.agents)
+        uses_model = not all(agent.hosted.is_plain for agent in loaded.agents)
+    return " ".join([f"Loaded {names}.", *notices]), uses_model
+
+
+def _fail_with(error: Exception) -> str:
+    raise error
 
 
 def _check_libraries() -> str:

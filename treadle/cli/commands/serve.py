@@ -1,6 +1,8 @@
 """`treadle serve` and `treadle worker`."""
 
+import importlib
 import ipaddress
+import logging
 import math
 import socket
 import sys
@@ -8,17 +10,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from treadle.cli import output
+from treadle.cli import environment, output
 from treadle.cli.options import AgentArgument, timezone_or_default, user_or_default
 from treadle.errors import ConfigurationError, InvalidInputError
 
 if TYPE_CHECKING:
     from treadle.cli.supervisor import Parent
+    from treadle.server.process import Site
     from treadle.store.database import Database
+
+log = logging.getLogger("treadle.server")
 
 _SECONDS_AFTER_DRAIN = 10
 
@@ -38,6 +43,7 @@ class _ServeOptions:
 
 
 def serve(
+    context: typer.Context,
     agent: AgentArgument = None,
     host: HostOption = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
@@ -51,14 +57,23 @@ def serve(
         typer.Option(metavar="NAME", help="A permission for that user, beside tools:call. Repeatable."),
     ] = None,
     workers: Annotated[int, typer.Option(min=1, metavar="N", help="Processes to run. Each uses about one core.")] = 1,
+    reload: Annotated[bool, typer.Option("--reload", help="Restart when the code is edited. For development.")] = False,
 ) -> None:
-    """Serve the agent's API and web chat, and work on its runs."""
+    """Serve the API and the web chat of an agent or a project, and work on its runs."""
+    options = _ServeOptions(agent, auth, worker, host, link, permission or [])
+    if reload:
+        if workers > 1:
+            context.fail("--reload runs one process, so it does not go with --workers.")
+        _serve_with_reloading(options, port)
+        return
+
+    environment.load_for(agent)
+
     from treadle.cli.supervisor import Supervisor
     from treadle.server import logs, process
     from treadle.settings import ServiceSettings
 
     logs.configure()
-    options = _ServeOptions(agent, auth, worker, host, link, permission or [])
     with process.listen(host, port) as listener:
         if workers == 1:
             _serve_alone(options, listener)
@@ -67,27 +82,45 @@ def serve(
             Supervisor(partial(_serve_as_child, options, listener), workers, stop_seconds).run(output.write)
 
 
-@contextmanager
-def _load_app(options: _ServeOptions) -> Iterator[Any]:
-    """Load the agent, and yield its application. The agent is closed afterwards."""
-    from treadle.cli.loading import load_agent, load_function
-    from treadle.server import create_app
+def _serve_with_reloading(options: _ServeOptions, port: int) -> None:
+    from treadle.cli.reloading import Reloader, Sources
+    from treadle.server import process
+    from treadle.settings import ServiceSettings
 
-    with load_agent(options.agent) as loaded:
-        authenticate = None
-        if options.auth:
-            authenticate = load_function(options.auth)
-        yield create_app(loaded, auth=authenticate, worker=options.worker)
+    sources = Sources.find(options.agent, options.auth)
+    stop_seconds = ServiceSettings().drain_seconds + _SECONDS_AFTER_DRAIN
+    environment.unload()
+    with process.listen(options.host, port) as listener:
+        Reloader(partial(_serve_edited_code, options, listener), sources, stop_seconds).run()
+
+
+def _serve_edited_code(options: _ServeOptions, listener: socket.socket, parent: "Parent") -> None:
+    environment.load_default()
+    environment.load_for(options.agent)
+    importlib.import_module("treadle.server.app")  # The libraries may cache their bytecode, as usual.
+    # Python takes cached bytecode for current after a second edit within one second, if the file's size is the same.
+    sys.dont_write_bytecode = True
+    _serve_as_child(options, listener, parent)
+
+
+@contextmanager
+def _load_site(options: _ServeOptions) -> Iterator["Site"]:
+    """Load the agents, and yield what serves them. They are closed afterwards."""
+    from treadle.cli.loading import load_agents
+    from treadle.cli.serving import build_site
+
+    with load_agents(options.agent, log.warning) as loaded:
+        yield build_site(loaded, auth=options.auth, worker=options.worker)
 
 
 def _serve_alone(options: _ServeOptions, listener: socket.socket) -> None:
     from treadle import loops
     from treadle.server import process
 
-    with _load_app(options) as app:
-        loops.call(app.state.database.fetch("SELECT"))  # A wrong URL should stop the command here.
-        announcement = _create_announcement(options, listener, app.state.database)
-        process.run(app.state.service, app, listener, on_started=partial(output.write, announcement))
+    with _load_site(options) as site:
+        loops.call(site.app.state.database.fetch("SELECT"))  # A wrong URL should stop the command here.
+        announcement = _create_announcement(options, listener, site)
+        process.run(site.app.state.service, site, listener, on_started=partial(output.write, announcement))
 
 
 def _serve_as_child(options: _ServeOptions, listener: socket.socket, parent: "Parent") -> None:
@@ -96,27 +129,28 @@ def _serve_as_child(options: _ServeOptions, listener: socket.socket, parent: "Pa
 
     logs.configure()
     listener.set_inheritable(False)  # A program that a tool starts must not keep the port.
-    with listener, _load_app(options) as app:
-        database = app.state.database
+    with listener, _load_site(options) as site:
+        database = site.app.state.database
         announcement = ""
         if parent.wants_announcement:
             loops.call(database.fetch("SELECT"))  # A wrong URL should stop the command here.
-            announcement = _create_announcement(options, listener, database)
+            announcement = _create_announcement(options, listener, site)
         else:
             # The URL is known to be right, so an outage must not end the command, and the other processes with it.
             loops.call(database.fetch("SELECT", outage_timeout=math.inf))
         on_started = partial(parent.report_started, announcement)
-        process.run(app.state.service, app, listener, on_started=on_started, stop_requested=parent.stop_requested)
+        process.run(site.app.state.service, site, listener, on_started=on_started, stop_requested=parent.stop_requested)
 
 
-def _create_announcement(options: _ServeOptions, listener: socket.socket, database: "Database") -> str:
+def _create_announcement(options: _ServeOptions, listener: socket.socket, site: "Site") -> str:
     """Return the lines that give the server's address, and a new sign-in link if one is wanted."""
     bound_host, bound_port = listener.getsockname()[:2]
-    lines = [f"Serving on {_url(options.host, bound_port)}"]
+    lines = [f"Serving on {_url(options.host, bound_port)}{site.prefix}"]
     # Anywhere else, stdout is likely a container's log, which more people read than should sign in.
     if options.link and (ipaddress.ip_address(bound_host).is_loopback or sys.stdout.isatty()):
         reachable_host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(bound_host, options.host)
-        lines.append(_create_sign_in_line(database, _url(reachable_host, bound_port), options.permissions))
+        url = _url(reachable_host, bound_port) + site.prefix
+        lines.append(_create_sign_in_line(site.app.state.database, url, options.permissions))
     return "\n".join(lines)
 
 
@@ -150,20 +184,22 @@ def worker(
     host: HostOption = "127.0.0.1",
     port: Annotated[int | None, typer.Option(min=0, max=65535, help="Serve /ok, /ready and /metrics here.")] = None,
 ) -> None:
-    """Work on the agent's runs, with no API."""
+    """Work on the runs of an agent or a project, with no API."""
+    environment.load_for(agent)
+
     from treadle import loops
-    from treadle.cli.loading import load_agent
+    from treadle.cli.loading import load_agents
+    from treadle.cli.serving import load_http_app, read_settings
     from treadle.runs.metrics import Metrics
     from treadle.runs.service import RunService
     from treadle.server import logs, process
     from treadle.server.app import create_health_app
-    from treadle.settings import ServiceSettings
 
     logs.configure()
-    with load_agent(agent) as loaded:
-        settings = ServiceSettings()
+    with load_agents(agent, log.warning) as loaded:
+        settings = read_settings(loaded)
         metrics = Metrics()
-        service = RunService(loaded, settings, metrics)
+        service = RunService(loaded.agents, settings, metrics)
         database = service.agents.database
         listener = None
         announcement = "Working"
@@ -171,5 +207,5 @@ def worker(
             listener = process.listen(host, port)
             announcement += f", with health on http://{host}:{listener.getsockname()[1]}"
         loops.call(database.fetch("SELECT"))  # A wrong URL should stop the command here.
-        output.write(announcement)
-        process.run(service, create_health_app(service, database, metrics, settings), listener)
+        site = process.Site(create_health_app(service, database, metrics, settings), load_http_app(loaded))
+        process.run(service, site, listener, on_started=partial(output.write, announcement))

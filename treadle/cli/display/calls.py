@@ -71,9 +71,27 @@ def format_result(message: ToolMessage, args: dict[str, Any] | None = None, *, b
     return line
 
 
+def is_question(call: Pending | None) -> bool:
+    """Return whether the call is a tool's or a node's own `interrupt()`, which receives its answer unchanged."""
+    if call is None:
+        return False
+    return call.name == "interrupt" and not call.call_id and "action_requests" not in call.args
+
+
 def show_pending(console: Console, call: Pending) -> None:
-    """Print a call that needs approval."""
-    _show_whole(console, "Approval needed", call)
+    """Print a call that needs approval, or a question."""
+    if not is_question(call):
+        _show_whole(console, "Approval needed", call)
+        return
+    question: Any = call.args
+    if question.keys() == {"value"}:
+        question = question["value"]
+    if isinstance(question, str):
+        words = exact(question)
+    else:
+        words = as_json(question, indent=2)
+    console.print(Text("A question for you", "bold yellow"))
+    console.print(Text(textwrap.indent(words, "  "), "bold"), soft_wrap=True)
 
 
 def show_edit(console: Console, call: Pending) -> None:

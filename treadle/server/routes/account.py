@@ -1,36 +1,55 @@
 """Who the caller is, and what was done in their name."""
 
 import asyncio
-from typing import Annotated
+from typing import Annotated, Any
 
-from fastapi import Query, Request
+from fastapi import Query
 
 from treadle import loops
+from treadle.agent import Agent
 from treadle.errors import TreadleError
 from treadle.knowledge import limits
 from treadle.knowledge.reading.formats import BY_SUFFIX
 from treadle.server.bodies import Id, Limit, Offset
-from treadle.server.dependencies import Caller, Db, new_router
+from treadle.server.dependencies import Agents, Caller, Db, new_router
 from treadle.server.responses import Json
 from treadle.store import audit
 
 router = new_router("account")
 
 
-@router.get("/me")
-async def get_me(request: Request, user: Caller) -> Json:
-    """The caller, what they may upload, and why the model cannot be set up, if it cannot. The model is not called."""
-    problem = None
+async def _find_model_problem(agent: Agent) -> dict[str, str] | None:
+    """Return why the agent's model cannot be set up, if it cannot. A graph's nodes have models of their own."""
+    if agent.hosted.is_plain:
+        return None
     try:
-        await asyncio.wrap_future(loops.in_thread(request.app.state.agents.default.agent.model))
+        await asyncio.wrap_future(loops.in_thread(agent.model))
     except TreadleError as error:
-        problem = {"error": type(error).__name__, "message": str(error)}
+        return {"error": type(error).__name__, "message": str(error)}
+    return None
+
+
+async def _agent_view(agent: Agent) -> dict[str, Any]:
+    return {
+        "name": agent.name,
+        "description": agent.description,
+        "has_messages": agent.hosted.adapter.has_messages(),
+        "from_graph": agent.hosted.is_plain,
+        "model_problem": await _find_model_problem(agent),
+    }
+
+
+@router.get("/me")
+async def get_me(user: Caller, agents: Agents) -> Json:
+    """The caller, the agents, and what may be uploaded. `model_problem` is the first agent's. No model is called."""
+    described = [await _agent_view(served.agent) for served in agents]
     return Json(
         {
             "user_id": user.user_id,
             "permissions": sorted(user.permissions),
             "timezone": user.timezone,
-            "model_problem": problem,
+            "agents": described,
+            "model_problem": described[0]["model_problem"],
             "uploads": {"bytes": limits.FILE_BYTES, "suffixes": list(BY_SUFFIX)},
         }
     )

@@ -1,4 +1,4 @@
-import { useLayoutEffect, useReducer } from "./view.js";
+import { useLayoutEffect, useReducer, useState } from "./view.js";
 
 /** State that lives outside any component. It is replaced, never changed in place. */
 export class Store {
@@ -23,4 +23,14 @@ export function useStore(store) {
   const [, redraw] = useReducer((count) => count + 1, 0);
   useLayoutEffect(() => store.subscribe(redraw), [store]);
   return store.state;
+}
+
+/** One field of a store, so that a token of a reply does not redraw the whole page. */
+export function useField(store, name) {
+  const [, setValue] = useState();
+  useLayoutEffect(() => {
+    setValue(store.state[name]);
+    return store.subscribe((state) => setValue(state[name]));
+  }, [store]);
+  return store.state[name];
 }

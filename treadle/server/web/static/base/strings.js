@@ -60,6 +60,17 @@ export const STRINGS = {
   today: ["Today", "今天"],
   untitled: ["Untitled", "未命名"],
 
+  // Agents
+  apiOnly: ["API only", "仅限 API"],
+  apiReference: ["Open the API reference", "查看 API 文档"],
+  chooseAgent: ["Choose an agent", "选择智能体"],
+  noMessages: ["You cannot chat with {name}", "无法与 {name} 对话"],
+  noMessagesWhy: [
+    "This graph does not take a list of messages. Send its input through the API.",
+    "这个图不接收消息列表（messages），请通过 API 提交输入。",
+  ],
+  threadState: ["State", "当前状态"],
+
   // The conversation
   answered: ["Answer: {text}", "回答：{text}"],
   attachment: ["Not shown: {type}", "未显示：{type}"],
@@ -79,6 +90,7 @@ export const STRINGS = {
   ],
   noModel: ["The model cannot be set up", "模型配置有误"],
   notKept: ["The half-written reply is not kept.", "未写完的回答不会保存。"],
+  pausedBefore: ["Paused before {nodes}.", "已暂停，下一步是 {nodes}。"],
   reasoning: ["Reasoning", "思考过程"],
   reconnecting: ["Connection lost. Reconnecting…", "连接已断开，正在重连…"],
   regenerate: ["Regenerate", "重新生成"],
@@ -114,6 +126,7 @@ export const STRINGS = {
     "What it would do changed after you were asked, so the approval no longer held.",
     "请你确认之后，操作的内容发生了变化，因此原批准不再有效。",
   ],
+  no: ["No", "否"],
   noArguments: ["No arguments", "无参数"],
   noPreview: [
     "This edit cannot be previewed. If the tool accepts these values, it runs with them.",
@@ -127,10 +140,12 @@ export const STRINGS = {
   reference: ["Reference:", "参考编号："],
   reject: ["Reject", "拒绝"],
   result: ["Result", "结果"],
+  sendAsJson: ["Send as JSON", "按 JSON 发送"],
   sources: ["Sources", "来源"],
   unknownAdvice: ["Have it checked before you ask for it again.", "请先核实，再决定是否重新发起。"],
   unknownTitle: ["This was started, and may or may not have taken effect.", "此操作已发起，但无法确定是否生效。"],
   wantsToCall: ["Wants to call", "请求调用"],
+  yes: ["Yes", "是"],
   yourAnswer: ["Your answer", "你的回答"],
   "outcome.pending": ["Waiting for you", "等待确认"],
   "outcome.approved": ["Approved, not started", "已批准，尚未执行"],
@@ -168,6 +183,10 @@ export const STRINGS = {
     "展开工具即可直接调用，无需经过模型。结果会显示在当前对话中。",
   ],
   toolsListed: ["The assistant can use these for you.", "助手可以为你使用以下工具。"],
+  toolsUnknown: [
+    "This agent does not list its tools. You will see each call in the chat.",
+    "这个智能体没有提供工具列表，每次调用都会显示在对话中。",
+  ],
 
   memory: ["Memory", "记忆"],
   changeNamed: ["Change {name}", "修改 {name}"],

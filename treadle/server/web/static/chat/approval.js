@@ -1,7 +1,7 @@
 // Asking the user: about a call, or whatever a tool's own `interrupt()` wants to know.
 
 import { moment } from "../base/format.js";
-import { inWords, isRecord, visible } from "../base/json.js";
+import { inWords, isRecord, parse, visible } from "../base/json.js";
 import { t } from "../base/look.js";
 import { useAction } from "../base/requests.js";
 import { html, singleClick, submitted, useLayoutEffect, useRef, useState } from "../base/view.js";
@@ -125,16 +125,34 @@ export function Question({ value, hidden, onAnswer, onPreview }) {
   `;
 }
 
+/** The code that asked gets the answer as it is, so it may be words, yes or no as a boolean, or any JSON. */
 function OpenQuestion({ value, onAnswer }) {
   const [text, setText] = useState("");
+  const [asJson, setAsJson] = useState(false);
   const { run, error } = useAction();
-  const answer = () => text.trim() && run(() => onAnswer(text.trim()));
+  const answer = () => text.trim() && run(() => onAnswer(asJson ? parseAnswer(text) : text.trim()));
+  const offer = (name, given) =>
+    html`<button type="button" class="button" onClick=${singleClick(() => run(() => onAnswer(given)))}>${t(name)}</button>`;
   return html`
     <form class="call-body approval" onSubmit=${submitted(answer)}>
-      ${isRecord(value) ? html`<${Fields} values=${value} />` : html`<p class="approval-words">${inWords(value)}</p>`}
+      ${isRecord(value) ? html`<${Fields} values=${value} />` : html`<p class="approval-words">${visible(inWords(value))}</p>`}
       <${TextBox} aria-label=${t("yourAnswer")} required value=${text} onText=${setText} onEnter=${answer} />
       <${Problem} error=${error} />
-      <div class="buttons"><button class="button primary">${t("answer")}</button></div>
+      <div class="buttons">
+        <button class="button primary">${t("answer")}</button>
+        ${offer("yes", true)} ${offer("no", false)}
+        <label class="hint as-json">
+          <input type="checkbox" checked=${asJson} onChange=${() => setAsJson(!asJson)} />${t("sendAsJson")}
+        </label>
+      </div>
     </form>
   `;
+}
+
+function parseAnswer(text) {
+  try {
+    return parse(text);
+  } catch {
+    throw Object.assign(new Error(t("needsJson")), { name: "InvalidAnswerError" });
+  }
 }

@@ -2,6 +2,7 @@ import { t } from "../base/look.js";
 import { useStore } from "../base/store.js";
 import { html } from "../base/view.js";
 import { Icon } from "../widgets/icon.js";
+import { AgentPicker, NoMessages, ThreadValues } from "./agents.js";
 import { Composer } from "./composer.js";
 import { Transcript } from "./transcript.js";
 
@@ -16,27 +17,43 @@ export function Chat({ me, conversation, onTools }) {
       </div>
     `;
   }
-  const empty = !state.messages.length && !state.failure && !conversation.busy;
+  const { agent } = conversation;
+  const loading = state.phase === "loading";
+  const empty = !state.messages.length && !state.interrupts.length && !state.failure && !conversation.busy;
   const body = () => {
-    if (state.phase === "loading") return html`<div class="blank muted"><${Icon} name="loader-circle" /></div>`;
+    if (loading) return html`<div class="blank muted"><${Icon} name="loader-circle" /></div>`;
+    if (!agent.has_messages && state.graph) return html`<${ThreadValues} values=${state.values} />`;
     if (!empty) return html`<${Transcript} conversation=${conversation} state=${state} />`;
-    return html`
-      <div class="blank">
-        <img src="web/icon.svg" alt="" width="44" height="44" />
-        <h2>${t("welcome")}</h2>
-        <p class="muted">${t("welcomeMore")}</p>
-        <button type="button" class="button" onClick=${onTools}>${t("seeTools")}</button>
-      </div>
-    `;
+    return html`<${Welcome} me=${me} conversation=${conversation} onTools=${onTools} />`;
   };
   return html`
     ${body()}
-    ${me.model_problem && html`<${NoModel} me=${me} />`}
-    <${Composer} conversation=${conversation} state=${state} />
+    ${agent.model_problem && html`<${NoModel} problem=${agent.model_problem} permissions=${me.permissions} />`}
+    ${
+      agent.has_messages || loading
+        ? html`<${Composer} conversation=${conversation} state=${state} />`
+        : html`<${NoMessages} name=${agent.name} />`
+    }
   `;
 }
 
-function NoModel({ me: { model_problem: problem, permissions } }) {
+function Welcome({ me, conversation, onTools }) {
+  const { agent } = conversation;
+  return html`
+    <div class="blank">
+      <img src="web/icon.svg" alt="" width="44" height="44" />
+      <h2>${t("welcome")}</h2>
+      ${
+        conversation.mayChooseAgent
+          ? html`<${AgentPicker} agents=${me.agents} chosen=${agent.name} onChoose=${(name) => conversation.choose(name)} />`
+          : html`<p class="muted">${agent.description || t("welcomeMore")}</p>`
+      }
+      <button type="button" class="button ${agent.from_graph ? "absent" : ""}" onClick=${onTools}>${t("seeTools")}</button>
+    </div>
+  `;
+}
+
+function NoModel({ problem, permissions }) {
   const variable = problem.error === "ModelKeyError" && problem.message.match(/\w+_API_KEY/)?.[0];
   const remedy = variable ? t("noKeyHow", { variable }) : problem.message;
   return html`

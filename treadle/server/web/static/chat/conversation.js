@@ -1,7 +1,7 @@
 // What a user can do in a thread. Each act is a run, with a key that makes it safe to send again.
 
 import { api, newId, path, retrying } from "../api/client.js";
-import { inTab } from "../base/saved.js";
+import { inBrowser, inTab } from "../base/saved.js";
 import { checkpointOf } from "./branches.js";
 import { STREAM_MODES } from "./events.js";
 import { LiveThread } from "./live-thread.js";
@@ -16,7 +16,23 @@ export class Conversation extends LiveThread {
   constructor(me, id) {
     super(id ?? newId(), !id);
     this.#me = me;
-    this.set({ draft: inTab.get(this.#draftName) ?? "", sending: false });
+    this.set({ draft: inTab.get(this.#draftName) ?? "", sending: false, chosen: inBrowser.get("agent") });
+  }
+
+  /** The thread's own agent. Until it has one, the one that was last chosen, or else the first that can chat. */
+  get agent() {
+    const { agents } = this.#me;
+    const named = (wanted) => agents.find(({ name }) => name === wanted);
+    return named(this.state.graph) ?? named(this.state.chosen) ?? agents.find((each) => each.has_messages) ?? agents[0];
+  }
+
+  get mayChooseAgent() {
+    return this.#me.agents.length > 1 && !this.state.graph;
+  }
+
+  choose(name) {
+    inBrowser.set("agent", name);
+    this.set({ chosen: name });
   }
 
   get busy() {
@@ -139,8 +155,9 @@ export class Conversation extends LiveThread {
       if_not_exists: this.state.phase === "new" ? "create" : "reject",
     });
     const onEnd = () => {
-      const { messages, failure } = this.state;
-      if (messages.some(({ id }) => id === message.id)) return;
+      const { messages: stored, failure } = this.state;
+      if (stored.some(({ id }) => id === message.id)) return;
+      if (this.agent.from_graph && !sameMessages(stored, messages)) return; // the graph took it, and did not keep it
       if (failure) this.#giveBack(textOf(message), failure.error);
       else this.set({ messages: [...earlier, message] }); // stopped in the queue, and stored a little later
     };
@@ -156,15 +173,23 @@ export class Conversation extends LiveThread {
 
   async #start(route, makeBody, { key = newId(), ...following } = {}) {
     const post = async () => {
-      const body = { ...(await makeBody()), stream_mode: STREAM_MODES, context: { timezone: timezone(this.#me) } };
+      const body = { ...(await makeBody()), ...this.#runOptions() };
       return api.post(`${this.url}/${route}`, body, { "Idempotency-Key": key });
     };
-    this.set({ sending: true, failure: null, lateAnswer: null, ...(!this.state.running && { reply: null }) });
+    this.set({ sending: true, failure: null, lateAnswer: null, ...(!this.state.running && { replies: [] }) });
     try {
       this.follow(await (this.#posting = retrying(post, { tries: 3 })), following);
     } finally {
       this.set({ sending: false });
     }
+  }
+
+  #runOptions() {
+    const { name, from_graph: isFromGraph } = this.agent;
+    const options = { stream_mode: STREAM_MODES, ...(!this.state.graph && { assistant_id: name }) };
+    // Such a graph may answer from a subgraph, and its context has a schema of its own, with no place for a zone.
+    if (isFromGraph) return { ...options, stream_subgraphs: true };
+    return { ...options, context: { timezone: timezone(this.#me) } };
   }
 
   #giveBack(text, error) {
@@ -176,6 +201,8 @@ export class Conversation extends LiveThread {
     this.set({ failure: { error, retry } });
   }
 }
+
+const sameMessages = (some, others) => JSON.stringify(some) === JSON.stringify(others);
 
 /** Its name alone says what went wrong, in the page's language. */
 const refusal = (name) => Object.assign(new Error(), { name });

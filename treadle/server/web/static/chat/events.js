@@ -4,30 +4,41 @@ import { reasoningOf, textOf, ungrouped } from "./messages.js";
 
 export const STREAM_MODES = ["messages-tuple", "updates", "tools"];
 
-export const afterEvent = (state, { event, data }) => ({ ...state, ...HANDLERS[event]?.(state, data) });
+export function afterEvent(state, { event, data }) {
+  const [mode, ...namespace] = event.split("|");
+  // A graph that a tool invokes talks to that tool, and not to the user.
+  if (mode !== "tools" && namespace.some((task) => task.startsWith("tools:"))) return state;
+  return { ...state, ...HANDLERS[mode]?.(state, data) };
+}
 
 const HANDLERS = {
   // A second one means that the worker died, and the reply starts again.
-  metadata: () => ({ reply: null, progress: {} }),
+  metadata: () => ({ replies: [], progress: {} }),
 
-  messages({ messages, reply }, [chunk]) {
+  // Parallel nodes stream at once, so each task has a reply of its own. A new id within a task is a second try.
+  messages({ messages, replies }, [chunk, metadata]) {
     if (chunk.type !== "AIMessageChunk") return null;
-    const continues = reply?.id === chunk.id;
-    if (!continues && messages.some(({ id }) => id === chunk.id)) return null;
-    const before = continues ? reply : { content: "" };
+    const { langgraph_node: node = "model", langgraph_checkpoint_ns: task } = metadata ?? {};
+    const continued = replies.find(({ id }) => id === chunk.id);
+    if (!continued && messages.some(({ id }) => id === chunk.id)) return null;
+    const before = continued ?? { content: "" };
     const additional_kwargs = { reasoning_content: reasoningOf(before) + reasoningOf(chunk) };
-    return { reply: { id: chunk.id, type: "ai", content: before.content + textOf(chunk), additional_kwargs } };
+    const reply = { id: chunk.id, type: "ai", content: before.content + textOf(chunk), additional_kwargs, node, task };
+    if (continued) return { replies: replies.map((each) => (each === continued ? reply : each)) };
+    return { replies: [...replies.filter((each) => each.task !== task), reply] };
   },
 
+  // A message that has no id yet cannot be told from its replay, so it shows when the state is next read.
   updates(state, { __interrupt__: paused = [], ...nodes }) {
     const added = Object.values(nodes)
       .flat()
       .flatMap((update) => update?.messages ?? [])
-      .filter(({ type }) => type === "ai" || type === "tool");
+      .filter((message) => message?.id && (message.type === "ai" || message.type === "tool"));
     return {
       messages: merged(state.messages, added),
       interrupts: merged(state.interrupts, ungrouped(paused)),
-      ...("model" in nodes && { reply: null, progress: {} }),
+      replies: stillStreaming(state.replies, nodes, added),
+      ...(added.some(({ type }) => type === "ai") && { progress: {} }),
     };
   },
 
@@ -42,6 +53,13 @@ const HANDLERS = {
     return { progress: { ...progress, [id]: { ...progress[id], ...given } } };
   },
 };
+
+/** The replies that go on after these nodes have ended. A node may keep its model's reply, or store something else. */
+function stillStreaming(replies, nodes, added) {
+  const rest = replies.filter((reply) => !added.some(({ id }) => id === reply.id));
+  if (rest.length < replies.length) return rest;
+  return replies.filter(({ node }) => !Object.hasOwn(nodes, node));
+}
 
 function merged(known, added) {
   if (!added.length) return known;

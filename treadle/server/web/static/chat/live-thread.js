@@ -4,7 +4,7 @@ import { api, path, retrying } from "../api/client.js";
 import { followRun } from "../api/stream.js";
 import { Store } from "../base/store.js";
 import { afterEvent } from "./events.js";
-import { countWaitingTasks, reconciled, ungrouped } from "./messages.js";
+import { countWaitingTasks, messagesOf, reconciled, ungrouped } from "./messages.js";
 
 export class LiveThread extends Store {
   #closing = new AbortController();
@@ -16,7 +16,9 @@ export class LiveThread extends Store {
       phase: isNew ? "new" : "loading", // then "ready", or "missing"
       title: "",
       messages: [],
-      reply: null, // the one that is streaming, or was cut off
+      graph: null, // the name of its agent, once it has one
+      values: null, // its state, if that has no messages
+      replies: [], // those that are streaming, or were cut off
       interrupts: [],
       answered: [], // ids of the interrupts whose answers are on their way
       lateAnswer: null, // why an answer was refused, if its question has left the page
@@ -24,6 +26,7 @@ export class LiveThread extends Store {
       progress: {},
       running: false,
       unfinished: false, // the last turn stopped short, and can go on
+      next: [], // the nodes that it would go on with
       offline: false,
       failure: null,
       revision: 0, // counts the runs that have begun or ended, after which other views may be out of date
@@ -40,7 +43,7 @@ export class LiveThread extends Store {
     try {
       // The runs first: one that ends meanwhile is only replayed, where the other order would miss its end.
       const runs = await this.#persistently(() => api.get(`${this.url}/runs?limit=50`));
-      const [{ next, metadata }] = await Promise.all([this.sync(), this.#readTitle()]);
+      const [{ next, metadata }] = await Promise.all([this.sync(), this.#readDetails()]);
       const open = runs.filter(({ status }) => status === "pending" || status === "running").reverse();
       const failed = runs[0]?.error && (next.length || metadata.run_id === runs[0].run_id);
       this.set({
@@ -58,7 +61,7 @@ export class LiveThread extends Store {
   /** Shows messages ahead of the server. A read that is under way is too old to overrule them. */
   anticipate(messages) {
     this.#anticipated++;
-    this.set({ messages, interrupts: [], reply: null });
+    this.set({ messages, interrupts: [], replies: [] });
   }
 
   /** Reads the stored state, which has the last word. */
@@ -70,9 +73,11 @@ export class LiveThread extends Store {
     if (anticipated !== this.#anticipated) return stored;
     const interrupts = ungrouped(stored.interrupts);
     this.set({
-      messages: reconciled(this.state.messages, stored.values.messages ?? []),
+      messages: reconciled(this.state.messages, messagesOf(stored.values)),
+      values: stored.values?.messages ? null : stored.values,
+      next: stored.next,
       interrupts,
-      callOutcomes: stored.call_outcomes,
+      callOutcomes: stored.call_outcomes ?? {},
       unfinished: stored.next.length > countWaitingTasks(interrupts),
     });
     return stored;
@@ -112,19 +117,27 @@ export class LiveThread extends Store {
       onConnection: (up) => this.set({ offline: !up }),
       onEvents: async (events) => {
         if (!begun && events.some(({ event }) => event !== "metadata")) {
-          await Promise.all([stale && this.sync(), this.state.title || this.#readTitle()]);
+          await Promise.all([stale && this.sync(), this.#readMissingDetails()]);
           begun = true;
         }
         this.set(events.reduce(afterEvent, this.state));
       },
     }).catch((refusal) => (refusal.status === 410 ? null : Promise.reject(refusal))); // 410: it ended long ago
-    await Promise.all([this.sync(), this.state.title || this.#readTitle()]);
+    await Promise.all([this.sync(), this.#readMissingDetails()]);
+    // A provider may refuse a reply after streaming it, and what it has refused must not stay on the page.
+    const wasCutOff = error ? error.error !== "ModelModerationError" : this.state.unfinished;
+    if (!wasCutOff) this.set({ replies: [] });
     return error && failureOf(error);
   }
 
-  async #readTitle() {
-    const [found] = await this.#persistently(() => api.post("threads/search", { ids: [this.id], select: ["title"] }));
-    this.set({ title: found?.title ?? "" });
+  async #readMissingDetails() {
+    if (!this.state.title || !this.state.graph) await this.#readDetails();
+  }
+
+  async #readDetails() {
+    const query = { ids: [this.id], select: ["title", "metadata"] };
+    const [found] = await this.#persistently(() => api.post("threads/search", query));
+    this.set({ title: found?.title ?? "", graph: found?.metadata.graph_id ?? null });
   }
 
   #persistently(read) {

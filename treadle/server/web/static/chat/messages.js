@@ -19,6 +19,19 @@ export const attachmentsOf = (message) => blocks(message).filter(({ type }) => /
 /** "notice" or "call" for a message that Treadle wrote itself. */
 export const originOf = (message) => message.response_metadata?.treadle;
 
+const TYPES = { user: "human", assistant: "ai" };
+
+/** A state's messages, each with an id and a type. With no `add_messages`, a graph keeps whatever its nodes gave. */
+export function messagesOf(values) {
+  return [values?.messages ?? []].flat().map((given, at) => {
+    let message = given ?? {};
+    if (typeof given === "string") message = { type: "ai", content: given };
+    if (Array.isArray(given)) message = { role: given[0], content: given[1] };
+    const type = message.role ?? message.type;
+    return { ...message, id: message.id ?? `at-${at}`, type: TYPES[type] ?? type?.replace(/^AIMessageChunk$/, "ai") };
+  });
+}
+
 /** Lists of messages, each of which begins with the user's message or a direct call. */
 export function turnsOf(messages) {
   const turns = [];

@@ -41,7 +41,7 @@ export function Transcript({ conversation, state }) {
 }
 
 function Status({ conversation, state }) {
-  const { failure, lateAnswer, interrupts, answered, unfinished, reply, messages } = state;
+  const { failure, lateAnswer, interrupts, answered, unfinished, next, replies, messages } = state;
   const { busy } = conversation;
   const asks = interrupts.some(({ id }) => !answered.includes(id));
   const last = messages.at(-1);
@@ -49,6 +49,8 @@ function Status({ conversation, state }) {
   // Trying a refused answer again would regenerate the turn, which is not what its sender meant.
   const isRefusedAnswer = failure?.error.name === "InvalidAnswerError";
   const stopped = !busy && unfinished && (!failure || isRefusedAnswer);
+  // A graph's breakpoint looks the same as a stop, so these words fit both.
+  const where = conversation.agent.from_graph ? t("pausedBefore", { nodes: [...new Set(next)].join(", ") }) : t("stopped");
   const retry = failure?.retry ?? (() => conversation.retry());
   return html`
     <div class="status">
@@ -67,7 +69,7 @@ function Status({ conversation, state }) {
         html`
         <div class="callout">
           <${Icon} name="info" />
-          <p>${t("stopped")} ${reply?.content && t("notKept")}</p>
+          <p>${where} ${replies.some(({ content }) => content) && t("notKept")}</p>
           <button type="button" class="button" onClick=${singleClick(() => conversation.retry())}>${t("goOn")}</button>
         </div>
       `

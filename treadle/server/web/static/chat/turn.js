@@ -26,7 +26,7 @@ export const Turn = memo((props) => {
 function Content({ messages, live, conversation }) {
   const [first] = messages;
   const direct = originOf(first) === "call";
-  const streaming = live?.reply && !messages.some(({ id }) => id === live.reply.id) ? [live.reply] : [];
+  const streaming = live?.replies.filter((reply) => !messages.some(({ id }) => id === reply.id)) ?? [];
   // A direct call ends with a notice that only repeats its result.
   const steps = stepsOf([...messages, ...streaming]).filter(({ reply }) => !(direct && originOf(reply) === "notice"));
   const answer = steps

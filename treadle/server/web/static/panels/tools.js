@@ -1,15 +1,25 @@
 // The tools that the user may use, with a form for each if they may call it directly.
 
-import { api } from "../api/client.js";
+import { api, path } from "../api/client.js";
 import { t } from "../base/look.js";
 import { useAction, useFetched } from "../base/requests.js";
+import { useField } from "../base/store.js";
 import { html, singleClick, submitted, useState } from "../base/view.js";
 import { Icon } from "../widgets/icon.js";
 import { Problem } from "../widgets/problem.js";
 import { SchemaFields } from "../widgets/schema-form.js";
 
 export function Tools({ me, conversation, onLeave }) {
-  const { data: tools, error, reload } = useFetched(() => api.get("tools"), []);
+  // These two decide which agent it has.
+  useField(conversation, "graph");
+  useField(conversation, "chosen");
+  const { name, from_graph: isFromGraph } = conversation.agent;
+  if (isFromGraph) return html`<p class="muted">${t("toolsUnknown")}</p>`;
+  return html`<${ToolList} key=${name} me=${me} agent=${name} conversation=${conversation} onLeave=${onLeave} />`;
+}
+
+function ToolList({ me, agent, conversation, onLeave }) {
+  const { data: tools, error, reload } = useFetched(() => api.get(path`tools?assistant_id=${agent}`), []);
   const mayCall = me.permissions.includes("tools:call");
   const call = (name, args) => conversation.call(name, args).then(onLeave);
   return html`

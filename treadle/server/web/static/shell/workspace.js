@@ -1,6 +1,7 @@
 // The signed-in page: threads, the chat, and the panel beside it. Where there is no room, the sides are drawers.
 
 import { t } from "../base/look.js";
+import { useField } from "../base/store.js";
 import { html, useEffect, useLayoutEffect, useRef, useState } from "../base/view.js";
 import { Chat } from "../chat/chat.js";
 import { Uploads } from "../panels/documents.js";
@@ -14,6 +15,7 @@ export function Workspace({ me }) {
   const conversation = useConversation(me);
   const title = useField(conversation, "title") || t(conversation.state.phase === "new" ? "newChat" : "untitled");
   const revision = `${conversation.id}:${useField(conversation, "revision")}:${title}`;
+  const graph = useField(conversation, "graph");
   const [roomForThreads, roomForPanel] = [useMedia("(min-width: 52rem)"), useMedia("(min-width: 75rem)")];
   const [threadsOpen, setThreadsOpen] = useState(false);
   const [panelOpen, setPanelOpen] = useState(false);
@@ -54,6 +56,7 @@ export function Workspace({ me }) {
         <header class="bar">
           ${!roomForThreads && html`<${IconButton} icon="menu" label=${t("chats")} onClick=${() => setThreadsOpen(true)} />`}
           <h1 class="clipped">${title}</h1>
+          ${me.agents.length > 1 && graph && html`<p class="tag clipped agent-name">${graph}</p>`}
           <${IconButton} ref=${panelButton} icon="panel-right" label=${t("panel")} aria-expanded=${panelOpen}
             onClick=${() => setPanelOpen(!panelOpen)} />
         </header>
@@ -66,16 +69,6 @@ export function Workspace({ me }) {
 
 const drawer = (side, label, onClose, content) =>
   html`<${Modal} class="drawer ${side}" aria-label=${label} onClose=${onClose}>${content}<//>`;
-
-/** One field of a store, so that a token of a reply does not redraw the whole page. */
-function useField(store, name) {
-  const [, setValue] = useState();
-  useLayoutEffect(() => {
-    setValue(store.state[name]);
-    return store.subscribe((state) => setValue(state[name]));
-  }, [store]);
-  return store.state[name];
-}
 
 function useMedia(query) {
   const [matches, setMatches] = useState(matchMedia(query).matches);

@@ -1,0 +1,3 @@
+import os
+
+DESK = os.environ["DESK_NAME"]

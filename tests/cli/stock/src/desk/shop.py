@@ -1,0 +1,4 @@
+from treadle import Agent
+from treadle.tools import calculate
+
+agent = Agent([calculate])

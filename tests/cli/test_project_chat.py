@@ -1,0 +1,45 @@
+"""The terminal commands, with a project of graphs that Treadle did not build."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.standin import script
+
+PROJECT = str(Path(__file__).with_name("stock") / "langgraph.json")
+
+pytestmark = pytest.mark.usefixtures("database", "standin")
+
+
+def test_a_chat_moves_between_agents_and_a_thread_keeps_its_own(treadle):
+    lines = [script("On its way"), "/agents", "/agent sums", "/agent Returns Desk", "Return it", "/answer 好的"]
+    lines += ["/retry", "/thread first", script("Tomorrow"), "/tools"]
+
+    printed = treadle("chat", PROJECT, "--thread", "first", stdin="\n".join(lines))
+
+    said = ["On its way", "Signed, 西湖店", "Asks before it takes", "Take it back?", "You said '好的'"]
+    said += ["Paused before collect", "Collected", "Thread first (3 messages), with front", "Tomorrow"]
+    places = [printed.out.index(text) for text in said]
+    assert places == sorted(places)
+    assert [printed.out.count(text) for text in ("On its way", "You said", "Signed")] == [1, 1, 2]
+    assert "'sums' takes no `messages`" in printed.err
+
+
+def test_ask_names_a_graph_and_goes_on_past_its_pauses(treadle):
+    turn = json.loads(treadle("ask", "Hi", "--agent", f"{PROJECT}:Returns Desk", "--json").out)
+    ask = ["ask", "--agent", PROJECT, "--thread", turn["thread_id"]]
+
+    printed = treadle(*ask, "--approve", turn["pending"][0]["id"])
+    assert (printed.out, "--continue" in printed.err) == ("You said True\n", True)
+    assert treadle(*ask, "--continue").out.endswith("Collected\n")
+
+    assert "takes no `messages`" in treadle("ask", "Hi", "--agent", f"{PROJECT}:sums", code=1).err
+    assert "It has: front, Returns Desk" in treadle("ask", "Hi", "--agent", f"{PROJECT}:gone", code=1).err
+
+
+def test_the_doctor_loads_a_project(treadle, monkeypatch):
+    monkeypatch.setattr("treadle.cli.commands.doctor.CHECKS", {})
+
+    assert "front, Returns Desk, sums, shop" in treadle("doctor", PROJECT).out
+    assert "FAIL  agents" in treadle("doctor", "gone/langgraph.json", code=1).out
