@@ -56,6 +56,10 @@ class LimitError(TreadleError):
     """The caller has asked for too much, too quickly. It may pass later."""
 
 
+class BudgetError(TreadleError):
+    """A graph that Treadle did not build was refused a model call, because a budget has run out."""
+
+
 class LeaseLostError(TreadleError):
     """Another run took the thread over, or it was deleted, so this run may write no more."""
 

@@ -3,9 +3,10 @@
 Each has a check in `treadle/contracts/`, which `treadle doctor` runs against the installed versions.
 """
 
+import asyncio
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from concurrent.futures import Future
-from contextlib import AbstractContextManager
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from functools import partial
@@ -18,7 +19,9 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
 from langgraph._internal._config import ensure_config
 from langgraph._internal._constants import (
+    CONFIG_KEY_CHECKPOINTER,
     CONFIG_KEY_DURABILITY,
+    CONFIG_KEY_READ,
     CONFIG_KEY_RESUMING,
     CONFIG_KEY_RUNTIME,
     CONFIG_KEY_STREAM,
@@ -33,8 +36,9 @@ from langgraph._internal._constants import (
 from langgraph.channels import BinaryOperatorAggregate, DeltaChannel
 from langgraph.checkpoint.base import CheckpointMetadata, CheckpointTuple
 from langgraph.checkpoint.serde.types import _DeltaSnapshot
+from langgraph.errors import GraphInterrupt
 from langgraph.graph.message import _messages_delta_reducer
-from langgraph.pregel import Pregel, _checkpoint
+from langgraph.pregel import Pregel, _checkpoint, _runner
 from langgraph.pregel._checkpoint import achannels_from_checkpoint
 from langgraph.pregel._executor import AsyncBackgroundExecutor, BackgroundExecutor
 from langgraph.pregel._loop import AsyncPregelLoop, PregelLoop
@@ -42,7 +46,7 @@ from langgraph.pregel.protocol import StreamProtocol
 from langgraph.runtime import RunControl
 from langgraph.store.base import BaseStore, SearchOp
 from langgraph.store.postgres.aio import AsyncPostgresStore
-from langgraph.types import Command
+from langgraph.types import Command, PregelExecutableTask
 from langgraph_sdk import Auth
 from langgraph_sdk.runtime import AccessContext, _ExecutionRuntime, _ReadRuntime
 from langsmith._runtime_overrides import get_runtime_overrides
@@ -94,6 +98,19 @@ def task_address(config: RunnableConfig) -> TaskAddress:
         enclosing_task_ids=[part.rpartition(NS_END)[2] for part in task_ns.split(NS_SEP)],
         subgraph_checkpoint_ids=[checkpoint_id for ns, checkpoint_id in checkpoints.items() if ns],
     )
+
+
+def saver_of_task(config: RunnableConfig) -> object:
+    return config["configurable"].get(CONFIG_KEY_CHECKPOINTER)
+
+
+def runtime_of_task(config: RunnableConfig) -> Any:
+    return config["configurable"][CONFIG_KEY_RUNTIME]
+
+
+def read_state_of_task(config: RunnableConfig, fields: list[str]) -> Any:
+    """Return these fields as they were when the task's step began, whether or not they are in its input."""
+    return config["configurable"][CONFIG_KEY_READ](fields, False)
 
 
 def is_nested(config: RunnableConfig) -> bool:
@@ -277,6 +294,37 @@ def watch_tasks(kind: type[S], ends_its_step: ContextVar[bool], commit: Callable
 
 
 # Graphs
+
+
+def wrap_tasks(around: Callable[[Any, RunnableConfig], AbstractAsyncContextManager[None]]) -> None:
+    """Have each task of every async graph run, with all of its retries, within `around(its input, its config)`."""
+    stock = vars(_runner)["arun_with_retry"]
+
+    async def run_task(task: PregelExecutableTask, *args: Any, **options: Any) -> Any:
+        try:
+            async with around(task.input, task.config):
+                return await stock(task, *args, **options)
+        except GraphInterrupt:
+            task.writes.clear()  # The node may have swallowed a pause, and returned.
+            raise
+
+    vars(_runner)["arun_with_retry"] = run_task
+
+
+def allow_sync_durability_without_saver() -> None:
+    """Let a subgraph with `checkpointer=False` inherit the durability "sync", which waits for each step's write."""
+    stock = PregelLoop.after_tick
+
+    def after_tick(self: PregelLoop) -> None:
+        stock(self)
+        if self.checkpointer is None:
+            written: Any = Future()
+            written.set_result(None)
+            if isinstance(self, AsyncPregelLoop):
+                written = asyncio.wrap_future(written)
+            vars(self)["_put_checkpoint_fut"] = written
+
+    PregelLoop.after_tick = after_tick  # type: ignore[method-assign]
 
 
 def copy_graph(graph: Pregel[Any, Any, Any, Any], kind: type[G], **changes: Any) -> G:

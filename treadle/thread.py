@@ -1,7 +1,7 @@
 """One user's conversation."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Generator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Generator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -13,6 +13,7 @@ from treadle import loops
 from treadle.errors import InvalidAnswerError, InvalidInputError
 from treadle.events import End, Event
 from treadle.graph.compiled import AgentGraph
+from treadle.graph.plain import events as plain_events
 from treadle.graph.structured import ResponseFormat
 from treadle.host import interrupts, pauses
 from treadle.host.answers import Shorthand
@@ -20,7 +21,7 @@ from treadle.host.checkpoints import fields_of, output_of
 from treadle.host.execution import Invocation, Listener
 from treadle.state.context import Context
 from treadle.state.messages import current_turn, direct_call, messages_in
-from treadle.state.turn import Pending, Turn
+from treadle.state.turn import Pending, Turn, Usage
 from treadle.state.values import check_json, to_json
 from treadle.store import threads
 
@@ -178,7 +179,10 @@ class Thread:
                 values = values or latest
             latest = values
 
-        usage = await self._host.run(self._hosted, replace(invocation, listener=listener), keep)
+        if listener and self._hosted.is_plain:
+            usage = await self._run_with_events(invocation, listener, keep)
+        else:
+            usage = await self._host.run(self._hosted, replace(invocation, listener=listener), keep)
         pending = [interrupts.to_pending(interrupt) for interrupt in interrupts.in_order(raised.values())]
         turn = Turn(self.id, current_turn(messages_in(latest)), pending, usage)
         if self._hosted.is_plain:
@@ -189,6 +193,18 @@ class Thread:
         if listener:
             listener(End(turn))
         return turn
+
+    async def _run_with_events(self, invocation: Invocation, listener: Listener, keep: Callable[[Any], None]) -> Usage:
+        """Run a graph whose nodes emit no events of Treadle's, and make those from its stream."""
+        reader = plain_events.EventReader(listener)
+
+        def read(chunk: Any) -> None:
+            namespace, mode, data = chunk
+            reader.read(mode, data)
+            if mode == "values" and not namespace:
+                keep(data)
+
+        return await self._host.run(self._hosted, replace(invocation, options=plain_events.OPTIONS), read)
 
     def _message_input(self, message: Message) -> Any:
         """Return a turn's input. Text is a user's message to a graph that has messages."""

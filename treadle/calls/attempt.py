@@ -59,6 +59,7 @@ class ToolAttempt:
             is_approved=call.scope.is_approved or bool(signature.policy.effect and cleared.approver),
             transaction=transaction,
             is_own_call=self._is_own_call,
+            model_call=call.model_call,
         )
         if not signature.policy.effect:
             # What another effect has done cannot be rolled back, so its own calls do not join the transaction.

@@ -15,7 +15,7 @@ from treadle import private
 from treadle.calls import refusals
 from treadle.calls.arguments import Arguments
 from treadle.calls.refusals import CallRefusedError
-from treadle.calls.scope import CallScope, GraphTask
+from treadle.calls.scope import CallScope, GraphTask, ModelCall
 from treadle.calls.signature import Signature
 from treadle.host.execution import Execution
 from treadle.store.approvals import Approval
@@ -75,6 +75,8 @@ class GuardedCall:
     """The id under which a person is asked, if the call has no approval yet."""
     warning: str = ""
     """Why a person must be asked, although the key is new."""
+    model_call: ModelCall | None = None
+    """In a plain graph, the model's call that this is, or is within."""
 
     effect: Outcome | None = None
     """What is known of its effect. This overrules what a middleware or a reducer makes of the result."""
@@ -95,6 +97,13 @@ class GuardedCall:
     @property
     def execution(self) -> Execution:
         return self.scope.task.execution
+
+    @property
+    def parent_key(self) -> str:
+        """The key under which a nested call is stored, by which the result of a model's open call is found."""
+        if self.model_call and self.scope.key == self.task.around_key:
+            return self.model_call.key
+        return self.scope.key
 
     def tracked(self, *, has_siblings: bool) -> AbstractContextManager[None]:
         """Return a context manager within which the call's scope waits for it, and hears of its pause."""

@@ -7,8 +7,9 @@ from typing import Any, Literal, TypedDict, Unpack, overload
 from langchain_core.runnables import Runnable
 from langchain_core.tools import ArgsSchema, BaseTool
 from langchain_core.tools import tool as langchain_tool
+from langgraph.prebuilt import ToolRuntime
 
-from treadle.calls import guarded_tool, registry
+from treadle.calls import guarded_tool, injection, registry
 from treadle.calls.policy import Policy, Predicate, Preview, policy_of, set_policy
 from treadle.errors import DefinitionError
 
@@ -90,7 +91,14 @@ def _build_tool(name: str | None, source: Any, options: dict[str, Any]) -> BaseT
     if not policy.is_empty:
         guarded_tool.attach_guard(built)
         registry.add(built)
+    elif _takes_runtime(built):
+        guarded_tool.attach_guard(built)
     return built
+
+
+def _takes_runtime(built: BaseTool) -> bool:
+    fields = getattr(built.args_schema, "model_fields", {})
+    return any(injection.marker(field.annotation, ToolRuntime) for field in fields.values())
 
 
 def _from_function(name: str | None, source: Any, options: dict[str, Any]) -> BaseTool:

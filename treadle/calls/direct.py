@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import replace
-from typing import Any
+from typing import Any, get_args
 
 from langchain_core.messages import ToolCall, ToolMessage
 from langchain_core.runnables import RunnableConfig
@@ -16,14 +16,16 @@ from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Command
 
 from treadle import loops, private
-from treadle.calls import refusals
+from treadle.calls import injection, refusals
 from treadle.calls.call import GuardedCall, Invoker
 from treadle.calls.guard import guard
 from treadle.calls.refusals import CallRefusedError
 from treadle.calls.scope import CallScope
 from treadle.calls.signature import InvalidArgumentsError, Signature
 from treadle.errors import LeaseLostError
-from treadle.state.messages import error_result
+from treadle.host.validation import check_caller
+from treadle.state.context import Context, is_caller_schema
+from treadle.state.messages import error_result, messages_in, new_id
 
 log = logging.getLogger("treadle.tools")
 
@@ -39,7 +41,10 @@ def run(scope: CallScope, tool: BaseTool, tool_input: ToolInput, options: dict[s
 
 async def arun(scope: CallScope, tool: BaseTool, tool_input: ToolInput, options: dict[str, Any]) -> Any:
     """Do what the tool's `arun` would, through the guard."""
-    invoker = _DirectInvoker(tool.name, options, loops.callers_loop(), None)
+    loop = loops.callers_loop()
+    if scope.task.is_plain:
+        loop = asyncio.get_running_loop()  # It may share its connections with the graph's nodes and its factory.
+    invoker = _DirectInvoker(tool.name, options, loop, None)
     job = loops.Job(_guard_call(scope, tool, tool_input, invoker))
     try:
         return await asyncio.wrap_future(job.outcome)
@@ -54,6 +59,35 @@ def given_runtime(tool_input: Any) -> ToolRuntime[Any, Any] | None:
     if not isinstance(tool_input, dict):
         return None
     return next((value for value in tool_input.values() if isinstance(value, ToolRuntime)), None)
+
+
+def context_for(signature: Signature, caller: Context, graph_context: Any) -> Any:
+    """Return a tool's `runtime.context` in a plain graph. One that asks for Treadle's `Context` gets the caller.
+
+    The graph's own context comes from the client, and its `user_id` must not be taken for theirs.
+    """
+    for hint in signature.hints.values():
+        schema = next(iter(get_args(injection.marker(hint, ToolRuntime))), None)
+        if schema and is_caller_schema(schema):
+            return check_caller(caller, schema)
+    if graph_context is None:
+        return caller
+    return graph_context
+
+
+def stored_result(stored: bytes | None, call: ToolCall) -> ToolMessage:
+    """Return what the ledger has kept of a call that a node made for this call of a model's."""
+    invoker = _DirectInvoker(call["name"], {"tool_call_id": call["id"]}, loops.tool_loop(), None)
+    try:
+        returned = invoker.load(stored)
+    except ToolException as error:
+        return error_result(call, str(error))
+    parts = returned if isinstance(returned, list) else [returned]
+    for command in [part for part in parts if isinstance(part, Command)]:
+        parts += messages_in(private.update_of(command))
+    done = ToolMessage("Done.", name=call["name"], tool_call_id=call["id"])
+    result = next((part for part in parts if isinstance(part, ToolMessage)), done)
+    return result.model_copy(update={"id": new_id()})
 
 
 async def _guard_call(scope: CallScope, tool: BaseTool, tool_input: ToolInput, invoker: "_DirectInvoker") -> Any:
@@ -111,7 +145,11 @@ def _build_call(scope: CallScope, tool: BaseTool, tool_input: ToolInput, invoker
     config = private.merge_with_ambient(invoker.options.get("config"))
     runtime = replace(given_runtime(tool_input) or scope.runtime, config=config, tool_call_id=invoker.call_id)
     injected = {name: value for name, value in tool_input.items() if name in signature.injected}
-    return GuardedCall(scope, invoker, tool.name, signature, signature.without_injected(tool_input), injected, runtime)
+    call = GuardedCall(scope, invoker, tool.name, signature, signature.without_injected(tool_input), injected, runtime)
+    if scope.task.is_plain:
+        call.runtime = replace(runtime, context=context_for(signature, scope.task.execution.caller, runtime.context))
+        call.model_call = scope.model_call or scope.task.find_model_call(invoker.call_id, config)
+    return call
 
 
 def _rereadable(value: Any) -> Any:

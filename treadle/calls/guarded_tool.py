@@ -11,7 +11,7 @@ from langchain_core.tools import BaseTool, StructuredTool, Tool
 from treadle import loops
 from treadle.calls import direct, refusals
 from treadle.calls.direct import ToolInput
-from treadle.calls.policy import policy_of
+from treadle.calls.policy import CLEARED, policy_of
 from treadle.calls.refusals import CallRefusedError
 from treadle.calls.runtime import SCOPE
 from treadle.calls.scope import CallScope, PolicyScope, any_scope_is_open, current_scope
@@ -68,9 +68,12 @@ class GuardedTool:
 def _find_scope(tool: BaseTool, tool_input: Any, config: RunnableConfig | None) -> CallScope | None:
     """Return the scope that invokes a tool, or None if the tool runs as plain LangChain. Raise if it must not run."""
     policy = policy_of(tool)
-    if policy.is_empty:
+    if policy is CLEARED:
         return None
     scope = _invoking_scope(tool_input, config)
+    # In a plain graph, only the guard gives a tool its caller and its idempotency key.
+    if policy.is_empty and not (isinstance(scope, CallScope) and scope.task.is_plain):
+        return None
     if isinstance(scope, PolicyScope):
         if policy.is_audited:
             raise CallRefusedError(f"Not run: a preview or an approval rule cannot invoke {tool.name}.")

@@ -24,7 +24,8 @@ async def identify(call: GuardedCall) -> None:
     scope = call.scope
     execution = call.execution
     is_effect = call.signature is not None and bool(call.signature.policy.effect)
-    record = NestedCall(str(uuid4()), scope.key, call.task.key, call.name, is_effect, _fingerprint(call), _place(call))
+    fingerprint = _fingerprint(call)
+    record = NestedCall(str(uuid4()), call.parent_key, call.task.key, call.name, is_effect, fingerprint, _place(call))
     # LangChain gives each execution of a node, a chain or a tool a run id of its own.
     caller_run_id = getattr(call.runtime.config.get("callbacks"), "parent_run_id", None)
     made = MadeCall(record, call.runtime.tool_call_id, caller_run_id)
@@ -56,7 +57,7 @@ def _fingerprint(call: GuardedCall) -> str:
             args = validating.validate(call.signature, call.given, injected).steady(with_secrets=True)
         except ToolException:
             pass  # The guard refuses these arguments at its own step.
-    return validating.digest([call.scope.key, args, hidden])
+    return validating.digest([call.parent_key, args, hidden])
 
 
 def _place(call: GuardedCall) -> SubgraphPlace:
@@ -91,6 +92,10 @@ async def _key_from_earlier_execution(call: GuardedCall, record: NestedCall) -> 
     if scope.earlier_calls is None:
         calls = await nested_calls.of_task(call.execution.database, call.execution.thread_id, call.task.key)
         scope.earlier_calls = [each for each in calls if each.parent_key == scope.key]
+        if call.task.is_plain and scope.key == call.task.around_key:
+            # A node's calls are stored under the model's calls that they were for.
+            keys = {each.key for each in calls}
+            scope.earlier_calls = [each for each in calls if each.parent_key not in keys]
     for earlier in scope.earlier_calls:
         if _is_equal(earlier, record) and (not earlier.is_checkpointed or earlier.place == record.place):
             scope.earlier_calls.remove(earlier)
@@ -112,7 +117,7 @@ async def _describe_suspects(call: GuardedCall, made: MadeCall) -> str:
 
 def _may_be_reworded(earlier: NestedCall, record: NestedCall) -> bool:
     """Whether an earlier call that has not been made again might be this one, in other words or another place."""
-    if not earlier.is_effect:
+    if not earlier.is_effect or earlier.parent_key != record.parent_key:
         return False
     if earlier.tool != record.tool and earlier.fingerprint != record.fingerprint:
         return False  # With only the name changed, a deploy may have renamed the tool.

@@ -58,6 +58,10 @@ class Policy:
         return None
 
 
+CLEARED = Policy()
+"""The policy of a tool's copy for one call, which has passed the guard already."""
+
+
 def policy_of(tool: object) -> Policy:
     """Return a tool's policy. One that `treadle.tool` did not make has an empty one."""
     return getattr(tool, "__dict__", {}).get(_ATTRIBUTE) or Policy()

@@ -27,12 +27,14 @@ async def warn(call: GuardedCall, arguments: Arguments) -> str:
         return call.warning
     task = call.task
     execution = call.execution
-    this_turn = {message.id for message in current_turn(task.history)}
-    earlier_turns = {message.id for message in task.history} - this_turn
+    entries = await ledger.started_in_thread(execution.database, execution.caller.user_id, execution.thread_id)
+    if not entries:
+        return call.warning
+    this_turn, earlier_turns = await _read_turns(task)
     doubted = _keys_told_unknown(task)
 
     lines = call.warning.splitlines()
-    for entry in await ledger.started_in_thread(execution.database, execution.caller.user_id, execution.thread_id):
+    for entry in entries:
         is_same_tool = entry.tool == call.name
         if not is_same_tool and _still_exists(task, entry):
             continue
@@ -50,6 +52,14 @@ async def warn(call: GuardedCall, arguments: Arguments) -> str:
         if is_left_behind or (is_doubted and (not has_same_names or arguments.repeats(entry.args))):
             lines.append(refusals.describe_earlier(entry))
     return "\n".join(dict.fromkeys(lines))
+
+
+async def _read_turns(task: GraphTask) -> tuple[set[str | None], set[str | None]]:
+    """Return the `message_id` that an effect of this turn may have, and that which one of an earlier turn may."""
+    if task.read_turns:
+        return await task.read_turns()
+    this_turn = {message.id for message in current_turn(task.history)}
+    return this_turn, {message.id for message in task.history} - this_turn
 
 
 def _keys_told_unknown(task: GraphTask) -> set[str]:

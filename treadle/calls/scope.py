@@ -2,13 +2,14 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 from uuid import UUID, uuid5
 
 from langchain_core.messages import AnyMessage
+from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphInterrupt
 from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Interrupt
@@ -24,6 +25,15 @@ from treadle.store.nested_calls import NestedCall
 from treadle.store.transaction import Transaction
 
 
+@dataclass(frozen=True)
+class ModelCall:
+    """One of a model's calls that a plain graph's node carries out. One node may carry out several."""
+
+    id: str
+    key: str
+    position: int
+
+
 @dataclass
 class GraphTask:
     """One task of the hosted graph, such as a model's call or a middleware's hook. All calls within share it."""
@@ -37,6 +47,12 @@ class GraphTask:
     """Whether the graph has a tool of this name."""
     call_id: str | None = None
     position: int = 0
+    is_plain: bool = False
+    """Whether it is a task of a graph that Treadle did not build."""
+    find_model_call: Callable[[str | None, RunnableConfig], ModelCall | None] = lambda call_id, config: None
+    """In a plain graph, finds the model's call that a tool is invoked for, from that tool's call id and config."""
+    read_turns: Callable[[], Awaitable[tuple[set[str | None], set[str | None]]]] | None = None
+    """In a plain graph, reads each `message_id` of this turn and of earlier ones, which are not in the history."""
 
     has_approvals: bool = False
     nested_keys: set[str] = field(default_factory=set)
@@ -78,6 +94,8 @@ class CallScope:
     transaction: Transaction | None = None
     is_own_call: Callable[[object, dict[str, Any]], bool] = lambda tool, args: False
     """Whether a tool and its arguments are those of the call that is executing."""
+    model_call: ModelCall | None = None
+    """In a plain graph, the model's call that this code runs for."""
 
     is_in_doubt: bool = False
     """Whether this code may have done something although it fails: a call within it took effect, or was refused."""
@@ -202,7 +220,8 @@ async def _all_pauses(task: GraphTask, raised: Sequence[Interrupt]) -> tuple[Int
         if approval.id in raised_ids or (approval.is_nested and approval.status == "pending"):
             asked.append(interrupts.from_approval(approval))
     execution.pauses += asked
-    return (*asked, *(interrupt for interrupt in raised if not interrupts.is_approval(interrupt)))
+    stored_ids = {approval.id for approval in stored}
+    return (*asked, *(interrupt for interrupt in raised if interrupt.id not in stored_ids))
 
 
 async def _withdraw_open_approvals(task: GraphTask) -> None:

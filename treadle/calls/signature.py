@@ -20,7 +20,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from treadle import private
 from treadle.calls import injection, json_schema, values
 from treadle.calls.functions import functions_of
-from treadle.calls.policy import Policy, policy_of, set_policy
+from treadle.calls.policy import CLEARED, policy_of, set_policy
 
 _PROBLEMS_SHOWN = 10
 _BY_NAME_OPTIONS = ("populate_by_name", "validate_by_name", "allow_population_by_field_name")
@@ -187,7 +187,7 @@ class Signature:
             positional = (*leading, *(named.pop(starred) or ()))
 
         bound = copy.copy(self.tool)
-        set_policy(bound, Policy())
+        set_policy(bound, CLEARED)
         private.fix_arguments(bound, self.tool, (positional, named), wrap_async)
         return bound
 

@@ -13,16 +13,21 @@ from treadle.state.values import clean
 
 
 def emit_reply(chat: ChatExecution, reply: AIMessage) -> None:
-    """Emit the reasoning and the text of a reply, or of one piece of it."""
+    for event in reply_events(reply):
+        chat.emit(event)
+
+
+def reply_events(reply: AIMessage) -> Iterator[Reasoning | Text]:
+    """Yield the reasoning and the text of a reply, or of one piece of it."""
     reasoning = reply.additional_kwargs.get("reasoning_content")
     if not reasoning and isinstance(reply.content, list):
         blocks = (block for block in reply.content_blocks if block["type"] == "reasoning")
         reasoning = "".join(block.get("reasoning", "") for block in blocks)
     if reasoning:
-        chat.emit(Reasoning(clean(reasoning)))
+        yield Reasoning(clean(reasoning))
     text = str(reply.text)
     if text:
-        chat.emit(Text(clean(text)))
+        yield Text(clean(text))
 
 
 class ChunkCollector(BaseCallbackHandler):

@@ -71,7 +71,7 @@ async def close_turn(
     task_keys = {call.key for call in calls} | {approval.task_key for approval in pause.approvals.values()}
     # A message that branches leaves the approvals to the branch that asked, which a rollback returns to.
     if ending == "dismissal" or not names_checkpoint(config):
-        await _close_approvals(execution, task_keys, messages, ending)
+        await close_approvals(execution, task_keys, messages, ending)
 
     writes: list[tuple[str, Any]] = []
     for call in calls:
@@ -106,7 +106,7 @@ async def closing_result(database: Database, toolbox: Toolbox, call: OpenCall, e
         if entry.approver and was_edited:
             output.message.response_metadata["edited_args"] = entry.args
     elif unapproved:
-        output = ToolOutput(_unapproved_result(tool_call, unapproved[-1], ending))
+        output = ToolOutput(unapproved_result(tool_call, unapproved[-1], ending, is_own=not unapproved[-1].is_nested))
     elif signature and signature.policy.effect:
         output = ToolOutput(error_result(tool_call, "Not run: the turn was interrupted first. It took no effect."))
     else:
@@ -161,7 +161,7 @@ def _unapplied_input(saved: CheckpointTuple, snapshot: StateSnapshot) -> list[An
     return [message for message in accepted["messages"] if message.id not in applied]
 
 
-async def _close_approvals(
+async def close_approvals(
     execution: Execution, task_keys: set[str], messages: list[AnyMessage], ending: Ending
 ) -> None:
     """Close every open approval of these tasks. One whose decision changes meanwhile is read again."""
@@ -195,9 +195,9 @@ def _closing_status(approval: Approval, ending: Ending) -> tuple[ApprovalStatus,
     return "declined", ""
 
 
-def _unapproved_result(tool_call: ToolCall, approval: Approval, ending: Ending) -> ToolMessage:
+def unapproved_result(tool_call: ToolCall, approval: Approval, ending: Ending, *, is_own: bool) -> ToolMessage:
     """Return the result of a call that a person never let start. For a copy or a branch, its approval stays open."""
     result = refusals.not_approved(*_closing_status(approval, ending)).as_result(tool_call)
-    if approval.is_nested:
+    if not is_own:
         result.content = f"{tool_call['name']} did not finish. It had asked to call {approval.tool}. {result.content}"
     return result

@@ -106,6 +106,34 @@ DELETE FROM checkpoint_writes AS w WHERE thread_id = %(thread_id)s AND NOT EXIST
 )
 """
 
+_SELECT_ANCESTRY = """
+WITH RECURSIVE ancestry AS (
+    SELECT checkpoint_id, parent_checkpoint_id, metadata FROM checkpoints
+    WHERE thread_id = %(thread_id)s AND checkpoint_ns = '' AND checkpoint_id = %(checkpoint_id)s
+    UNION ALL
+    SELECT parent.checkpoint_id, parent.parent_checkpoint_id, parent.metadata FROM checkpoints AS parent, ancestry
+    WHERE thread_id = %(thread_id)s AND checkpoint_ns = '' AND parent.checkpoint_id = ancestry.parent_checkpoint_id
+)
+SELECT parent_checkpoint_id AS parent_id, metadata->>'source' AS source,
+    metadata->>'source' = 'update' AND metadata ? %(mark)s AS is_marked
+FROM ancestry ORDER BY checkpoint_id DESC
+"""
+
+
+@dataclass(frozen=True)
+class Step:
+    """How a checkpoint came from its parent."""
+
+    parent_id: str | None
+    source: str
+    is_marked: bool
+
+
+async def list_ancestry(database: Database, thread_id: str, checkpoint_id: str, mark: str) -> list[Step]:
+    """Return the steps that led to a checkpoint, the last first. An update is marked if its metadata has that key."""
+    params = {"thread_id": thread_id, "checkpoint_id": checkpoint_id, "mark": mark}
+    return [Step(**row) for row in await database.fetch(_SELECT_ANCESTRY, params)]
+
 
 @dataclass(frozen=True)
 class RunProgress:

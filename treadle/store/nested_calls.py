@@ -44,13 +44,22 @@ ON CONFLICT (key) DO UPDATE SET
     parent_task_id = excluded.parent_task_id, checkpoint_ns = excluded.checkpoint_ns,
     checkpoint_id = excluded.checkpoint_id, task_id = excluded.task_id
 """
-_OF_TASK = """
+_SELECT = """
 SELECT key::text, parent_key::text, task_key::text, tool, is_effect, fingerprint,
     parent_task_id, checkpoint_ns, checkpoint_id, task_id,
     EXISTS (
         SELECT FROM checkpoints WHERE thread_id = call.thread_id AND checkpoint_id = call.checkpoint_id
     ) AS is_checkpointed
-FROM nested_calls AS call WHERE thread_id = %s AND task_key = %s ORDER BY made_at
+FROM nested_calls AS call WHERE thread_id = %(thread_id)s
+"""
+_OF_TASK = f"{_SELECT} AND task_key = %(key)s ORDER BY made_at"
+_WITHIN = f"""
+WITH RECURSIVE parents AS (
+    SELECT %(key)s::uuid AS key
+    UNION SELECT child.key FROM nested_calls AS child JOIN parents ON child.parent_key = parents.key
+    WHERE child.thread_id = %(thread_id)s
+)
+{_SELECT} AND parent_key IN (TABLE parents) ORDER BY made_at
 """
 
 
@@ -62,8 +71,17 @@ async def save(database: Database, lease: Lease, user_id: str, call: NestedCall)
 
 async def of_task(database: Database, thread_id: str, task_key: str) -> list[NestedCall]:
     """Return the calls that were made within one of the graph's tasks, the oldest first."""
+    return await _read(database, _OF_TASK, thread_id, task_key)
+
+
+async def within(database: Database, thread_id: str, parent_key: str) -> list[NestedCall]:
+    """Return the calls that were made within one call, at any depth and in any task, the oldest first."""
+    return await _read(database, _WITHIN, thread_id, parent_key)
+
+
+async def _read(database: Database, query: str, thread_id: str, key: str) -> list[NestedCall]:
     calls = []
-    for row in await database.fetch(_OF_TASK, [thread_id, task_key]):
+    for row in await database.fetch(query, {"thread_id": thread_id, "key": key}):
         place = SubgraphPlace(**{name: row.pop(name) for name in SubgraphPlace.__annotations__})
         calls.append(NestedCall(**row, place=place))
     return calls

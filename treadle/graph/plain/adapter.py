@@ -1,23 +1,34 @@
 """The adapter for a graph of which nothing is assumed."""
 
 import contextlib
+from collections.abc import AsyncIterator
 from typing import Any
 
-from langchain_core.messages import convert_to_messages
+from langchain_core.messages import BaseMessage, ToolMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import CheckpointTuple
+from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Command, StateSnapshot
 
-from treadle.graph.plain import validation
+from treadle.calls import direct, edits, registry
+from treadle.calls.previews import PolicyRunner
+from treadle.calls.scope import current_scope
+from treadle.calls.signature import Signature
+from treadle.calls.toolbox import Toolbox
+from treadle.errors import InvalidInputError
+from treadle.graph import repair
+from treadle.graph.execution import ChatExecution, current_chat
+from treadle.graph.plain import closing, tasks, validation
 from treadle.graph.plain.clients import PlainRules
+from treadle.graph.plain.watcher import Watcher
 from treadle.graph.validation import as_list
 from treadle.host.adapter import EditEnvironment, Ending, GraphAdapter, HostedGraph
-from treadle.host.checkpoints import Graph
+from treadle.host.checkpoints import Graph, names_checkpoint
 from treadle.host.execution import Execution
 from treadle.host.validation import check_caller, check_context
 from treadle.settings import Limits
 from treadle.state.context import Context, is_caller_schema
-from treadle.state.messages import new_id, title_of
+from treadle.state.messages import messages_in, new_id, title_of
 from treadle.state.user import AuthUser
 from treadle.store.approvals import Approval, EditedArguments
 from treadle.store.database import Database
@@ -29,6 +40,7 @@ class PlainAdapter(GraphAdapter):
     is_plain = True
 
     def __init__(self, name: str, graph: Graph, limits: Limits) -> None:
+        tasks.install()
         self._name = name
         self._graph = graph
         self._limits = limits
@@ -82,35 +94,69 @@ class PlainAdapter(GraphAdapter):
     async def check_edit(
         self, approval: Approval, args: dict[str, Any], environment: EditEnvironment
     ) -> EditedArguments:
-        return EditedArguments(args)
+        tool = registry.find(approval.tool_reference)
+        if tool is None:
+            return EditedArguments(args)  # The guard checks it when the call is made again.
+        signature = Signature(tool)
+        caller = environment.caller
+        snapshot = environment.snapshot
+        context = direct.context_for(signature, caller, None)
+        runtime = ToolRuntime(snapshot.values, context, snapshot.config, lambda _: None, "edit", environment.store)
+        runner = PolicyRunner(caller, environment.tool_loop, self._limits.tool_seconds)
+        return await edits.check(approval, args, signature, signature.injected_values(runtime, {}), runner)
 
     def essential_input(self, new_input: dict[str, Any]) -> dict[str, Any]:
-        return new_input
+        return new_input | {validation.DROPS_REFUSED: True}
 
     def title(self, new_input: dict[str, Any]) -> str:
-        try:
-            return title_of(convert_to_messages(as_list(new_input["messages"])))
-        except Exception:
-            return ""  # It has no messages, or they are not LangChain's.
+        return title_of(_messages_of(new_input))
 
     async def close_turn(
         self, execution: Execution, config: RunnableConfig, saved: CheckpointTuple, ending: Ending
     ) -> RunnableConfig:
-        return config
+        return await closing.close_turn(execution, config, saved, ending, answered_ids=())
 
     async def begin_turn(
         self, execution: Execution, config: RunnableConfig, saved: CheckpointTuple | None, new_input: dict[str, Any]
     ) -> tuple[Any, RunnableConfig]:
-        return new_input.get(validation.WHOLE_INPUT, new_input), config
+        graph = execution.graph
+        prepared = dict(new_input)
+        drops_refused = prepared.pop(validation.DROPS_REFUSED, False)
+        if validation.has_fields(graph):
+            refusals = validation.find_refusals(graph, saved, validation.input_fields(graph, prepared))
+            for key, error in refusals.items():
+                if not drops_refused:
+                    raise InvalidInputError(f"The state field {key!r} refused its input: {str(error)[:300]}") from error
+                del prepared[key]
+
+        if saved and closing.may_be_open(graph, saved):
+            answered_ids = [each.tool_call_id for each in _messages_of(prepared) if isinstance(each, ToolMessage)]
+            config = await closing.close_turn(execution, config, saved, "message", answered_ids)
+        elif not names_checkpoint(config):
+            execution.saver.expect(saved)
+        return prepared.get(validation.WHOLE_INPUT, prepared), config
 
     async def results_for_copy(self, database: Database, caller: Context, snapshot: StateSnapshot) -> list[Any]:
-        return []
+        thread_id = snapshot.config["configurable"]["thread_id"]
+        calls = repair.open_calls(caller.user_id, thread_id, messages_in(snapshot.values))
+        return [await closing.closing_result(database, call, "copy") for call in calls]
 
-    def executing(self, execution: Execution, config: RunnableConfig) -> contextlib.nullcontext[None]:
-        return contextlib.nullcontext()
+    @contextlib.asynccontextmanager
+    async def executing(self, execution: Execution, config: RunnableConfig) -> AsyncIterator[None]:
+        current_chat.set(ChatExecution(execution, Toolbox((), ())))  # A tool from `as_tool` needs a parent.
+        current_scope.set(None)  # A tool of another thread may have started this run.
+        with Watcher(execution).watching():
+            yield
 
     def is_streamed(self, mode: str, data: Any, thread_id: str) -> bool:
         return True
 
     def stores_differences(self) -> bool:
         return True
+
+
+def _messages_of(new_input: dict[str, Any]) -> list[BaseMessage]:
+    try:
+        return convert_to_messages(as_list(new_input["messages"]))
+    except Exception:
+        return []  # It has no messages, or they are not LangChain's.

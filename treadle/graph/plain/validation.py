@@ -6,9 +6,12 @@ from copy import deepcopy
 from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
-from langchain_core.messages import BaseMessage
-from langgraph.channels import BaseChannel
+from langchain_core.messages import BaseMessage, convert_to_messages
+from langgraph.channels import BaseChannel, BinaryOperatorAggregate
+from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from langgraph.graph import add_messages
+from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command
 from pydantic import BaseModel, ValidationError
 
@@ -20,6 +23,9 @@ from treadle.state.values import clean
 
 WHOLE_INPUT = "__whole_input"
 """The one key of new input that is not a dict, such as the text or the number that an `@entrypoint` takes."""
+
+DROPS_REFUSED = "__drops_refused"
+"""A key of input that is only being kept. A field that its reducer refuses is then dropped, to keep the others."""
 
 
 def has_fields(graph: Graph) -> bool:
@@ -43,9 +49,8 @@ def check_update(graph: Graph, given: Any, limits: Limits) -> dict[str, Any]:
     update = _storable(_as_dict(given))
     if not has_fields(graph):
         return update
-    if "messages" in update and _holds_messages(graph):
-        # A message may be null or a removal, which only the graph's own reducer can judge.
-        check_messages([each for each in as_list(update["messages"]) if each is not None], limits)
+    if isinstance(update.get("messages"), str | list | dict | BaseMessage) and _holds_messages(graph):
+        check_messages(update["messages"], limits)
     schema = state_schema(graph)
     if isinstance(schema, type) and issubclass(schema, BaseModel):
         _check_against_model(graph, schema, update)
@@ -119,3 +124,42 @@ def _check_against_model(graph: Graph, schema: type[BaseModel], update: dict[str
                 raise InvalidInputError(f"The state field {place[:100]!r} is not valid: {error['msg']}.") from None
     except Exception:
         return  # A validator may need fields that only the thread has.
+
+
+def input_fields(graph: Graph, given: Any) -> dict[str, Any]:
+    """Return the fields of some input that the graph takes. LangGraph ignores the others."""
+    assert isinstance(graph, CompiledStateGraph)
+    names = graph.builder.schemas[graph.builder.input_schema]
+    return {key: value for key, value in _as_dict(given).items() if key in names}
+
+
+def find_refusals(graph: Graph, saved: CheckpointTuple | None, fields: dict[str, Any]) -> dict[str, Exception]:
+    """Return what the thread's reducers would raise, by field. Once such a value was stored, every read would fail."""
+    refusals = {}
+    for key, value in fields.items():
+        channel = graph.channels.get(key)
+        if not isinstance(channel, BinaryOperatorAggregate) or _only_adds_messages(channel, value):
+            continue
+        trial = deepcopy(channel)
+        if saved and key in saved.checkpoint["channel_values"]:
+            trial = channel.from_checkpoint(deepcopy(saved.checkpoint["channel_values"][key]))
+        try:
+            trial.update([deepcopy(value)])
+        except Exception as error:
+            refusals[key] = error
+    return refusals
+
+
+def without_refused(graph: Graph, saved: CheckpointTuple | None, fields: dict[str, Any]) -> dict[str, Any]:
+    refusals = find_refusals(graph, saved, fields)
+    return {key: value for key, value in fields.items() if key not in refusals}
+
+
+def _only_adds_messages(channel: BinaryOperatorAggregate[Any], value: Any) -> bool:
+    """Whether this is the common case, which cannot fail, and in which a trial would copy the whole history."""
+    if channel.operator is not add_messages:
+        return False
+    try:
+        return not any(message.type == "remove" for message in convert_to_messages(as_list(value)))
+    except Exception:
+        return False
