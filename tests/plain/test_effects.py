@@ -80,16 +80,18 @@ def test_each_call_of_a_reply_is_decided_alone_and_runs_once(hosting, build):
 @pytest.mark.parametrize("build", [by_hand, create_agent, deep])
 def test_new_input_first_gives_each_open_call_its_true_result(hosting, build):
     calls = [call("pay", amount=5), call("pay", amount=500), call("pay_twice", first=6, second=700)]
-    model = ScriptedModel([calls, call("pay", amount=7), "Done"])
+    model = ScriptedModel([calls[:2], calls[2], call("pay", amount=7), "Done"])
     thread = payer(hosting(build(model, [pay, pay_twice])))
-    first, _ = thread.run("Pay").pending
+    [first] = thread.run("Pay").pending
+    [second] = thread.run("Pay twice instead").pending
 
     assert thread.run("Never mind. Pay 7").text == "Done"
-    told = {each.tool_call_id: each for each in results(model.requests[1])}
+    told = {each.tool_call_id: each for each in results(model.requests[2])}
     done, declined, halfway = (told[each["id"]] for each in calls)
     assert (done.text, declined.response_metadata["outcome"]) == ("Paid 5.", "declined")
     assert 'Already done: pay {"amount": 6}' in halfway.text
-    assert model.requests[1][-1].text == "Never mind. Pay 7"
+    assert model.requests[2][-1].text == "Never mind. Pay 7"
+    assert second.call_id == calls[2]["id"]
     with pytest.raises(InvalidAnswerError):
         thread.resume({first.id: True})
     assert sorted(paid) == [5, 6, 7]

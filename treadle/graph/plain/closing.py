@@ -55,7 +55,9 @@ async def close_turn(
     graph = execution.graph
     is_branch = names_checkpoint(config)
     snapshot, is_readable = await _read_state(graph, config, saved)
-    unfinished = [task for task in snapshot.tasks if task.name in snapshot.next or is_branch]
+    unfinished = list(snapshot.tasks)
+    if is_readable and not is_branch:
+        unfinished = [task for task in unfinished if task.error or task.result is None]
     task_keys = {task_key(execution, task.id) for task in unfinished}
     # Input that branches leaves the approvals to the branch that asked, which a rollback returns to.
     if ending == "dismissal" or not is_branch:
