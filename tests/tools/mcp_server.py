@@ -45,7 +45,7 @@ def build():
     def write(file: str, text: str, die: bool = False) -> str:
         """Add to a note."""
         if not text:
-            raise ToolError("A note cannot be empty.")
+            raise ToolError("A note cannot be empty, even for hunter2.")
         with Path(file).open("a", encoding="utf-8") as note:
             note.write(text)
         if die:
@@ -56,6 +56,14 @@ def build():
     def greet(name: Annotated[str, Field(pattern=r"^\p{L}+$", json_schema_extra={"required": True})]) -> Person:
         """Greet someone. Both its schemas have a Unicode class, and the first has a keyword of an old draft."""
         return Person(name=name)
+
+    @server.tool()
+    def pay(file: str, then: str) -> Person:
+        """Have an effect, and then go wrong."""
+        Path(file).touch()
+        if then == "raise":
+            raise KeyError("receipt")
+        return {"name": 7}
 
     @server.tool()
     def book(day: str) -> str:

@@ -52,8 +52,11 @@ class Gate:
 
     def __init__(self):
         self.app, self.status, self.calls_only = mcp_server.build().streamable_http_app(), None, False
+        self.is_silent = False
 
     async def __call__(self, scope, receive, send):
+        while self.is_silent:
+            await asyncio.sleep(0.02)
         app, headers = self.app, dict(scope.get("headers", ()))
         if scope["type"] == "http" and headers.get(b"authorization") != b"Bearer hunter2":
             app = Response(status_code=401)
@@ -114,7 +117,7 @@ def test_a_tool_not_marked_read_only_is_approved_first(stdio, thread_with, tmp_p
     assert note.read_text("utf-8") == "你好"
 
     refused = approved(thread, "notes__write", {"file": str(note), "text": ""})
-    assert (outcome(refused), "A note cannot be empty." in refused.text) == ("error", True)
+    assert (outcome(refused), "A note cannot be empty" in refused.text) == ("error", True)
 
 
 def test_schemas_that_python_cannot_read_stop_neither_the_agent_nor_the_call(stdio, thread_with):
@@ -135,6 +138,43 @@ def test_a_protocol_error_gives_its_reason_and_proves_nothing(gate, thread_with)
     assert (outcome(writing), outcome(reading)) == ("unknown", "error")
     for result in (writing, reading):
         assert 'MCP error -32602: 明天 is full for *** {"field": "day"}' in result.text
+
+
+@pytest.mark.parametrize("then", ["raise", "return nonsense"])
+def test_a_crash_after_the_effect_is_not_taken_for_a_refusal(stdio, thread_with, tmp_path, then):
+    args = {"file": str(tmp_path / "paid"), "then": then}
+    reader = tool(named(stdio, "notes__pay"), effect=False, approval=False)
+
+    result = approved(thread_with(*stdio), "notes__pay", args)
+
+    assert (tmp_path / "paid").exists()
+    assert outcome(result) == "unknown"
+    assert "Error executing tool pay" in result.text
+    assert outcome(result_of(thread_with(reader).call("notes__pay", args))) == "error"
+
+
+def test_a_tools_own_error_hides_the_token(gate, thread_with):
+    with mcp_tools({"notes": gate.entry}) as tools:
+        refused = approved(thread_with(*tools), "notes__write", {"file": "note", "text": ""})
+
+    assert refused.text.endswith("A note cannot be empty, even for ***.")
+
+
+@pytest.mark.parametrize("own_timeout", [True, False], ids=["timeout=", "tool_seconds"])
+def test_a_server_that_is_slow_to_connect_has_run_nothing(gate, thread_with, monkeypatch, own_timeout):
+    monkeypatch.setattr("treadle.tools.mcp_adapter._SHARE_OF_TIME_TO_CONNECT", 0.01)
+    with mcp_tools({"notes": gate.entry}) as tools:
+        write = named(tools, "notes__write")
+        if own_timeout:
+            write = tool(write, timeout=10)
+        else:
+            monkeypatch.setenv("TREADLE_TOOL_SECONDS", "10")
+        gate.is_silent = True
+        result = approved(thread_with(write), "notes__write", {"file": "note", "text": "a"})
+        gate.is_silent = False
+
+    assert outcome(result) == "error"
+    assert result.text.startswith("Not run: the MCP server 'notes' is unavailable (TimeoutError)")
 
 
 def test_they_take_a_policy(stdio, thread_with, tmp_path):

@@ -1,10 +1,12 @@
 """What the model gets of an MCP result, which is given here as it is on the wire."""
 
 import pytest
+from fastmcp import Client, FastMCP
+from fastmcp.exceptions import ToolError
 from langchain_core.tools import ToolException
 from mcp.types import CallToolResult
 
-from treadle.tools.mcp_results import convert_result
+from treadle.tools.mcp_results import convert_result, reports_crash
 
 AUDIO = {"type": "audio", "data": "AAAA", "mimeType": "audio/wav"}
 IMAGE = {"type": "image", "data": "AAAA", "mimeType": "image/png"}
@@ -60,3 +62,29 @@ def test_a_failure_keeps_its_text_and_its_data():
         convert(["No.", AUDIO, IMAGE], {"code": 7}, isError=True)
 
     assert str(raised.value) == 'No.\n{"code": 7}\n[audio: audio/wav, not shown]\n[image: image/png, not shown]'
+
+
+@pytest.mark.parametrize(
+    ("text", "is_crash"),
+    [
+        ("Error executing tool pay: Error executing tool charge", True),
+        ("MCP error -32602: Output validation error: Invalid structured content for tool pay", True),
+        ("Error executing tool pay: The card was declined.", False),
+        ("MCP error -32602: Input validation error: Invalid arguments for tool pay", False),
+        ("No such order.", False),
+    ],
+)
+def test_a_crash_is_told_from_a_refusal(text, is_crash):
+    assert reports_crash(CallToolResult(content=[{"type": "text", "text": text}], is_error=True)) == is_crash
+
+
+@pytest.mark.parametrize(("error", "is_crash"), [(KeyError, True), (TimeoutError, True), (ToolError, False)])
+async def test_fastmcps_wording_is_known(error, is_crash):
+    server = FastMCP()
+
+    @server.tool
+    def pay() -> str:
+        raise error("receipt")
+
+    async with Client(server) as client:
+        assert reports_crash(await client.call_tool_mcp("pay", {})) == is_crash

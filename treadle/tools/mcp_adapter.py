@@ -24,11 +24,11 @@ from pydantic import Field, ValidationError
 from treadle import loops, private
 from treadle.calls import json_schema
 from treadle.calls.decorator import tool
-from treadle.calls.policy import policy_of
+from treadle.calls.policy import Policy, policy_of
 from treadle.calls.scope import CallScope, current_scope
 from treadle.errors import ConfigurationError, TreadleError
 from treadle.masking import without_secrets
-from treadle.tools.mcp_results import Content, convert_result
+from treadle.tools.mcp_results import Content, convert_result, reports_crash
 
 with private.suppress_langchain_beta_warning():  # LangChain stays within the minor version that was tested.
     from langchain.mcp import as_langchain_tool
@@ -38,6 +38,9 @@ log = logging.getLogger("treadle.tools")
 START_SECONDS = 45.0
 # The agent's timeout cannot cancel a sync caller's request, so a tool without a `timeout=` gets this one.
 CALL_SECONDS = 300.0
+
+# A slow start must end before the call's own time does. It is then "not run", and not an unknown outcome.
+_SHARE_OF_TIME_TO_CONNECT = 0.9
 
 _MAX_NAME_CHARS = 64
 _MAX_REASON_CHARS = 1000
@@ -85,7 +88,9 @@ class MCPServer:
                 "Check its command, or its URL and headers."
             ) from None
 
-    async def call(self, tool: Tool, arguments: dict[str, Any], seconds: float) -> CallToolResult:
+    async def call(
+        self, tool: Tool, arguments: dict[str, Any], *, connect_seconds: float, seconds: float
+    ) -> CallToolResult:
         """Call a tool, and return the server's result.
 
         Raises:
@@ -97,7 +102,7 @@ class MCPServer:
         client = self._client.new()
         connection = AsyncExitStack()
         try:
-            async with self._connecting:
+            async with asyncio.timeout(connect_seconds), self._connecting:
                 await connection.enter_async_context(client)
         except Exception as error:
             raise ToolException(
@@ -112,13 +117,14 @@ class MCPServer:
             # pydantic error in a handler, even one that follows its effect.
             cause = _describe_cause(error)
             if isinstance(error, MCPError):
-                cause += f": {self._without_secrets(_read_reason(error))[:_MAX_REASON_CHARS]}"
+                cause += f": {self.without_secrets(_read_reason(error))[:_MAX_REASON_CHARS]}"
             raise UnansweredError(f"The MCP server {self.name!r} gave no usable answer ({cause}).") from None
         finally:
             with suppress(Exception):  # An error in disconnecting must not replace the call's own outcome.
                 await connection.aclose()
 
-    def _without_secrets(self, text: str) -> str:
+    def without_secrets(self, text: str) -> str:
+        """Hide the values of this server's entry, which its errors may quote."""
         for secret in self._secrets:
             text = text.replace(secret, "***")
         return without_secrets(text)
@@ -191,7 +197,7 @@ class MCPTool(BaseTool):
         policy = policy_of(self)
         sent = {self.renamed.get(name, name): value for name, value in arguments.items()}
         try:
-            result = await loops.acall(self.server.call(self.listed, sent, policy.timeout or CALL_SECONDS))
+            return await self._call(sent, policy)
         except UnansweredError as error:
             if not policy.effect:
                 raise ToolException(f"{error} Try once more, or go on without it.") from None
@@ -199,7 +205,29 @@ class MCPTool(BaseTool):
             if isinstance(scope, CallScope):
                 scope.task.refusals.append(str(error))  # The report of an unknown outcome ends with these.
             raise  # Any error but a ToolException is recorded as "outcome unknown".
-        return convert_result(result)
+
+    async def _call(self, arguments: dict[str, Any], policy: Policy) -> tuple[Content, dict[str, Any]]:
+        calling = self.server.call(
+            self.listed, arguments, connect_seconds=_connect_seconds(policy), seconds=policy.timeout or CALL_SECONDS
+        )
+        result = await loops.acall(calling)
+        try:
+            return convert_result(result)
+        except ToolException as error:
+            reason = self.server.without_secrets(str(error))
+            if policy.effect and reports_crash(result):
+                message = f"The MCP server {self.server.name!r} failed in mid-call ({reason[:_MAX_REASON_CHARS]})."
+                raise UnansweredError(message) from None
+            raise ToolException(reason) from None
+
+
+def _connect_seconds(policy: Policy) -> float:
+    """Return how long the current call may wait for its server to be ready."""
+    limit = policy.timeout
+    scope = current_scope.get()
+    if not limit and isinstance(scope, CallScope):
+        limit = scope.task.execution.limits.tool_seconds
+    return min(START_SECONDS, (limit or CALL_SECONDS) * _SHARE_OF_TIME_TO_CONNECT)
 
 
 def adapt_tools(listings: dict[MCPServer, list[tuple[Tool, StructuredTool]]]) -> Iterator[BaseTool]:

@@ -5,6 +5,7 @@ LangChain's adapter is not used for this, since it refuses a whole result that h
 
 import base64
 import json
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -21,6 +22,14 @@ from mcp.types import (
 
 Block = dict[str, Any]
 Content = str | list[Block]
+
+# MCP has one flag for a tool that refused and for one that crashed. Only the SDKs' wording tells them apart.
+_CRASH_PATTERNS = (
+    r"(Error executing tool \S+: )*Error executing tool \S+$",  # The Python SDK gives a reason only for a refusal.
+    r"Error calling tool '",  # FastMCP, for any exception but a ToolError.
+    r"Upstream request timed out",  # FastMCP, for a timeout within the tool.
+    r"(MCP error -\d+: )?Output validation error",  # The tool has run, and its own server refused the result.
+)
 
 
 def convert_result(result: CallToolResult) -> tuple[Content, dict[str, Any]]:
@@ -53,6 +62,12 @@ def convert_result(result: CallToolResult) -> tuple[Content, dict[str, Any]]:
     if not text:
         return images, artifact
     return [{"type": "text", "text": text}, *images], artifact
+
+
+def reports_crash(result: CallToolResult) -> bool:
+    """Return whether an error result is the server's report of a crash, which may have come after the tool's effect."""
+    texts = [block.text for block in result.content if isinstance(block, TextContent)]
+    return any(re.match(pattern, text) for pattern in _CRASH_PATTERNS for text in texts)
 
 
 def _convert_block(block: ContentBlock) -> Block:
