@@ -91,3 +91,11 @@ def test_the_doctor_says_what_is_off_and_does_not_fail():
     assert "search_web is off: set TREADLE_SEARXNG_URL" in finding
     assert "send_email is off: set TREADLE_SMTP_PASSWORD" in finding
     assert "get_weather" not in finding
+
+
+@pytest.mark.parametrize("name", ["POOL_SIZE", "TOOL_SECONDS", "CONCURRENCY", "JWT_SECRET", "SMTP_PORT"])
+def test_the_doctor_reads_every_kind_of_setting(name):
+    write(f"{MAIL}TREADLE_{name}=wrong")
+
+    with pytest.raises(ConfigurationError, match=f"TREADLE_{name}"):
+        CHECKS["settings"]()

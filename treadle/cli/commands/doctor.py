@@ -107,11 +107,12 @@ def _check_libraries() -> str:
 
 
 def _check_settings() -> str:
-    from treadle.settings import Limits, Settings
+    from treadle.settings import Limits, ServiceSettings, Settings
     from treadle.tools import tools_off
 
     settings = Settings()
     Limits()
+    ServiceSettings()
     finding = f"Valid. TREADLE_HOME is {settings.home}"
     for name, remedy in tools_off().items():
         finding += f". {name} is off: {remedy}"
