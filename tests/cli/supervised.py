@@ -1,11 +1,14 @@
 """A supervisor of two processes that start at once. Files in the working folder tell them how to misbehave."""
 
+import ctypes
 import os
 import sys
 import time
 from pathlib import Path
 
-from treadle.cli.supervisor import Supervisor
+from prometheus_client import Counter
+
+from treadle.cli import supervisor
 from treadle.errors import ConfigurationError, TreadleError
 
 
@@ -22,7 +25,11 @@ def serve(parent):
         os._exit(3)
     if Path("dawdle").exists():
         time.sleep(600)
+    Counter("starts", "Starts.").inc()
     parent.report_started("Serving")
+    note("started")
+    if Path("freeze").exists():
+        ctypes.PyDLL(None).sleep(100)  # This keeps the interpreter's lock, as a runaway regular expression does.
     parent.stop_requested.wait()
     note("stopping")
     if Path("linger").exists():
@@ -30,7 +37,8 @@ def serve(parent):
 
 
 if __name__ == "__main__":
+    supervisor._RETRY_SECONDS = 0.1
     try:
-        Supervisor(serve, 2, float(sys.argv[1])).run(lambda text: print(text, flush=True))
+        supervisor.Supervisor(serve, 2, float(sys.argv[1])).run(lambda text: print(text, flush=True))
     except TreadleError as error:
         sys.exit(f"Error: {error}")

@@ -7,6 +7,8 @@ import sys
 from pathlib import Path
 
 import pytest
+from prometheus_client import CollectorRegistry
+from prometheus_client.multiprocess import MultiProcessCollector
 
 from tests.helpers import eventually
 
@@ -45,7 +47,7 @@ def finish(parent):
     ("fault", "said"),
     [("refuse", "A setting is wrong."), ("crash", "A server process exited with status 3 before it had started.")],
 )
-def test_a_replacement_that_cannot_start_ends_the_command(start, fault, said):
+def test_a_replacement_that_cannot_start_is_tried_again_while_another_serves(start, tmp_path, fault, said):
     parent = start()
     assert parent.stdout.readline() == "Serving\n"
     doomed, other = noted("began")
@@ -53,9 +55,38 @@ def test_a_replacement_that_cannot_start_ends_the_command(start, fault, said):
 
     os.kill(doomed, signal.SIGKILL)
 
-    replaced = f"Server process {doomed} was ended by signal 9. Another is starting."
-    assert finish(parent) == (1, f"{replaced}\nError: {said}\n")
-    assert (len(noted("began")), noted("stopping")) == (3, [other])
+    assert parent.stderr.readline() == f"Server process {doomed} was ended by signal 9. Another is starting.\n"
+    assert parent.stderr.readline() == f"A replacement could not start, and is tried again in 0.1 s: {said}\n"
+    Path(fault).unlink()
+    eventually(lambda: len(noted("started")) == 3)
+    totals = CollectorRegistry()
+    MultiProcessCollector(totals, *tmp_path.glob("treadle-metrics-*"))
+    assert totals.get_sample_value("starts_total") == 3
+    parent.terminate()
+    assert finish(parent)[0] == 0
+    assert sorted(noted("stopping")) == sorted([other, noted("started")[-1]])
+
+
+def test_the_command_ends_once_no_process_serves_or_can_start(start):
+    parent = start()
+    parent.stdout.readline()
+    Path("refuse").touch()
+
+    for pid in noted("began"):
+        os.kill(pid, signal.SIGKILL)
+
+    status, errors = finish(parent)
+    assert (status, errors.splitlines()[-1]) == (1, "Error: A setting is wrong.")
+
+
+def test_a_child_that_cannot_even_end_itself_is_killed(start):
+    parent = start("freeze", stop_seconds=0.1)
+    parent.stdout.readline()
+    eventually(lambda: len(noted("started")) == 2)
+
+    parent.terminate()
+
+    assert finish(parent)[0] == 0
 
 
 def test_a_signal_does_not_wait_for_a_slow_start(start):

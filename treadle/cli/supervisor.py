@@ -25,6 +25,8 @@ from treadle.errors import TreadleError
 log = logging.getLogger("treadle.server")
 
 _POLL_SECONDS = 0.1
+_RETRY_SECONDS = 5.0
+_SECONDS_BEFORE_KILL = 1.0
 
 
 @dataclass(frozen=True)
@@ -121,12 +123,14 @@ class Supervisor:
         self._stop_seconds = stop_seconds
         self._children: list[Child] = []
         self._signals = 0
+        self._has_announced = False
+        self._retry_times: list[float] = []
 
     def run(self, announce: Callable[[str], None]) -> None:
         """Supervise until SIGTERM or Ctrl-C, and wait for every child to drain. A second signal kills them.
 
         Raises:
-            TreadleError: A child could not start. The others have been stopped.
+            TreadleError: A child could not start, at first or when no other was serving. The others have been stopped.
         """
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._count_signal)
@@ -148,6 +152,7 @@ class Supervisor:
             self._start_child()
         self._wait_until(self._have_all_started)
         if isinstance(first.report, Started) and not self._signals:
+            self._has_announced = True
             announce(first.report.announcement)
         self._wait_until(lambda: False)
 
@@ -165,22 +170,37 @@ class Supervisor:
             time.sleep(_POLL_SECONDS)
             for child in list(self._children):
                 self._look_after(child)
+            if self._retry_times and self._retry_times[0] <= time.monotonic() and not self._signals:
+                del self._retry_times[0]
+                self._start_child()
 
     def _look_after(self, child: Child) -> None:
-        """Replace a child that has ended. If it never started, neither would its replacement, so raise."""
+        """Replace a child that has ended."""
         status = child.process.exitcode  # This is read first, so that a report sent just before the end is seen.
         child.read_report()
         if self._signals:
             return  # The signal may have reached the child too.
         if isinstance(child.report, Failed):
-            raise TreadleError(child.report.reason)
-        if status is None:
+            self._try_again_later(child, child.report.reason)
+        elif status is None:
             return
-        if child.report is None:
-            raise TreadleError(f"A server process {describe_end(status)} before it had started.")
-        log.error("Server process %s %s. Another is starting.", child.process.pid, describe_end(status))
+        elif child.report is None:
+            self._try_again_later(child, f"A server process {describe_end(status)} before it had started.")
+        else:
+            log.error("Server process %s %s. Another is starting.", child.process.pid, describe_end(status))
+            self._forget(child)
+            self._start_child()
+
+    def _try_again_later(self, child: Child, reason: str) -> None:
+        """Deal with a child that could not start. The cause may pass, so it must not end those that are serving."""
+        is_serving = any(isinstance(other.report, Started) and other.process.is_alive() for other in self._children)
+        if not (self._has_announced and is_serving):
+            raise TreadleError(reason)
+        log.error("A replacement could not start, and is tried again in %g s: %s", _RETRY_SECONDS, reason)
+        child.process.kill()
+        child.process.join()
         self._forget(child)
-        self._start_child()
+        self._retry_times.append(time.monotonic() + _RETRY_SECONDS)
 
     def _forget(self, child: Child) -> None:
         """Let go of a child that has ended. Its gauges leave the totals, and its counts stay in them."""
@@ -193,10 +213,12 @@ class Supervisor:
     def _stop_children(self) -> None:
         for child in self._children:
             child.pipe.close()
+        # A child ends itself when its time is up, but cannot while a thread keeps the interpreter's lock.
+        deadline = time.monotonic() + self._stop_seconds + _SECONDS_BEFORE_KILL
         while self._children:
             time.sleep(_POLL_SECONDS)
             for child in list(self._children):
-                if self._signals > 1:
+                if self._signals > 1 or time.monotonic() > deadline:
                     child.process.kill()
                 if not child.process.is_alive():
                     self._forget(child)
