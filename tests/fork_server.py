@@ -19,7 +19,7 @@ import time
 import types
 
 # What a first turn or a first request would import.
-LIBRARIES = ["httpcore2", "openai.resources.chat", "uvicorn", "uvloop"]
+LIBRARIES = ["httpcore2", "openai.resources.chat", "treadle.models.deepseek", "uvicorn", "uvloop"]
 
 
 def preload():

@@ -38,7 +38,7 @@ class Site(contextlib.ExitStack):
         self.database, self.standin, self.folder = database, standin, folder
         self._numbers = itertools.count()
 
-    def start(self, *arguments, command="serve", agent="tests.server.served:agent", **settings):
+    def start(self, *arguments, command="serve", agent="tests.server.served:agent", module="treadle", **settings):
         environment = {k: v for k, v in os.environ.items() if not k.startswith(("TREADLE_", "LANGSMITH_"))}
         environment |= {f"TREADLE_{name.upper()}": str(value) for name, value in settings.items()}
         environment |= {
@@ -50,7 +50,7 @@ class Site(contextlib.ExitStack):
         }
         log = self.folder / f"process-{next(self._numbers)}.log"
         with log.open("w") as stderr:
-            line = [sys.executable, "-m", "treadle", command, agent, "--port", "0", *arguments]
+            line = [sys.executable, "-m", module, command, agent, "--port", "0", *arguments]
             options = {"env": environment, "cwd": self.folder, "stdout": subprocess.PIPE, "text": True}
             popen = self.enter_context(Forked(line, stderr=stderr, **options))
         self.callback(popen.kill)

@@ -1,4 +1,4 @@
-"""`treadle serve --workers`, with real processes. Its children start cold, so each test makes the most of them."""
+"""`treadle serve --workers`, with real servers. `tests/cli/test_supervisor.py` has children that start cold."""
 
 import contextlib
 import os
@@ -12,8 +12,9 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.helpers import eventually
-from tests.server.harness import texts, until_held, user
+from tests.server.harness import Site, texts, until_held, user
 from tests.standin import calls, script
+from tests.store.proxy import Proxy
 
 pytestmark = pytest.mark.slow
 
@@ -36,7 +37,11 @@ def start(site, monkeypatch, tmp_path):
     (tmp_path / "counted.py").write_text(AGENT)
     (tmp_path / "temporary").mkdir()
     monkeypatch.setenv("TMPDIR", str(tmp_path / "temporary"))
-    return lambda **settings: site.start("--workers", "2", agent="counted.py:agent", **settings)
+
+    def start(on=site, **settings):
+        return on.start("--workers", "2", agent="counted.py:agent", module="tests.server.warm_children", **settings)
+
+    return start
 
 
 def loads():
@@ -136,6 +141,30 @@ def test_a_signal_drains_every_process_and_hands_its_runs_over(site, start, gate
     for key, (thread, run_id, _) in zip(keys, held, strict=True):
         assert texts(site.client(successor, key).runs.join(thread, run_id))[-1] == "done"
     assert sorted(site.effects()) == ["email after"] * 2 + ["email before"] * 2
+
+
+def test_a_replacement_waits_for_the_database_and_knows_the_others_sessions(database, standin, tmp_path, start):
+    with Proxy(database) as proxy, Site(proxy.url, standin, tmp_path) as site:
+        server = start(on=site)
+        survivor, victim = loads()
+        secret = server.popen.stdout.readline().strip().partition("#link=")[2]
+        http = site.enter_context(httpx2.Client(base_url=server.url, headers={"Connection": "close"}, timeout=30))
+        token = http.post("/session", json={"link": secret}).json()["token"]
+
+        proxy.freeze()
+        os.kill(victim, signal.SIGKILL)
+        eventually(lambda: any(line["pid"] in loads()[2:] for line in server.log()))  # It has met the outage.
+        assert len(logged(server, "started")) == 2
+        proxy.thaw()
+        eventually(lambda: len(logged(server, "started")) == 3)
+
+        assert logged(server, "started") == loads()
+        with paused(survivor):
+            assert http.get("/usage", headers={"Authorization": f"Bearer {token}"}).status_code == 200
+            assert http.post("/session", json={"link": secret}).status_code == 401
+        proxy.released.set()
+        server.popen.terminate()
+        assert server.popen.wait(60) == 0
 
 
 def test_an_agent_that_cannot_load_ends_the_command_with_one_error(site, start):
