@@ -1,6 +1,8 @@
 """Settings and budgets, from arguments, the environment or `.env`, in that order."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -24,6 +26,14 @@ Minutes = Annotated[float, Field(ge=0.001, le=10**8)]
 TtlStrategy = Literal["delete", "keep_latest"]
 
 
+@dataclass(frozen=True)
+class ThreadTtl:
+    """How long a thread may be idle, and whether it is then deleted or only loses its history."""
+
+    idle: timedelta
+    strategy: TtlStrategy = "delete"
+
+
 def read_options(schema: type[Options], name: str, given: Mapping[str, Any] | None) -> Options:
     """Validate an argument that is shaped like a section of langgraph.json, where null means the default."""
     try:
@@ -33,7 +43,7 @@ def read_options(schema: type[Options], name: str, given: Mapping[str, Any] | No
         raise ConfigurationError(" ".join(problems)) from None
 
 
-class _Ttl(BaseModel):
+class _TtlOptions(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     default_ttl: Minutes | None = None
@@ -41,13 +51,13 @@ class _Ttl(BaseModel):
     """It is not used, since a worker sweeps every minute."""
 
 
-class _ThreadTtl(_Ttl):
+class _ThreadTtlOptions(_TtlOptions):
     strategy: TtlStrategy = "delete"
     sweep_limit: int | None = None
     """It is not used, since a sweep goes on in batches until it is done."""
 
 
-class _StoreTtl(_Ttl):
+class _StoreTtlOptions(_TtlOptions):
     refresh_on_read: bool = True
 
 
@@ -150,10 +160,16 @@ class ServiceSettings(_Environment):
     jwt_issuer: str | None = None
     jwt_audience: str | None = None
 
+    @property
+    def new_thread_ttl(self) -> ThreadTtl | None:
+        if self.new_thread_ttl_minutes is None:
+            return None
+        return ThreadTtl(timedelta(minutes=self.new_thread_ttl_minutes), self.new_thread_ttl_strategy)
+
     def with_ttls(self, thread_ttl: Mapping[str, Any] | None, store_ttl: Mapping[str, Any] | None) -> Self:
         """Return these settings with what `checkpointer.ttl` and `store.ttl` of a langgraph.json say."""
-        threads = read_options(_ThreadTtl, "thread_ttl", thread_ttl).model_dump(exclude_unset=True)
-        items = read_options(_StoreTtl, "store_ttl", store_ttl).model_dump(exclude_unset=True)
+        threads = read_options(_ThreadTtlOptions, "thread_ttl", thread_ttl).model_dump(exclude_unset=True)
+        items = read_options(_StoreTtlOptions, "store_ttl", store_ttl).model_dump(exclude_unset=True)
         given = {
             "new_thread_ttl_minutes": threads.get("default_ttl"),
             "new_thread_ttl_strategy": threads.get("strategy"),

@@ -10,7 +10,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.graph import END
-from langgraph.store.base import BaseStore
+from langgraph.store.base import BaseStore, TTLConfig
 from langgraph.types import Command, StateSnapshot
 
 from treadle import private
@@ -53,6 +53,8 @@ class Host:
         self.database = database
         self.shared_namespaces = shared_namespaces
         self.limits = limits
+        self.item_ttl: TTLConfig | None = None
+        """The defaults for the time to live of Store items. The service that serves this host sets them."""
         self.saver = Saver(database)
         self._leases = Leases(database, limits)
         self._pseudonyms = Pseudonyms(database)
@@ -178,9 +180,11 @@ class Host:
 
     def store(self, caller: Context) -> BaseStore:
         """Return the Store as a graph sees it when it runs for this caller."""
+        store = UserStore(self.database, caller.user_id, caller.permissions)
         if self.shared_namespaces:
-            return SharingStore(self.database, caller, self.shared_namespaces, is_graphs=True)
-        return UserStore(self.database, caller.user_id, caller.permissions)
+            store = SharingStore(self.database, caller, self.shared_namespaces, is_graphs=True)
+        store.ttl_config = self.item_ttl
+        return store
 
     async def close(self) -> None:
         """Cancel the runs in flight, and close the pool."""

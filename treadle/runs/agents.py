@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
+from langgraph.store.base import TTLConfig
+
 from treadle.agent import DEFAULT_NAME, Agent
 from treadle.errors import ConfigurationError, NotFoundError
 from treadle.host.adapter import HostedGraph
@@ -14,6 +16,8 @@ from treadle.host.validation import check_caller
 from treadle.runs.thread_state import ThreadStates
 from treadle.settings import ServiceSettings
 from treadle.state.context import Context
+from treadle.store.items import UserStore
+from treadle.store.shared_items import SharingStore
 
 
 @dataclass(frozen=True)
@@ -48,9 +52,13 @@ class ServedAgents:
     def __init__(self, agents: Agent | Sequence[Agent], settings: ServiceSettings) -> None:
         listed = _check_agents(agents)
         self.database = listed[0].host.database
+        self._item_ttl = TTLConfig(
+            default_ttl=settings.item_ttl_minutes, refresh_on_read=settings.refresh_items_on_read
+        )
         self._by_name: dict[str, ServedAgent] = {}
         for agent in listed:
             host = agent.host.on_database(self.database)
+            host.item_ttl = self._item_ttl
             states = ThreadStates(host, agent.hosted, settings)
             self._by_name[agent.name] = ServedAgent(agent, host, agent.hosted, states)
         self.names = list(self._by_name)
@@ -75,6 +83,13 @@ class ServedAgents:
         if len(self) == 1 or isinstance(given, dict):
             return self.default.hosted.adapter.check_caller(given)
         return check_caller(given, Context)
+
+    def store_for_client(self, caller: Context) -> UserStore:
+        """Return the Store as a client sees it, in which a namespace is shared if any of the agents shares it."""
+        shared = [namespace for agent in self for namespace in agent.host.shared_namespaces]
+        store = SharingStore(self.database, caller, shared, is_graphs=False)
+        store.ttl_config = self._item_ttl
+        return store
 
     @property
     def heir(self) -> str:

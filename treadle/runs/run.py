@@ -155,6 +155,8 @@ class RunOptions:
     strategy: MultitaskStrategy = "enqueue"
     create_thread: ThreadCreation = "never"
     """Whether a message creates its thread if there is none, and whether that thread is kept."""
+    thread_metadata: dict[str, Any] = field(default_factory=dict)
+    """The metadata of a thread that the run creates."""
     idempotency_key: str | None = None
     fingerprint: str = ""
     """A digest of the request, which tells a retry from another use of its idempotency key."""

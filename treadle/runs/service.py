@@ -142,7 +142,10 @@ class RunService:
                 return original
         if options.create_thread != "never" and validation.can_begin_thread(run.request.input):
             temporary = options.create_thread == "temporary"
-            await threads.create_if_missing(connection, thread_id, user_id, agent=agent.name, temporary=temporary)
+            ttl = self._settings.new_thread_ttl
+            await threads.create_if_missing(
+                connection, thread_id, user_id, options.thread_metadata, ttl, agent=agent.name, temporary=temporary
+            )
         await self._reserve_thread(connection, user_id, thread_id, options)
         await approvals.decide(connection, user_id, run.decisions, api_key_id=options.key_id)
         job_id = await self._queue.add_job(connection, run_id, thread_id)
@@ -190,7 +193,9 @@ class RunService:
         original = await self._repository.find_run_by_key(user_id, options.idempotency_key, connection)
         if original is None:
             return None
-        if original.fingerprint != options.fingerprint or original.agent != options.agent:
+        # An assistant may have been pointed at another graph since, so a run of one is known by its request alone.
+        is_same_target = original.assistant_id is not None or original.agent == options.agent
+        if original.fingerprint != options.fingerprint or not is_same_target:
             raise ConflictError("This Idempotency-Key was used for a different request. Use a new key for each run.")
         return original
 

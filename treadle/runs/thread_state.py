@@ -70,6 +70,7 @@ class ThreadStates:
 
     def __init__(self, host: Host, hosted: HostedGraph, settings: ServiceSettings) -> None:
         self._group_approvals = settings.group_approvals
+        self._new_thread_ttl = settings.new_thread_ttl
         self._host = host
         self._hosted = hosted
         self._graph = AgentGraph.wrap(host, hosted)
@@ -218,18 +219,24 @@ class ThreadStates:
 
         return await loops.acall(apply())
 
-    async def copy(self, caller: Context, source: ThreadDetails) -> ThreadDetails:
+    async def copy(self, caller: Context, source: ThreadDetails, copy_id: str | None = None) -> ThreadDetails:
         """Create a thread with the source's state. A call that waits for approval is declined in the copy."""
-        return await loops.acall(self._copy(caller, source))
+        return await loops.acall(self._copy(caller, source, copy_id or new_id()))
 
-    async def _copy(self, caller: Context, source: ThreadDetails) -> ThreadDetails:
+    async def _copy(self, caller: Context, source: ThreadDetails, copy_id: str) -> ThreadDetails:
         database = self._host.database
         with _reading_state(source.id):
             snapshot = await self._graph.aget_state({"configurable": {"thread_id": source.id}})
         # The thread may have been deleted, and its id taken by another user, before its state was read.
         await self.check_owner(caller.user_id, source.id, existed_at=source.created_at)
         created = await threads.create(
-            database, new_id(), caller.user_id, source.metadata, None, source.title, agent=self._hosted.name
+            database,
+            copy_id,
+            caller.user_id,
+            source.metadata,
+            self._new_thread_ttl,
+            source.title,
+            agent=self._hosted.name,
         )
         assert created, "a new id is never taken"
         if snapshot.created_at is None:

@@ -51,7 +51,7 @@ async def check_run(
     if hosted.is_plain and not hosted.takes_caller:
         context = _mirror(hosted, options.context, config["configurable"])
     else:
-        timezone = _only_timezone(options.context) or timezone
+        timezone = only_timezone(options.context) or timezone
     caller_fields = caller_fields_for(agent, caller, timezone)
     caller = hosted.adapter.check_caller(caller_fields)
     hosted.adapter.build_context(hosted.graph, caller, context)
@@ -136,7 +136,7 @@ def _check_breakpoints(hosted: HostedGraph, options: RunOptions) -> None:
                 raise InvalidInputError(f"The run cannot stop at {name[:100]!r}, which is not a node of the graph.")
 
 
-def _only_timezone(context: dict[str, Any]) -> str | None:
+def only_timezone(context: dict[str, Any]) -> str | None:
     """Return the time zone, for a graph whose context is the caller. The rest of that comes from the credentials."""
     for key, value in context.items():
         if key != "timezone" and value not in (None, [], {}):

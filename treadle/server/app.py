@@ -10,7 +10,7 @@ from langgraph_sdk import Auth
 from starlette.applications import Starlette
 from starlette.routing import Route
 
-from treadle import loops, private
+from treadle import loops
 from treadle.agent import Agent
 from treadle.errors import ConfigurationError
 from treadle.runs.metrics import Metrics
@@ -18,13 +18,15 @@ from treadle.runs.service import RunService
 from treadle.server import cors as cors_rules
 from treadle.server import custom_app, problems
 from treadle.server.auth import Authenticate, Authenticator
-from treadle.server.dependencies import authenticate
+from treadle.server.authorizer import read_handlers
 from treadle.server.limiters import RateLimiter, SignInLimiter, UploadLimiter
 from treadle.server.middleware import RequestMiddleware
+from treadle.server.route_rules import authorize
 from treadle.server.routes import (
     account,
     assistants,
     documents,
+    graphs,
     memories,
     runs,
     sessions,
@@ -40,7 +42,7 @@ from treadle.store.database import Database
 
 # What each `http.disable_*` of langgraph.json removes. Treadle's own routes go with those whose data they reach.
 ROUTE_GROUPS = {
-    "assistants": (assistants,),
+    "assistants": (assistants, graphs),
     "threads": (threads, state),
     "runs": (runs, tools),
     "store": (store, documents, memories),
@@ -79,8 +81,6 @@ def create_app(
     """
     if not set(disable_routes) <= ROUTE_GROUPS.keys():
         raise ConfigurationError(f"disable_routes takes a list of these: {', '.join(ROUTE_GROUPS)}.")
-    if isinstance(auth, Auth) and private.get_auth_handlers(auth):
-        raise ConfigurationError("An Auth with @auth.on handlers cannot be served.")
     settings = (settings or ServiceSettings()).with_ttls(thread_ttl, store_ttl)
     metrics = Metrics()
     service = RunService(agent, settings, metrics, worker=worker)
@@ -100,13 +100,14 @@ def create_app(
     _install_core(app, service, database, metrics, settings)
     app.state.agents = service.agents
     app.state.authenticator = Authenticator(service.agents, settings, auth)
+    app.state.handlers = read_handlers(auth)
     app.state.rate_limiter = RateLimiter(settings.requests_per_second)
     app.state.sign_in_limiter = SignInLimiter()
     app.state.upload_limiter = UploadLimiter()
 
     app.include_router(pages.router)
     app.include_router(sessions.public, responses=problems.DOCUMENTED)
-    langgraph_api = (assistants, threads, state, runs, store, system)
+    langgraph_api = (assistants, graphs, threads, state, runs, store, system)
     treadle_api = (sessions, account, tools, documents, memories)
     disabled = [module for group in disable_routes for module in ROUTE_GROUPS[group]]
     protected = [module for module in (*langgraph_api, *treadle_api) if module not in disabled]
@@ -114,7 +115,7 @@ def create_app(
         hidden = [Route(path, _refuse_disabled) for path in ("/info", "/metrics", "/docs", "/openapi.json")]
         app.router.routes[:0] = hidden
     for module in protected:
-        app.include_router(module.router, dependencies=[Depends(authenticate)], responses=problems.DOCUMENTED)
+        app.include_router(module.router, dependencies=[Depends(authorize)], responses=problems.DOCUMENTED)
 
     if http_app is not None:
         routers = [module.router for module in protected]

@@ -17,6 +17,7 @@ from treadle.runs.agents import ServedAgents
 from treadle.server.sdk_auth import SdkAuthenticator, User
 from treadle.settings import ServiceSettings
 from treadle.state.context import Context
+from treadle.state.user import AuthUser
 from treadle.store import keys, sessions
 from treadle.store.keys import Identity
 
@@ -41,9 +42,15 @@ class Authenticated:
     """What an `@auth.authenticate` function returned, if one vouches for the caller."""
 
     @property
-    def user(self) -> User:
+    def user(self) -> AuthUser:
         """The caller as `@auth.on` handlers and a project's own routes see them."""
-        return self.sdk_user or User.of(self.caller)
+        return self.sdk_user or AuthUser.of(self.caller)
+
+    def stored_user(self) -> dict[str, Any] | None:
+        """Return what a run keeps of the user beyond `caller`."""
+        if self.sdk_user is None:
+            return None
+        return self.sdk_user.to_json()
 
 
 class Authenticator:

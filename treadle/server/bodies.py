@@ -1,18 +1,23 @@
 """The parts that request bodies share. An option that is not one of a body's fields is refused by name."""
 
-from typing import Annotated, Any
+from collections.abc import Mapping
+from typing import Annotated, Any, TypeVar
 
+from fastapi.exceptions import RequestValidationError
 from langgraph.types import Command, Send
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import to_json
 
 from treadle.errors import InvalidInputError
+from treadle.state.values import check_id
+from treadle.state.values import to_json as to_plain_json
 
 _RUN_SETTINGS_BYTES = 65_536
 
 Limit = Annotated[int, Field(ge=1, le=1000)]
 Offset = Annotated[int, Field(ge=0, le=10**9)]
 Id = Annotated[str, Field(min_length=1, max_length=256)]
+Version = Annotated[int, Field(ge=1, le=10**9)]
 
 
 class Body(BaseModel):
@@ -30,6 +35,26 @@ class Body(BaseModel):
             if value is not None and not is_unknown_and_empty:
                 kept[name] = value
         return kept
+
+
+AnyBody = TypeVar("AnyBody", bound=Body)
+
+
+def with_changes(body: AnyBody, changes: Mapping[str, Any], *names: str) -> AnyBody:
+    """Return a body with the named fields, or else all, taken from `changes`. It is validated as a client's is."""
+    taken = {name: changes.get(name) for name in names or changes}
+    try:
+        return body.model_validate(body.model_dump(exclude_unset=True) | to_plain_json(taken))
+    except ValidationError as error:
+        problems = [{**problem, "loc": ("body", *problem["loc"])} for problem in error.errors()]
+        raise RequestValidationError(problems) from None
+
+
+def check_path_id(kind: str, given: str) -> str:
+    """Return an id that a client chose, if it can be a part of a path."""
+    if "/" in check_id(kind, given) or not given.strip("."):
+        raise InvalidInputError(f"The {kind} is a part of a path, so it cannot contain / or be only dots.")
+    return given
 
 
 class ContextBody(Body):

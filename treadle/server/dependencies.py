@@ -16,6 +16,9 @@ from treadle.runs.metrics import Metrics
 from treadle.runs.service import RunService
 from treadle.runs.thread_state import ThreadStates
 from treadle.server.auth import Authenticated
+from treadle.server.authorizer import Authorizer
+from treadle.server.run_target import AssistantFinder
+from treadle.settings import ServiceSettings
 from treadle.state.context import Context
 from treadle.state.values import MAX_DEPTH, check_id, clean
 from treadle.store import threads
@@ -40,6 +43,7 @@ def _from_app_state(name: str) -> Callable[[Request], Awaitable[Any]]:
 Db = Annotated[Database, Depends(_from_app_state("database"))]
 Runs = Annotated[RunService, Depends(_from_app_state("service"))]
 Agents = Annotated[ServedAgents, Depends(_from_app_state("agents"))]
+AppSettings = Annotated[ServiceSettings, Depends(_from_app_state("settings"))]
 ProcessMetrics = Annotated[Metrics, Depends(_from_app_state("metrics"))]
 
 
@@ -114,6 +118,25 @@ async def authenticate_connection(api: FastAPI, scope: Scope, receive: Receive) 
 
 
 Caller = Annotated[Context, Depends(authenticate)]
+
+
+def get_authorizer(request: Request) -> Authorizer:
+    """Return the `@auth.on` handlers, for a request that has been authenticated."""
+    return Authorizer(request.app.state.handlers, get_authenticated(request), request.app.state.agents)
+
+
+async def _get_authorizer(request: Request, _: Caller) -> Authorizer:
+    return get_authorizer(request)
+
+
+OwnAuthorizer = Annotated[Authorizer, Depends(_get_authorizer)]
+
+
+async def _get_assistant_finder(user: Caller, agents: Agents, authorizer: OwnAuthorizer) -> AssistantFinder:
+    return AssistantFinder(agents, authorizer, user.user_id)
+
+
+OwnAssistants = Annotated[AssistantFinder, Depends(_get_assistant_finder)]
 
 
 async def _check_thread_id(thread_id: str) -> str:

@@ -4,7 +4,7 @@ import asyncio
 import dataclasses
 import inspect
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from fastapi import HTTPException, Request
@@ -15,6 +15,7 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 from treadle import loops, private
 from treadle.errors import ConfigurationError, InvalidInputError
 from treadle.state.context import Context
+from treadle.state.user import AuthUser
 from treadle.state.values import clean
 
 _STORED_BYTES = 65_536
@@ -31,39 +32,17 @@ _PARAMETERS: dict[str, Callable[[Request], Any]] = {
 _STANDARD_FIELDS = ("identity", "permissions", "display_name", "is_authenticated")
 
 
-class User(Mapping[str, Any]):
-    """A caller as `ctx.user` and `request.user` show them. Each field is both a key and an attribute."""
+class User(AuthUser):
+    """A caller as `@auth.authenticate` returned them. If that was an object, its methods are there too."""
 
     def __init__(self, fields: Mapping[str, Any], original: object = None) -> None:
-        defaults = {"display_name": fields["identity"], "is_authenticated": True, "permissions": []}
-        self._fields = defaults | dict(fields)
+        super().__init__(fields)
         self._original = original
 
-    @classmethod
-    def of(cls, caller: Context) -> "User":
-        """Describe a caller who has a key, a session or a JWT."""
-        return cls({"identity": caller.user_id, "permissions": sorted(caller.permissions)})
-
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        if name in self._fields:
-            return self._fields[name]
-        if self._original is None:
-            raise AttributeError(f"The user has no field {name!r}.")
+        if name.startswith("_") or name in self or self._original is None:
+            return super().__getattr__(name)
         return getattr(self._original, name)
-
-    def __getitem__(self, name: str) -> Any:
-        return self._fields[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._fields)
-
-    def __len__(self) -> int:
-        return len(self._fields)
-
-    def __repr__(self) -> str:
-        return f"User({self.identity!r})"  # The other fields may be secrets.
 
     def to_context(self) -> Context:
         return Context(self.identity, permissions=self.permissions)
@@ -71,7 +50,7 @@ class User(Mapping[str, Any]):
     def to_json(self) -> dict[str, Any]:
         """Return the fields that can be stored with a run. One that JSON cannot hold, such as a client, is left out."""
         stored = {}
-        for name, value in self._fields.items():
+        for name, value in self.items():
             try:
                 stored[str(name)] = clean(to_jsonable_python(value))
             except (PydanticSerializationError, ValueError):

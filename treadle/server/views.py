@@ -18,11 +18,12 @@ def select_fields(view: dict[str, Any], select: Collection[str] | None) -> dict[
     return {key: value for key, value in view.items() if key in select}
 
 
-def thread_metadata(thread: ThreadDetails) -> dict[str, Any]:
-    """Return a thread's metadata, with its graph and its assistant once it has them."""
-    if thread.awaits_graph or thread.agent is None:
-        return thread.metadata
-    return {"graph_id": thread.agent, "assistant_id": thread.assistant_id or thread.agent} | thread.metadata
+def ttl_view(thread: ThreadDetails) -> dict[str, Any] | None:
+    for strategy, idle in (("delete", thread.ttl), ("keep_latest", thread.prune_after)):
+        if idle is not None:
+            minutes = idle.total_seconds() / 60
+            return {"strategy": strategy, "ttl_minutes": minutes, "expires_at": thread.updated_at + idle}
+    return None
 
 
 def thread_view(thread: ThreadDetails, snapshot: StateSnapshot | None = None) -> dict[str, Any]:
@@ -31,7 +32,7 @@ def thread_view(thread: ThreadDetails, snapshot: StateSnapshot | None = None) ->
         "thread_id": thread.id,
         "created_at": thread.created_at,
         "updated_at": thread.updated_at,
-        "metadata": thread_metadata(thread),
+        "metadata": thread.shown_metadata,
         "status": thread.status,
         "title": thread.title,
         "values": {},

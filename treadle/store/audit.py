@@ -84,15 +84,19 @@ async def search(
     key: str | None = None,
     user_id: str | None = None,
     thread_id: str | None = None,
+    among: list[str] | None = None,
     tool: str | None = None,
     outcome: AuditOutcome | None = None,
     limit: int | None = None,
     offset: int = 0,
 ) -> list[AuditEntry]:
-    """Return the entries that match every filter given, the newest first."""
+    """Return the entries that match every filter given, the newest first. `among` lists the threads to look in."""
     filters = {"key": key, "user_id": user_id, "thread_id": thread_id, "tool": tool, "outcome": outcome}
     given = {column: clean(value) for column, value in filters.items() if value is not None}
     conditions = [f"{column} = %({column})s" for column in given] or ["true"]
+    if among is not None:
+        conditions.append("thread_id = ANY(%(among)s)")
+        given["among"] = among
     ledger_conditions = list(conditions)
     if outcome:
         # This repeats the filter in a form that needs no join.

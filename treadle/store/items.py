@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from langgraph.store.base import (
+    NOT_PROVIDED,
     BaseStore,
     GetOp,
     ListNamespacesOp,
@@ -177,22 +178,22 @@ class UserStore(BaseStore):
     # BaseStore's own versions of these refuse a dot in a label, before `batch` could escape it.
 
     def get(self, namespace: Namespace, key: str, **options: Any) -> Any:
-        return self.batch([_get_op(namespace, key, **options)])[0]
+        return self.batch([self._get_op(namespace, key, **options)])[0]
 
     async def aget(self, namespace: Namespace, key: str, **options: Any) -> Any:
-        return (await self.abatch([_get_op(namespace, key, **options)]))[0]
+        return (await self.abatch([self._get_op(namespace, key, **options)]))[0]
 
     def search(self, namespace_prefix: Namespace, /, **options: Any) -> Any:
-        return self.batch([SearchOp(namespace_prefix, **options)])[0]
+        return self.batch([self.search_op(namespace_prefix, **options)])[0]
 
     async def asearch(self, namespace_prefix: Namespace, /, **options: Any) -> Any:
-        return (await self.abatch([SearchOp(namespace_prefix, **options)]))[0]
+        return (await self.abatch([self.search_op(namespace_prefix, **options)]))[0]
 
     def put(self, namespace: Namespace, key: str, value: Any, index: Any = None, **options: Any) -> None:
-        self.batch([PutOp(namespace, str(key), value, index, **options)])
+        self.batch([self._put_op(namespace, key, value, index, **options)])
 
     async def aput(self, namespace: Namespace, key: str, value: Any, index: Any = None, **options: Any) -> None:
-        await self.abatch([PutOp(namespace, str(key), value, index, **options)])
+        await self.abatch([self._put_op(namespace, key, value, index, **options)])
 
     def delete(self, namespace: Namespace, key: str) -> None:
         self.put(namespace, key, None)
@@ -206,9 +207,23 @@ class UserStore(BaseStore):
     async def alist_namespaces(self, **options: Any) -> Any:
         return (await self.abatch([_list_op(**options)]))[0]
 
+    # These fill in what `ttl_config` says.
 
-def _get_op(namespace: Namespace, key: str, refresh_ttl: bool | None = None) -> GetOp:
-    return GetOp(namespace, str(key), refresh_ttl is not False)
+    def search_op(self, namespace_prefix: Namespace, refresh_ttl: bool | None = None, **options: Any) -> SearchOp:
+        return SearchOp(namespace_prefix, refresh_ttl=self._refreshes(refresh_ttl), **options)
+
+    def _get_op(self, namespace: Namespace, key: str, refresh_ttl: bool | None = None) -> GetOp:
+        return GetOp(namespace, str(key), self._refreshes(refresh_ttl))
+
+    def _put_op(self, namespace: Namespace, key: str, value: Any, index: Any, ttl: Any = NOT_PROVIDED) -> PutOp:
+        if ttl is NOT_PROVIDED:
+            ttl = (self.ttl_config or {}).get("default_ttl")
+        return PutOp(namespace, str(key), value, index, ttl)
+
+    def _refreshes(self, asked: bool | None) -> bool:
+        if asked is None:
+            return (self.ttl_config or {}).get("refresh_on_read", True)
+        return asked
 
 
 def _list_op(prefix: Namespace | None = None, suffix: Namespace | None = None, **options: Any) -> Op:

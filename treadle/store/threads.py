@@ -6,10 +6,7 @@ A function that takes an `agent`, or a list of them, finds only their threads. `
 name are. The operator's commands pass no agent, and find every agent's.
 """
 
-import contextlib
-import re
 import time
-from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, Literal
@@ -17,17 +14,16 @@ from typing import Any, Literal
 from psycopg.types.json import Jsonb
 
 from treadle.errors import ThreadNotFoundError
+from treadle.settings import ThreadTtl
 from treadle.store import approvals, checkpoints, leases, ledger, nested_calls
 from treadle.store.connection import Connection
 from treadle.store.database import Database
 from treadle.store.first_agent import OWNING_AGENT
-from treadle.store.sizes import only_if_small
 
 ThreadStatus = Literal["idle", "busy", "interrupted", "error"]
-SortColumn = Literal["id", "status", "created_at", "updated_at"]
 AgentNames = str | list[str]
 
-_TEMPORARY_TTL = timedelta(hours=1)
+_TEMPORARY_TTL = ThreadTtl(timedelta(hours=1))
 _EXPIRY_BATCH = 500
 _RETRY_MARGIN_SECONDS = 1.0
 
@@ -35,12 +31,12 @@ _RETRY_MARGIN_SECONDS = 1.0
 _HAS_OPEN_RUN = """EXISTS (
     SELECT FROM runs WHERE runs.user_id = threads.user_id AND thread_id = threads.id AND job_id IS NOT NULL
 )"""
-_STATUS = f"CASE WHEN lease_until > now() OR {_HAS_OPEN_RUN} THEN 'busy' ELSE status END"
-_OF_AGENT = f"coalesce({OWNING_AGENT} = ANY(%s::text[]), true)"
+STATUS = f"CASE WHEN lease_until > now() OR {_HAS_OPEN_RUN} THEN 'busy' ELSE status END"
+OF_AGENT = f"coalesce({OWNING_AGENT} = ANY(%s::text[]), true)"
 _INFO_COLUMNS = "id, user_id, title, created_at, updated_at"
-_DETAILS_COLUMNS = (
-    f"id, title, metadata, {_STATUS} AS status, created_at, updated_at,"
-    f" {OWNING_AGENT} AS agent, awaits_graph, assistant_id"
+DETAILS_COLUMNS = (
+    f"id, title, metadata, {STATUS} AS status, created_at, updated_at,"
+    f" {OWNING_AGENT} AS agent, awaits_graph, assistant_id, ttl, prune_after"
 )
 
 
@@ -71,37 +67,15 @@ class ThreadDetails:
     """Whether the thread is still empty, and a run of another graph than `agent` may take it."""
     assistant_id: str | None
     """The assistant of its latest run, unless that was the graph's default."""
+    ttl: timedelta | None
+    prune_after: timedelta | None
 
-
-@dataclass(frozen=True)
-class ThreadQuery:
-    """The conditions of a search among one user's threads."""
-
-    user_id: str
-    agent: AgentNames
-    metadata: dict[str, Any]
-    ids: list[str] | None = None
-    status: ThreadStatus | None = None
-    title: str = ""
-    """Words that the title must all contain, in any case."""
-    has_graph: bool = False
-    """Whether to leave out the threads that still await their graph."""
-
-    def to_sql(self) -> tuple[str, list[Any]]:
-        """Return a WHERE clause and its parameters."""
-        conditions: dict[str, Any] = {"user_id = %s AND NOT temporary": self.user_id, _OF_AGENT: _names(self.agent)}
-        if self.has_graph:
-            conditions["awaits_graph = %s"] = False
-        if self.metadata:
-            conditions["metadata <> '{}' AND metadata @> %s"] = Jsonb(self.metadata)
-        if self.ids is not None:
-            conditions["id = ANY(%s)"] = self.ids
-        if self.status is not None:
-            conditions[f"{_STATUS} = %s"] = self.status
-        patterns = [f"%{_escape_like(word)}%" for word in self.title.split()]
-        if patterns:
-            conditions["title ILIKE ALL(%s)"] = patterns
-        return " AND ".join(conditions), list(conditions.values())
+    @property
+    def shown_metadata(self) -> dict[str, Any]:
+        """Its metadata, with its graph and its assistant once it has them."""
+        if self.awaits_graph or self.agent is None:
+            return self.metadata
+        return {"graph_id": self.agent, "assistant_id": self.assistant_id or self.agent} | self.metadata
 
 
 @dataclass(frozen=True)
@@ -121,13 +95,18 @@ def _names(agent: AgentNames | None) -> list[str] | None:
     return agent
 
 
-def _escape_like(text: str) -> str:
-    return re.sub(r"[%_\\]", r"\\\g<0>", text)
+def _ttl_columns(ttl: ThreadTtl | None) -> dict[str, timedelta | None]:
+    """Each strategy has its own column, since a worker of release 0.1.0 deletes any thread whose `ttl` has passed."""
+    if ttl is None:
+        return {"ttl": None, "prune_after": None}
+    if ttl.strategy == "delete":
+        return {"ttl": ttl.idle, "prune_after": None}
+    return {"ttl": None, "prune_after": ttl.idle}
 
 
 async def find(database: Database, thread_id: str, user_id: str, *, agent: str | None = None) -> ThreadInfo | None:
     """Return the user's thread, or None if no one has begun it. Raise if it is another user's or agent's."""
-    query = f"SELECT {_INFO_COLUMNS}, {_OF_AGENT} AS is_of_agent FROM threads WHERE id = %s"
+    query = f"SELECT {_INFO_COLUMNS}, {OF_AGENT} AS is_of_agent FROM threads WHERE id = %s"
     rows = await database.fetch(query, [_names(agent), thread_id])
     if rows and not rows[0].pop("is_of_agent"):
         raise ThreadNotFoundError(thread_id)
@@ -160,7 +139,7 @@ async def get_details(
 ) -> ThreadDetails:
     """Return the user's thread with its metadata and status, or raise."""
     rows = await database.fetch(
-        f"SELECT {_DETAILS_COLUMNS} FROM threads WHERE id = %s AND user_id = %s AND {_OF_AGENT}",
+        f"SELECT {DETAILS_COLUMNS} FROM threads WHERE id = %s AND user_id = %s AND {OF_AGENT}",
         [thread_id, user_id, _names(agent)],
     )
     if not rows:
@@ -174,39 +153,11 @@ async def of_user(
     """List the user's threads, the most recently used first. With no limit, the temporary ones are included."""
     include_temporary = limit is None
     rows = await database.fetch(
-        f"SELECT {_INFO_COLUMNS} FROM threads WHERE user_id = %s AND {_OF_AGENT} AND (%s OR NOT temporary)"
+        f"SELECT {_INFO_COLUMNS} FROM threads WHERE user_id = %s AND {OF_AGENT} AND (%s OR NOT temporary)"
         " ORDER BY updated_at DESC, id LIMIT %s OFFSET %s",
         [user_id, _names(agent), include_temporary, limit, offset],
     )
     return [ThreadInfo(**row) for row in rows]
-
-
-async def search(
-    database: Database, query: ThreadQuery, sort_by: SortColumn, *, descending: bool, limit: int, offset: int
-) -> AsyncIterator[ThreadDetails]:
-    """Yield one page of the threads that match. One with large metadata is read only when its turn comes."""
-    where, params = query.to_sql()
-    order: str = sort_by
-    if descending:
-        order += " DESC"
-    columns = _DETAILS_COLUMNS.replace("metadata", f"{only_if_small('metadata')} AS metadata")
-    rows = await database.fetch(
-        f"SELECT {columns} FROM threads WHERE {where} ORDER BY {order}, id LIMIT %s OFFSET %s",
-        [*params, limit, offset],
-    )
-    for row in rows:
-        if row["metadata"] is not None:
-            yield ThreadDetails(**row)
-            continue
-        with contextlib.suppress(ThreadNotFoundError):  # It may have been deleted since.
-            yield await get_details(database, row["id"], query.user_id)
-
-
-async def count(database: Database, query: ThreadQuery) -> int:
-    """Count the threads that match."""
-    where, params = query.to_sql()
-    [row] = await database.fetch(f"SELECT count(*) FROM threads WHERE {where}", params)
-    return int(row["count"])
 
 
 async def create(
@@ -214,7 +165,7 @@ async def create(
     thread_id: str,
     user_id: str,
     metadata: dict[str, Any],
-    ttl: timedelta | None,
+    ttl: ThreadTtl | None,
     title: str = "",
     *,
     agent: str,
@@ -227,8 +178,8 @@ async def create(
         "agent": agent,
         "awaits_graph": awaits_graph,
         "metadata": Jsonb(metadata),
-        "ttl": ttl,
         "title": title,
+        **_ttl_columns(ttl),
     }
     started = time.monotonic()
     is_retry = False
@@ -238,15 +189,15 @@ async def create(
         may_be_committed = is_retry
         is_retry = True
         cursor = await connection.execute(
-            "INSERT INTO threads (id, user_id, agent, awaits_graph, metadata, ttl, title)"
-            " VALUES (%(id)s, %(user_id)s, %(agent)s, %(awaits_graph)s, %(metadata)s, %(ttl)s, %(title)s)"
-            f" ON CONFLICT DO NOTHING RETURNING {_DETAILS_COLUMNS}",
+            "INSERT INTO threads (id, user_id, agent, awaits_graph, metadata, ttl, prune_after, title) VALUES"
+            " (%(id)s, %(user_id)s, %(agent)s, %(awaits_graph)s, %(metadata)s, %(ttl)s, %(prune_after)s, %(title)s)"
+            f" ON CONFLICT DO NOTHING RETURNING {DETAILS_COLUMNS}",
             params,
         )
         if may_be_committed and not cursor.rowcount:
             # The same thread, made since this call began, is the one that an earlier try made.
             cursor = await connection.execute(
-                f"SELECT {_DETAILS_COLUMNS} FROM threads WHERE id = %(id)s AND user_id = %(user_id)s"
+                f"SELECT {DETAILS_COLUMNS} FROM threads WHERE id = %(id)s AND user_id = %(user_id)s"
                 " AND agent = %(agent)s AND metadata = %(metadata)s"
                 " AND created_at > now() - make_interval(secs => %(seconds)s)",
                 params | {"seconds": time.monotonic() - started + _RETRY_MARGIN_SECONDS},
@@ -266,15 +217,22 @@ async def inherit_calls(database: Database, thread_id: str, message_ids: dict[st
 
 
 async def create_if_missing(
-    connection: Connection, thread_id: str, user_id: str, *, agent: str, temporary: bool
+    connection: Connection,
+    thread_id: str,
+    user_id: str,
+    metadata: dict[str, Any],
+    ttl: ThreadTtl | None,
+    *,
+    agent: str,
+    temporary: bool,
 ) -> None:
     """Create a thread in the caller's transaction. A temporary thread is listed nowhere, and expires soon."""
-    ttl = None
     if temporary:
         ttl = _TEMPORARY_TTL
     await connection.execute(
-        "INSERT INTO threads (id, user_id, agent, temporary, ttl) VALUES (%s, %s, %s, %s, %s) ON CONFLICT DO NOTHING",
-        [thread_id, user_id, agent, temporary, ttl],
+        "INSERT INTO threads (id, user_id, agent, temporary, metadata, ttl, prune_after)"
+        " VALUES (%s, %s, %s, %s, %s, %s, %s) ON CONFLICT DO NOTHING",
+        [thread_id, user_id, agent, temporary, Jsonb(metadata), *_ttl_columns(ttl).values()],
     )
 
 
@@ -309,7 +267,7 @@ async def update(
     thread_id: str,
     user_id: str,
     metadata: dict[str, Any],
-    ttl: timedelta | None,
+    ttl: ThreadTtl | None,
     title: str = "",
     *,
     agent: AgentNames,
@@ -319,11 +277,14 @@ async def update(
     A new title alone does not count as use, so the thread keeps its place in the list.
     """
     only_renamed = bool(title) and not (metadata or ttl)
+    columns = _ttl_columns(ttl)
+    new_ttl = [ttl is None, columns["ttl"], ttl is None, columns["prune_after"]]
     rows = await database.fetch(
-        "UPDATE threads SET metadata = metadata || %s, ttl = coalesce(%s, ttl),"
+        "UPDATE threads SET metadata = metadata || %s,"
+        " ttl = CASE WHEN %s THEN ttl ELSE %s END, prune_after = CASE WHEN %s THEN prune_after ELSE %s END,"
         " title = coalesce(nullif(%s, ''), title), updated_at = CASE WHEN %s THEN updated_at ELSE now() END"
-        f" WHERE id = %s AND user_id = %s AND {_OF_AGENT} RETURNING {_DETAILS_COLUMNS}",
-        [Jsonb(metadata), ttl, title, only_renamed, thread_id, user_id, _names(agent)],
+        f" WHERE id = %s AND user_id = %s AND {OF_AGENT} RETURNING {DETAILS_COLUMNS}",
+        [Jsonb(metadata), *new_ttl, title, only_renamed, thread_id, user_id, _names(agent)],
     )
     if not rows:
         raise ThreadNotFoundError(thread_id)
@@ -335,12 +296,19 @@ async def delete(database: Database, thread_ids: list[str], user_id: str | None 
     await _delete_where(database, "id = ANY(%s) AND coalesce(user_id = %s, true)", [thread_ids, user_id])
 
 
+async def delete_if_unused(database: Database, thread_id: str, user_id: str, created_at: datetime) -> None:
+    """Take back the creation of a thread, unless someone has sent it a run since."""
+    has_no_run = "NOT EXISTS (SELECT FROM runs WHERE runs.user_id = threads.user_id AND thread_id = threads.id)"
+    condition = f"id = %s AND user_id = %s AND created_at = %s AND {has_no_run}"
+    await _delete_where(database, condition, [thread_id, user_id, created_at])
+
+
 async def delete_expired(database: Database, ttl_days: float | None, *, agent: AgentNames) -> None:
     """Delete the threads that have been idle for longer than their own time to live, or the agent's `ttl_days`."""
     too_old = "ttl IS NOT NULL AND updated_at < now() - ttl"
     params = []
     if ttl_days:
-        too_old = f"({too_old}) OR ({_OF_AGENT} AND updated_at < now() - {ttl_days:f} * interval '1 day')"
+        too_old = f"({too_old}) OR ({OF_AGENT} AND updated_at < now() - {ttl_days:f} * interval '1 day')"
         params.append(_names(agent))
     expired = f"({too_old}) AND coalesce(lease_until < now(), true) AND NOT {_HAS_OPEN_RUN}"
     while True:

@@ -11,7 +11,7 @@ from typing import Any
 from treadle.errors import NotFoundError
 from treadle.state.context import SHARED
 from treadle.state.values import check_id, to_json
-from treadle.store import audit, erasures, items, threads
+from treadle.store import assistants, audit, erasures, items, threads
 from treadle.store.connection import Connection
 from treadle.store.database import Database
 from treadle.store.export import export_thread
@@ -29,6 +29,8 @@ TABLES = (
     "knowledge_documents",
     "knowledge_segments",
     "memories",
+    "assistants",
+    "assistant_versions",
 )
 
 _RUNS = "SELECT id, thread_id, status, metadata, error, created_at FROM runs WHERE user_id = %s ORDER BY created_at"
@@ -84,6 +86,7 @@ async def export(database: Database, user_id: str) -> dict[str, Any]:
         "audit": [entry.to_dict() for entry in await audit.search(database, user_id=user_id)],
         "usage": to_json(await database.fetch("SELECT * FROM usage WHERE user_id = %s ORDER BY day", [user_id])),
         "runs": to_json(await database.fetch(_RUNS, [user_id])),
+        "assistants": to_json(await assistants.export(database, user_id)),
         "keys": to_json(await database.fetch(_KEYS, [user_id])),
         "documents": to_json(await database.fetch(_DOCUMENTS, [user_id])),
         "memories": to_json(await database.fetch(_MEMORIES, [user_id])),

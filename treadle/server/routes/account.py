@@ -11,7 +11,7 @@ from treadle.errors import TreadleError
 from treadle.knowledge import limits
 from treadle.knowledge.reading.formats import BY_SUFFIX
 from treadle.server.bodies import Id, Limit, Offset
-from treadle.server.dependencies import Agents, Caller, Db, new_router
+from treadle.server.dependencies import Agents, Caller, Db, OwnAuthorizer, new_router
 from treadle.server.responses import Json
 from treadle.store import audit
 
@@ -59,13 +59,15 @@ async def get_me(user: Caller, agents: Agents) -> Json:
 async def list_audit(
     user: Caller,
     database: Db,
+    authorizer: OwnAuthorizer,
     thread_id: Annotated[Id | None, Query()] = None,
     outcome: audit.AuditOutcome | None = None,
     limit: Annotated[Limit, Query()] = 50,
     offset: Annotated[Offset, Query()] = 0,
 ) -> Json:
     """The caller's calls that were effects, or were put to a person, the newest first."""
+    allowed = await authorizer.list_allowed("search", {"thread_id": thread_id, "metadata": {}})
     found = await audit.search(
-        database, user_id=user.user_id, thread_id=thread_id, outcome=outcome, limit=limit, offset=offset
+        database, user_id=user.user_id, thread_id=thread_id, among=allowed, outcome=outcome, limit=limit, offset=offset
     )
     return Json([entry.to_dict() for entry in found])

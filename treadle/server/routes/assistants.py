@@ -1,57 +1,50 @@
-"""Assistants. Each served graph is one."""
+"""Assistants: a default for each graph, which everyone has, and each user's own, with their versions."""
 
-from collections.abc import Callable
-from typing import Annotated, Any
+from dataclasses import replace
+from typing import Annotated, Any, Literal
 
 from fastapi import Depends
-from pydantic import PydanticUserError
+from pydantic import StringConstraints
 
-from treadle.errors import ThreadNotFoundError
-from treadle.runs.agents import ServedAgent, ServedAgents
+from treadle.errors import ConflictError, InvalidInputError, PermissionDeniedError
+from treadle.runs.validation import only_timezone
 from treadle.server import views
-from treadle.server.bodies import Body, ContextBody, Limit, Offset
-from treadle.server.dependencies import Agents, new_router
+from treadle.server.bodies import Body, Limit, Offset, Version, check_path_id, with_changes
+from treadle.server.dependencies import Db, OwnAssistants, new_router
 from treadle.server.responses import Json
-from treadle.store import threads
+from treadle.server.routes.runs import NewRun
+from treadle.server.run_target import AssistantFinder, with_settings_of
+from treadle.state.messages import new_id
+from treadle.store import assistants, thread_search, threads
+from treadle.store.assistants import Assistant, AssistantQuery
 
 router = new_router("assistants")
 
-_METADATA = {"created_by": "system"}
+Name = Annotated[str, StringConstraints(min_length=1, max_length=200)]
+Description = Annotated[str, StringConstraints(max_length=10_000)]
+AssistantId = Annotated[str, StringConstraints(min_length=1, max_length=200)]
+
+_EDITABLE = ("graph_id", "name", "description", "config", "context", "metadata")
 
 
-def _assistant_view(agent: str) -> dict[str, Any]:
-    return {
-        "assistant_id": agent,
-        "graph_id": agent,
-        "name": agent,
-        "description": None,
-        "config": {},
-        "context": {},
-        "metadata": _METADATA,
-        "version": 1,
-        "created_at": "1970-01-01T00:00:00Z",
-        "updated_at": "1970-01-01T00:00:00Z",
-    }
+class AssistantPatch(Body):
+    graph_id: str | None = None
+    name: Name | None = None
+    description: Description | None = None
+    config: dict[str, Any] | None = None
+    context: dict[str, Any] | None = None
+    metadata: dict[str, Any] = {}
 
 
-async def find_agent_for_run(
-    agents: ServedAgents, user_id: str, assistant_id: str | None, thread_id: str | None
-) -> ServedAgent:
-    """Return the agent that a run names. If it names none, that is its thread's, or else the first."""
-    if assistant_id is not None or thread_id is None or len(agents) == 1:
-        return agents.get(assistant_id)
-    try:
-        thread = await threads.get_details(agents.database, thread_id, user_id, agent=agents.names)
-    except ThreadNotFoundError:
-        return agents.default
-    return agents.get(thread.agent)
-
-
-async def _get_agent(assistant_id: str, agents: Agents) -> ServedAgent:
-    return agents.get(assistant_id)
-
-
-KnownAgent = Annotated[ServedAgent, Depends(_get_agent)]
+class NewAssistant(Body):
+    graph_id: str
+    assistant_id: AssistantId | None = None
+    if_exists: Literal["raise", "do_nothing"] = "raise"
+    name: Name = "Untitled"
+    description: Description | None = None
+    config: dict[str, Any] = {}
+    context: dict[str, Any] = {}
+    metadata: dict[str, Any] = {}
 
 
 class AssistantFilter(Body):
@@ -59,63 +52,150 @@ class AssistantFilter(Body):
     graph_id: str | None = None
     name: str = ""
 
-    def matches(self, agent: str) -> bool:
-        name_matches = self.graph_id in (None, agent) and self.name.lower() in agent.lower()
-        return name_matches and self.metadata in ({}, _METADATA)
-
 
 class AssistantSearch(AssistantFilter):
     limit: Limit = 10
     offset: Offset = 0
-    sort_by: str | None = None
-    sort_order: str | None = None
+    sort_by: assistants.SortColumn | None = None
+    sort_order: Literal["asc", "desc"] = "desc"
     select: list[str] | None = None
 
 
+class VersionSearch(Body):
+    metadata: dict[str, Any] = {}
+    limit: Limit = 10
+    offset: Offset = 0
+
+
+class ChosenVersion(Body):
+    version: Version
+
+
+async def _get_readable(assistant_id: str, own: OwnAssistants) -> Assistant:
+    return await own.get(assistant_id)
+
+
+ReadableAssistant = Annotated[Assistant, Depends(_get_readable)]
+
+
+def _check_settings(own: AssistantFinder, assistant: Assistant) -> None:
+    """Refuse now what every run would be refused for. A graph's own context is checked once a run has added to it."""
+    hosted = own.agents.get(assistant.graph_id).hosted
+    if hosted.takes_caller:
+        only_timezone(assistant.context)
+    for key in ("configurable", "metadata"):
+        if not isinstance(assistant.config.get(key, {}), dict):
+            raise InvalidInputError(f"config.{key} must be an object.")
+    with_settings_of(assistant, NewRun())
+
+
+def _check_not_default(own: AssistantFinder, assistant: Assistant) -> None:
+    if own.is_default(assistant.assistant_id):
+        raise PermissionDeniedError(
+            f"{assistant.assistant_id!r} is the graph's default assistant, which everyone shares and no one can "
+            "change. Create one of your own, with that graph_id."
+        )
+
+
+async def _build_query(own: AssistantFinder, body: AssistantFilter) -> AssistantQuery:
+    value = {"limit": 0, "offset": 0} | body.model_dump(include={"graph_id", "metadata", "limit", "offset"})
+    allowed = await own.authorizer.ask("assistants", "search", value)
+    body = with_changes(body, value, "metadata", "graph_id")
+    return AssistantQuery(own.user_id, own.agents.names, body.graph_id, body.name, body.metadata, allowed)
+
+
+@router.post("/assistants")
+async def create_assistant(body: NewAssistant, own: OwnAssistants, database: Db) -> Json:
+    """Only you can see it or run it."""
+    assistant_id = check_path_id("assistant id", body.assistant_id or new_id())
+    value = body.model_dump() | {"assistant_id": assistant_id}
+    allowed = await own.authorizer.ask("assistants", "create", value)
+    body = with_changes(body, value, *_EDITABLE)
+    assistant = Assistant(assistant_id, **body.model_dump(include=set(_EDITABLE)))
+    _check_settings(own, assistant)
+
+    if not own.is_default(assistant_id):
+        created = await assistants.create(database, own.user_id, assistant)
+        if created:
+            return Json(vars(created))
+    existing = await own.find(assistant_id)
+    if body.if_exists == "do_nothing" and existing and allowed.matches(existing.metadata):
+        return Json(vars(existing))
+    raise ConflictError(f"Assistant {assistant_id!r} exists already. Pass if_exists='do_nothing' to get it.")
+
+
 @router.post("/assistants/search")
-async def search_assistants(body: AssistantSearch, agents: Agents) -> Json:
-    found = [name for name in agents.names if body.matches(name)][body.offset : body.offset + body.limit]
-    return Json([views.select_fields(_assistant_view(name), body.select) for name in found])
+async def search_assistants(body: AssistantSearch, own: OwnAssistants, database: Db) -> Json:
+    """By default, each graph's own comes first, and then yours, the newest first."""
+    query = await _build_query(own, body)
+    descending = body.sort_order == "desc"
+    found = await assistants.search(
+        database, query, body.sort_by, descending=descending, limit=body.limit + 1, offset=body.offset
+    )
+    headers = {}
+    if len(found) > body.limit:
+        headers["X-Pagination-Next"] = str(body.offset + body.limit)
+    return Json([views.select_fields(vars(each), body.select) for each in found[: body.limit]], headers=headers)
 
 
 @router.post("/assistants/count")
-async def count_assistants(body: AssistantFilter, agents: Agents) -> Json:
-    return Json(sum(body.matches(name) for name in agents.names))
+async def count_assistants(body: AssistantFilter, own: OwnAssistants, database: Db) -> Json:
+    return Json(await assistants.count(database, await _build_query(own, body)))
 
 
 @router.get("/assistants/{assistant_id}")
-async def get_assistant(agent: KnownAgent) -> Json:
-    return Json(_assistant_view(agent.name))
+async def get_assistant(assistant: ReadableAssistant) -> Json:
+    return Json(vars(assistant))
 
 
-@router.get("/assistants/{assistant_id}/graph")
-async def get_graph(agent: KnownAgent) -> Json:
-    return Json(agent.hosted.graph.get_graph().to_json())
+@router.patch("/assistants/{assistant_id}")
+async def update_assistant(assistant_id: str, body: AssistantPatch, own: OwnAssistants, database: Db) -> Json:
+    """Add a version. `metadata` is merged key by key, and any other field that is given is replaced whole."""
+    value = body.model_dump(exclude_none=True)
+    current = await own.get(assistant_id, "update", value)
+    _check_not_default(own, current)
+    body = with_changes(body, value, *_EDITABLE)
+    changes = {name: each for name, each in body.model_dump().items() if each is not None}
+    _check_settings(own, replace(current, **changes))
+    return Json(vars(await assistants.update(database, own.user_id, current.assistant_id, changes)))
 
 
-@router.get("/assistants/{assistant_id}/subgraphs")
-async def get_subgraphs(_: KnownAgent) -> Json:
-    return Json({})
+@router.delete("/assistants/{assistant_id}", status_code=204)
+async def delete_assistant(assistant_id: str, own: OwnAssistants, database: Db, delete_threads: bool = False) -> None:
+    """With `delete_threads`, your threads whose metadata has this `assistant_id` go too."""
+    assistant = await own.get(assistant_id, "delete")
+    _check_not_default(own, assistant)
+    if delete_threads:
+        query = thread_search.ThreadQuery(own.user_id, own.agents.names, {"assistant_id": assistant.assistant_id})
+        thread_ids = await thread_search.list_ids(database, query)
+        await threads.delete(database, await own.authorizer.keep_allowed(thread_ids, "delete"), own.user_id)
+    await assistants.delete(database, own.user_id, assistant.assistant_id)
 
 
-@router.get("/assistants/{assistant_id}/schemas")
-async def get_schemas(agent: KnownAgent) -> Json:
-    graph = agent.hosted.graph
-    output_schema = _schema_or_none(graph.get_output_jsonschema)
-    return Json(
-        {
-            "graph_id": agent.name,
-            "input_schema": _schema_or_none(graph.get_input_jsonschema),
-            "output_schema": output_schema,
-            "state_schema": output_schema,
-            "config_schema": None,
-            "context_schema": ContextBody.model_json_schema(),
-        }
-    )
+@router.post("/assistants/{assistant_id}/versions")
+async def list_versions(assistant_id: str, body: VersionSearch, own: OwnAssistants, database: Db) -> Json:
+    """The newest first."""
+    assistant = await own.get(assistant_id)
+    query = await _build_query(own, AssistantSearch(metadata=body.metadata, limit=body.limit, offset=body.offset))
+    if own.is_default(assistant_id):
+        query = replace(query, user_id="", graphs=[assistant_id])
+        found = await assistants.search(database, query, None, descending=True, limit=body.limit, offset=body.offset)
+    else:
+        found = await assistants.list_versions(
+            database,
+            own.user_id,
+            assistant.assistant_id,
+            query.metadata,
+            query.allowed,
+            limit=body.limit,
+            offset=body.offset,
+        )
+    return Json([{name: value for name, value in vars(each).items() if name != "updated_at"} for each in found])
 
 
-def _schema_or_none(get_schema: Callable[[], Any]) -> Any:
-    try:
-        return get_schema()
-    except PydanticUserError:  # A state field has a type that JSON Schema cannot describe.
-        return None
+@router.post("/assistants/{assistant_id}/latest")
+async def set_latest_version(assistant_id: str, body: ChosenVersion, own: OwnAssistants, database: Db) -> Json:
+    """Make that version the one that new runs get."""
+    assistant = await own.get(assistant_id, "update", {"version": body.version, "metadata": {}})
+    _check_not_default(own, assistant)
+    return Json(vars(await assistants.set_current(database, own.user_id, assistant.assistant_id, body.version)))

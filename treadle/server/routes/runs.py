@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 from uuid import UUID
@@ -23,18 +24,21 @@ from treadle.runs.run import (
 )
 from treadle.runs.service import RunService
 from treadle.server import views
+from treadle.server.authorizer import Authorizer
 from treadle.server.bodies import AtCheckpoint, Body, CommandBody, Id, Limit, Offset, as_list, check_run_settings
 from treadle.server.dependencies import (
     Caller,
     HeartbeatSeconds,
+    OwnAuthorizer,
     OwnThread,
     Runs,
     ThreadId,
     get_authenticated,
+    get_authorizer,
     new_router,
 )
 from treadle.server.responses import EventStream, Json, RunResult, json_list, location_headers
-from treadle.server.routes.assistants import find_agent_for_run
+from treadle.server.run_target import AssistantFinder, authorize_run, with_settings_of
 from treadle.state.context import Context
 from treadle.state.messages import new_id
 from treadle.state.values import check_id
@@ -67,7 +71,7 @@ class ConfigBody(Body):
 
 
 class NewRun(AtCheckpoint):
-    assistant_id: str | None = Field(default=None, description="By default, the thread's graph, or the first.")
+    assistant_id: str | None = Field(default=None, description="By default, the thread's, or the first graph's.")
     input: Any = None
     command: CommandBody | None = None
     config: ConfigBody = ConfigBody()
@@ -127,7 +131,12 @@ async def _to_submission(
     *,
     store_events: bool = True,
 ) -> Submission:
-    agent = await find_agent_for_run(runs.agents, user.user_id, body.assistant_id, thread_id)
+    finder = AssistantFinder(runs.agents, get_authorizer(request), user.user_id)
+    assistant = await finder.for_run(body.assistant_id, thread_id)
+    creation = _thread_creation(thread_id, body)
+    target_id = thread_id or new_id()
+    body = with_settings_of(assistant, body)
+    body, thread_metadata = await authorize_run(finder, body, assistant, target_id, creation)
     check_run_settings(body.metadata, body.config, body.context)
     fingerprint = ""
     if idempotency_key is not None:
@@ -140,10 +149,13 @@ async def _to_submission(
     command = None
     if body.command:
         command = body.command.to_command()
-    sdk_user = get_authenticated(request).sdk_user
+    assistant_id = None
+    if not finder.is_default(assistant.assistant_id):
+        assistant_id = assistant.assistant_id
 
     options = RunOptions(
-        agent=agent.name,
+        agent=assistant.graph_id,
+        assistant_id=assistant_id,
         config=body.config.to_config(),
         metadata=body.metadata,
         checkpoint_id=body.named_checkpoint_id or body.config.configurable.get("checkpoint_id"),
@@ -154,13 +166,14 @@ async def _to_submission(
         stream_modes=stream_modes,
         stream_subgraphs=body.stream_subgraphs,
         strategy=body.multitask_strategy,
-        create_thread=_thread_creation(thread_id, body),
+        create_thread=creation,
+        thread_metadata=thread_metadata,
         idempotency_key=idempotency_key,
         fingerprint=fingerprint,
         key_id=request.state.key_id,
-        auth_user=sdk_user.to_json() if sdk_user else None,
+        auth_user=get_authenticated(request).stored_user(),
     )
-    return Submission(thread_id or new_id(), options, body.input, command)
+    return Submission(target_id, options, body.input, command)
 
 
 def _thread_creation(thread_id: str | None, body: NewRun) -> ThreadCreation:
@@ -258,16 +271,29 @@ async def cancel_run(run: OwnRun, runs: Runs, action: CancelAction = "interrupt"
     return Response(status_code=204)
 
 
+async def _threads_to_cancel_in(authorizer: Authorizer, body: CancelMany, action: CancelAction) -> Sequence[str | None]:
+    """Return the threads that the handlers allow, where None stands for all of the caller's."""
+    value = {"thread_id": body.thread_id, "run_ids": body.run_ids, "action": action, "metadata": {}}
+    allowed = await authorizer.list_allowed("update", value, status="busy")
+    if allowed is None:
+        return [body.thread_id]
+    return [thread_id for thread_id in allowed if body.thread_id in (None, thread_id)]
+
+
 @router.post("/runs/cancel", status_code=204)
-async def cancel_runs(body: CancelMany, user: Caller, runs: Runs, action: CancelAction = "interrupt") -> None:
+async def cancel_runs(
+    body: CancelMany, user: Caller, runs: Runs, authorizer: OwnAuthorizer, action: CancelAction = "interrupt"
+) -> None:
     if not (body.thread_id or body.run_ids or body.status):
         raise InvalidInputError("Say which runs to cancel: thread_id, run_ids or status.")
     statuses = OPEN_STATUSES
     if body.status is not None and body.status != "all":
         statuses = (body.status,)
-    cancelled = await runs.cancel(
-        user.user_id, action, thread_id=body.thread_id, run_ids=body.run_ids, statuses=statuses
-    )
+    cancelled = 0
+    for thread_id in await _threads_to_cancel_in(authorizer, body, action):
+        cancelled += await runs.cancel(
+            user.user_id, action, thread_id=thread_id, run_ids=body.run_ids, statuses=statuses
+        )
     if not cancelled and (body.thread_id or body.run_ids):
         raise NotFoundError("No open run of yours matches.")
 

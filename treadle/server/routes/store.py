@@ -3,11 +3,11 @@
 from typing import Annotated, Any, Literal
 
 from fastapi import Depends, Response
-from langgraph.store.base import SearchOp
 from pydantic import Field
 
-from treadle.server.bodies import Body, Id, Limit, Offset
-from treadle.server.dependencies import Caller, Db, new_router
+from treadle.server.authorizer import Action, Authorizer
+from treadle.server.bodies import AnyBody, Body, Id, Limit, Offset, with_changes
+from treadle.server.dependencies import Agents, Caller, OwnAuthorizer, new_router
 from treadle.server.responses import Json, json_list
 from treadle.store.items import UserStore
 
@@ -16,8 +16,8 @@ router = new_router("store")
 Namespace = Annotated[tuple[Id, ...], Field(max_length=32)]
 
 
-async def _get_own_store(user: Caller, database: Db) -> UserStore:
-    return UserStore(database, user.user_id, user.permissions)
+async def _get_own_store(user: Caller, agents: Agents) -> UserStore:
+    return agents.store_for_client(user)
 
 
 OwnStore = Annotated[UserStore, Depends(_get_own_store)]
@@ -39,7 +39,7 @@ class ItemSearch(Body):
     filter: dict[str, Any] | None = None
     limit: Limit = 10
     offset: Offset = 0
-    refresh_ttl: bool = True
+    refresh_ttl: bool | None = None
 
 
 class NamespaceSearch(Body):
@@ -50,31 +50,55 @@ class NamespaceSearch(Body):
     offset: Offset = 0
 
 
+async def _authorize(authorizer: Authorizer, action: Action, body: AnyBody, namespace_field: str) -> AnyBody:
+    """Return the request as the handler leaves it. Whatever namespace that names is still the caller's own.
+
+    Items have no metadata, so a filter does not apply to them.
+    """
+    if not authorizer.has_handlers:
+        return body
+    value = body.model_dump()
+    value["namespace"] = value.pop(namespace_field)
+    if action == "search":
+        value["query"] = None
+    await authorizer.ask("store", action, value)
+    value[namespace_field] = value.get("namespace")
+    return with_changes(body, value, *type(body).model_fields)
+
+
 @router.put("/store/items", status_code=204)
-async def put_item(body: NewItem, store: OwnStore) -> None:
-    await store.aput(body.namespace, body.key, body.value, ttl=body.ttl)
+async def put_item(body: NewItem, store: OwnStore, authorizer: OwnAuthorizer) -> None:
+    body = await _authorize(authorizer, "put", body, "namespace")
+    await store.aput(body.namespace, body.key, body.value, **body.model_dump(include={"ttl"}, exclude_none=True))
 
 
 @router.get("/store/items")
-async def get_item(namespace: str, key: str, store: OwnStore, refresh_ttl: bool = True) -> Json:
+async def get_item(
+    namespace: str, key: str, store: OwnStore, authorizer: OwnAuthorizer, refresh_ttl: bool | None = None
+) -> Json:
     """`namespace` is its labels, joined with dots. A missing item is `null`, as LangGraph's clients expect."""
-    item = await store.aget(tuple(namespace.split(".")), key, refresh_ttl=refresh_ttl)
+    asked = Address.model_construct(namespace=tuple(namespace.split(".")), key=key)  # The store checks these.
+    address = await _authorize(authorizer, "get", asked, "namespace")
+    item = await store.aget(address.namespace, address.key, refresh_ttl=refresh_ttl)
     if item is None:
         return Json(None)
     return Json(item.dict())
 
 
 @router.delete("/store/items", status_code=204)
-async def delete_item(body: Address, store: OwnStore) -> None:
+async def delete_item(body: Address, store: OwnStore, authorizer: OwnAuthorizer) -> None:
+    body = await _authorize(authorizer, "delete", body, "namespace")
     await store.adelete(body.namespace, body.key)
 
 
 @router.post("/store/items/search")
-async def search_items(body: ItemSearch, store: OwnStore) -> Response:
-    found = store.iterate(SearchOp(**body.model_dump()))
+async def search_items(body: ItemSearch, store: OwnStore, authorizer: OwnAuthorizer) -> Response:
+    body = await _authorize(authorizer, "search", body, "namespace_prefix")
+    found = store.iterate(store.search_op(**body.model_dump()))
     return await json_list((item.dict() async for item in found), opening=b'{"items":[', closing=b"]}")
 
 
 @router.post("/store/namespaces")
-async def list_namespaces(body: NamespaceSearch, store: OwnStore) -> Json:
+async def list_namespaces(body: NamespaceSearch, store: OwnStore, authorizer: OwnAuthorizer) -> Json:
+    body = await _authorize(authorizer, "list_namespaces", body, "prefix")
     return Json({"namespaces": await store.alist_namespaces(**body.model_dump())})

@@ -1,28 +1,44 @@
-"""Threads: create, read, update, delete, copy, search and count."""
+"""Threads: create, read, update, delete, copy, search, count and prune."""
 
+import copy
 from collections.abc import AsyncGenerator
+from dataclasses import replace
 from datetime import timedelta
 from typing import Annotated, Any, Literal
 
 from fastapi import Header, Response
+from langgraph.types import StateUpdate
 from pydantic import Field, StringConstraints
 
 from treadle.errors import ConflictError, InvalidInputError, ThreadNotFoundError
 from treadle.runs.agents import ServedAgents
 from treadle.server import views
-from treadle.server.bodies import Body, Id, Limit, Offset
-from treadle.server.dependencies import Agents, Caller, Db, OwnThread, SettledThread, States, ThreadId, new_router
+from treadle.server.authorizer import Authorizer, check_filter
+from treadle.server.bodies import Body, CommandBody, Id, Limit, Offset, check_path_id, with_changes
+from treadle.server.dependencies import (
+    Agents,
+    AppSettings,
+    Caller,
+    Db,
+    OwnAuthorizer,
+    OwnThread,
+    SettledThread,
+    States,
+    ThreadId,
+    new_router,
+)
 from treadle.server.responses import Json, json_list
+from treadle.settings import ThreadTtl, TtlStrategy
+from treadle.state.context import Context
 from treadle.state.messages import new_id
-from treadle.state.values import check_id
-from treadle.store import threads
+from treadle.store import thread_search, threads
 
 router = new_router("threads")
 
 Selectable = Literal["thread_id", "created_at", "updated_at", "metadata", "status", "title", "values", "interrupts"]
 Title = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
 
-_SORT_COLUMNS: dict[str, threads.SortColumn] = {
+_SORT_COLUMNS: dict[str, thread_search.SortColumn] = {
     "thread_id": "id",
     "status": "status",
     "created_at": "created_at",
@@ -33,7 +49,7 @@ _SORT_COLUMNS: dict[str, threads.SortColumn] = {
 
 class Ttl(Body):
     ttl: float = Field(gt=0, le=10**8, description="Minutes that the thread may be idle.")
-    strategy: Literal["delete"] = "delete"
+    strategy: TtlStrategy = "delete"
 
 
 class ThreadPatch(Body):
@@ -42,15 +58,32 @@ class ThreadPatch(Body):
     title: Title | None = Field(default=None, description="By default, the start of the first message.")
 
     @property
-    def lifetime(self) -> timedelta | None:
+    def lifetime(self) -> ThreadTtl | None:
         if self.ttl is None:
             return None
-        return timedelta(minutes=self.ttl.ttl)
+        return ThreadTtl(timedelta(minutes=self.ttl.ttl), self.ttl.strategy)
+
+
+class Update(Body):
+    values: Any = None
+    command: CommandBody | None = None
+    as_node: Id | None = None
+
+    def to_update(self) -> StateUpdate:
+        values: Any = self.values
+        if self.command:
+            values = self.command.to_command() or values
+        return StateUpdate(values, self.as_node)
+
+
+class Superstep(Body):
+    updates: list[Update] = Field(min_length=1, max_length=100)
 
 
 class NewThread(ThreadPatch):
     thread_id: Id | None = None
     if_exists: Literal["raise", "do_nothing"] = "raise"
+    supersteps: list[Superstep] = Field(default=[], max_length=1000, description="Updates to begin the thread with.")
 
 
 class ThreadFilter(Body):
@@ -58,16 +91,6 @@ class ThreadFilter(Body):
     status: threads.ThreadStatus | None = None
     ids: Annotated[list[Id], Field(max_length=1000)] | None = None
     title: str = Field("", max_length=200, description="Words that the title must all contain, in any case.")
-
-    def to_query(self, user_id: str, agents: ServedAgents) -> threads.ThreadQuery:
-        metadata = dict(self.metadata)
-        names = agents.names
-        # A thread has its graph's name, whether or not its creator said so.
-        for key in ("graph_id", "assistant_id"):
-            if metadata.get(key) in names:
-                names = [metadata.pop(key)]
-        has_graph = metadata != self.metadata
-        return threads.ThreadQuery(user_id, names, metadata, self.ids, self.status, self.title, has_graph)
 
 
 class ThreadSearch(ThreadFilter):
@@ -79,34 +102,79 @@ class ThreadSearch(ThreadFilter):
 
 
 @router.post("/threads")
-async def create_thread(user: Caller, agents: Agents, database: Db, body: NewThread | None = None) -> Json:
+async def create_thread(
+    user: Caller, agents: Agents, settings: AppSettings, authorizer: OwnAuthorizer, body: NewThread | None = None
+) -> Json:
+    """`metadata.graph_id` gives the thread to that graph. Otherwise it is the first graph's to run on it."""
     body = body or NewThread()
-    thread_id = check_id("thread id", body.thread_id or new_id())
-    if "/" in thread_id or not thread_id.strip("."):
-        raise InvalidInputError("A thread id is a part of a path, so it cannot contain / or be only dots.")
-    title = body.title or ""
+    thread_id = check_path_id("thread id", body.thread_id or new_id())
+    value = body.model_dump(include={"metadata", "if_exists", "ttl"}, exclude_none=True) | {"thread_id": thread_id}
+    allowed = await authorizer.ask("threads", "create", value)
+    body = with_changes(body, value, "metadata", "ttl")
+
+    thread = await _create(agents, user, thread_id, body, body.lifetime or settings.new_thread_ttl)
+    if thread and not body.supersteps:
+        return Json(views.thread_view(thread))
+    if thread:
+        await _begin_with(agents, authorizer, user, thread, body.supersteps)
+    found = await threads.get_details(agents.database, thread_id, user.user_id, agent=agents.names)
+    if thread is None and body.thread_id:
+        if body.if_exists == "raise":
+            raise ConflictError(f"Thread {thread_id!r} exists already. Pass if_exists='do_nothing' to get it.")
+        check_filter(found, allowed)
+        await authorizer.check_thread(thread_id, "read", {"run_id": None})
+    return Json(views.thread_view(found, await agents.get(found.agent).states.get_own(user.user_id, found)))
+
+
+async def _create(
+    agents: ServedAgents, user: Context, thread_id: str, body: NewThread, ttl: ThreadTtl | None
+) -> threads.ThreadDetails | None:
     agent = agents.default.name
     awaits_graph = len(agents) > 1
     if body.metadata.get("graph_id") in agents.names:
         agent = body.metadata["graph_id"]
         awaits_graph = False
-    created = await threads.create(
-        database, thread_id, user.user_id, body.metadata, body.lifetime, title, agent=agent, awaits_graph=awaits_graph
+    if body.supersteps and awaits_graph:
+        raise InvalidInputError(f"supersteps need a graph_id, which is one of: {', '.join(agents.names)}.")
+    title = body.title or ""
+    return await threads.create(
+        agents.database, thread_id, user.user_id, body.metadata, ttl, title, agent=agent, awaits_graph=awaits_graph
     )
-    if created:
-        return Json(views.thread_view(created))
-    existing = await threads.get_details(database, thread_id, user.user_id, agent=agents.names)
-    if body.if_exists == "raise" and body.thread_id:
-        raise ConflictError(f"Thread {thread_id!r} exists already. Pass if_exists='do_nothing' to get it.")
-    return Json(views.thread_view(existing, await agents.get(existing.agent).states.get_own(user.user_id, existing)))
+
+
+async def _begin_with(
+    agents: ServedAgents, authorizer: Authorizer, user: Context, thread: threads.ThreadDetails, steps: list[Superstep]
+) -> None:
+    """Write a new thread's first states. If they are refused, it is deleted, so that the request can be sent again."""
+    supersteps = [[update.to_update() for update in step.updates] for step in steps]
+    try:
+        await authorizer.check_thread(thread.id, "update", {"metadata": {}})
+        await agents.get(thread.agent).states.update_in_steps(user, thread.id, supersteps)
+    except Exception:
+        await threads.delete_if_unused(agents.database, thread.id, user.user_id, thread.created_at)
+        raise
+
+
+async def _build_query(
+    body: ThreadFilter, user: Context, agents: ServedAgents, authorizer: Authorizer
+) -> thread_search.ThreadQuery:
+    shown = body.model_dump(include={"metadata", "values", "status", "ids", "limit", "offset"})
+    value = {"values": {}, "limit": 0, "offset": 0} | shown
+    allowed = await authorizer.ask("threads", "search", value)
+    body = with_changes(body, value, "metadata", "status", "ids")
+    return thread_search.ThreadQuery(
+        user.user_id, agents.names, body.metadata, body.ids, body.status, body.title, allowed
+    )
 
 
 @router.post("/threads/search")
-async def search_threads(body: ThreadSearch, user: Caller, agents: Agents, database: Db) -> Response:
+async def search_threads(
+    body: ThreadSearch, user: Caller, agents: Agents, database: Db, authorizer: OwnAuthorizer
+) -> Response:
     """Leave `values` and `interrupts` out of `select`, and no thread's state has to be loaded."""
-    found = threads.search(
+    found = thread_search.search(
         database,
-        body.to_query(user.user_id, agents),
+        await _build_query(body, user, agents, authorizer),
         _SORT_COLUMNS[body.sort_by],
         descending=body.sort_order == "desc",
         limit=body.limit,
@@ -137,15 +205,20 @@ async def _view_despite_state(agents: ServedAgents, user_id: str, thread: thread
 
 
 @router.post("/threads/count")
-async def count_threads(body: ThreadFilter, user: Caller, agents: Agents, database: Db) -> Json:
-    return Json(await threads.count(database, body.to_query(user.user_id, agents)))
+async def count_threads(
+    body: ThreadFilter, user: Caller, agents: Agents, database: Db, authorizer: OwnAuthorizer
+) -> Json:
+    return Json(await thread_search.count(database, await _build_query(body, user, agents, authorizer)))
 
 
 @router.get("/threads/{thread_id}")
 async def get_thread(thread: SettledThread, user: Caller, states: States, include: str | None = None) -> Json:
+    if include and include != "ttl":
+        raise InvalidInputError("include can only be 'ttl'.")
+    view = views.thread_view(thread, await states.get_own(user.user_id, thread))
     if include:
-        raise InvalidInputError("include is not supported.")
-    return Json(views.thread_view(thread, await states.get_own(user.user_id, thread)))
+        view["ttl"] = views.ttl_view(thread)
+    return Json(view)
 
 
 @router.patch("/threads/{thread_id}")
@@ -155,8 +228,12 @@ async def update_thread(
     user: Caller,
     agents: Agents,
     database: Db,
+    authorizer: OwnAuthorizer,
     prefer: Annotated[str, Header()] = "",
 ) -> Response:
+    value = body.model_dump(include={"metadata"})
+    await authorizer.check_thread(thread_id, "update", value)
+    body = with_changes(body, value, "metadata")
     thread = await threads.update(
         database, thread_id, user.user_id, body.metadata, body.lifetime, body.title or "", agent=agents.names
     )
@@ -172,7 +249,11 @@ async def delete_thread(thread: OwnThread, user: Caller, database: Db) -> None:
 
 
 @router.post("/threads/{thread_id}/copy")
-async def copy_thread(thread: SettledThread, user: Caller, states: States) -> Json:
+async def copy_thread(thread: SettledThread, user: Caller, states: States, authorizer: OwnAuthorizer) -> Json:
     """A new thread with this one's current state, and its pending calls declined."""
-    copied = await states.copy(user, thread)
+    copy_id = new_id()
+    value = {"thread_id": copy_id, "metadata": copy.deepcopy(thread.metadata), "if_exists": "raise"}
+    await authorizer.ask("threads", "create", value)
+    metadata = with_changes(ThreadPatch(), value, "metadata").metadata
+    copied = await states.copy(user, replace(thread, metadata=metadata), copy_id)
     return Json(views.thread_view(copied, await states.get_own(user.user_id, copied)))

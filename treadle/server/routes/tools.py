@@ -9,9 +9,8 @@ from treadle.calls.signature import Signature
 from treadle.errors import ConflictError, InvalidInputError, NoPreviewError, NotFoundError, PermissionDeniedError
 from treadle.runs.run import DirectCall
 from treadle.server.bodies import Body, ContextBody, Id
-from treadle.server.dependencies import Agents, Caller, Runs, ThreadId, new_router
+from treadle.server.dependencies import Caller, OwnAssistants, Runs, ThreadId, new_router
 from treadle.server.responses import Json
-from treadle.server.routes.assistants import find_agent_for_run
 from treadle.server.routes.runs import IdempotencyKey, NewRun, StreamMode, accepted_response, submit_run
 from treadle.state.values import check_json
 
@@ -53,9 +52,12 @@ def _tool_view(signature: Signature) -> dict[str, Any]:
 
 
 @router.get("/tools")
-async def list_tools(user: Caller, agents: Agents, assistant_id: str | None = None) -> Json:
+async def list_tools(user: Caller, own: OwnAssistants, assistant_id: str | None = None) -> Json:
     """Each with the JSON Schema that the model is offered. By default, those of the first agent."""
-    agent = await find_agent_for_run(agents, user.user_id, assistant_id, None)
+    assistant = await own.for_run(assistant_id, None)
+    if own.is_default(assistant.assistant_id):  # Its filter is not applied, just as for a run.
+        await own.authorizer.ask("assistants", "read", {"assistant_id": assistant.assistant_id, "metadata": {}})
+    agent = own.agents.get(assistant.graph_id)
     toolbox = agent.agent.toolbox
     return Json([_tool_view(toolbox.signature(tool)) for tool in toolbox.permitted(user)])
 
@@ -76,12 +78,14 @@ async def call_tool(
     body: NewCall,
     user: Caller,
     runs: Runs,
+    own: OwnAssistants,
     idempotency_key: IdempotencyKey = None,
 ) -> Json:
     """Accept a run that calls one tool, with the same checks and approvals as the model's. Needs `tools:call`."""
     if DIRECT_CALLS not in user.permissions:
         raise PermissionDeniedError(f"Calling a tool directly needs the permission {DIRECT_CALLS}.")
-    agent = await find_agent_for_run(runs.agents, user.user_id, body.assistant_id, thread_id)
+    assistant = await own.for_run(body.assistant_id, thread_id)
+    agent = own.agents.get(assistant.graph_id)
     signature = agent.agent.toolbox.get(body.name)
     if signature is None or not signature.policy.permits(user):
         raise NotFoundError(f"You have no tool named {body.name!r}. GET /tools lists yours.")
@@ -91,7 +95,7 @@ async def call_tool(
     except InvalidInputError as error:
         raise InvalidInputError(f"The call was refused: {error}.") from None
 
-    new_run = NewRun.model_validate(body.model_dump(exclude={"name", "args"}))
+    new_run = NewRun.model_validate(body.model_dump(exclude={"name", "args"}, exclude_unset=True))
     call = DirectCall(body.name, body.args)
     run = await submit_run(request, runs, user, thread_id, new_run, idempotency_key, direct_call=call)
     return accepted_response(run)

@@ -43,3 +43,30 @@ END $$;
 -- A worker of release 0.1.0 would run these without their user's fields, so they are kept out of its reach too.
 CREATE TRIGGER reserve_job_for_user AFTER INSERT OR UPDATE OF job_id ON runs FOR EACH ROW
 WHEN (NEW.agent = 'agent' AND NEW.auth_user IS NOT NULL AND NEW.job_id IS NOT NULL) EXECUTE FUNCTION reserve_job();
+
+CREATE TABLE assistants (
+    user_id text NOT NULL,
+    assistant_id text NOT NULL,
+    -- The version that runs get, which need not be the newest.
+    version integer NOT NULL,
+    created_at timestamptz NOT NULL DEFAULT now(),
+    updated_at timestamptz NOT NULL DEFAULT now(),
+    PRIMARY KEY (user_id, assistant_id)
+);
+
+CREATE TABLE assistant_versions (
+    user_id text NOT NULL,
+    assistant_id text NOT NULL,
+    version integer NOT NULL,
+    -- This tells a write that is tried again, after a broken connection, from a new one.
+    change_id uuid NOT NULL,
+    graph_id text NOT NULL,
+    name text NOT NULL,
+    description text,
+    config jsonb NOT NULL,
+    context jsonb NOT NULL,
+    metadata jsonb NOT NULL,
+    created_at timestamptz NOT NULL DEFAULT now(),
+    PRIMARY KEY (user_id, assistant_id, version),
+    FOREIGN KEY (user_id, assistant_id) REFERENCES assistants ON DELETE CASCADE
+);

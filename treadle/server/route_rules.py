@@ -1,0 +1,80 @@
+"""Which `@auth.on` handler each route goes through. `authorize` runs before every route that needs credentials.
+
+A route under one thread is checked here, with no help from the route. Any other must be listed below. One that is not
+is closed while there are handlers, so forgetting a route never opens it.
+"""
+
+import contextlib
+from typing import Any
+from uuid import UUID
+
+from fastapi import Request
+
+from treadle.server.authorizer import Action
+from treadle.server.dependencies import Caller, get_authorizer
+from treadle.state.values import clean
+
+_THREAD = "/threads/{thread_id}"
+
+UNGUARDED = ("/me", "/usage", "/session", "/documents", "/memories", "/memories/{memory_id}")
+"""These touch no thread, run, assistant or Store item."""
+
+# These ask by themselves, since the handler must see their body, or they work on many things at once.
+_ASK_BY_THEMSELVES = {
+    ("POST", "/threads"),
+    ("POST", "/threads/search"),
+    ("POST", "/threads/count"),
+    ("POST", "/threads/prune"),
+    ("PATCH", _THREAD),
+    ("POST", f"{_THREAD}/runs"),
+    ("POST", f"{_THREAD}/runs/stream"),
+    ("POST", f"{_THREAD}/runs/wait"),
+    ("POST", f"{_THREAD}/calls"),
+    ("POST", "/runs"),
+    ("POST", "/runs/stream"),
+    ("POST", "/runs/wait"),
+    ("POST", "/runs/batch"),
+    ("POST", "/runs/cancel"),
+    ("GET", "/audit"),
+    ("GET", "/tools"),
+}
+_GROUPS_THAT_ASK = ("/assistants", "/store/")
+
+# Under a thread, a GET is a read, a DELETE is a delete, and anything else is an update, except for these.
+_ACTIONS: dict[tuple[str, str], Action] = {
+    ("POST", f"{_THREAD}/state/checkpoint"): "read",
+    ("POST", f"{_THREAD}/history"): "read",
+    ("POST", f"{_THREAD}/copy"): "read",
+    ("POST", f"{_THREAD}/approvals/{{approval_id}}/preview"): "read",
+    ("GET", f"{_THREAD}/runs"): "search",
+}
+_ACTIONS_BY_METHOD: dict[str, Action] = {"GET": "read", "DELETE": "delete"}
+_FALSE_IN_A_QUERY = ("0", "f", "false", "n", "no", "off")
+
+
+async def authorize(request: Request, _: Caller) -> None:
+    """Authenticate the caller, and ask the handlers about the thread in the path."""
+    if not request.app.state.handlers:
+        return
+    path = request.scope["route"].path
+    if path in UNGUARDED or (request.method, path) in _ASK_BY_THEMSELVES or path.startswith(_GROUPS_THAT_ASK):
+        return
+    if not path.startswith(_THREAD):
+        raise RuntimeError(f"{request.method} {path} has no rule that says which @auth.on handler it goes through.")
+
+    action = _ACTIONS.get((request.method, path)) or _ACTIONS_BY_METHOD.get(request.method, "update")
+    await _check_thread(request, action)
+    if request.query_params.get("cancel_on_disconnect", "false").lower() not in _FALSE_IN_A_QUERY:
+        await _check_thread(request, "update")  # Such a reader can cancel the run.
+
+
+async def _check_thread(request: Request, action: Action) -> None:
+    run_id = request.path_params.get("run_id")
+    with contextlib.suppress(ValueError):  # The route takes every spelling of a UUID, so the handler gets the one.
+        run_id = run_id and UUID(run_id)
+    value: dict[str, Any] = {"run_id": run_id}
+    if action in ("update", "search"):
+        value["metadata"] = {}
+    if action == "update" and run_id:
+        value["action"] = request.query_params.get("action", "interrupt")
+    await get_authorizer(request).check_thread(clean(request.path_params["thread_id"]), action, value)
