@@ -86,7 +86,7 @@ def _check_settings(own: AssistantFinder, assistant: Assistant) -> None:
     for key in ("configurable", "metadata"):
         if not isinstance(assistant.config.get(key, {}), dict):
             raise InvalidInputError(f"config.{key} must be an object.")
-    with_settings_of(assistant, NewRun())
+    with_settings_of(assistant, NewRun.model_validate({}))
 
 
 def _check_not_default(own: AssistantFinder, assistant: Assistant) -> None:

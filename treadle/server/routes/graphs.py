@@ -1,11 +1,14 @@
 """The shape of an assistant's graph: its nodes, its schemas and its subgraphs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import Depends, Query
+from langgraph.channels import BaseChannel
+from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
-from pydantic import PydanticUserError
+from pydantic import PydanticUserError, TypeAdapter
 
 from treadle.errors import InvalidInputError
 from treadle.runs.agents import ServedAgent
@@ -63,12 +66,13 @@ def _describe_subgraphs(agent: ServedAgent, namespace: str | None, recurse: bool
 
 
 def _describe(graph_id: str, graph: Graph) -> dict[str, Any]:
-    output_schema = _schema_or_none(graph.get_output_jsonschema)
+    output_schema = _schema_or_none(graph.get_output_jsonschema) or _schema_of_channels(graph, graph.output_channels)
     state_schema = output_schema
-    builder = getattr(graph, "builder", None)
-    if builder is not None and builder.state_schema is not builder.output_schema:
-        whole_state = type(builder)(builder.state_schema).add_node("read", lambda _: None).set_entry_point("read")
-        state_schema = _schema_or_none(whole_state.compile().get_output_jsonschema)
+    if graph.stream_channels_asis != graph.output_channels:
+        state_schema = _schema_of_channels(graph, graph.stream_channels_asis)
+    input_schema = _schema_or_none(graph.get_input_jsonschema)
+    if input_schema is None and isinstance(graph, CompiledStateGraph):
+        input_schema = _schema_of_channels(graph, list(graph.builder.schemas[graph.builder.input_schema]))
     context_schema = _schema_or_none(graph.get_context_jsonschema)
     config_schema = context_schema
     if isinstance(graph.context_schema, type) and issubclass(graph.context_schema, Context):
@@ -78,12 +82,31 @@ def _describe(graph_id: str, graph: Graph) -> dict[str, Any]:
         state_schema = output_schema
     return {
         "graph_id": graph_id,
-        "input_schema": _schema_or_none(graph.get_input_jsonschema),
+        "input_schema": input_schema,
         "output_schema": output_schema,
         "state_schema": state_schema,
         "config_schema": config_schema,
         "context_schema": context_schema,
     }
+
+
+def _schema_of_channels(graph: Graph, names: str | Sequence[str]) -> Any:
+    """Describe a state field by field, where Pydantic cannot describe it whole, as with a `typing.TypedDict`."""
+    if isinstance(names, str):
+        return None
+    properties = {}
+    definitions = {}
+    for name in names:
+        channel = graph.channels[name]
+        if isinstance(channel, BaseChannel):
+            schema = _schema_or_none(partial(_schema_of_type, channel.ValueType)) or {}
+            definitions.update(schema.pop("$defs", {}))
+            properties[name] = schema
+    return {"type": "object", "properties": properties, "$defs": definitions}
+
+
+def _schema_of_type(annotation: Any) -> dict[str, Any]:
+    return TypeAdapter(annotation).json_schema()
 
 
 def _schema_or_none(get_schema: Callable[[], Any]) -> Any:

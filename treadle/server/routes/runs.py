@@ -273,7 +273,7 @@ async def cancel_run(run: OwnRun, runs: Runs, action: CancelAction = "interrupt"
 
 async def _threads_to_cancel_in(authorizer: Authorizer, body: CancelMany, action: CancelAction) -> Sequence[str | None]:
     """Return the threads that the handlers allow, where None stands for all of the caller's."""
-    value = {"thread_id": body.thread_id, "run_ids": body.run_ids, "action": action, "metadata": {}}
+    value: dict[str, Any] = {"thread_id": body.thread_id, "run_ids": body.run_ids, "action": action, "metadata": {}}
     allowed = await authorizer.list_allowed("update", value, status="busy")
     if allowed is None:
         return [body.thread_id]
