@@ -89,9 +89,9 @@ def go_on(monkeypatch):
     """The model falls silent at each PAUSE in its reply, until this is called."""
     allowed, deltas = threading.Semaphore(0), standin.deltas
 
-    def pausing(message, count):
+    def pausing(message, *counts):
         first, *rest = message["content"].split(PAUSE)
-        yield from deltas(message | {"content": first}, count)
+        yield from deltas(message | {"content": first}, *counts)
         for part in rest:
             allowed.acquire()
             yield {"content": part}
