@@ -41,7 +41,7 @@ from treadle.tools import builtin_tools
 
 DEFAULT_NAME = "agent"
 
-_NAME_PATTERN = r"\w([\w. -]{0,62}[\w.-])?"
+NAME_PATTERN = r"\w([\w. -]{0,62}[\w.-])?"
 
 # It has no date in it: a prompt that changes would miss the provider's cache.
 SYSTEM_PROMPT = (
@@ -250,7 +250,7 @@ class Agent:
 
 
 def _check_name(name: object) -> None:
-    if not (isinstance(name, str) and re.fullmatch(_NAME_PATTERN, name)):
+    if not (isinstance(name, str) and re.fullmatch(NAME_PATTERN, name)):
         raise DefinitionError(
             f"{name!r} cannot name an agent. Use up to 64 letters, digits, spaces, dots, hyphens and underscores, "
             "and begin with a letter or a digit."

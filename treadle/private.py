@@ -174,6 +174,11 @@ def silent_write(value: str) -> tuple[str, str]:
     return NO_WRITES, value
 
 
+def has_due_edge(checkpoint: dict[str, Any]) -> bool:
+    """Whether an edge has made a node due, by a stored checkpoint's JSON alone."""
+    return any(channel.startswith(_EDGE_TO) for channel in checkpoint.get("channel_values", ()))
+
+
 def due_nodes(saved: CheckpointTuple) -> set[str]:
     """Return the nodes that an edge or a `Send` has made due, whether or not the graph still has them."""
     values = saved.checkpoint["channel_values"]

@@ -1,7 +1,10 @@
+import contextlib
+
 import pytest
+from langgraph.checkpoint.postgres import PostgresSaver
 
 from tests.store.proxy import Proxy
-from treadle import loops
+from treadle import Agent, loops
 from treadle.settings import Settings
 from treadle.store import watchdog
 from treadle.store.database import Database
@@ -27,3 +30,18 @@ def proxied(proxy):
     yield opened
     proxy.released.set()
     loops.call(opened.close())
+
+
+@pytest.fixture
+def hosting(database):
+    """`hosting(graph)` is an agent that runs a stock graph. Each has a pool and caches of its own."""
+    with contextlib.ExitStack() as agents:
+        yield lambda graph, **options: agents.enter_context(Agent.from_graph(graph, **options))
+
+
+@pytest.fixture
+def stock_saver(sql, database):
+    """LangGraph's own saver, on tables in the schema `public`."""
+    with PostgresSaver.from_conn_string(database) as saver:
+        saver.setup()
+        yield saver

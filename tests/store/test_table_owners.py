@@ -21,6 +21,7 @@ OWNERS = {
     "checkpoint_values": {"store/checkpoint_values.py"},
     "store": {"store/items.py"},
     "first_agent": {"store/first_agent.py"},
+    "imports": {"store/importing/records.py"},
     "erasures": {"store/erasures.py"},
     "usage": {"store/usage.py"},
     "api_keys": {"store/keys.py"},
@@ -36,6 +37,7 @@ OWNERS = {
     "knowledge_segments": {"knowledge/index/segments.py"},
 }
 EXCEPTIONS = {
+    ("store/importing/thread_rows.py", "threads"),  # An imported thread keeps its original's times and status.
     ("runs/repository.py", "run_events"),  # Expired events go in the statement that marks their run.
     ("store/users.py", ANY_TABLE),  # Erasing a user is one transaction.
     ("knowledge/index/segments.py", "knowledge_documents"),  # Merging segments moves their documents.

@@ -31,6 +31,7 @@ from treadle.store.checkpoint_values import TYPE_PREFIX, Packer, Place, Row, Val
 Statement = tuple[str, list[Any]]
 
 _LONGEST_INLINE = 1000
+_PAGE_OF_WRITES = 100
 
 # Each column is one array, since a statement takes at most 65,535 parameters and a task may make any number of Sends.
 _INSERT_CHECKPOINTS = """
@@ -243,14 +244,24 @@ def select(
     return query, list(conditions.values())
 
 
+def select_writes(thread_id: str, channel: str, after: Row) -> Statement:
+    """Return the query for a page of the graph's own writes to a channel, after a checkpoint id, task id and index."""
+    query = f"""
+    SELECT checkpoint_id, task_id, idx, type, blob FROM checkpoint_writes
+    WHERE thread_id = %s AND checkpoint_ns = '' AND channel = %s AND (checkpoint_id, task_id, idx) > (%s, %s, %s)
+    ORDER BY checkpoint_id, task_id, idx LIMIT {_PAGE_OF_WRITES}
+    """
+    return query, [thread_id, channel, *after]
+
+
 def load(serde: SerializerProtocol, row: DictRow) -> CheckpointTuple:
     """Return the checkpoint in a row of `select`."""
     checkpoint = row["checkpoint"]
     values = checkpoint.setdefault("channel_values", {})
-    for channel, kind, blob in _zip_arrays(row, "blob_channels", "blob_types", "blobs"):
+    for channel, kind, blob in zip_arrays(row, "blob_channels", "blob_types", "blobs"):
         values[channel] = serde.loads_typed((kind, blob))
 
-    stored = _zip_arrays(row, "task_paths", "task_ids", "indexes", "write_channels", "write_types", "writes")
+    stored = zip_arrays(row, "task_paths", "task_ids", "indexes", "write_channels", "write_types", "writes")
     stored.sort(key=lambda write: writes_sort_key(*write[:3]))
     writes = [(task_id, channel, serde.loads_typed((kind, blob))) for _, task_id, _, channel, kind, blob in stored]
 
@@ -261,5 +272,6 @@ def load(serde: SerializerProtocol, row: DictRow) -> CheckpointTuple:
     return CheckpointTuple(address(*graph, row["checkpoint_id"]), checkpoint, row["metadata"], parent, writes)
 
 
-def _zip_arrays(row: DictRow, *columns: str) -> list[Row]:
+def zip_arrays(row: DictRow, *columns: str) -> list[Row]:
+    """Return the rows that a query has aggregated into one array for each column."""
     return list(zip(*(row[column] or () for column in columns), strict=True))

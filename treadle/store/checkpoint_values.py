@@ -6,6 +6,7 @@ its own thread. It is stored whole again when its chain of differences has becom
 
 import secrets
 import zlib
+from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +21,7 @@ TYPE_PREFIX = "value:"
 
 _SMALLEST_BYTES = 1000
 _BASES_BYTES = 64_000_000
+_MOST_BASES = 256
 _BASES_TRIED = 4
 _LONGEST_CHAIN = 4
 """The most that reading a value may cost, as a multiple of its size."""
@@ -73,17 +75,32 @@ def size_of(value: Value) -> int:
     return len(value.data)
 
 
+def is_lasting(place: Place) -> bool:
+    """Whether a channel outlives a single call of a subgraph."""
+    namespace, _ = place
+    return ":" not in namespace
+
+
+def _room_for(value: Value) -> int:
+    return max(size_of(value), _BASES_BYTES // _MOST_BASES)
+
+
 class Packer:
     """Turns one thread's large values into rows. Its rows must be stored in the order in which it made them."""
 
     def __init__(self, thread_id: str) -> None:
         self._thread_id = thread_id
-        self._bases: LRUCache[tuple[Place, bool], Value] = LRUCache(_BASES_BYTES, size_of)
+        self._lasting_bases: dict[tuple[Place, bool], Value] = {}
+        # Each call of a subgraph has a namespace of its own, and one step may make thousands.
+        self._passing_bases: LRUCache[tuple[Place, bool], Value] = LRUCache(_BASES_BYTES, _room_for)
+        self._bases = ChainMap(self._lasting_bases, self._passing_bases)
 
     def add_base(self, place: Place, value: Value, *, is_write: bool = False) -> None:
         """Note a value that is stored in the thread, on which later ones may be based."""
-        if size_of(value) <= _BASES_BYTES:
-            self._bases[place, is_write] = value
+        if is_lasting(place):
+            self._lasting_bases[place, is_write] = value
+        elif size_of(value) <= _BASES_BYTES:
+            self._passing_bases[place, is_write] = value
 
     def pack(self, place: Place, data: bytes, rows: list[Row], *, is_write: bool) -> Value | None:
         """Return the value for these bytes, and add its row to `rows` if it is new. None means to leave them be."""

@@ -153,6 +153,24 @@ async def get_run_progress(database: Database, thread_id: str, run_id: UUID) -> 
     return RunProgress(has_begun=True, is_superseded=row["last_of_run"] != row["last_of_thread"])
 
 
+async def find_latest_id(connection: Connection, thread_id: str) -> str | None:
+    """Return the id of the graph's latest checkpoint."""
+    query = "SELECT max(checkpoint_id) AS id FROM checkpoints WHERE thread_id = %s AND checkpoint_ns = ''"
+    [row] = await (await connection.execute(query, [thread_id])).fetchall()
+    latest: str | None = row["id"]
+    return latest
+
+
+async def list_lasting_subgraphs(database: Database, thread_id: str) -> list[str]:
+    """List the namespaces of the subgraphs that keep their state from call to call."""
+    rows = await database.fetch(
+        "SELECT DISTINCT checkpoint_ns FROM checkpoints"
+        " WHERE thread_id = %s AND checkpoint_ns > '' AND strpos(checkpoint_ns, ':') = 0 ORDER BY 1",
+        [thread_id],
+    )
+    return [row["checkpoint_ns"] for row in rows]
+
+
 async def copy_thread(database: Database, lease: Lease, source_id: str, user_id: str) -> None:
     """Give the leased thread, which is new, all the checkpoints of another of the user's threads."""
 

@@ -1,6 +1,7 @@
 """The `store` table, and `runtime.store`, which is LangGraph's Store confined to one user."""
 
 from collections.abc import AsyncIterator, Collection, Iterable, Mapping
+from datetime import datetime
 from functools import partial
 from typing import Any
 from urllib.parse import unquote
@@ -33,6 +34,14 @@ Namespace = tuple[str, ...]
 WRITE_SHARED = "shared:write"
 _MAX_ADDRESS_BYTES = 2500  # a row of PostgreSQL's index holds about 2,700
 
+_PUT_IMPORTED = """
+INSERT INTO store (prefix, key, value, created_at, updated_at, expires_at, ttl_minutes)
+VALUES (%(prefix)s, %(key)s, %(value)s::jsonb, %(created_at)s, %(updated_at)s, %(expires_at)s, %(ttl_minutes)s)
+ON CONFLICT (prefix, key) DO UPDATE SET
+    value = excluded.value, updated_at = excluded.updated_at,
+    expires_at = excluded.expires_at, ttl_minutes = excluded.ttl_minutes
+WHERE store.updated_at = %(replacing)s
+"""
 _SELECT_VALUES = """
 SELECT key, value FROM store
 WHERE prefix = %s AND coalesce(expires_at > now(), true)
@@ -57,6 +66,37 @@ async def list_owners(database: Database) -> list[str]:
         "SELECT DISTINCT split_part(prefix, '.', 1) AS scope FROM store WHERE prefix ^@ %s", [scope("")]
     )
     return [unquote(row["scope"].removeprefix("user:")) for row in rows]
+
+
+def stored_prefix(user_id: str | None, namespace: Namespace, key: str) -> str:
+    """Return the `prefix` of an item of this user's, or with None of everyone's. Raise if it cannot be stored."""
+    root = SHARED
+    if user_id is not None:
+        root = scope(user_id)
+    labels = (root, *_escape_labels(namespace))
+    _check_length(labels, key)
+    return ".".join(labels)
+
+
+def _check_length(namespace: Namespace, key: str) -> None:
+    if len(".".join((*namespace, key)).encode()) > _MAX_ADDRESS_BYTES:
+        raise InvalidInputError(f"A user id, namespace and key may have {_MAX_ADDRESS_BYTES} bytes in all.")
+
+
+async def find_updated_at(connection: Connection, prefix: str, key: str) -> datetime | None:
+    """Return when an item was last written, or None if there is none."""
+    cursor = await connection.execute("SELECT updated_at FROM store WHERE prefix = %s AND key = %s", [prefix, key])
+    row = await cursor.fetchone()
+    if row is None:
+        return None
+    updated_at: datetime = row["updated_at"]
+    return updated_at
+
+
+async def put_imported(connection: Connection, row: DictRow, *, replacing: datetime | None) -> bool:
+    """Store a whole row, unless there is one that was written at another time than `replacing`."""
+    cursor = await connection.execute(_PUT_IMPORTED, row | {"replacing": replacing})
+    return cursor.rowcount == 1
 
 
 async def delete_of_user(connection: Connection, user_id: str) -> None:
@@ -140,8 +180,7 @@ class UserStore(BaseStore):
             return op._replace(namespace=namespace)
         if op.namespace[0] == SHARED and not self.may_write_shared(op.namespace):
             raise PermissionDeniedError(f"Writing under {SHARED!r} needs the permission {WRITE_SHARED!r}.")
-        if len(".".join((*namespace, op.key)).encode()) > _MAX_ADDRESS_BYTES:
-            raise InvalidInputError(f"A user id, namespace and key may have {_MAX_ADDRESS_BYTES} bytes in all.")
+        _check_length(namespace, op.key)
         if op.value is None:
             return op._replace(namespace=namespace)
         if not isinstance(op.value, Mapping):

@@ -9,7 +9,7 @@ from langgraph.checkpoint.base import CheckpointTuple, DeltaChannelHistory
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from treadle.store import checkpoint_values
-from treadle.store.checkpoint_values import TYPE_PREFIX, Place, Value, size_of
+from treadle.store.checkpoint_values import TYPE_PREFIX, Place, Value, is_lasting, size_of
 from treadle.store.connection import Connection
 
 _CACHE_BYTES = 64_000_000
@@ -50,9 +50,8 @@ class ValueCache:
 
     def remember(self, thread_id: str, place: Place, value: Value) -> None:
         """Keep a channel's value, unless its namespace is that of a single call of a subgraph."""
-        namespace, _ = place
         latest = self._threads.get(thread_id, {}) | {place: value}
-        if ":" not in namespace and _total_size(latest) <= _CACHE_BYTES:
+        if is_lasting(place) and _total_size(latest) <= _CACHE_BYTES:
             self._threads[thread_id] = latest
 
     async def read(self, connection: Connection, thread_id: str, loaded: Iterable[Any]) -> Mapping[bytes, Value]:

@@ -5,6 +5,7 @@ import copy
 import secrets
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, Self, TypeVar
 
 from langchain_core.runnables import RunnableConfig
@@ -23,7 +24,7 @@ from treadle.errors import DatabaseError, DefinitionError, LeaseLostError, Tread
 from treadle.store import checkpoint_ids, checkpoint_rows, history, large_values, task_results, threads
 from treadle.store.checkpoint_ids import CheckpointIds
 from treadle.store.checkpoint_rows import NewRows, Statement
-from treadle.store.checkpoint_values import MissingValueError, Value
+from treadle.store.checkpoint_values import MissingValueError, Row, Value
 from treadle.store.connection import Connection
 from treadle.store.database import Database, Work
 from treadle.store.large_values import Reference, Resolver, ValueCache, WithReferences
@@ -114,6 +115,23 @@ class Saver(BasePostgresSaver, task_results.Committer):
             return {channel: Resolver(self.serde, values).history(each) for channel, each in found.items()}
 
         return await self._read(work)
+
+    async def writes_to(self, thread_id: str, channel: str) -> AsyncIterator[Any]:
+        """Yield all that the graph's tasks have written to a channel, on any branch, the oldest first."""
+        after: Row = ("", "", 0)
+
+        async def read_page(connection: Connection) -> Sequence[tuple[Row, Any]]:
+            cursor = await connection.execute(*checkpoint_rows.select_writes(thread_id, channel, after), binary=True)
+            rows = await cursor.fetchall()
+            loaded = [WithReferences(self.serde).loads_typed((row["type"], row["blob"])) for row in rows]
+            resolver = Resolver(self.serde, await self._values.read(connection, thread_id, loaded))
+            keys = [(row["checkpoint_id"], row["task_id"], row["idx"]) for row in rows]
+            return [(key, partial(resolver.value, each)) for key, each in zip(keys, loaded, strict=True)]
+
+        while page := await self._read(read_page):
+            for _, resolve in page:
+                yield resolve()
+            after, _ = page[-1]
 
     async def aput(
         self,

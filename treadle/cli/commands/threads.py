@@ -1,10 +1,11 @@
-"""`treadle threads`, which lists, shows, exports and deletes a user's threads."""
+"""`treadle threads`, which lists, shows, exports and deletes a user's threads, and imports LangGraph's."""
 
 from typing import Annotated, Any
 
 import typer
 
 from treadle.cli import output
+from treadle.cli.commands.thread_import import import_threads
 from treadle.cli.options import JsonOption, UserOption, YesOption, confirm, pass_to_subcommand, user_or_default
 
 app = typer.Typer(name="threads")
@@ -14,7 +15,7 @@ IdArgument = Annotated[str, typer.Argument(metavar="ID", help="The thread's id."
 
 @app.callback(invoke_without_command=True)
 def _threads(context: typer.Context, user: UserOption = None, as_json: JsonOption = False) -> None:
-    """List, show, export and delete a user's threads."""
+    """List, show, export, delete and import threads."""
     pass_to_subcommand(context, user=user, as_json=as_json)
     if context.invoked_subcommand is None:
         list_threads(user, as_json)
@@ -73,6 +74,9 @@ def delete(thread_id: IdArgument, user: UserOption = None, yes: YesOption = Fals
             confirm(f"Delete thread {thread.id} ({thread.title or 'no title'})?")
         loops.call(threads.delete(database, [thread.id], user))
     output.print_line(f"Deleted thread {thread.id}.")
+
+
+app.command("import")(import_threads)
 
 
 def _export_thread(thread_id: str, user: str | None) -> dict[str, Any]:

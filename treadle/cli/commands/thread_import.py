@@ -1,0 +1,150 @@
+"""`treadle threads import`, which copies threads and Store items from LangGraph's own PostgreSQL tables."""
+
+import re
+import sys
+import time
+from collections import Counter
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from treadle.cli import output
+from treadle.cli.escaping import as_json, one_line
+from treadle.errors import InvalidInputError
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+    from treadle.store.importing.importer import Kind, Outcome
+
+_SECONDS_BETWEEN_NOTES = 10
+
+
+def _text_option(name: str, metavar: str, text: str) -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(name, metavar=metavar, help=text)
+    return option
+
+
+def import_threads(
+    source: Annotated[
+        str, typer.Argument(metavar="URL", help="The database to read. PGPASSWORD may hold its password.")
+    ],
+    graph: Annotated[
+        str | None,
+        _text_option("--graph", "NAME", "The graph that gets the threads. Without it, only items are copied."),
+    ] = None,
+    where: Annotated[
+        list[str] | None, _text_option("--where", "KEY=VALUE", "Only the threads with this metadata. Repeatable.")
+    ] = None,
+    user_key: Annotated[
+        str | None, _text_option("--user-key", "KEY", "The key of a thread's metadata that names its user.")
+    ] = None,
+    user_namespace: Annotated[
+        list[str] | None,
+        _text_option("--user-namespace", "PATTERN", "Where an item's namespace names its user: 'memories.{user}'."),
+    ] = None,
+    user_function: Annotated[
+        str | None, _text_option("--user-function", "FILE.py:NAME", "A function from a thread or an item to its user.")
+    ] = None,
+    user: Annotated[str | None, _text_option("--user", "USER", "The user of all for which no other is found.")] = None,
+    shared: Annotated[
+        list[str] | None, _text_option("--shared", "NAMESPACE", "Items that all users share, as in 'docs.faq'.")
+    ] = None,
+    schema: Annotated[str | None, _text_option("--schema", "NAME", "The schema of the source's tables.")] = None,
+    restore_deleted: Annotated[
+        bool, typer.Option("--restore-deleted", help="Copy again what was deleted or erased in Treadle.")
+    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would happen, and copy nothing.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON for each thread and item.")] = False,
+) -> None:
+    """Copy threads and Store items from LangGraph's PostgreSQL saver and Store. It can be run again."""
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+    from treadle import loops
+    from treadle.agent import NAME_PATTERN
+    from treadle.cli.loading import load_function
+    from treadle.cli.storage import open_database
+    from treadle.state.values import check_id
+    from treadle.store.importing.importer import run_import
+    from treadle.store.importing.plan import Plan
+    from treadle.store.shared_items import check_namespaces
+
+    if graph is not None and not re.fullmatch(NAME_PATTERN, graph):
+        raise InvalidInputError(f"{graph!r} cannot name a graph. Give --graph the name under which it is served.")
+    if user is not None:
+        check_id("user id", user)
+    function = None
+    if user_function is not None:
+        function = load_function(user_function)
+    plan = Plan(
+        graph=graph,
+        where=dict(map(_parse_condition, where or ())),
+        user_function=function,
+        user_key=user_key,
+        user_namespaces=[tuple(pattern.split(".")) for pattern in user_namespace or ()],
+        user=user,
+        shared_namespaces=check_namespaces(namespace.split(".") for namespace in shared or ()),
+        restores_deleted=restore_deleted,
+        is_dry_run=dry_run,
+    )
+    if graph and not (user_key or function or user):
+        raise InvalidInputError("Say whose each thread is, with --user-key, --user-function or --user.")
+    if not graph and (user_key or where or not plan.copies_items):
+        raise InvalidInputError("Name the threads' graph with --graph. To copy only items, give --user-namespace.")
+
+    columns = (TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
+    screen = output.console(sys.stderr)
+    progress = Progress(*columns, console=screen, disable=not screen.is_terminal, redirect_stdout=sys.stdout.isatty())
+    report = _Report(progress, prints_json=as_json)
+    try:
+        with open_database() as database, progress:
+            loops.call(run_import(database, source, schema, plan, report))
+    finally:
+        report.summarise(is_dry_run=dry_run)
+    if not graph:
+        output.print_note("Threads were left out. To copy them, give --graph.")
+    if not plan.copies_items:
+        output.print_note("Store items were left out. To copy them, give --user-namespace or --shared.")
+
+
+def _parse_condition(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not (key and equals):
+        raise InvalidInputError(f"Write --where as KEY=VALUE, not {text!r}.")
+    return key, value
+
+
+class _Report:
+    """Prints each skip as it comes, on stdout. Progress is a bar on a terminal, and an occasional note in a log."""
+
+    def __init__(self, progress: "Progress", *, prints_json: bool) -> None:
+        self._progress = progress
+        self._prints_json = prints_json
+        self._counts: dict[str, Counter[str]] = {}
+        self._noted_at = time.monotonic()
+
+    def begin(self, kind: "Kind", total: int) -> None:
+        self._counts[kind] = Counter()
+        self._progress.add_task(f"{kind.capitalize()}s", total=total)
+
+    def report(self, outcome: "Outcome") -> None:
+        self._counts[outcome.kind][outcome.result] += 1
+        task = self._progress.tasks[-1]
+        self._progress.advance(task.id)
+        if self._prints_json:
+            output.write(as_json(vars(outcome)))
+        elif outcome.result == "skipped":
+            output.write(one_line(f"Skipped {outcome.kind} {outcome.name}: {outcome.reason.removesuffix('.')}."))
+        if self._progress.disable and time.monotonic() - self._noted_at > _SECONDS_BETWEEN_NOTES:
+            self._noted_at = time.monotonic()
+            output.print_note(f"{task.description}: {task.completed:,.0f} of {task.total:,.0f}")
+
+    def summarise(self, *, is_dry_run: bool) -> None:
+        copied = "copied"
+        if is_dry_run:
+            copied = "would be copied"
+        for kind, counts in self._counts.items():
+            output.print_note(
+                f"{kind.capitalize()}s: {counts['copied']:,} {copied}, {counts['unchanged']:,} unchanged, "
+                f"{counts['skipped']:,} skipped."
+            )
