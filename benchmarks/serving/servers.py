@@ -1,7 +1,6 @@
 """The servers under test, each with a database of its own on one PostgreSQL, and one scripted model for all."""
 
 import contextlib
-import json
 import os
 import socket
 import subprocess
@@ -19,6 +18,7 @@ from tests.standin import serving
 from treadle.testing import temporary_database
 
 ROOT = Path(__file__).parents[2]
+PROJECT = Path(__file__).with_name("langgraph.json")
 
 
 @dataclass
@@ -59,7 +59,7 @@ class Bench(contextlib.ExitStack):
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
         return self
 
-    def treadle(self, beside: Server | None = None) -> Server:
+    def treadle(self, beside: Server | None = None, agents: str = "benchmarks.serving.on_treadle:agent") -> Server:
         database = beside.database if beside else self.enter_context(temporary_database(self.postgres))
         # The rate limit and the share of run slots guard against one user's flood. Here one key stands for every user.
         settings = {
@@ -69,15 +69,14 @@ class Bench(contextlib.ExitStack):
         }
         treadle = [sys.executable, "-m", "treadle"]
         key = subprocess.check_output([*treadle, "keys", "create", "bench"], env=os.environ | settings, text=True)
-        command = [*treadle, "serve", "benchmarks.serving.on_treadle:agent"]
+        command = [*treadle, "serve", agents]
         return self._start("Treadle", command, settings, database, "/ready", key.strip())
 
     def aegra(self, python: str) -> Server:
         database = self.enter_context(temporary_database(self.postgres))
-        graphs = {"graphs": {"agent": f"{Path(__file__).with_name('on_aegra.py')}:graph"}}
-        (self.folder / "aegra.json").write_text(json.dumps(graphs))
+        settings = {"DATABASE_URL": database, "ENV_MODE": "PRODUCTION", "AEGRA_CONFIG": str(PROJECT)}
         command = [python, "-m", "uvicorn", "aegra_api.main:app", "--no-access-log"]
-        return self._start("Aegra", command, {"DATABASE_URL": database, "ENV_MODE": "PRODUCTION"}, database, "/ready")
+        return self._start("Aegra", command, settings, database, "/ready")
 
     def _start(self, name: str, command: list[str], settings: dict, database: str, ready: str, key: str = "") -> Server:
         with socket.create_server(("127.0.0.1", 0)) as free:

@@ -1,3 +1,5 @@
+"""A graph that knows nothing of Treadle. Its `messages` use `add_messages`."""
+
 from langchain.agents import create_agent
 from langchain_deepseek import ChatDeepSeek
 
