@@ -66,6 +66,8 @@ def _build_plan(options: dict) -> Plan:
     for checkout in (options["source"], options["upgrade_from"]):
         if checkout and not (checkout / "treadle").is_dir():
             sys.exit(f"{checkout} is not a checkout of Treadle.")
+        if checkout and not (checkout / "treadle/graph/plain").is_dir():  # That release serves no graph but its own.
+            options["habits"] = [habit for habit in options["habits"] if habit != "own-graph"]
     if "full-disk" in options["faults"] and not can_mount():
         sys.exit("A full disk needs the right to mount a tmpfs. Run as root, or name the other faults with --faults.")
     return Plan(**options)

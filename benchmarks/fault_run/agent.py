@@ -62,8 +62,8 @@ async def _charge_total(ticket: str, runtime: ToolRuntime, total: int = _DEFAULT
     return await deliver(runtime, ticket, total, idempotency_key(runtime))
 
 
-_CHARGES = {"amount": _charge_amount, "total": _charge_total}
-charge = tool("charge", effect=True, idempotent=True, approval=is_large)(_CHARGES[RELEASE.charge_argument])
+CHARGES = {"amount": _charge_amount, "total": _charge_total}
+charge = tool("charge", effect=True, idempotent=True, approval=is_large)(CHARGES[RELEASE.charge_argument])
 
 
 @tool(effect="transaction", approval=is_large)

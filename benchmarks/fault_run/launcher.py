@@ -43,7 +43,7 @@ def _serve(release: str) -> None:
     """Become `treadle serve`, and exit as it does."""
     print(os.getpid(), flush=True)
     os.environ["FAULT_RUN_RELEASE"] = release
-    sys.argv[1:] = ["serve", "benchmarks.fault_run.agent:agent", "--port", "0", "--no-link"]
+    sys.argv[1:] = ["serve", os.environ["FAULT_RUN_AGENT"], "--port", "0", "--no-link"]
     runpy.run_module("treadle", run_name="__main__")
     sys.exit()
 

@@ -8,7 +8,7 @@ from random import Random
 
 from benchmarks.fault_run.server import ROOT
 
-HABITS = ["nested", "revise", "copy", "change-answer", "insist", "misname"]
+HABITS = ["nested", "revise", "copy", "change-answer", "insist", "misname", "own-graph"]
 """What users and the model do beyond messages, cancels and answers. docs/fault-run.md describes each."""
 
 # An upgrade leaves out what release 0.1.0 gets wrong by itself.
@@ -36,6 +36,12 @@ class Plan:
     def run_slots(self) -> int:
         """Each server's concurrency: enough for all the users, and few enough for a flood to be cheap."""
         return self.users + 14
+
+    def assistant(self, user_number: int) -> str | None:
+        """Return the graph that a user talks to. None stands for Treadle's own agent."""
+        if "own-graph" in self.habits and user_number % 3 == 1:
+            return "by-hand"
+        return None
 
     def random(self, part: str) -> Random:
         """Return a part's own generator, so that its choices do not depend on how the others are scheduled."""

@@ -36,6 +36,7 @@ async def play(plan: Plan, folder: Path) -> Report:
             "DEEPSEEK_API_BASE": f"http://127.0.0.1:{model_port}/v1",
             "DEEPSEEK_API_KEY": "sk-stand-in",
             "FAULT_RUN_RECEIVER": str(receiver_port),
+            "FAULT_RUN_AGENT": _served(plan),
             "FAULT_RUN_WITHOUT": plan.without or "",
         }
         await stack.enter_async_context(site.running(environment))
@@ -49,7 +50,7 @@ async def play(plan: Plan, folder: Path) -> Report:
             name = f"u{number}"
             http = await stack.enter_async_context(connect(await site.create_key(name)))
             client = Client(name, http, site.servers, records, plan.random(f"client {name}"))
-            users.append(User(name, client, records, plan))
+            users.append(User(name, client, records, plan, plan.assistant(number)))
         flooder = users.pop()
         prober = await stack.enter_async_context(connect(await site.create_key("prober")))
         watches = [ReadinessWatch(server, prober, records, plan.ready_seconds) for server in site.servers]
@@ -67,6 +68,13 @@ async def play(plan: Plan, folder: Path) -> Report:
     records.tally["seconds of CPU for the users, the model and the relays"] = round(time.process_time())
     _save(records, folder / "records.json")
     return count(records, is_upgrade=plan.upgrade_from is not None)
+
+
+def _served(plan: Plan) -> str:
+    """Return the argument of `treadle serve`."""
+    if "own-graph" in plan.habits:
+        return str(Path(__file__).with_name("langgraph.json"))
+    return "benchmarks.fault_run.agent:agent"
 
 
 async def _listen(stack: contextlib.AsyncExitStack, serve: Callable[..., Awaitable[None]]) -> int:

@@ -17,13 +17,14 @@ _EDITED_AMOUNTS = range(200, 300)
 
 
 class User:
-    def __init__(self, name: str, client: Client, records: Records, plan: Plan) -> None:
+    def __init__(self, name: str, client: Client, records: Records, plan: Plan, assistant: str | None) -> None:
         self.name = name
         self.client = client
         self.random = plan.random(name)
         self.threads: list[Conversation] = []
         self._records = records
         self._plan = plan
+        self._assistant = assistant
         self._tickets = (f"{mark(name)}{number}" for number in itertools.count())
 
     # Threads
@@ -158,6 +159,9 @@ class User:
         """Return the id of the run, or None if it was refused. Any refusal but those given is a surprise."""
         key = next(self._tickets)
         body = body | {"stream_mode": self.random.choice(_MODES)}
+        if self._assistant:
+            self._records.tally["requests: runs of the hand-built graph"] += 1
+            body["assistant_id"] = self._assistant
         copies = 1
         if self.random.random() < 0.1:
             self._records.tally["faults: request sent twice"] += 1

@@ -16,7 +16,7 @@ from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Command
 
 from treadle import loops, private
-from treadle.calls import injection, refusals
+from treadle.calls import injection, refusals, repeats
 from treadle.calls.call import GuardedCall, Invoker
 from treadle.calls.guard import guard
 from treadle.calls.refusals import CallRefusedError
@@ -26,6 +26,9 @@ from treadle.errors import LeaseLostError
 from treadle.host.validation import check_caller
 from treadle.state.context import Context, is_caller_schema
 from treadle.state.messages import error_result, messages_in, new_id
+from treadle.store import ledger, nested_calls
+from treadle.store.database import Database
+from treadle.store.ledger import LedgerEntry
 
 log = logging.getLogger("treadle.tools")
 
@@ -70,7 +73,7 @@ def context_for(signature: Signature, caller: Context, graph_context: Any) -> An
         schema = next(iter(get_args(injection.marker(hint, ToolRuntime))), None)
         if schema and is_caller_schema(schema):
             return check_caller(caller, schema)
-    if graph_context is None:
+    if graph_context in (None, {}):
         return caller
     return graph_context
 
@@ -93,6 +96,33 @@ def stored_result(stored: bytes | None, call: ToolCall) -> ToolMessage:
 async def _guard_call(scope: CallScope, tool: BaseTool, tool_input: ToolInput, invoker: "_DirectInvoker") -> Any:
     """Guard a call. A refusal is a result for a model's call, and an exception for code that wants a value."""
     call = _build_call(scope, tool, tool_input, invoker)
+    if call.model_call is None or call.model_call.id != invoker.call_id:
+        return await _guard_as_langchain(call, tool, invoker)
+
+    # The model of a plain graph reads this result. A stock ToolNode would fail the run on a ToolException.
+    try:
+        returned = await _guard_as_langchain(call, tool, invoker)
+    except ToolException as error:
+        returned = invoker.as_error(str(error))
+    if isinstance(returned, ToolMessage) and (call.was_made_before or len(call.task.nested_keys) > 1):
+        repeats.add_nested_calls(
+            returned, await effects_within(call.execution.database, call.execution.thread_id, call.key)
+        )
+    return returned
+
+
+async def effects_within(database: Database, thread_id: str, key: str) -> list[LedgerEntry]:
+    """Return the effects that may have happened within a call, at any depth."""
+    made = await nested_calls.within(database, thread_id, key)
+    keys = {each.key for each in made}
+    effects = []
+    for task_key in dict.fromkeys(each.task_key for each in made):
+        effects += [each for each in await ledger.nested_effects(database, thread_id, task_key) if each.key in keys]
+    return effects
+
+
+async def _guard_as_langchain(call: GuardedCall, tool: BaseTool, invoker: "_DirectInvoker") -> Any:
+    scope = call.scope
     try:
         with call.tracked(has_siblings=invoker.call_id is not None):
             return await _guard_effect(call)

@@ -1,5 +1,8 @@
 """Noticing that an effect may be a repeat although its key is new, so that a person is asked first."""
 
+import json
+from collections.abc import Collection, Sequence
+
 from langchain_core.messages import ToolMessage
 
 from treadle.calls import refusals, registry
@@ -8,6 +11,7 @@ from treadle.calls.call import GuardedCall
 from treadle.calls.scope import GraphTask
 from treadle.state.messages import current_turn
 from treadle.store import ledger
+from treadle.store.approvals import Approval
 from treadle.store.ledger import LedgerEntry
 
 NESTED_UNKNOWN = "unknown_calls"
@@ -52,6 +56,38 @@ async def warn(call: GuardedCall, arguments: Arguments) -> str:
         if is_left_behind or (is_doubted and (not has_same_names or arguments.repeats(entry.args))):
             lines.append(refusals.describe_earlier(entry))
     return "\n".join(dict.fromkeys(lines))
+
+
+def add_nested_calls(
+    result: ToolMessage,
+    effects: Sequence[LedgerEntry],
+    *,
+    forgotten_keys: Collection[str] = (),
+    dropped: Sequence[Approval] = (),
+) -> None:
+    """Tell the model what a result would hide of the calls within it.
+
+    A failure would hide every effect, and so invite a repeat. Any result may hide an effect whose outcome is
+    unknown or that its code has forgotten, and an approved call that was `dropped`.
+    """
+    unknown = [entry for entry in effects if entry.outcome != "succeeded"]
+    lines = []
+    for entry in effects:
+        if entry.outcome == "succeeded" and (result.status == "error" or entry.key in forgotten_keys):
+            lines.append(refusals.describe_earlier(entry))
+    for approval in dropped:
+        lines.append(f"Approved, but not run: {approval.tool} {json.dumps(approval.final_args, ensure_ascii=False)}.")
+    lines += [str(refusals.unknown_outcome(entry.tool, entry.key)) for entry in unknown if entry.key not in result.text]
+    if lines:
+        note = "\n".join([f"Within {result.name}:", *lines])
+        if isinstance(result.content, str):
+            result.content = f"{result.content}\n\n{note}"
+        else:
+            result.content = [*result.content, {"type": "text", "text": note}]
+    if unknown:
+        result.response_metadata[NESTED_UNKNOWN] = [entry.key for entry in unknown]
+        if result.response_metadata.get("outcome") != "unknown":
+            result.response_metadata.update(outcome="unknown", reference=unknown[0].key)
 
 
 async def _read_turns(task: GraphTask) -> tuple[set[str | None], set[str | None]]:

@@ -14,7 +14,7 @@ from langgraph.graph import END, START
 from langgraph.types import Command, StateSnapshot
 
 from treadle.calls import approval as approving
-from treadle.calls import refusals
+from treadle.calls import refusals, repeats
 from treadle.calls.toolbox import Toolbox
 from treadle.errors import TreadleError
 from treadle.graph import results
@@ -111,7 +111,7 @@ async def closing_result(database: Database, toolbox: Toolbox, call: OpenCall, e
         output = ToolOutput(error_result(tool_call, "Not run: the turn was interrupted first. It took no effect."))
     else:
         output = ToolOutput(error_result(tool_call, "The turn was interrupted before this call returned a result."))
-    results.add_nested_calls(output.message, await ledger.nested_effects(database, call.thread_id, call.key))
+    repeats.add_nested_calls(output.message, await ledger.nested_effects(database, call.thread_id, call.key))
     return output
 
 

@@ -1,7 +1,7 @@
 """Whatever a tool returns becomes one result that is safe to store, and perhaps some state updates."""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -14,10 +14,8 @@ from langgraph.types import Command
 
 from treadle import private
 from treadle.calls import refusals
-from treadle.calls.repeats import NESTED_UNKNOWN
 from treadle.state.messages import current_turn, new_id
 from treadle.state.values import clean, to_json
-from treadle.store.approvals import Approval
 from treadle.store.ledger import LedgerEntry
 
 MAX_STORED_CHARS = 2_000_000
@@ -112,38 +110,6 @@ def from_ledger(entry: LedgerEntry, call: ToolCall) -> ToolOutput:
     if entry.result is not None or entry.outcome == "succeeded":
         return ToolOutput.loads(entry.result, call)
     return ToolOutput(refusals.from_ledger(entry).as_result(call))
-
-
-def add_nested_calls(
-    result: ToolMessage,
-    effects: Sequence[LedgerEntry],
-    *,
-    forgotten_keys: Collection[str] = (),
-    dropped: Sequence[Approval] = (),
-) -> None:
-    """Tell the model what a result would hide of the calls within it.
-
-    A failure would hide every effect, and so invite a repeat. Any result may hide an effect whose outcome is
-    unknown or that its code has forgotten, and an approved call that was `dropped`.
-    """
-    unknown = [entry for entry in effects if entry.outcome != "succeeded"]
-    lines = []
-    for entry in effects:
-        if entry.outcome == "succeeded" and (result.status == "error" or entry.key in forgotten_keys):
-            lines.append(refusals.describe_earlier(entry))
-    for approval in dropped:
-        lines.append(f"Approved, but not run: {approval.tool} {json.dumps(approval.final_args, ensure_ascii=False)}.")
-    lines += [str(refusals.unknown_outcome(entry.tool, entry.key)) for entry in unknown if entry.key not in result.text]
-    if lines:
-        note = "\n".join([f"Within {result.name}:", *lines])
-        if isinstance(result.content, str):
-            result.content = f"{result.content}\n\n{note}"
-        else:
-            result.content = [*result.content, {"type": "text", "text": note}]
-    if unknown:
-        result.response_metadata[NESTED_UNKNOWN] = [entry.key for entry in unknown]
-        if result.response_metadata.get("outcome") != "unknown":
-            result.response_metadata.update(outcome="unknown", reference=unknown[0].key)
 
 
 def _split(returned: Any) -> tuple[list[BaseMessage], list[dict[str, Any]]]:

@@ -20,7 +20,7 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from treadle import events, loops, private
 from treadle.calls import arguments as validating
-from treadle.calls import effects, refusals
+from treadle.calls import effects, refusals, repeats
 from treadle.calls.call import ClearedCall, GuardedCall, Invoker
 from treadle.calls.guard import guard
 from treadle.calls.refusals import CallRefusedError
@@ -168,7 +168,7 @@ async def _report_nested_calls(task: GraphTask, result: ToolMessage) -> None:
         # The code ran again, and did not make these calls again, so it does not know of them.
         calls = await nested_calls.of_task(database, thread_id, task.key)
         forgotten = {call.key for call in calls if not call.is_checkpointed} - task.nested_keys
-    results.add_nested_calls(result, within, forgotten_keys=forgotten, dropped=task.dropped_approvals)
+    repeats.add_nested_calls(result, within, forgotten_keys=forgotten, dropped=task.dropped_approvals)
 
 
 def _build_task(chat: ChatExecution, request: ToolCallRequest) -> GraphTask:

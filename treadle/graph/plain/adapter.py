@@ -16,7 +16,6 @@ from treadle.calls.scope import current_scope
 from treadle.calls.signature import Signature
 from treadle.calls.toolbox import Toolbox
 from treadle.errors import InvalidInputError
-from treadle.graph import repair
 from treadle.graph.execution import ChatExecution, current_chat
 from treadle.graph.plain import closing, tasks, validation
 from treadle.graph.plain.clients import PlainRules
@@ -28,7 +27,7 @@ from treadle.host.execution import Execution
 from treadle.host.validation import check_caller, check_context
 from treadle.settings import Limits
 from treadle.state.context import Context, is_caller_schema
-from treadle.state.messages import messages_in, new_id, title_of
+from treadle.state.messages import new_id, title_of
 from treadle.state.user import AuthUser
 from treadle.store.approvals import Approval, EditedArguments
 from treadle.store.database import Database
@@ -138,7 +137,7 @@ class PlainAdapter(GraphAdapter):
 
     async def results_for_copy(self, database: Database, caller: Context, snapshot: StateSnapshot) -> list[Any]:
         thread_id = snapshot.config["configurable"]["thread_id"]
-        calls = repair.open_calls(caller.user_id, thread_id, messages_in(snapshot.values))
+        calls = closing.open_calls(caller.user_id, thread_id, snapshot.values)
         return [await closing.closing_result(database, call, "copy") for call in calls]
 
     @contextlib.asynccontextmanager

@@ -8,7 +8,7 @@ from collections.abc import Collection
 from operator import itemgetter
 from typing import Any
 
-from langchain_core.messages import ToolMessage
+from langchain_core.messages import ToolCall, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.channels import BinaryOperatorAggregate, DeltaChannel
 from langgraph.checkpoint.base import CheckpointTuple
@@ -17,17 +17,17 @@ from langgraph.pregel import NodeBuilder
 from langgraph.types import StateSnapshot
 
 from treadle import private
-from treadle.calls import direct, refusals
+from treadle.calls import direct, refusals, repeats
 from treadle.errors import InvalidInputError, TreadleError
-from treadle.graph import repair, results
+from treadle.graph import repair
 from treadle.graph.plain import validation
 from treadle.graph.plain.tasks import ACCOUNTED_FOR, task_key
 from treadle.graph.repair import OpenCall
 from treadle.host import pauses
 from treadle.host.adapter import Ending
 from treadle.host.checkpoints import Graph, at_latest, names_checkpoint
-from treadle.host.execution import Execution
-from treadle.state.messages import error_result, messages_in, unanswered_calls
+from treadle.host.execution import Execution, call_key
+from treadle.state.messages import error_result, last_reply, messages_in
 from treadle.store import approvals, ledger, nested_calls
 from treadle.store.database import Database
 
@@ -42,7 +42,26 @@ def may_be_open(graph: Graph, saved: CheckpointTuple) -> bool:
         return True
     if isinstance(graph.channels.get("messages"), DeltaChannel):
         return True  # Its value is not in the checkpoint.
-    return bool(unanswered_calls(messages_in(saved.checkpoint["channel_values"])))
+    return bool(_unanswered_calls(saved.checkpoint["channel_values"]))
+
+
+def open_calls(user_id: str, thread_id: str, values: Any) -> list[OpenCall]:
+    """Return the calls of a state's last reply that have no result, with their keys."""
+    reply, _ = last_reply(messages_in(values))
+    return [
+        OpenCall(call, call_key(user_id, thread_id, reply and reply.id, call["id"]), thread_id)
+        for call in _unanswered_calls(values)
+    ]
+
+
+def _unanswered_calls(values: Any) -> list[ToolCall]:
+    """Those whose arguments could not be parsed count too. No ToolNode answers them, and a provider demands it."""
+    reply, results = last_reply(messages_in(values))
+    if reply is None:
+        return []
+    unparsed = [ToolCall(name=each["name"] or "", args={}, id=each["id"]) for each in reply.invalid_tool_calls]
+    answered = {result.tool_call_id for result in results}
+    return [call for call in [*reply.tool_calls, *unparsed] if call["id"] and call["id"] not in answered]
 
 
 async def close_turn(
@@ -67,7 +86,7 @@ async def close_turn(
     if not validation.has_fields(graph):
         return config
 
-    calls = repair.open_calls(execution.caller.user_id, execution.thread_id, messages_in(snapshot.values))
+    calls = open_calls(execution.caller.user_id, execution.thread_id, snapshot.values)
     calls = [call for call in calls if call.tool_call["id"] not in answered_ids]
     if await _are_all_effects_within(execution, task_keys, calls):
         config = {**config, "metadata": (config.get("metadata") or {}) | {ACCOUNTED_FOR: True}}
@@ -91,8 +110,6 @@ async def closing_result(database: Database, call: OpenCall, ending: Ending) -> 
     tool_call = call.tool_call
     made = await nested_calls.within(database, call.thread_id, call.key)
     own_keys = [each.key for each in made if each.parent_key == call.key and each.tool == tool_call["name"]]
-    inner_keys = {each.key for each in made}.difference(own_keys[-1:])
-    task_keys = {each.task_key for each in made}
     asked = await approvals.find(database, call.thread_id, ids=[each.key.replace("-", "") for each in made])
     unapproved = [approval for approval in asked if not approval.has_started and approval.status != "withdrawn"]
     entry = None
@@ -107,8 +124,8 @@ async def closing_result(database: Database, call: OpenCall, ending: Ending) -> 
         result = repair.unapproved_result(tool_call, unapproved[-1], ending, is_own=unapproved[-1].key in own_keys)
     else:
         result = error_result(tool_call, "The turn was interrupted before this call returned a result.")
-    effects = [each for key in task_keys for each in await ledger.nested_effects(database, call.thread_id, key)]
-    results.add_nested_calls(result, [each for each in effects if each.key in inner_keys])
+    effects = await direct.effects_within(database, call.thread_id, call.key)
+    repeats.add_nested_calls(result, [each for each in effects if each.key not in own_keys[-1:]])
     return result
 
 
