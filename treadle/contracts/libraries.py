@@ -21,7 +21,9 @@ PRIVATE_NAMES = {
     "langchain-core": ["langchain_core._api:suppress_langchain_beta_warning"],
     "langgraph": [
         "langgraph._internal._config:ensure_config",
+        "langgraph._internal._constants:CONFIG_KEY_CHECKPOINTER",
         "langgraph._internal._constants:CONFIG_KEY_DURABILITY",
+        "langgraph._internal._constants:CONFIG_KEY_READ",
         "langgraph._internal._constants:CONFIG_KEY_RESUMING",
         "langgraph._internal._constants:CONFIG_KEY_RUNTIME",
         "langgraph._internal._constants:CONFIG_KEY_STREAM",
@@ -39,9 +41,12 @@ PRIVATE_NAMES = {
         "langgraph.pregel._executor:BackgroundExecutor.submit",
         "langgraph.pregel._loop:AsyncPregelLoop.aaccept_push",
         "langgraph.pregel._loop:PregelLoop._put_checkpoint",
+        "langgraph.pregel._loop:PregelLoop.after_tick",
         "langgraph.pregel._loop:PregelLoop.put_writes",
+        "langgraph.pregel._runner:arun_with_retry",
     ],
     "langgraph-checkpoint": ["langgraph.checkpoint.serde.types:_DeltaSnapshot"],
+    "langgraph-sdk": ["langgraph_sdk.runtime:_ExecutionRuntime", "langgraph_sdk.runtime:_ReadRuntime"],
     "langsmith": ["langsmith._runtime_overrides:get_runtime_overrides"],
 }
 """The private names without which Treadle cannot even be imported."""

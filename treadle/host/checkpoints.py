@@ -3,7 +3,7 @@
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
-from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointMetadata, CheckpointTuple
+from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.graph import END
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
@@ -45,18 +45,6 @@ def output_of(graph: Graph, values: Any) -> Any:
 def is_dismissal(command: Command[Any]) -> bool:
     """Whether the command only ends the unfinished turn."""
     return command.goto in (END, [END], (END,)) and command.resume is None and not command.update
-
-
-async def with_settings_of_last_run(saver: BaseCheckpointSaver[Any], config: RunnableConfig) -> RunnableConfig:
-    """Add the configurable text and numbers of the thread's last run, from which a factory made its graph."""
-    configurable = config["configurable"]
-    if "thread_id" not in configurable:
-        return config
-    saved = await saver.aget_tuple({"configurable": {"thread_id": configurable["thread_id"], "checkpoint_ns": ""}})
-    if saved is None:
-        return config
-    settings = {key: value for key, value in saved.metadata.items() if key not in CheckpointMetadata.__annotations__}
-    return {**config, "configurable": settings | configurable}
 
 
 def names_checkpoint(config: RunnableConfig) -> bool:

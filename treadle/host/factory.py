@@ -8,7 +8,7 @@ import re
 import threading
 import types
 import typing
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Collection
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -39,6 +39,8 @@ class Access:
     config: RunnableConfig = field(default_factory=lambda: RunnableConfig(configurable={}))
     context: Any = None
     """The graph's own context, as the caller gave it."""
+    kept_fields: Collection[str] = ()
+    """The fields of a failed run's input, if the graph is wanted to keep that."""
 
 
 def as_graph(given: object) -> Graph | None:
@@ -89,19 +91,6 @@ class GraphFactory:
         else:
             made = await _in_thread(call)
         async with self._enter(made) as graph:
-            yield graph
-
-    @contextlib.asynccontextmanager
-    async def open_or_reuse(self, access: Access, store: BaseStore) -> AsyncIterator[Graph]:
-        """Make a graph of which no node will run. A thread can be read and written even while its factory fails."""
-        async with contextlib.AsyncExitStack() as stack:
-            try:
-                graph = await stack.enter_async_context(self.open(access, store))
-            except Exception as error:
-                if self.last_built is None:
-                    raise
-                log.warning("The factory %s failed, so its last graph is used for the state: %r", self._name, error)
-                graph = self.last_built
             yield graph
 
     @contextlib.asynccontextmanager

@@ -15,10 +15,9 @@ from langgraph.types import Command, StateSnapshot
 
 from treadle import private
 from treadle.errors import ConflictError, InvalidAnswerError, NotFoundError, ThreadNotFoundError
-from treadle.host import answers, breakpoints, decisions, interrupts, pauses
+from treadle.host import answers, binding, breakpoints, decisions, interrupts, pauses
 from treadle.host.adapter import EditEnvironment, HostedGraph
 from treadle.host.answers import Shorthand
-from treadle.host.cache import UserCache
 from treadle.host.checkpoints import (
     Graph,
     at_latest,
@@ -26,7 +25,6 @@ from treadle.host.checkpoints import (
     is_dismissal,
     names_checkpoint,
     starting_point,
-    with_settings_of_last_run,
 )
 from treadle.host.decisions import CheckedAnswers, EditCheck
 from treadle.host.execution import Execution, Invocation, current_execution
@@ -104,24 +102,17 @@ class Host:
         With no caller, the factory is called for the owner of the thread that the config names.
         """
         saver = saver or self.saver
-        if hosted.factory is None:
-            yield self._bind(hosted.graph, saver, caller, None)
-            return
-        config = access.config
+        if hosted.factory and caller is None:
+            owner = await threads.find_owner(self.database, str(access.config["configurable"].get("thread_id")))
+            if owner:
+                caller = Context(owner)
         if caller is None:
-            owner = await threads.find_owner(self.database, str(config["configurable"].get("thread_id")))
-            if owner is None:
-                yield self._bind(hosted.graph, saver, None, None)
-                return
-            caller = Context(owner)
-        opening = hosted.factory.open
-        if access.purpose != "threads.create_run":
-            opening = hosted.factory.open_or_reuse
-            config = await with_settings_of_last_run(self.saver, config)
-        if "langgraph_auth_user" not in config["configurable"]:
-            config = hosted.adapter.build_config(config, caller)
-        async with opening(replace(access, config=config), self.store(caller)) as graph:
-            yield self._bind(graph, saver, caller, graph.config)
+            yield binding.bind(hosted.graph, saver, None, None)
+        elif hosted.factory is None:
+            yield binding.bind(hosted.graph, saver, caller, self.store(caller))
+        else:
+            async with binding.make_and_bind(hosted, access, saver, caller, self.store(caller)) as graph:
+                yield graph
 
     async def update_state(self, hosted: HostedGraph, config: RunnableConfig, supersteps: Any) -> RunnableConfig:
         """Apply the operator's `update_state`. It checks no owner, and waits for the thread as a run does."""
@@ -217,8 +208,8 @@ class Host:
         pseudonym = await self._pseudonyms.of(invocation.caller.user_id)
         stream = OutputStream(hosted, invocation, emit)
         access = Access("threads.create_run", config, invocation.context)
-        if invocation.only_keeps_input:
-            access = Access("threads.update", config)
+        if invocation.only_keeps_input and isinstance(given, dict):
+            access = Access("threads.update", config, kept_fields=list(given))
         holding = self.hold(hosted, thread_id, invocation.caller, title=title, create=create, access=access)
         async with holding as execution:
             execution.tool_loop = invocation.tool_loop
@@ -298,19 +289,6 @@ class Host:
         if snapshot.interrupts:
             return {**fields_of(snapshot), "__interrupt__": snapshot.interrupts}
         return values
-
-    def _bind(self, graph: Graph, saver: Saver, caller: Context | None, config: RunnableConfig | None) -> Graph:
-        """Return a copy of the graph on this saver, with a store and a cache that are the caller's own.
-
-        Unless a factory has just made the graph, validation has merged its config into the invocation's.
-        """
-        store = None
-        cache = None
-        if caller:
-            store = self.store(caller)
-            cache = graph.cache and UserCache(graph.cache, caller.user_id)
-        kind = getattr(graph, "plain_class", type(graph))
-        return private.copy_graph(graph, kind, config=config, checkpointer=saver, store=store, cache=cache)
 
     def _edit_check(self, hosted: HostedGraph, caller: Context, snapshot: StateSnapshot, tool_loop: Loop) -> EditCheck:
         environment = EditEnvironment(caller, snapshot, self.store(caller), tool_loop)

@@ -24,6 +24,7 @@ from treadle.graph.validation import as_list
 from treadle.host.adapter import EditEnvironment, Ending, GraphAdapter, HostedGraph
 from treadle.host.checkpoints import Graph, names_checkpoint
 from treadle.host.execution import Execution
+from treadle.host.factory import GraphFactory
 from treadle.host.validation import check_caller, check_context
 from treadle.settings import Limits
 from treadle.state.context import Context, is_caller_schema
@@ -38,11 +39,12 @@ class PlainAdapter(GraphAdapter):
 
     is_plain = True
 
-    def __init__(self, name: str, graph: Graph, limits: Limits) -> None:
+    def __init__(self, name: str, graph: Graph, limits: Limits, factory: GraphFactory | None) -> None:
         tasks.install()
         self._name = name
         self._graph = graph
         self._limits = limits
+        self._factory = factory
 
     def client_rules(self, hosted: HostedGraph) -> PlainRules:
         return PlainRules(hosted)
@@ -82,7 +84,10 @@ class PlainAdapter(GraphAdapter):
         return {**config, "configurable": configurable, "metadata": metadata | names}
 
     def has_messages(self) -> bool:
-        return "messages" in self._graph.channels
+        graph: Graph | None = self._graph
+        if self._factory:
+            graph = self._factory.last_built
+        return graph is None or "messages" in graph.channels  # Until a factory has made its graph, assume so.
 
     def check_input(self, given: Any) -> dict[str, Any] | Command[Any] | None:
         return validation.check_input(self._graph, given, self._limits)
@@ -122,6 +127,8 @@ class PlainAdapter(GraphAdapter):
         prepared = dict(new_input)
         drops_refused = prepared.pop(validation.DROPS_REFUSED, False)
         if validation.has_fields(graph):
+            if self._factory:  # Only now is its graph known.
+                validation.check_update(graph, prepared.get(validation.WHOLE_INPUT, prepared), self._limits)
             refusals = validation.find_refusals(graph, saved, validation.input_fields(graph, prepared))
             for key, error in refusals.items():
                 if not drops_refused:

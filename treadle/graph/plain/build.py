@@ -29,7 +29,7 @@ def host_plain_graph(given: Any, name: str, limits: Limits) -> HostedGraph:
         # Each run takes its config from the graph that is made for it.
         graph = (factory.build_for_inspection() or _unknown_shape()).copy({"config": None})
     digest = hashlib.sha256(ascii(sorted(graph.nodes)).encode()).hexdigest()
-    return HostedGraph(name, graph, PlainAdapter(name, graph, limits), Outline(digest=digest), factory)
+    return HostedGraph(name, graph, PlainAdapter(name, graph, limits, factory), Outline(digest=digest), factory)
 
 
 def _unknown_shape() -> Graph:

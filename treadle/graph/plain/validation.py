@@ -49,7 +49,7 @@ def check_update(graph: Graph, given: Any, limits: Limits) -> dict[str, Any]:
     update = _storable(_as_dict(given))
     if not has_fields(graph):
         return update
-    if isinstance(update.get("messages"), str | list | dict | BaseMessage) and _holds_messages(graph):
+    if _are_messages(update.get("messages")) and _holds_messages(graph):
         check_messages(update["messages"], limits)
     schema = state_schema(graph)
     if isinstance(schema, type) and issubclass(schema, BaseModel):
@@ -89,6 +89,11 @@ def _storable(given: dict[str, Any]) -> dict[str, Any]:
     except Exception as error:
         raise InvalidInputError(f"The input cannot be stored: {error}.") from None
     return cleaned
+
+
+def _are_messages(value: Any) -> bool:
+    """Whether a value is meant as messages. A reducer may also take instructions, such as `Overwrite`."""
+    return isinstance(value, str | list | BaseMessage) or (isinstance(value, dict) and "content" in value)
 
 
 def _holds_messages(graph: Graph) -> bool:
