@@ -149,7 +149,7 @@ class Agent:
         shared = (*self.host.shared_namespaces, *check_namespaces(shared_namespaces))
         adapter = self.hosted.adapter
         if self.hosted.is_plain:
-            adapter = PlainAdapter(name, self._as_built.graph, self.host.limits)
+            adapter = PlainAdapter(name, self._as_built.graph, self.host.limits, self._as_built.factory)
         agent = copy.copy(self)
         agent.description = description or self.description
         agent._as_built = replace(self._as_built, name=name, adapter=adapter)

@@ -235,6 +235,27 @@ def test_a_treadle_agent_may_be_a_tool_of_the_graph(hosting):
     assert (thread.resume([True]).text, paid) == ("Done", [500])
 
 
+def test_a_deep_agents_sub_agent_asks_under_the_call_that_started_it(hosting):
+    delegation = call("task", description="Pay", subagent_type="general-purpose")
+    model = ScriptedModel([delegation, call("pay", amount=5), call("pay", amount=500), "Paid", "Done"])
+    thread = payer(hosting(deep(model, [pay])))
+
+    assert [each.call_id for each in thread.run("Pay").pending] == [delegation["id"]]
+    assert (thread.resume([True]).text, paid) == ("Done", [5, 500])
+
+
+def test_a_call_that_fails_tells_the_model_of_the_effects_within_it(hosting):
+    @tool
+    def order(runtime: ToolRuntime) -> str:
+        """Pay, and then fail."""
+        pay.invoke({"amount": 5})
+        raise ToolException("Out of stock.")
+
+    turn = payer(hosting(by_hand(ScriptedModel([call("order"), "Sorry"]), [order]))).run("Order")
+
+    assert results(turn.messages)[0].text.startswith("Out of stock.\n\nWithin order:\nAlready done: pay")
+
+
 def test_a_refusal_fails_a_node_that_wants_a_value(hosting):
     with pytest.raises(ToolException, match="permission"):
         hosting(side_by_side(direct=direct)).thread(user="ana").run({})

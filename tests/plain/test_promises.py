@@ -19,7 +19,7 @@ from langgraph.types import CachePolicy, interrupt
 from tests.helpers import config, results
 from tests.plain.graphs import Tally, side_by_side
 from treadle import Context, Limits
-from treadle.errors import BudgetError, InvalidInputError, PermissionDeniedError
+from treadle.errors import BudgetError, InvalidInputError, ModelError, PermissionDeniedError
 from treadle.testing import ScriptedModel, call
 
 
@@ -140,6 +140,19 @@ def test_the_tokens_of_any_model_call_count_towards_the_daily_limit(hosting):
     with pytest.raises(BudgetError, match="daily limit"):
         thread.run("Two")
     assert thread.messages()[-1].text == "Two"
+
+
+def test_a_models_failure_is_named_and_a_call_that_could_not_be_parsed_is_closed(hosting):
+    broken = AIMessage("", invalid_tool_calls=[{"name": "locate", "args": "{", "id": "cut", "error": None}])
+    model = ScriptedModel([RuntimeError("Down"), broken, "Done"])
+    builder = side_by_side(MessagesState, think=lambda state: {"messages": [model.invoke(state["messages"])]})
+    thread = hosting(builder).thread(user="ana")
+    with pytest.raises(ModelError, match="Down"):
+        thread.run("One")
+    thread.run("Two")
+    thread.run("Three")
+
+    assert [message.type for message in model.requests[-1]] == ["human", "human", "ai", "tool", "human"]
 
 
 def test_a_runaway_graph_ends_with_an_error(hosting):

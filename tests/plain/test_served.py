@@ -1,6 +1,8 @@
 """A run that fails or is cancelled keeps its input, whatever the graph's state and however its factory fails."""
 
+import operator
 import threading
+from typing import Annotated
 from uuid import uuid4
 
 import pytest
@@ -8,7 +10,7 @@ from langgraph.func import entrypoint, task
 from langgraph.graph import START, MessagesState, StateGraph
 
 from tests.helpers import ANA
-from tests.plain.graphs import Tally, side_by_side
+from tests.plain.graphs import side_by_side
 from tests.runs.driving import closed
 from treadle import loops
 from treadle.runs.metrics import Metrics
@@ -44,8 +46,8 @@ def serve(hosting):
         loops.call(served.service.stop())
 
 
-class State(MessagesState, Tally):
-    pass
+class State(MessagesState):
+    numbers: Annotated[list, operator.add]
 
 
 @pytest.mark.parametrize("has_worked", [True, False])
@@ -94,7 +96,7 @@ def test_runs_that_are_talked_over_keep_their_input(serve):
     served.submit({"numbers": [1]})
     assert began.wait(30)
     served.submit({"numbers": [2]})
-    last = served.run({"numbers": [3]}, multitask_strategy="interrupt")
+    last = served.run({"numbers": [3]}, strategy="interrupt")
     may_end.set()
 
     assert (last.status, served.thread.values()) == ("success", {"numbers": [1, 2, 3]})

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import Annotated, Any
 
 from langgraph.checkpoint.base import CheckpointTuple
+from langgraph.constants import TASKS
 from langgraph.graph import END, START, StateGraph, add_messages
 from typing_extensions import TypedDict
 
@@ -20,12 +21,12 @@ def stand_in_for(saved: CheckpointTuple | None, new_fields: Collection[str]) -> 
     if saved:
         if private.is_unfinished(saved, [START]) or saved.metadata.get(private.DELTA_COUNTERS):
             return None
-        stored = {key: value for key, value in saved.checkpoint["channel_values"].items() if key != private.TASKS}
+        stored = {key: value for key, value in saved.checkpoint["channel_values"].items() if key != TASKS}
     if any(key.startswith("__") for key in stored):
         return None  # It is an `@entrypoint`, whose state has no fields.
 
     fields: dict[str, Any] = {key: Any for key in [*stored, *new_fields] if not key.startswith("__")}
-    accepted = {key: Any for key in fields if key not in stored}
+    accepted: dict[str, Any] = {key: Any for key in fields if key not in stored}
     if not saved or "messages" in fields:
         fields["messages"] = accepted["messages"] = Annotated[list[Any], add_messages]
     typed_dict: Any = TypedDict

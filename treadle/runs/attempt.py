@@ -13,6 +13,7 @@ from langgraph.runtime import RunControl
 from langgraph.types import Command
 
 from treadle import private
+from treadle.calls.refusals import CallRefusedError
 from treadle.errors import (
     DatabaseError,
     LeaseLostError,
@@ -363,7 +364,7 @@ class RunAttempt:
 
 def _report_failure(error: Exception, run: Run) -> dict[str, str]:
     """Log an error, and return as much of it as a client may know."""
-    if isinstance(error, TreadleError | GraphRecursionError):
+    if isinstance(error, TreadleError | GraphRecursionError | CallRefusedError):
         log.warning("The run failed with %s", type(error).__name__)
         return {"error": type(error).__name__, "message": clean(str(error))}
     log.error("The run raised an exception", exc_info=error)

@@ -9,7 +9,7 @@ from langchain_core.runnables import RunnableConfig
 from treadle import loops
 from treadle.errors import DatabaseError, LeaseLostError, ThreadBusyError
 from treadle.host.adapter import HostedGraph
-from treadle.host.checkpoints import at_latest
+from treadle.host.checkpoints import at_latest, state_schema
 from treadle.host.execution import Execution, Invocation
 from treadle.host.host import Host
 from treadle.host.validation import check_config
@@ -75,6 +75,8 @@ class InputSaver:
             return False
         if progress.is_superseded:
             return True  # The next turn applied it, as it closed this one.
+        if state_schema(self._hosted.graph) is None:
+            return True  # An `@entrypoint` runs from that checkpoint, beside which its finished tasks are stored.
         latest = await self._host.saver.aget_tuple(thread_config(self._run.thread_id))
         return latest is None or latest.metadata.get("source") != "input"
 

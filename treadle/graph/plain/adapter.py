@@ -15,7 +15,7 @@ from treadle.calls.previews import PolicyRunner
 from treadle.calls.scope import current_scope
 from treadle.calls.signature import Signature
 from treadle.calls.toolbox import Toolbox
-from treadle.errors import InvalidInputError
+from treadle.errors import InvalidInputError, ModelError, ModelModerationError, TreadleError
 from treadle.graph.execution import ChatExecution, current_chat
 from treadle.graph.plain import closing, tasks, validation
 from treadle.graph.plain.clients import PlainRules
@@ -26,6 +26,7 @@ from treadle.host.checkpoints import Graph, names_checkpoint
 from treadle.host.execution import Execution
 from treadle.host.factory import GraphFactory
 from treadle.host.validation import check_caller, check_context
+from treadle.models import failures
 from treadle.settings import Limits
 from treadle.state.context import Context, is_caller_schema
 from treadle.state.messages import new_id, title_of
@@ -151,14 +152,28 @@ class PlainAdapter(GraphAdapter):
     async def executing(self, execution: Execution, config: RunnableConfig) -> AsyncIterator[None]:
         current_chat.set(ChatExecution(execution, Toolbox((), ())))  # A tool from `as_tool` needs a parent.
         current_scope.set(None)  # A tool of another thread may have started this run.
-        with Watcher(execution).watching():
-            yield
+        watcher = Watcher(execution)
+        try:
+            with watcher.watching():
+                yield
+        except Exception as error:
+            if error in watcher.model_failures and not isinstance(error, TreadleError):
+                raise _as_model_error(error) from error
+            raise
 
     def is_streamed(self, mode: str, data: Any, thread_id: str) -> bool:
         return True
 
     def stores_differences(self) -> bool:
         return True
+
+
+def _as_model_error(error: Exception) -> ModelError:
+    """Return the error that tells a client why a model call failed, where they would see only an internal one."""
+    classified = failures.classify(error)
+    if isinstance(classified, ModelModerationError):
+        return ModelModerationError("The model's provider refused this content.")  # Nothing withholds it later.
+    return classified
 
 
 def _messages_of(new_input: dict[str, Any]) -> list[BaseMessage]:

@@ -10,7 +10,9 @@ from langgraph.graph import END
 from langgraph.types import Command, StateSnapshot, StateUpdate
 
 from treadle import private
+from treadle.calls import direct
 from treadle.errors import InvalidInputError, TreadleError
+from treadle.graph.plain import closing
 from treadle.host import commands, pauses
 from treadle.host.adapter import HostedGraph
 from treadle.host.checkpoints import starting_point
@@ -108,7 +110,14 @@ class PlainRules(ClientRules):
         return {key: value for key, value in values.items() if key not in hidden}
 
     async def call_outcomes(self, database: Database, user_id: str, snapshot: StateSnapshot) -> dict[str, Any]:
-        return {}
+        thread_id = snapshot.config["configurable"]["thread_id"]
+        outcomes = {}
+        for call in closing.open_calls(user_id, thread_id, snapshot.values):
+            for entry in await direct.effects_within(database, thread_id, call.key):
+                if entry.tool == call.tool_call["name"] or entry.outcome == "unknown":
+                    outcome = {"outcome": entry.exact_outcome, "args": entry.args, "key": entry.key}
+                    outcomes[str(call.tool_call["id"])] = outcome
+        return outcomes
 
 
 async def _set_status(execution: Execution, config: RunnableConfig) -> None:

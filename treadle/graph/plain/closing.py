@@ -48,8 +48,10 @@ def may_be_open(graph: Graph, saved: CheckpointTuple) -> bool:
 def open_calls(user_id: str, thread_id: str, values: Any) -> list[OpenCall]:
     """Return the calls of a state's last reply that have no result, with their keys."""
     reply, _ = last_reply(messages_in(values))
+    if reply is None:
+        return []
     return [
-        OpenCall(call, call_key(user_id, thread_id, reply and reply.id, call["id"]), thread_id)
+        OpenCall(call, call_key(user_id, thread_id, reply.id, call["id"]), thread_id)
         for call in _unanswered_calls(values)
     ]
 

@@ -53,6 +53,11 @@ class Watcher(BaseCallbackHandler):
         self._model_calls = 0
         self._spent_before = 0
         self._outermost_calls: dict[UUID | None, str] = {}
+        self.model_failures: list[BaseException] = []
+
+    @property
+    def ignore_chain(self) -> bool:
+        return not self._outermost_calls
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
@@ -109,6 +114,7 @@ class Watcher(BaseCallbackHandler):
         self._end(run_id, Usage(estimate_message_tokens(request.messages), output_tokens))
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
+        self.model_failures.append(error)
         request = self._requests.get(run_id)
         if request and (request.streamed_bytes or isinstance(error, asyncio.CancelledError)):
             self._end(run_id, None)
