@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+import time
 from pathlib import Path
 from typing import Annotated
 
@@ -64,6 +65,14 @@ def build():
         if then == "raise":
             raise KeyError("receipt")
         return {"name": 7}
+
+    @server.tool()
+    async def block(file: str) -> str:
+        """Make a file, and answer no one until it is removed."""
+        Path(file).touch()
+        while Path(file).exists():
+            time.sleep(0.02)
+        return "Finished."
 
     @server.tool()
     def book(day: str) -> str:

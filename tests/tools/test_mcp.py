@@ -6,6 +6,7 @@ import re
 import socket
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -16,7 +17,7 @@ from tests.helpers import eventually, results
 from tests.standin import calls, script
 from tests.tools import mcp_server
 from tests.tools.calling import approved, invoke, outcome, result_of
-from treadle import tool
+from treadle import loops, tool
 from treadle.errors import ConfigurationError
 from treadle.tools import amcp_tools, builtin_tools, mcp_tools
 from treadle.tools.mcp_adapter import rename_arguments, tool_names
@@ -208,6 +209,30 @@ def test_a_server_that_dies_gives_an_error_and_is_started_again(stdio, thread_wi
     assert outcome(approved(thread, "notes__write", fatal)) == "unknown"
     assert note.read_text() == "a"
     assert thread.call("notes__calculate", SUM).text == "3"
+
+
+def test_a_call_that_is_cancelled_as_it_connects_does_not_cut_anothers_effect(stdio, thread_with, tmp_path):
+    note = tmp_path / "note"
+    adding = named(stdio, "notes__calculate")
+
+    async def cancel_at_each_step():
+        for steps in range(10):
+            call = asyncio.create_task(adding.server.call(adding.listed, SUM, connect_seconds=30, seconds=30))
+            for _ in range(steps):
+                await asyncio.sleep(0)
+            call.cancel()
+            await asyncio.wait([call])
+            assert call.cancelled()
+
+    with ThreadPoolExecutor() as pool:
+        writing = pool.submit(approved, thread_with(*stdio), "notes__block", {"file": str(note)})
+        eventually(note.exists)
+        try:
+            loops.call(cancel_at_each_step())
+        finally:
+            note.unlink()
+
+    assert writing.result().text == "Finished."
 
 
 def test_closing_stops_the_child(stdio):

@@ -9,8 +9,8 @@ import json
 import logging
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext, suppress
+from collections.abc import AsyncIterator, Collection, Iterator, Mapping
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
 from typing import Any, Literal, cast
 from urllib.parse import parse_qsl, urlsplit
 
@@ -72,6 +72,7 @@ class MCPServer:
                 message += f" Check its {field!r}."
             raise ConfigurationError(message) from None
         self._secrets = _list_secrets(config)
+        self._holders: set[asyncio.Task[None]] = set()
         self._connecting: AbstractAsyncContextManager[Any] = nullcontext()
         if isinstance(config, StdioMCPServer):
             # Calls share a child's one session, which must not be initialised twice.
@@ -100,28 +101,58 @@ class MCPServer:
         # Each call has its own client, so that none inherits a broken session. They share the child process,
         # which is started again if it has died.
         client = self._client.new()
-        connection = AsyncExitStack()
+        async with self._connection(client, connect_seconds):
+            try:
+                client.session.validate_tool_result = _accept_result  # type: ignore[method-assign]
+                async with asyncio.timeout(seconds):
+                    return await client.call_tool_mcp(tool.name, arguments)
+            except Exception as error:
+                # No JSON-RPC code proves that the tool did not run. The Python SDK answers "invalid params" to any
+                # pydantic error in a handler, even one that follows its effect.
+                cause = _describe_cause(error)
+                if isinstance(error, MCPError):
+                    cause += f": {self.without_secrets(_read_reason(error))[:_MAX_REASON_CHARS]}"
+                raise UnansweredError(f"The MCP server {self.name!r} gave no usable answer ({cause}).") from None
+
+    @asynccontextmanager
+    async def _connection(self, client: Client[Any], seconds: float) -> AsyncIterator[None]:
+        """Keep a client connected, in a task that neither a cancel of the call nor its timeout reaches.
+
+        A client that is cancelled as it connects ends the child process, and with it everyone else's calls.
+        """
+        connected: asyncio.Future[None] = asyncio.Future()
+        released = asyncio.Event()
+        holder = asyncio.create_task(self._hold_connection(client, connected, released))
+        self._holders.add(holder)
+        holder.add_done_callback(self._holders.discard)
         try:
-            async with asyncio.timeout(connect_seconds), self._connecting:
-                await connection.enter_async_context(client)
+            async with asyncio.timeout(seconds):
+                await connected
         except Exception as error:
             raise ToolException(
                 f"Not run: the MCP server {self.name!r} is unavailable ({_describe_cause(error)}). Try again later."
             ) from None
-        try:
-            client.session.validate_tool_result = _accept_result  # type: ignore[method-assign]
-            async with asyncio.timeout(seconds):
-                return await client.call_tool_mcp(tool.name, arguments)
-        except Exception as error:
-            # No JSON-RPC code proves that the tool did not run. The Python SDK answers "invalid params" to any
-            # pydantic error in a handler, even one that follows its effect.
-            cause = _describe_cause(error)
-            if isinstance(error, MCPError):
-                cause += f": {self.without_secrets(_read_reason(error))[:_MAX_REASON_CHARS]}"
-            raise UnansweredError(f"The MCP server {self.name!r} gave no usable answer ({cause}).") from None
+        else:
+            yield
         finally:
-            with suppress(Exception):  # An error in disconnecting must not replace the call's own outcome.
-                await connection.aclose()
+            released.set()
+
+    async def _hold_connection(
+        self, client: Client[Any], connected: asyncio.Future[None], released: asyncio.Event
+    ) -> None:
+        """Connect, and disconnect once released. A call that has given up has cancelled `connected`."""
+        try:
+            async with AsyncExitStack() as connection:
+                async with self._connecting:
+                    if connected.cancelled():
+                        return
+                    await connection.enter_async_context(client)
+                if not connected.cancelled():
+                    connected.set_result(None)
+                    await released.wait()
+        except Exception as error:
+            if not connected.done():  # An error in disconnecting is of no interest.
+                connected.set_exception(error)
 
     def without_secrets(self, text: str) -> str:
         """Hide the values of this server's entry, which its errors may quote."""
@@ -131,6 +162,9 @@ class MCPServer:
 
     async def stop(self) -> None:
         """Close the transport, which ends the child process if there is one."""
+        for holder in self._holders:
+            holder.cancel()
+        await asyncio.gather(*self._holders, return_exceptions=True)
         await self._client.transport.close()  # type: ignore[no-untyped-call]
 
 
