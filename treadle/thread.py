@@ -212,7 +212,7 @@ class Thread:
             return _user_message(message)
         if message is None:
             raise InvalidInputError("A turn needs input. To go on with an unfinished one, call resume().")
-        if isinstance(message, str | HumanMessage) and self._hosted.adapter.has_messages():
+        if isinstance(message, str | HumanMessage) and self._hosted.takes_messages:
             return _user_message(message)
         return message
 

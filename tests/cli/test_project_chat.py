@@ -18,7 +18,7 @@ def test_a_chat_moves_between_agents_and_a_thread_keeps_its_own(treadle):
 
     printed = treadle("chat", PROJECT, "--thread", "first", stdin="\n".join(lines))
 
-    said = ["On its way", "Signed, 西湖店", "Asks before it takes", "Take it back?", "You said '好的'"]
+    said = ["On its way\n\nSigned, 西湖店", "Asks before it takes", "Take it back?", "You said '好的'"]
     said += ["Paused before collect", "Collected", "Thread first (3 messages), with front", "Tomorrow"]
     places = [printed.out.index(text) for text in said]
     assert places == sorted(places)

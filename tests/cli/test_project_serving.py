@@ -101,7 +101,9 @@ def test_a_project_is_served_by_an_api_process_and_a_worker(site):
     assert ana.post("runs/wait", json={"assistant_id": "sums", "input": {"numbers": [1, 2]}}).json()["total"] == 3
     assert answer(ana, "notes") == ["open"]
     assert answer(ana, "notes", Authorization="Bearer bo") == ["open board"]
-    assert ana.get("me").json()["agents"][1]["description"] == "Asks before it takes a parcel back"
+    returns = ana.get("assistants/Returns Desk").json()
+    assert returns["description"] == "Asks before it takes a parcel back"
+    assert ana.post("assistants/search", json={}).json()[1]["description"] == returns["description"]
 
     assert httpx.post(f"{api.url}/threads").status_code == 401
     hello = ana.get("hello", headers={"Origin": "https://shop.example"})

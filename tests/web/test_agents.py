@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.server.harness import Site
+from tests.standin import calls
 from tests.web.visitor import PAUSE, PHONE
 
 PROJECT = Path(__file__).parents[1] / "cli" / "stock" / "langgraph.json"
@@ -46,8 +47,11 @@ def test_a_thread_keeps_the_agent_that_was_chosen_for_it(project, visit, account
     ana.page.goto(first)
     expect(ana.page.locator("main > header")).to_contain_text("front")
     expect(ana.said).to_have_count(1)
-    ana.chat("Tomorrow")
-    expect(ana.answers).to_have_text(["It has left", "Signed, 西湖店", "Tomorrow", "Signed, 西湖店"])
+    ana.chat(calls(("refund", {"order": "42"})), "Refunded")
+    expect(ana.card("A question for you")).to_contain_text("Wants to call refund")  # It waits within the subgraph.
+    ana.button("Approve").click()
+    expect(ana.answers).to_have_text(["It has left", "Signed, 西湖店", "Refunded", "Signed, 西湖店"])
+    expect(ana.card("refund")).to_contain_text("Done")
 
 
 def test_a_graph_without_messages_is_explained(project, visit, account):

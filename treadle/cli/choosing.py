@@ -13,7 +13,7 @@ def choose_agent(agents: Sequence[Agent], user: str, thread_id: str | None) -> A
     """Return the thread's own agent, or else the first that takes messages."""
     chosen = find_owner(agents, user, thread_id)
     if chosen is None:
-        chosen = next(filter(takes_messages, agents), agents[0])
+        chosen = next((agent for agent in agents if agent.hosted.takes_messages), agents[0])
     return require_messages(chosen)
 
 
@@ -32,13 +32,9 @@ def find_owner(agents: Sequence[Agent], user: str, thread_id: str | None) -> Age
     return by_name[thread.agent]
 
 
-def takes_messages(agent: Agent) -> bool:
-    return agent.hosted.adapter.has_messages()
-
-
 def require_messages(agent: Agent) -> Agent:
     """Return the agent, or explain that it cannot be chatted with."""
-    if not takes_messages(agent):
+    if not agent.hosted.takes_messages:
         raise InvalidInputError(
             f"The graph {agent.name!r} takes no `messages`, so there is no chat with it. "
             "Run it with `treadle serve`, and send its input through the API."

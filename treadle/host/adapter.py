@@ -127,6 +127,11 @@ class HostedGraph:
         return self.adapter.is_plain
 
     @property
+    def takes_messages(self) -> bool:
+        """Whether the graph can be chatted with. One whose factory shows no shape without a user is taken to."""
+        return self.adapter.has_messages() or (self.factory is not None and "__root__" in self.graph.channels)
+
+    @property
     def takes_caller(self) -> bool:
         """Whether the graph's context is Treadle's `Context`, and so is the caller."""
         return is_caller_schema(self.graph.context_schema)

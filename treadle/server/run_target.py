@@ -30,7 +30,7 @@ class AssistantFinder:
     async def find(self, assistant_id: str) -> Assistant | None:
         """Return a graph's default or the caller's own assistant. No handler is asked."""
         if self.is_default(assistant_id):
-            return assistants.default_of(assistant_id)
+            return assistants.default_of(assistant_id, self.agents.get(assistant_id).agent.description)
         return await assistants.find(self.agents.database, self.user_id, clean(assistant_id))
 
     async def get(self, assistant_id: str, action: Action = "read", value: dict[str, Any] | None = None) -> Assistant:

@@ -31,7 +31,8 @@ FROM assistants JOIN assistant_versions USING (user_id, assistant_id, version) W
 """
 # The defaults of the served graphs, which hide any assistant of the same id, and the user's own of those graphs.
 _VISIBLE = f"""
-SELECT graph AS assistant_id, graph AS graph_id, graph AS name, NULL AS description, '{{}}'::jsonb AS config,
+SELECT graph AS assistant_id, graph AS graph_id, graph AS name, %s::jsonb ->> graph AS description,
+    '{{}}'::jsonb AS config,
     '{{}}'::jsonb AS context, %s AS metadata, 1 AS version, to_timestamp(0) AS created_at,
     to_timestamp(0) AS updated_at, place
 FROM unnest(%s::text[]) WITH ORDINALITY AS served (graph, place)
@@ -67,11 +68,20 @@ class AssistantQuery:
     """A part of the name, in any case."""
     metadata: dict[str, Any]
     allowed: MetadataFilter = EVERYTHING
+    descriptions: dict[str, str | None] = field(default_factory=dict)
+    """Those of the graphs, by name."""
 
     def to_sql(self) -> tuple[str, list[Any]]:
         """Return what follows FROM, and its parameters."""
         is_allowed, params = self.allowed.to_sql("metadata")
-        visible = [Jsonb(_DEFAULT_METADATA), self.graphs, self.user_id, self.graphs, self.graphs]
+        visible = [
+            Jsonb(self.descriptions),
+            Jsonb(_DEFAULT_METADATA),
+            self.graphs,
+            self.user_id,
+            self.graphs,
+            self.graphs,
+        ]
         return (
             f"({_VISIBLE}) AS visible WHERE coalesce(graph_id = %s, true) AND strpos(lower(name), lower(%s)) > 0"
             f" AND metadata @> %s AND {is_allowed}",
@@ -79,9 +89,9 @@ class AssistantQuery:
         )
 
 
-def default_of(graph: str) -> Assistant:
+def default_of(graph: str, description: str | None = None) -> Assistant:
     """Return the assistant that everyone has for a graph. It has the graph's name as its id, and is not stored."""
-    return Assistant(graph, graph, graph, metadata=dict(_DEFAULT_METADATA))
+    return Assistant(graph, graph, graph, description, metadata=dict(_DEFAULT_METADATA))
 
 
 async def find(database: Database, user_id: str, assistant_id: str) -> Assistant | None:

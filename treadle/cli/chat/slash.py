@@ -9,7 +9,7 @@ from typing import Any
 
 from treadle import loops
 from treadle.calls.policy import policy_of
-from treadle.cli import choosing, output
+from treadle.cli import output
 from treadle.cli.chat.conversation import Conversation
 from treadle.cli.chat.readers import Answer
 from treadle.cli.chat.tour import run_tour
@@ -126,7 +126,7 @@ def _list_agents(conversation: Conversation, _: str) -> None:
     rows = []
     for agent in conversation.agents:
         about = agent.description or ""
-        if not choosing.takes_messages(agent):
+        if not agent.hosted.takes_messages:
             about += " (It takes no messages, so it is for the API only.)"
         rows.append((agent.name, about.strip()))
     output.print_table(["AGENT", "WHAT IT DOES"], rows)

@@ -4,7 +4,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, ToolMessage
 
-from treadle.events import Call, Progress, Result
+from treadle.events import Call, Progress, Result, Text
 from treadle.graph.chunks import reply_events
 from treadle.host.execution import Listener
 from treadle.state.messages import current_turn, messages_in, unanswered_calls
@@ -21,6 +21,7 @@ class EventReader:
     def __init__(self, listener: Listener) -> None:
         self._listener = listener
         self._open_calls: dict[str, Call] = {}
+        self._speaking: AIMessage | None = None
 
     def read(self, mode: str, data: Any) -> None:
         if mode == "values":
@@ -29,8 +30,16 @@ class EventReader:
             [call] = self._open_calls.values()
             self._listener(Progress(call.id, call.name, data))
         elif mode == "messages" and isinstance(data[0], AIMessage) and not self._open_calls:
-            for event in reply_events(data[0]):
-                self._listener(event)
+            self._read_reply(data[0])
+
+    def _read_reply(self, piece: AIMessage) -> None:
+        """Emit a piece of a reply. Replies with no call between them are parted as they are in `Turn.text`."""
+        if piece.text:
+            if self._speaking and self._speaking.id != piece.id:
+                self._listener(Text("\n\n"))
+            self._speaking = piece
+        for event in reply_events(piece):
+            self._listener(event)
 
     def _read_values(self, values: Any) -> None:
         turn = current_turn(messages_in(values))
@@ -43,4 +52,5 @@ class EventReader:
         for tool_call in unanswered_calls(turn):
             call = Call(str(tool_call["id"]), tool_call["name"], tool_call["args"])
             self._open_calls[call.id] = call
+            self._speaking = None
             self._listener(call)

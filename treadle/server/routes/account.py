@@ -33,7 +33,7 @@ async def _agent_view(agent: Agent) -> dict[str, Any]:
     return {
         "name": agent.name,
         "description": agent.description,
-        "has_messages": agent.hosted.adapter.has_messages(),
+        "has_messages": agent.hosted.takes_messages,
         "from_graph": agent.hosted.is_plain,
         "model_problem": await _find_model_problem(agent),
     }

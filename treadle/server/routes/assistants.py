@@ -101,7 +101,8 @@ async def _build_query(own: AssistantFinder, body: AssistantFilter) -> Assistant
     value = {"limit": 0, "offset": 0} | body.model_dump(include={"graph_id", "metadata", "limit", "offset"})
     allowed = await own.authorizer.ask("assistants", "search", value)
     body = with_changes(body, value, "metadata", "graph_id")
-    return AssistantQuery(own.user_id, own.agents.names, body.graph_id, body.name, body.metadata, allowed)
+    descriptions = {served.name: served.agent.description for served in own.agents}
+    return AssistantQuery(own.user_id, own.agents.names, body.graph_id, body.name, body.metadata, allowed, descriptions)
 
 
 @router.post("/assistants")

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from typing import TypedDict
 
 from langchain_core.messages import AIMessage
-from langchain_deepseek import ChatDeepSeek
 from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.types import interrupt
+
+from treadle import chat_model, tool
 
 from .names import DESK
 
@@ -16,15 +18,27 @@ class Options:
     tone: str = "plain"
 
 
+@tool(approval=True, effect=True)
+def refund(order: str) -> str:
+    """Refund an order."""
+    return f"Refunded {order}"
+
+
 def think(state):
-    return {"messages": ChatDeepSeek(model="deepseek-flash").invoke(state["messages"][-1:])}
+    return {"messages": chat_model("deepseek:deepseek-flash").bind_tools([refund]).invoke(state["messages"])}
 
 
 def sign(state):
     return {"messages": [("assistant", f"Signed, {DESK}")]}
 
 
-expert = StateGraph(MessagesState).add_node(think).add_edge(START, "think").compile()
+expert = (
+    StateGraph(MessagesState)
+    .add_sequence([("tools", ToolNode([refund])), think])
+    .add_edge(START, "think")
+    .add_conditional_edges("think", tools_condition)
+    .compile()
+)
 front = (
     StateGraph(MessagesState, context_schema=Options)
     .add_sequence([("expert", expert), sign])
@@ -42,6 +56,7 @@ def collect(state):
 
 
 def make_returns(config):
+    assert config["configurable"]["langgraph_auth_user"]  # So its shape is not known until it runs.
     builder = StateGraph(MessagesState).add_sequence([confirm, collect]).add_edge(START, "confirm")
     return builder.compile(interrupt_before=["collect"])
 

@@ -14,7 +14,7 @@ import { TextBox } from "../widgets/text-box.js";
 import { EditPreview, useEditPreview } from "./edit-preview.js";
 
 /** `request` is LangChain's HITLRequest. It is hidden and not removed, so that a refused edit is still there. */
-export function Approval({ request, hidden, onAnswer, onPreview }) {
+export function Approval({ request, hidden, onAnswer, onPreview, standsAlone }) {
   const { action_requests: actions, review_configs: [config] = [], expires_at: expires } = request;
   const allowed = config?.allowed_decisions ?? ["approve", "edit", "reject"];
   const [mode, setMode] = useState("approve");
@@ -25,7 +25,7 @@ export function Approval({ request, hidden, onAnswer, onPreview }) {
   const preview = useEditPreview(mode === "edit" && !unreadable ? args : null, onPreview);
   const blocked = mode === "edit" && !preview.mayApprove;
   // A card's heading names the model's call, and any other tool must be named here.
-  const ownName = request.nested || request.call_id === null ? actions[0].name : undefined;
+  const ownName = request.nested || (standsAlone && actions.length === 1) ? actions[0].name : undefined;
 
   const form = useRef();
   const left = useRef(null);
@@ -118,7 +118,7 @@ export function Question({ value, hidden, onAnswer, onPreview }) {
       <div class="call-head"><strong class="clipped">${t("question")}</strong><${Outcome} outcome="pending" /></div>
       ${
         value?.action_requests?.length
-          ? html`<${Approval} request=${value} onAnswer=${onAnswer} onPreview=${onPreview} />`
+          ? html`<${Approval} standsAlone request=${value} onAnswer=${onAnswer} onPreview=${onPreview} />`
           : html`<${OpenQuestion} value=${value} onAnswer=${onAnswer} />`
       }
     </div>

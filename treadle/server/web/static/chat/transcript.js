@@ -6,7 +6,7 @@ import { Icon, IconButton } from "../widgets/icon.js";
 import { Problem } from "../widgets/problem.js";
 import { Question } from "./approval.js";
 import { useFollowing } from "./following.js";
-import { isApproval, textOf, turnsOf } from "./messages.js";
+import { isApproval, stepsOf, textOf, turnsOf } from "./messages.js";
 import { Turn } from "./turn.js";
 
 const TURNS_AT_ONCE = 20;
@@ -44,6 +44,9 @@ function Status({ conversation, state }) {
   const { failure, lateAnswer, interrupts, answered, unfinished, next, replies, messages } = state;
   const { busy } = conversation;
   const asks = interrupts.some(({ id }) => !answered.includes(id));
+  // An approval goes on its call's card. A call that a paused subgraph made is not in the thread yet, and has none.
+  const step = stepsOf(turnsOf(messages).at(-1) ?? []).at(-1);
+  const hasCard = (id) => step?.reply.tool_calls?.some((call) => call.id === id) && !step.results.has(id);
   const last = messages.at(-1);
   const lastWords = last?.type === "ai" && t("answered", { text: textOf(last).slice(0, 300) });
   // Trying a refused answer again would regenerate the turn, which is not what its sender meant.
@@ -55,7 +58,7 @@ function Status({ conversation, state }) {
   return html`
     <div class="status">
       ${interrupts
-        .filter((interrupt) => !isApproval(interrupt))
+        .filter((interrupt) => !(isApproval(interrupt) && hasCard(interrupt.value.call_id)))
         .map(
           ({ id, value }) => html`
             <${Question} key=${id} value=${value} hidden=${answered.includes(id)}
