@@ -9,7 +9,7 @@ from starlette.testclient import TestClient
 from tests.helpers import ANA
 from tests.runs.driving import closed, submit, transcript
 from tests.standin import calls, script
-from treadle import Agent, Context, tool
+from treadle import Agent, Context, loops, tool
 from treadle.errors import ConfigurationError
 from treadle.server import create_app
 from treadle.settings import ServiceSettings
@@ -87,3 +87,25 @@ def test_agents_that_cannot_share_a_server_are_refused(make_agent):
     for agents, cause in [([], "no agent"), ([shop, shop], "named 'shop'"), ([shop, elsewhere], "different databases")]:
         with pytest.raises(ConfigurationError, match=cause):
             create_app(agents)
+
+
+def test_a_worker_leaves_the_runs_of_an_agent_that_it_lacks(make_agent, serve):
+    shop, billing = make_agent(name="shop"), make_agent(name="billing")
+    server = serve([shop, billing], worker=False)
+    first = submit(server, "Bill", thread="billing", agent="billing")
+    second = submit(server, "Shop", thread="shop", agent="shop")
+
+    serve(shop)
+    assert closed(server, second).status == "success"
+    assert loops.call(server.get(first.user_id, "billing", first.id)).attempts == 0
+    serve(billing)
+    assert closed(server, first).status == "success"
+
+
+def test_a_run_that_a_released_worker_cannot_take_does_not_wait_for_it_for_ever(make_agent, serve, sql):
+    sql("INSERT INTO treadle.procrastinate_workers (last_heartbeat) VALUES (now() + interval '1 hour')")
+    service = serve(make_agent(), worker=False, unserved_seconds=0.3)
+
+    run = submit(service, "Hi", auth_user={"identity": "ana"})
+
+    assert closed(service, run).error["error"] == "NoWorkerError"

@@ -53,13 +53,17 @@ FROM take_job(%s, %s::text[], %s::text[])
 # A worker is judged by its own limit. One of release 0.1.0 states none, so the parameter stands in.
 _IS_ALIVE = "last_heartbeat > now() - make_interval(secs => coalesce(dead_after_seconds, %s))"
 # A worker that lists no agent is of release 0.1.0, and takes the runs of the default agent and those with no name.
+# It does not count while one of them has been moved out of its reach, or that run would wait for ever.
 # While the database is read-only, no worker can send a heartbeat.
 _LIST_UNSERVED_AGENTS = f"""
 SELECT agent FROM (SELECT DISTINCT agent FROM runs WHERE job_id IS NOT NULL) AS wanted
 WHERE current_setting('transaction_read_only') = 'off' AND NOT EXISTS (
     SELECT FROM procrastinate_workers LEFT JOIN worker_agents AS served ON worker_id = id
     WHERE {_IS_ALIVE} AND CASE
-        WHEN served.agent IS NULL THEN coalesce(wanted.agent, 'agent') = 'agent'
+        WHEN served.agent IS NULL THEN coalesce(wanted.agent, 'agent') = 'agent' AND NOT EXISTS (
+            SELECT FROM runs JOIN procrastinate_jobs AS jobs ON jobs.id = runs.job_id
+            WHERE runs.agent = wanted.agent AND queue_name <> '{_QUEUE}'
+        )
         ELSE served.agent = coalesce(wanted.agent, (SELECT name FROM first_agent))
     END
 )

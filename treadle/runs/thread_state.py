@@ -206,6 +206,8 @@ class ThreadStates:
         """Apply a client's updates, with a checkpoint for each step, and return the last one's config."""
         supersteps = self.clients.check_updates(supersteps)
         thread = await threads.get_details(self._host.database, thread_id, caller.user_id, agent=self._hosted.name)
+        if thread.awaits_graph:
+            raise ConflictError(f"Thread {thread_id!r} has no graph yet. Create it with a graph_id, or run one on it.")
         if thread.status == "busy":
             raise ConflictError(f"Thread {thread_id!r} has a run open. Wait for it, or cancel it, first.")
 
@@ -237,6 +239,7 @@ class ThreadStates:
             self._new_thread_ttl,
             source.title,
             agent=self._hosted.name,
+            awaits_graph=source.awaits_graph,
         )
         assert created, "a new id is never taken"
         if snapshot.created_at is None:

@@ -10,6 +10,7 @@ from dataclasses import asdict
 from uuid import UUID
 
 from treadle.errors import DatabaseError
+from treadle.runs import pruning
 from treadle.runs.agents import ServedAgents
 from treadle.runs.attempt import RunAttempt
 from treadle.runs.event_log import EventLog
@@ -178,4 +179,5 @@ class Worker:
                 await threads.delete_expired(self._database, self._settings.thread_ttl_days, agent=self._agents.names)
                 await items.delete_expired(self._database)
                 await erasures.delete_expired(self._database)
+                await pruning.prune_expired(self._agents)
             await asyncio.sleep(min(60, self._settings.event_seconds))

@@ -319,6 +319,38 @@ async def delete_expired(database: Database, ttl_days: float | None, *, agent: A
         await _delete_where(database, f"id = ANY(%s) AND {expired}", [[row["id"] for row in rows], *params])
 
 
+async def claim_for_pruning(database: Database, *, agent: AgentNames) -> tuple[str, ThreadDetails] | None:
+    """Return a thread that is due to lose its history, and its user. It is not returned again until it is used."""
+    rows = await database.fetch(
+        f"""
+        UPDATE threads SET pruned_at = now() WHERE id = (
+            SELECT id FROM threads
+            WHERE prune_after IS NOT NULL AND updated_at < now() - prune_after
+                AND coalesce(pruned_at < updated_at, true) AND {OF_AGENT} AND {STATUS} <> 'busy'
+            LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED
+        ) RETURNING user_id, {DETAILS_COLUMNS}
+        """,
+        [_names(agent)],
+    )
+    if not rows:
+        return None
+    return rows[0].pop("user_id"), ThreadDetails(**rows[0])
+
+
+async def restore_last_use(database: Database, lease: leases.Lease, used_at: datetime) -> bool:
+    """Undo what taking the lease did to the time of the thread's last use. Return False if a run has come since."""
+    rows = await database.fetch(
+        """
+        UPDATE threads SET updated_at = %(used_at)s WHERE id = %(id)s AND lease = %(token)s AND NOT EXISTS (
+            SELECT FROM runs
+            WHERE runs.user_id = threads.user_id AND thread_id = threads.id AND runs.created_at > %(used_at)s
+        ) RETURNING id
+        """,
+        {"id": lease.thread_id, "token": lease.token, "used_at": used_at},
+    )
+    return bool(rows)
+
+
 async def _delete_where(database: Database, condition: str, params: list[Any]) -> None:
     leased = await database.fetch(f"SELECT lease FROM threads WHERE {condition} AND lease IS NOT NULL", params)
     if leased:

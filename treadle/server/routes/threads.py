@@ -1,5 +1,6 @@
 """Threads: create, read, update, delete, copy, search, count and prune."""
 
+import contextlib
 import copy
 from collections.abc import AsyncGenerator
 from dataclasses import replace
@@ -11,6 +12,7 @@ from langgraph.types import StateUpdate
 from pydantic import Field, StringConstraints
 
 from treadle.errors import ConflictError, InvalidInputError, ThreadNotFoundError
+from treadle.runs import pruning
 from treadle.runs.agents import ServedAgents
 from treadle.server import views
 from treadle.server.authorizer import Authorizer, check_filter
@@ -99,6 +101,11 @@ class ThreadSearch(ThreadFilter):
     sort_by: Literal["thread_id", "status", "created_at", "updated_at", "state_updated_at"] = "created_at"
     sort_order: Literal["asc", "desc"] = "desc"
     select: list[Selectable] | None = None
+
+
+class Pruning(Body):
+    thread_ids: Annotated[list[Id], Field(max_length=1000)]
+    strategy: TtlStrategy = "delete"
 
 
 @router.post("/threads")
@@ -209,6 +216,24 @@ async def count_threads(
     body: ThreadFilter, user: Caller, agents: Agents, database: Db, authorizer: OwnAuthorizer
 ) -> Json:
     return Json(await thread_search.count(database, await _build_query(body, user, agents, authorizer)))
+
+
+@router.post("/threads/prune")
+async def prune_threads(body: Pruning, user: Caller, agents: Agents, database: Db, authorizer: OwnAuthorizer) -> Json:
+    """Delete threads, or with `keep_latest` their history. One that is missing or cannot be pruned is not counted."""
+    allowed = await authorizer.keep_allowed(list(dict.fromkeys(body.thread_ids)), "delete")
+    query = thread_search.ThreadQuery(user.user_id, agents.names, ids=allowed, include_temporary=True)
+    thread_ids = await thread_search.list_ids(database, query)
+    if body.strategy == "delete":
+        await threads.delete(database, thread_ids, user.user_id)
+        return Json({"pruned_count": len(thread_ids)})
+
+    pruned = 0
+    for thread_id in thread_ids:
+        with contextlib.suppress(ThreadNotFoundError, ConflictError):
+            await pruning.keep_latest(agents, user, await threads.get_details(database, thread_id, user.user_id))
+            pruned += 1
+    return Json({"pruned_count": pruned})
 
 
 @router.get("/threads/{thread_id}")
