@@ -158,7 +158,7 @@ class RunAttempt:
             for encoded in encoder.encode(chunk):
                 self._event_log.append(writer, encoded)
             if encoder.starts_reply(chunk):
-                self._event_log.write_now()
+                self._event_log.write_now(writer)
 
         options = {"stream_mode": encoder.graph_modes, "subgraphs": self._request.subgraphs, "control": self._control}
         options |= self._breakpoint_options

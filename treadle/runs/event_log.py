@@ -8,6 +8,7 @@ import contextlib
 import logging
 import math
 import secrets
+import time
 from collections import deque
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -26,6 +27,9 @@ SKIP_ALL_EVENTS = 2**31 - 2
 """The event id to read after, for a reader that wants only the run's end."""
 
 _WRITE_DELAY_SECONDS = 0.05  # Too short to see, and long enough for many runs to share one write.
+# A slow write shows that the process or the database is saturated. Each run's batches then get larger and fewer.
+_GAP_IN_WRITES = 5
+_LONGEST_GAP_SECONDS = 0.25
 _POLL_SECONDS = 2.0
 _MAX_BATCHES = 16
 _READ_BYTES = 2_000_000  # A reader holds about this much, and one batch more.
@@ -81,6 +85,10 @@ class EventWriter:
     """How many events its last try had, until they are stored. A retry sends the same, so that none is stored twice."""
     is_resting: bool = False
     """Whether it is waiting for a retry."""
+    written_at: float = -math.inf
+    """When its last batch was stored, by the monotonic clock."""
+    is_urgent: bool = False
+    """Whether someone is waiting for what it has buffered."""
 
     def begin_batch(self) -> list[bytes]:
         """Return the events to write next."""
@@ -93,7 +101,9 @@ class EventWriter:
         del self.buffer[: self.batch_size]
         self.batch_size = None
         self.failures = 0
+        self.written_at = time.monotonic()
         if not self.buffer:
+            self.is_urgent = False
             self.flushed.set()
 
 
@@ -270,18 +280,20 @@ class EventLog:
         self._unflushed.add(writer)
         self._has_events.set()
 
-    def write_now(self) -> None:
-        """Start the next write without the usual delay."""
+    def write_now(self, writer: EventWriter) -> None:
+        """Start the next write without the usual delay, and include this writer's events."""
+        writer.is_urgent = True
         self._skip_delay.set()
 
     async def flush(self, writer: EventWriter) -> None:
         """Wait until the writer's buffered events have been written."""
         if writer.buffer:
-            self.write_now()
+            self.write_now(writer)
             await writer.flushed.wait()
 
     async def write_forever(self) -> None:
         """Write the buffered events of all runs, one statement at a time, until cancelled."""
+        gap = 0.0
         while True:
             await self._has_events.wait()
             with contextlib.suppress(TimeoutError):
@@ -291,8 +303,12 @@ class EventLog:
             self._skip_delay.clear()
             writers = {writer for writer in self._unflushed if not writer.is_resting}
             self._unflushed = set()
+            started = time.monotonic()
+            due = {writer for writer in writers if writer.is_urgent or started - writer.written_at >= gap}
             try:
-                await self._write_apart_if_needed(writers)
+                if due:
+                    await self._write_apart_if_needed(due)
+                    gap = min(_GAP_IN_WRITES * (time.monotonic() - started), _LONGEST_GAP_SECONDS)
             finally:
                 for writer in writers:
                     if writer.buffer and not writer.is_resting:
