@@ -63,7 +63,7 @@ def test_a_stream_has_typed_events(make_agent):
 
     kinds = [event.type for event in events]
     assert kinds[:6] == ["reasoning", "call", "progress", "progress", "result", "reasoning"]
-    assert kinds[6:] == ["text"] * 8 + ["end"]
+    assert (set(kinds[6:-1]), kinds[-1]) == ({"text"}, "end")  # Pieces that arrive together are joined.
     _, call, bar, word, result = events[:5]
     assert (call.name, call.args) == ("track", {"order": "7"})
     assert (bar.id, bar.message, bar.done, bar.total) == (call.id, "Looking up 7", 1, 2)

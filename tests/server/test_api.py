@@ -66,7 +66,7 @@ def test_stream_modes(client, thread):
     assert texts(data("values")[-1]) == [TRACK, "", "7 is in Hangzhou", "It is in Hangzhou."]
     assert [list(update) for update in data("updates")] == [["model"], ["tools"], ["model"]]
     pieces = [m["content"] for m, _ in data("messages") if m["type"] == "AIMessageChunk" and m["content"]]
-    assert (len(pieces), "".join(pieces)) == (8, "It is in Hangzhou.")
+    assert "".join(pieces) == "It is in Hangzhou."  # Pieces that arrive together are joined.
     assert data("messages/partial")[-1][0]["content"] == "It is in Hangzhou."
     assert data("messages/complete")[0][0]["type"] == "tool"
     assert data("custom") == [{"message": "Looking up 7", "done": 1, "total": 2}]
