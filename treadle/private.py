@@ -31,10 +31,12 @@ from langgraph._internal._constants import (
     NO_WRITES,
     NS_END,
     NS_SEP,
+    NULL_TASK_ID,
+    RESUME,
     TASKS,
 )
 from langgraph.channels import BinaryOperatorAggregate, DeltaChannel
-from langgraph.checkpoint.base import CheckpointMetadata, CheckpointTuple
+from langgraph.checkpoint.base import CheckpointMetadata, CheckpointTuple, copy_checkpoint
 from langgraph.checkpoint.serde.types import _DeltaSnapshot
 from langgraph.errors import GraphInterrupt
 from langgraph.graph.message import _messages_delta_reducer
@@ -310,10 +312,43 @@ def wrap_tasks(around: Callable[[Any, RunnableConfig], AbstractAsyncContextManag
             async with around(task.input, task.config):
                 return await stock(task, *args, **options)
         except GraphInterrupt:
-            task.writes.clear()  # The node may have swallowed a pause, and returned.
+            # The node may have swallowed a pause, and returned. Only the answers to its earlier questions are kept.
+            answers = [write for write in task.writes if write[0] == RESUME]
+            task.writes.clear()
+            task.writes.extend(answers)
             raise
 
     vars(_runner)["arun_with_retry"] = run_task
+
+
+def show_tasks_of_goto(kind: type[Any]) -> None:
+    """Have a state that is read from this kind of saver list the tasks that a `Command(goto=...)` input has made due.
+
+    LangGraph runs them and stores their interrupts, but its `get_state` leaves them out.
+    """
+    stock: Any = Pregel._aprepare_state_snapshot
+
+    async def prepare(self: Any, config: RunnableConfig, saved: CheckpointTuple | None, **options: Any) -> Any:
+        if saved and isinstance(options["saver"], kind):
+            saved = _with_goto_applied(saved, options["saver"].get_next_version)
+        return await stock(self, config, saved, **options)
+
+    Pregel._aprepare_state_snapshot = prepare  # type: ignore[method-assign]
+
+
+def _with_goto_applied(saved: CheckpointTuple, next_version: Callable[[Any, None], Any]) -> CheckpointTuple:
+    writes = [(channel, value) for task_id, channel, value in saved.pending_writes or () if task_id == NULL_TASK_ID]
+    triggers = {channel: value for channel, value in writes if channel.startswith(_EDGE_TO)}
+    sends = [value for channel, value in writes if channel == TASKS]
+    if sends:
+        triggers[TASKS] = sends
+    if not triggers:
+        return saved
+    checkpoint = copy_checkpoint(saved.checkpoint)
+    version = next_version(max(checkpoint["channel_versions"].values(), default=None), None)
+    checkpoint["channel_values"].update(triggers)
+    checkpoint["channel_versions"].update(dict.fromkeys(triggers, version))
+    return saved._replace(checkpoint=checkpoint)
 
 
 def allow_sync_durability_without_saver() -> None:

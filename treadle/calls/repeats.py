@@ -10,7 +10,7 @@ from treadle.calls.arguments import Arguments
 from treadle.calls.call import GuardedCall
 from treadle.calls.scope import GraphTask
 from treadle.state.messages import current_turn
-from treadle.store import ledger
+from treadle.store import checkpoints, ledger
 from treadle.store.approvals import Approval
 from treadle.store.ledger import LedgerEntry
 
@@ -21,8 +21,9 @@ NESTED_UNKNOWN = "unknown_calls"
 async def warn(call: GuardedCall, arguments: Arguments) -> str:
     """Return what a person should know before this effect runs, or nothing if there is no sign of a repeat.
 
-    There are two signs. An edit or a regenerate has gone back past an effect of this tool. Or, in this turn,
-    the same call has an unknown outcome. A tool that no longer exists may be this one under its old name.
+    There are three signs. An edit or a regenerate has gone back past an effect of this tool. In this turn, the same
+    call has an unknown outcome. Or a `goto` or an update has led to a call that the thread has made before.
+    A tool that no longer exists may be this one under its old name.
     """
     if not arguments.signature.policy.effect:
         return ""
@@ -38,6 +39,10 @@ async def warn(call: GuardedCall, arguments: Arguments) -> str:
     doubted = _keys_told_unknown(task)
 
     lines = call.warning.splitlines()
+    if task.is_plain:
+        same_calls = [entry for entry in entries if entry.tool == call.name and arguments.repeats(entry.args)]
+        if same_calls and await checkpoints.is_steered(execution.database, execution.thread_id):
+            lines.append(refusals.describe_earlier(same_calls[0]))
     for entry in entries:
         is_same_tool = entry.tool == call.name
         if not is_same_tool and _still_exists(task, entry):

@@ -42,6 +42,21 @@ def _ran(state: Any) -> Any:
     return {"log": ["ran"]}
 
 
+@contract("langgraph", "a state can be made to list the tasks of a command's goto, with their interrupts")
+async def tasks_of_goto_can_be_shown() -> None:
+    class OwnSaver(InMemorySaver):
+        pass
+
+    private.show_tasks_of_goto(OwnSaver)
+    graph = _graph_of(lambda state: {"log": [state["log"] and interrupt("Again?")]}, OwnSaver())
+    await graph.ainvoke({"log": []}, _THREAD)
+    result = await graph.ainvoke(Command(goto=["node", Send("node", {"log": ["sent"]})]), _THREAD)
+
+    shown = (await graph.aget_state(_THREAD)).interrupts
+    expect(len(shown), 2)
+    expect({each.id for each in shown}, {each.id for each in result["__interrupt__"]})
+
+
 @contract("langgraph", "a command's writes are stored beside the checkpoint, and one of them may change nothing")
 def commands_can_be_marked() -> None:
     saver: Any = InMemorySaver()

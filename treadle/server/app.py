@@ -25,6 +25,7 @@ from treadle.server.route_rules import authorize
 from treadle.server.routes import (
     account,
     assistants,
+    crons,
     documents,
     graphs,
     memories,
@@ -44,7 +45,7 @@ from treadle.store.database import Database
 ROUTE_GROUPS = {
     "assistants": (assistants, graphs),
     "threads": (threads, state),
-    "runs": (runs, tools),
+    "runs": (runs, tools, crons),
     "store": (store, documents, memories),
     "meta": (),
 }
@@ -107,7 +108,7 @@ def create_app(
 
     app.include_router(pages.router)
     app.include_router(sessions.public, responses=problems.DOCUMENTED)
-    langgraph_api = (assistants, graphs, threads, state, runs, store, system)
+    langgraph_api = (assistants, graphs, threads, state, crons, runs, store, system)
     treadle_api = (sessions, account, tools, documents, memories)
     disabled = [module for group in disable_routes for module in ROUTE_GROUPS[group]]
     protected = [module for module in (*langgraph_api, *treadle_api) if module not in disabled]

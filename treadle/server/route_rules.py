@@ -16,7 +16,8 @@ from treadle.state.values import clean
 
 _THREAD = "/threads/{thread_id}"
 
-UNGUARDED = ("/me", "/usage", "/session", "/documents", "/memories", "/memories/{memory_id}")
+_CRONS = ("/runs/crons", "/runs/crons/{rest}", f"{_THREAD}/runs/crons")
+UNGUARDED = ("/me", "/usage", "/session", "/documents", "/memories", "/memories/{memory_id}", *_CRONS)
 """These touch no thread, run, assistant or Store item."""
 
 # These ask by themselves, since the handler must see their body, or they work on many things at once.

@@ -49,6 +49,20 @@ DELETE FROM checkpoint_blobs WHERE thread_id = %(thread_id)s AND (checkpoint_ns,
     WHERE thread_id = %(thread_id)s
 )
 """
+# The writes of a `Command` are those of no task, and so have the nil UUID.
+_SELECT_STEERED = """
+WITH latest_input AS (
+    SELECT coalesce(max(checkpoint_id), '') AS id FROM checkpoints
+    WHERE thread_id = %(thread_id)s AND checkpoint_ns = '' AND metadata->>'source' = 'input'
+)
+SELECT EXISTS (
+    SELECT FROM checkpoints, latest_input WHERE thread_id = %(thread_id)s AND checkpoint_id > latest_input.id
+        AND metadata->>'source' IN ('update', 'fork')
+) OR EXISTS (
+    SELECT FROM checkpoint_writes, latest_input WHERE thread_id = %(thread_id)s AND checkpoint_id >= latest_input.id
+        AND task_id = '00000000-0000-0000-0000-000000000000' AND channel <> '__resume__'
+) AS is_steered
+"""
 _COPY_THREAD = f"""
 WITH source AS (
     SELECT id FROM threads WHERE id = %(source_id)s AND user_id = %(user_id)s
@@ -151,6 +165,12 @@ async def get_run_progress(database: Database, thread_id: str, run_id: UUID) -> 
     if row["last_of_run"] is None:
         return RunProgress(has_begun=False, is_superseded=False)
     return RunProgress(has_begun=True, is_superseded=row["last_of_run"] != row["last_of_thread"])
+
+
+async def is_steered(database: Database, thread_id: str) -> bool:
+    """Whether a command, an update or a fork has changed the thread's course since its last input."""
+    [row] = await database.fetch(_SELECT_STEERED, {"thread_id": thread_id})
+    return bool(row["is_steered"])
 
 
 async def find_latest_id(connection: Connection, thread_id: str) -> str | None:

@@ -97,8 +97,7 @@ class PlainRules(ClientRules):
             closing_results = await self._adapter.results_for_copy(execution.database, execution.caller, source)
             await graph.aupdate_state(config, None, as_node=END)
             if closing_results:
-                await graph.aupdate_state(config, {"messages": closing_results}, as_node=copied.tasks[0].name)
-                await graph.aupdate_state(config, None, as_node=END)
+                await closing.add_results(graph, config, copied, closing_results)
         await _set_status(execution, config)
 
     def output(self, values: Any) -> Any:

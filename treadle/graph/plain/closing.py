@@ -101,10 +101,15 @@ async def close_turn(
         return _unmarked(config)
 
     messages = [await closing_result(execution.database, call, ending) for call in calls]
+    await add_results(graph, config, snapshot, messages)
+    return at_latest(_unmarked(config))
+
+
+async def add_results(graph: Graph, config: RunnableConfig, snapshot: StateSnapshot, messages: list[Any]) -> None:
+    """Store the results of calls after a state's messages."""
     if not isinstance(graph.channels["messages"], BinaryOperatorAggregate | DeltaChannel):
         messages = [*snapshot.values["messages"], *messages]  # The field has no reducer.
     await _write(graph, config, {"messages": messages})
-    return at_latest(_unmarked(config))
 
 
 async def closing_result(database: Database, call: OpenCall, ending: Ending) -> ToolMessage:

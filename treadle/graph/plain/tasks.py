@@ -28,6 +28,7 @@ def install() -> None:
     """Change LangGraph, once for the process. A graph that Treadle does not host runs as it did."""
     private.wrap_tasks(_scope_of)
     private.allow_sync_durability_without_saver()
+    private.show_tasks_of_goto(Saver)
 
 
 def task_key(execution: Execution, task_id: str) -> str:

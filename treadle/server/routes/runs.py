@@ -25,7 +25,17 @@ from treadle.runs.run import (
 from treadle.runs.service import RunService
 from treadle.server import views
 from treadle.server.authorizer import Authorizer
-from treadle.server.bodies import AtCheckpoint, Body, CommandBody, Id, Limit, Offset, as_list, check_run_settings
+from treadle.server.bodies import (
+    AtCheckpoint,
+    Body,
+    CommandBody,
+    Id,
+    Limit,
+    NoDelay,
+    Offset,
+    as_list,
+    check_run_settings,
+)
 from treadle.server.dependencies import (
     Caller,
     HeartbeatSeconds,
@@ -85,7 +95,7 @@ class NewRun(AtCheckpoint):
     if_not_exists: Literal["create", "reject"] = "reject"
     on_disconnect: Literal["cancel", "continue"] = "continue"
     on_completion: Literal["delete", "keep"] = Field("delete", description="For the thread of a run that names none.")
-    after_seconds: Literal[0] = 0
+    after_seconds: NoDelay = 0
     stream_resumable: bool = Field(True, description="Every stream is.")
     durability: Literal["sync", "async", "exit"] = Field("sync", description="It is always sync.")
     checkpoint_during: bool = Field(True, description="It is always true.")

@@ -14,7 +14,7 @@ from pydantic import Field, StringConstraints
 from treadle.errors import ConflictError, InvalidInputError, ThreadNotFoundError
 from treadle.runs import pruning
 from treadle.runs.agents import ServedAgents
-from treadle.server import views
+from treadle.server import value_search, views
 from treadle.server.authorizer import Authorizer, check_filter
 from treadle.server.bodies import Body, CommandBody, Id, Limit, Offset, check_path_id, with_changes
 from treadle.server.dependencies import (
@@ -39,6 +39,7 @@ router = new_router("threads")
 
 Selectable = Literal["thread_id", "created_at", "updated_at", "metadata", "status", "title", "values", "interrupts"]
 Title = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
+PathInThread = Annotated[str, StringConstraints(max_length=256, pattern=value_search.PATH_PATTERN)]
 
 _SORT_COLUMNS: dict[str, thread_search.SortColumn] = {
     "thread_id": "id",
@@ -90,6 +91,7 @@ class NewThread(ThreadPatch):
 
 class ThreadFilter(Body):
     metadata: dict[str, Any] = {}
+    values: dict[str, Any] = Field(default={}, description="What the state must contain.")
     status: threads.ThreadStatus | None = None
     ids: Annotated[list[Id], Field(max_length=1000)] | None = None
     title: str = Field("", max_length=200, description="Words that the title must all contain, in any case.")
@@ -101,6 +103,7 @@ class ThreadSearch(ThreadFilter):
     sort_by: Literal["thread_id", "status", "created_at", "updated_at", "state_updated_at"] = "created_at"
     sort_order: Literal["asc", "desc"] = "desc"
     select: list[Selectable] | None = None
+    extract: dict[Id, PathInThread] = Field(default={}, max_length=10, description="Parts to return in `extracted`.")
 
 
 class Pruning(Body):
@@ -164,14 +167,16 @@ async def _begin_with(
 
 async def _build_query(
     body: ThreadFilter, user: Context, agents: ServedAgents, authorizer: Authorizer
-) -> thread_search.ThreadQuery:
+) -> tuple[thread_search.ThreadQuery, dict[str, Any]]:
+    """Return the conditions on a thread's row and those on its state, as the handler has left them."""
     shown = body.model_dump(include={"metadata", "values", "status", "ids", "limit", "offset"})
-    value = {"values": {}, "limit": 0, "offset": 0} | shown
+    value = {"limit": 0, "offset": 0} | shown
     allowed = await authorizer.ask("threads", "search", value)
-    body = with_changes(body, value, "metadata", "status", "ids")
-    return thread_search.ThreadQuery(
+    body = with_changes(body, value, "metadata", "values", "status", "ids")
+    query = thread_search.ThreadQuery(
         user.user_id, agents.names, body.metadata, body.ids, body.status, body.title, allowed
     )
+    return query, body.values
 
 
 @router.post("/threads/search")
@@ -179,26 +184,27 @@ async def search_threads(
     body: ThreadSearch, user: Caller, agents: Agents, database: Db, authorizer: OwnAuthorizer
 ) -> Response:
     """Leave `values` and `interrupts` out of `select`, and no thread's state has to be loaded."""
-    found = thread_search.search(
-        database,
-        await _build_query(body, user, agents, authorizer),
-        _SORT_COLUMNS[body.sort_by],
-        descending=body.sort_order == "desc",
-        limit=body.limit,
-        offset=body.offset,
-    )
-    needs_state = not body.select or "values" in body.select or "interrupts" in body.select
+    query, values = await _build_query(body, user, agents, authorizer)
+    sort_by = _SORT_COLUMNS[body.sort_by]
+    page: dict[str, Any] = {"descending": body.sort_order == "desc", "limit": body.limit, "offset": body.offset}
+    if values:
+        found = value_search.search(agents, query, values, sort_by, **page)
+    else:
+        found = thread_search.search(database, query, sort_by, **page)
+    wanted = [*(body.select or ["values"]), *body.extract.values()]
+    needs_state = any(name.startswith(("values", "interrupts")) for name in wanted)
 
     async def describe_found() -> AsyncGenerator[dict[str, Any], None]:
         async for thread in found:
-            if not needs_state:
-                yield views.select_fields(views.thread_view(thread), body.select)
-                continue
-            try:
-                view = await _view_despite_state(agents, user.user_id, thread)
-            except ThreadNotFoundError:
-                continue  # It has been deleted since it was found.
-            yield views.select_fields(view, body.select and [*body.select, "error"])
+            view = views.thread_view(thread)
+            if needs_state:
+                try:
+                    view = await _view_despite_state(agents, user.user_id, thread)
+                except ThreadNotFoundError:
+                    continue  # It has been deleted since it was found.
+            if body.extract:
+                view["extracted"] = value_search.extract(view, body.extract)
+            yield views.select_fields(view, body.select and [*body.select, "error", "extracted"])
 
     return await json_list(describe_found())
 
@@ -215,7 +221,10 @@ async def _view_despite_state(agents: ServedAgents, user_id: str, thread: thread
 async def count_threads(
     body: ThreadFilter, user: Caller, agents: Agents, database: Db, authorizer: OwnAuthorizer
 ) -> Json:
-    return Json(await thread_search.count(database, await _build_query(body, user, agents, authorizer)))
+    query, values = await _build_query(body, user, agents, authorizer)
+    if values:
+        return Json(len([thread.id async for thread in value_search.search(agents, query, values)]))
+    return Json(await thread_search.count(database, query))
 
 
 @router.post("/threads/prune")
@@ -275,7 +284,7 @@ async def delete_thread(thread: OwnThread, user: Caller, database: Db) -> None:
 
 @router.post("/threads/{thread_id}/copy")
 async def copy_thread(thread: SettledThread, user: Caller, states: States, authorizer: OwnAuthorizer) -> Json:
-    """A new thread with this one's current state, and its pending calls declined."""
+    """A new thread with this one's state. A call that waits for approval is declined in it."""
     copy_id = new_id()
     value = {"thread_id": copy_id, "metadata": copy.deepcopy(thread.metadata), "if_exists": "raise"}
     await authorizer.ask("threads", "create", value)
