@@ -32,6 +32,7 @@ from treadle.settings import Limits, Settings
 from treadle.state.context import Context
 from treadle.state.messages import new_id
 from treadle.state.schema import AgentState
+from treadle.state.values import clean
 from treadle.store import threads
 from treadle.store.database import Database
 from treadle.store.shared_items import check_namespaces
@@ -151,7 +152,7 @@ class Agent:
         if self.hosted.is_plain:
             adapter = PlainAdapter(name, self._as_built.graph, self.host.limits, self._as_built.factory)
         agent = copy.copy(self)
-        agent.description = description or self.description
+        agent.description = clean(description) or self.description
         agent._as_built = replace(self._as_built, name=name, adapter=adapter)
         agent.host = Host(self.host.database, self.host.limits, shared)
         agent.graph = AgentGraph.wrap(agent.host, replace(self.hosted, name=name, adapter=adapter))

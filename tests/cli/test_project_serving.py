@@ -114,13 +114,12 @@ def test_a_project_is_served_by_an_api_process_and_a_worker(site):
     assert any("ignoring python_version" in line["message"] for line in api.log())
 
 
-@pytest.mark.slow
 def test_reloading_survives_mistakes_and_keeps_the_session(site):
     project = json.dumps({"graphs": {"agent": "./mine.py:graph"}, "env": ".env"})
     Path("langgraph.json").write_text(project)
     Path(".env").write_text("WORD=red")
     Path("mine.py").write_text(VERSIONED.replace("VERSION", "one"))
-    server = site.start("--reload", agent="langgraph.json")
+    server = site.start("--reload", agent="langgraph.json", module="tests.server.warm_children")
     link = server.popen.stdout.readline().strip().partition("#link=")[2]
     token = httpx.post(f"{server.url}/session", json={"link": link}).json()["token"]
     browser = site.enter_context(httpx.Client(base_url=server.url, headers={"x-api-key": token}, timeout=60))

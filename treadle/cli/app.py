@@ -58,3 +58,4 @@ def _root(
 
         for notice in environment.load_project(file.read(project)):
             output.print_note(notice, "yellow")
+        environment.keep_loaded()

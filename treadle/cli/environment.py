@@ -60,6 +60,11 @@ def load_project(project: "ProjectFile") -> list[str]:
     return []
 
 
+def keep_loaded() -> None:
+    """Treat what has been loaded as the real environment, which `unload` leaves for a child process to inherit."""
+    _from_files.clear()
+
+
 def unload() -> None:
     """Remove what came from files, so that a child process reads the files as they are by then."""
     for name in _from_files:

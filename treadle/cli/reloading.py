@@ -176,8 +176,10 @@ class Reloader:
         if self._child is None:
             return
         self._child.pipe.close()
+        # A child ends itself when its time is up, but cannot while a thread keeps the interpreter's lock.
+        deadline = time.monotonic() + self._stop_seconds + 1
         while self._child.process.is_alive():
             time.sleep(0.02)
-            if self._signals > 1:
+            if self._signals > 1 or time.monotonic() > deadline:
                 self._child.process.kill()
         self._child = None

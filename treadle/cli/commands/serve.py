@@ -7,7 +7,7 @@ import math
 import socket
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
@@ -88,6 +88,8 @@ def _serve_with_reloading(options: _ServeOptions, port: int) -> None:
     from treadle.settings import ServiceSettings
 
     sources = Sources.find(options.agent, options.auth)
+    with suppress(ConfigurationError):  # The server reports it.
+        environment.load_for(options.agent)
     stop_seconds = ServiceSettings().drain_seconds + _SECONDS_AFTER_DRAIN
     environment.unload()
     with process.listen(options.host, port) as listener:
