@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 VERSIONS ?= build/versions
+PARITY ?= build/parity
 UV := $(VERSIONS)/uv/bin/uv
 
-.PHONY: run serve shop test test-model test-versions test-lowest test-highest lint constraints
+.PHONY: run serve shop test test-model test-parity test-versions test-lowest test-highest lint constraints
 
 run: .venv/.run
 	@$(BIN)/treadle chat $(ARGS)
@@ -23,6 +24,17 @@ test: .venv/.dev
 
 test-model: .venv/.dev
 	$(BIN)/pytest -q -m real_model
+
+test-parity: .venv/.dev $(PARITY)/.installed
+	LANGGRAPH_PROGRAM=$(abspath $(PARITY))/bin/langgraph PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -m parity tests/parity $(ARGS)
+
+# The reference server has an environment of its own, with the LangGraph and LangChain that Treadle is tested on.
+$(PARITY)/.installed: constraints.txt | $(UV)
+	$(UV) venv -q --clear --python $(PYTHON) $(PARITY)
+	grep -E '^(langgraph|langchain|deepagents)' constraints.txt > $(PARITY)/constraints.txt
+	$(UV) pip install -q --system-certs --compile-bytecode --python $(PARITY) -c $(PARITY)/constraints.txt \
+		'langgraph-cli[inmem]==0.4.40' langgraph-api==0.16.7 langchain deepagents
+	@touch $@
 
 # The contracts and a quick part of the suite, with each dependency at an end of its range. TESTS=... picks others.
 TESTS ?= tests/test_contracts.py tests/test_agent.py tests/models tests/store/test_schema.py tests/store/test_saver.py \

@@ -6,7 +6,7 @@ import psycopg
 import pytest
 from langgraph_sdk.errors import UnprocessableEntityError
 
-from tests.parity.scenarios import GO, Thread
+from tests.parity.driving import GO, Thread
 from treadle.errors import DatabaseError
 from treadle.runs.attempt import RunAttempt
 

@@ -1,6 +1,6 @@
 """Reading, writing, branching, copying and searching the state of graphs that Treadle did not build."""
 
-from tests.parity.scenarios import GO, Thread, status_of
+from tests.parity.driving import GO, Thread, status_of
 
 
 def test_an_update_counts_as_a_nodes_result(client):

@@ -2,9 +2,9 @@
 
 import pytest
 
+from tests.parity.driving import Thread
 from tests.parity.graphs import calling
 from tests.parity.paying import paid
-from tests.parity.scenarios import Thread
 
 APPROVE = {"resume": {"decisions": [{"type": "approve"}]}}
 GRAPHS = {"by_node": ("check", "settle"), "by_model": ("model", "tools")}
