@@ -1,5 +1,6 @@
 """A project's own app beside the API, and the rules for other origins."""
 
+import itertools
 from contextlib import asynccontextmanager
 
 import pytest
@@ -104,6 +105,27 @@ def test_its_routes_can_need_credentials_before_or_after_its_middleware(agent, o
         assert seen[:-1] == [("/shop/echo/hi", True), ("/threads", True), ("/ok", False)]
     else:
         assert seen[:-1] == [("/shop/echo/hi", False)] * 2 + [("/threads", False), ("/ok", False)]
+
+
+def test_no_spelling_of_a_request_reaches_a_replacement_without_credentials(agent, caplog):
+    custom = FastAPI(debug=True)
+    custom.add_route("/threads/mine", lambda request: PlainTextResponse(request.user.identity))
+    custom.get("/broken")(lambda: 1 / 0)
+
+    @custom.middleware("http")
+    async def drop_version(request, call_next):
+        request.scope["path"] = request.scope["path"].removeprefix("/v1")
+        return await call_next(request)
+
+    app = create_app(agent, auth=make_auth(), worker=False, http_app=custom, middleware_order="auth_first")
+    with TestClient(app) as client, caplog.at_level("INFO", "treadle.server"):
+        for method, path in itertools.product(["GET", "HEAD"], ["/threads/mine", "/v1/threads/mine"]):
+            assert client.request(method, path).status_code == 401
+        assert client.get("/v1/threads/mine", headers=ANA).text == "ana"
+        assert "Internal error (reference" in client.get("/broken").json()["detail"]
+        assert client.get("/threads/yours", headers=ANA).status_code == 404
+
+    assert caplog.records[-1].fields["route"] == "/threads/{thread_id}"
 
 
 def test_other_origins_get_what_the_rules_allow(agent):

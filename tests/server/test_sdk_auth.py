@@ -212,6 +212,7 @@ def test_authenticate_gets_what_it_asks_for_and_the_most_specific_handler_is_ask
     given = {}
     asked = []
     users = {"text": "ana", "object": Member("bo"), "guest": {"identity": "x", "is_authenticated": False}, "none": None}
+    users |= {"number": {"identity": 7}, "nameless": {"team": "red"}, "vague": {"identity": "x", "permissions": "all"}}
 
     @auth.authenticate
     def authenticate(request, body, path, method, path_params, query_params, headers, authorization):
@@ -219,7 +220,7 @@ def test_authenticate_gets_what_it_asks_for_and_the_most_specific_handler_is_ask
         assert authorization != "wrong"
         if authorization not in users:
             raise Auth.exceptions.HTTPException(429, "Slow down.", {"retry-after": "3"})
-        assert headers[b"authorization"].decode() == request.headers["authorization"]
+        assert headers[b"authorization"] == headers.get("Authorization") == request.headers["authorization"].encode()
         return users[authorization]
 
     levels = {"any": auth.on, "threads": auth.on.threads, "both": auth.on.threads.search}
@@ -243,9 +244,11 @@ def test_authenticate_gets_what_it_asks_for_and_the_most_specific_handler_is_ask
         client.post("/threads/search", json={}, headers={"authorization": "object"})
         client.post("/assistants/search", json={}, headers={"authorization": "text"})
         client.get("/assistants/writer", headers={"x-api-key": key})
-        refused = [client.get("/me", headers={"authorization": each}) for each in ("guest", "none", "wrong", "busy")]
+        assert client.get("/me", headers={"authorization": "number"}).json()["user_id"] == "7"
+        strangers = ("guest", "none", "wrong", "nameless", "vague", "busy")
+        refused = [client.get("/me", headers={"authorization": each}) for each in strangers]
 
-    assert [each.status_code for each in refused] == [401, 401, 401, 429]
+    assert [each.status_code for each in refused] == [401] * 5 + [429]
     assert refused[-1].headers["retry-after"] == "3"
     assert asked == [
         ("threads", "ana", [], ""),

@@ -1,21 +1,21 @@
-"""Serving a project's own Starlette or FastAPI app, which is `http.app` in langgraph.json, beside the API.
+"""Serving a project's own Starlette or FastAPI app beside the API.
 
-Treadle's app stays the outer one. So its limits apply to every request, and its routes authenticate their callers
-whatever the project's middleware does.
+A request passes `_Entrance`, the project's middleware and `_Fork`, and then reaches either app's routes. The project's
+app is not changed, and keeps its own state and exception handlers.
 """
 
 import copy
 import logging
-import re
-from collections.abc import Iterator, Sequence
-from typing import Any, Literal
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Literal, get_args
 
 from fastapi import APIRouter, FastAPI, routing
 from starlette.applications import Starlette
-from starlette.datastructures import URLPath
 from starlette.middleware import Middleware
+from starlette.middleware.errors import ServerErrorMiddleware
 from starlette.middleware.exceptions import ExceptionMiddleware
-from starlette.routing import BaseRoute, Match, NoMatchFound, Route
+from starlette.responses import Response
+from starlette.routing import BaseRoute, Match, Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from treadle.errors import ConfigurationError
@@ -25,193 +25,162 @@ log = logging.getLogger("treadle.server")
 
 MiddlewareOrder = Literal["middleware_first", "auth_first"]
 
-_ALWAYS_TREADLES = ("/ok", "/ready", "/metrics", "/docs", "/openapi.json")
+_IRREPLACEABLE = ("/ok", "/ready", "/metrics", "/docs", "/openapi.json")
+_ALL_METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 
 
 def install(
     api: FastAPI, custom: Starlette, protected: Sequence[APIRouter], *, route_auth: bool, order: MiddlewareOrder
 ) -> None:
-    """Add the routes and the middleware of `custom` to `api`, whose `protected` routers need credentials."""
+    """Add the project's routes and middleware to an API that has all of its own. `protected` need credentials."""
     if not isinstance(custom, Starlette):
         raise ConfigurationError(f"http_app must be a Starlette or FastAPI app, and not a {type(custom).__name__}.")
-    if order not in ("middleware_first", "auth_first"):
-        raise ConfigurationError(f"middleware_order is 'middleware_first' or 'auth_first', and not {order!r}.")
-
-    public = _without_middleware(custom)
-    authenticated = _answering_errors(_Authenticated(public, api), api)
-    needs_credentials: list[BaseRoute] = [route for router in protected for route in router.routes]
-    protected_endpoints = set(_list_endpoints(needs_credentials))
-
-    for method, path in _find_replaced(api, custom):
-        log.warning("The app's own route replaces Treadle's %s %s, and no @auth.on handler is asked.", method, path)
-        target = public
-        if route_auth or (method, path) in protected_endpoints:
-            target = authenticated
-        api.router.routes.insert(0, Route(path, target, methods=[method], include_in_schema=False))
-
-    if route_auth:
-        others = _CustomRoutes(custom, authenticated)
-        needs_credentials.append(others)
-    else:
-        others = _CustomRoutes(custom, public)
-        log.warning("The app's own routes are open to anyone. Set enable_custom_route_auth to ask for credentials.")
-    api.router.routes.append(others)
-
-    middleware = [Middleware(_AsApp, custom), *custom.user_middleware, Middleware(_AsApp, api)]
-    middleware.append(Middleware(_PlainErrors))
-    if order == "auth_first":
-        open_routes = [route for route in _flatten(api.routes) if _is_public(route, protected_endpoints)]
-        middleware.insert(0, Middleware(_AuthenticateFirst, api, needs_credentials, open_routes))
-    api.user_middleware.extend(middleware)
+    if order not in get_args(MiddlewareOrder):
+        raise ConfigurationError(f"middleware_order must be 'middleware_first' or 'auth_first', and not {order!r}.")
+    if not route_auth:
+        log.warning("The routes of http.app are open to anyone. enable_custom_route_auth makes them need credentials.")
+    table = _RouteTable(api, custom, protected, route_auth=route_auth)
+    api.user_middleware += [
+        Middleware(ExceptionMiddleware, handlers=api.exception_handlers),
+        Middleware(_Entrance, api=api, custom=custom, table=table, authenticates=order == "auth_first"),
+        *custom.user_middleware,
+        Middleware(_Fork, api=api, custom=custom, table=table),
+    ]
 
 
-def _without_middleware(custom: Starlette) -> ASGIApp:
-    """Return the app with its state, routes and error handlers. Its middleware has run by the time this is called."""
-    bare = copy.copy(custom)
-    bare.user_middleware = []
-    bare.middleware_stack = None
-    return bare
+class _RouteTable:
+    """Says whose route a request is for, and whether that needs credentials."""
+
+    def __init__(self, api: FastAPI, custom: Starlette, protected: Sequence[APIRouter], *, route_auth: bool) -> None:
+        self._route_auth = route_auth
+        self._treadles = list(_patterns_of(api.routes))
+        self._protected = [pattern for router in protected for pattern in _patterns_of(router.routes)]
+        self._replacements = []
+        for theirs in _patterns_of(custom.routes):
+            replaced = next((ours for ours in self._treadles if _replaces(theirs, ours)), None)
+            if replaced:
+                log.warning("The route %s of http.app replaces Treadle's %s", theirs.name, replaced.name)
+                self._replacements.append(theirs)
+
+    def is_projects(self, scope: Scope) -> bool:
+        return _match(self._replacements, scope) is not None or _match(self._treadles, scope) is None
+
+    def needs_credentials(self, scope: Scope) -> bool:
+        return _match(self._protected, scope) is not None or (self._route_auth and self.is_projects(scope))
+
+    def path_params(self, scope: Scope) -> dict[str, Any]:
+        """Return the parameters in the path, as Treadle's route names them."""
+        return _match(self._protected, scope) or {}
 
 
-def _answering_errors(app: ASGIApp, api: FastAPI) -> ASGIApp:
-    """Turn a refusal into the API's usual response, in a place where the API itself would not."""
-    handlers: Any = api.exception_handlers
-    return ExceptionMiddleware(app, handlers)
+def _patterns_of(routes: Sequence[BaseRoute]) -> Iterator[Route]:
+    """Yield a route that is only for matching, for each method of each HTTP route. That of a GET matches HEAD too."""
+    flatten: Any = getattr(routing, "iter_route_contexts", iter)  # An older FastAPI keeps its routes flat.
+    for route in flatten(routes):
+        if isinstance(getattr(route, "original_route", route), Route):
+            for method in sorted(set(route.methods or _ALL_METHODS) - {"HEAD"}):
+                yield Route(route.path, Response(), methods=[method], name=f"{method} {route.path}")
 
 
-def _flatten(routes: Sequence[BaseRoute]) -> Iterator[Any]:
-    """Yield routes with those of their included routers, which older versions of FastAPI copy in by themselves."""
-    yield from getattr(routing, "iter_route_contexts", iter)(routes)
+def _replaces(theirs: Route, ours: Route) -> bool:
+    """Whether a project's route has the method of Treadle's, and the same path or a special case of it."""
+    is_catch_all = ":path}" in theirs.path
+    if is_catch_all or ours.path in _IRREPLACEABLE or theirs.methods != ours.methods:
+        return False
+    return ours.path_regex.match(theirs.path_format) is not None
 
 
-def _list_endpoints(routes: Sequence[Any]) -> Iterator[tuple[str, str]]:
-    for route in routes:
-        for method in getattr(route, "methods", None) or ():
-            yield method, route.path
+def _match(patterns: Iterable[Route], scope: Scope) -> dict[str, Any] | None:
+    """Return the path parameters of the first pattern that matches, or None if none does."""
+    for pattern in patterns:
+        match, found = pattern.matches(scope)
+        if match is Match.FULL:
+            return dict(found["path_params"])
+    return None
 
 
-def _is_public(route: Any, protected_endpoints: set[tuple[str, str]]) -> bool:
-    endpoints = set(_list_endpoints([route]))
-    return bool(endpoints) and not endpoints & protected_endpoints
+async def _authenticate(api: FastAPI, table: _RouteTable, scope: Scope, receive: Receive) -> Receive:
+    """Identify the caller if the route needs that. Return what to receive from afterwards."""
+    if not table.needs_credentials(scope):
+        return receive
+    return await authenticate_connection(api, scope, receive, table.path_params(scope))
 
 
-def _find_replaced(api: FastAPI, custom: Starlette) -> list[tuple[str, str]]:
-    """List the API's endpoints that the app has too. A route that merely matches their paths replaces none."""
+class _Entrance:
+    """Comes before the project's middleware, which expects its own app in the scope, and perhaps a user."""
 
-    def shape(path: str) -> str:
-        return re.sub(r"\{[^}]*\}", "{}", path)
-
-    theirs = {(method, shape(path)) for method, path in _list_endpoints(list(_flatten(custom.routes)))}
-    ours = _list_endpoints(list(_flatten(api.routes)))
-    return [(method, path) for method, path in ours if (method, shape(path)) in theirs and path not in _ALWAYS_TREADLES]
-
-
-class _CustomRoutes(BaseRoute):
-    """Passes on the requests that one of the app's routes matches."""
-
-    def __init__(self, custom: Starlette, target: ASGIApp) -> None:
-        self._custom = custom
-        self._target = target
-
-    def matches(self, scope: Scope) -> tuple[Match, Scope]:
-        found = Match.NONE
-        for route in self._custom.routes:
-            match, details = route.matches(dict(scope))
-            if match is Match.FULL:
-                return match, {"path_params": details.get("path_params", {})}
-            if match is Match.PARTIAL:
-                found = match
-        return found, {}
-
-    def url_path_for(self, name: str, /, **path_params: Any) -> URLPath:
-        for route in self._custom.routes:
-            try:
-                return route.url_path_for(name, **path_params)
-            except NoMatchFound:
-                continue
-        raise NoMatchFound(name, path_params)
-
-    async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await self._target(scope, receive, send)
-
-
-class _AsApp:
-    """Makes `request.app` the given app, since middleware looks there for the state that its own lifespan set."""
-
-    def __init__(self, app: ASGIApp, owner: Starlette) -> None:
-        self._app = app
-        self._owner = owner
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        outer = scope["app"]
-
-        async def send_as_outer(message: Message) -> None:
-            scope["app"] = outer
-            await send(message)
-
-        scope["app"] = self._owner
-        try:
-            await self._app(scope, receive, send_as_outer)
-        finally:
-            scope["app"] = outer
-
-
-class _PlainErrors:
-    """Takes the refusal of a body that is too large out of the group in which `@app.middleware` raises it."""
-
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def receive_plainly() -> Message:
-            try:
-                return await receive()
-            except ExceptionGroup as group:
-                error: Exception = group
-                while isinstance(error, ExceptionGroup):
-                    error = error.exceptions[0]
-                raise error from None
-
-        await self._app(scope, receive_plainly, send)
-
-
-class _Authenticated:
-    """Lets only a request or a WebSocket with valid credentials through."""
-
-    def __init__(self, app: ASGIApp, api: FastAPI) -> None:
+    def __init__(self, app: ASGIApp, api: FastAPI, custom: Starlette, table: _RouteTable, authenticates: bool) -> None:
         self._app = app
         self._api = api
+        self._custom = custom
+        self._table = table
+        self._authenticates = authenticates
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        receive = await authenticate_connection(self._api, scope, receive)
+        if scope["type"] != "lifespan":
+            scope["app"] = self._custom
+            # A browser's preflight has no credentials. If no middleware answers it, the fork still asks for them.
+            if self._authenticates and scope.get("method") != "OPTIONS":
+                receive = await _authenticate(self._api, self._table, scope, receive)
         await self._app(scope, receive, send)
 
 
-class _AuthenticateFirst:
-    """Authenticates a request before the app's middleware sees it, if its route needs credentials."""
+class _Fork:
+    """Sends a request to the API or to the project's routes. It decides last, since middleware may change the path."""
 
-    def __init__(self, app: ASGIApp, api: FastAPI, protected: list[BaseRoute], public: list[Any]) -> None:
-        self._app = app
-        self._authenticated = _answering_errors(_Authenticated(app, api), api)
-        self._protected = protected
-        self._public = public
+    def __init__(self, app: ASGIApp, api: FastAPI, custom: Starlette, table: _RouteTable) -> None:
+        self._api_routes = app
+        self._api = api
+        self._table = table
+        self._projects_routes = _without_middleware(custom)
+        # A refusal becomes a response here, so that the project's middleware can add its headers to that too.
+        self._guarded_projects_routes = ExceptionMiddleware(self._call_project, api.exception_handlers)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "lifespan" or _match(self._public, scope) is not None:
-            await self._app(scope, receive, send)
-            return
-        details = _match(self._protected, scope)
-        if details is None:
-            await self._app(scope, receive, send)
-            return
-        scope["path_params"] = details.get("path_params", {})
-        await self._authenticated(scope, receive, send)
+        receive = _with_plain_errors(receive)
+        if scope["type"] == "lifespan":
+            await self._api_routes(scope, receive, send)
+        elif self._table.is_projects(scope):
+            await self._guarded_projects_routes(scope, receive, send)
+        else:
+            await self._call_api(scope, receive, send)
+
+    async def _call_project(self, scope: Scope, receive: Receive, send: Send) -> None:
+        receive = await _authenticate(self._api, self._table, scope, receive)
+        await self._projects_routes(scope, receive, send)
+
+    async def _call_api(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Give the API a scope of its own, since the middleware may read its app from the other at any time."""
+        api_scope = {**scope, "app": self._api}
+
+        async def send_with_route(message: Message) -> None:
+            if message["type"] == "http.response.start":  # The log and the metrics name the route.
+                scope.update({key: api_scope[key] for key in ("route", "path_params") if key in api_scope})
+            await send(message)
+
+        await self._api_routes(api_scope, receive, send_with_route)
 
 
-def _match(routes: Sequence[Any], scope: Scope) -> Scope | None:
-    """Return what the first route that matches the request finds in it."""
-    for route in routes:
-        match, details = route.matches(dict(scope))
-        if match is Match.FULL:
-            return dict(details)
-    return None
+def _with_plain_errors(receive: Receive) -> Receive:
+    """Take an error, such as the 413 for a large body, out of the groups in which `BaseHTTPMiddleware` wraps it."""
+
+    async def receive_plainly() -> Message:
+        try:
+            return await receive()
+        except ExceptionGroup as group:
+            error: Exception = group
+            while isinstance(error, ExceptionGroup) and len(error.exceptions) == 1:
+                error = error.exceptions[0]
+            raise error from None
+
+    return receive_plainly
+
+
+def _without_middleware(custom: Starlette) -> ASGIApp:
+    """Return the app's routes within its exception handlers."""
+    bare = copy.copy(custom)
+    bare.user_middleware = []
+    stack = bare.build_middleware_stack()
+    if isinstance(stack, ServerErrorMiddleware) and stack.handler is None:
+        return stack.app  # Treadle then logs an exception, and answers it with a reference and never a traceback.
+    return stack

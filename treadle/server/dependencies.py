@@ -90,7 +90,7 @@ def get_authenticated(request: Request) -> Authenticated:
     return found
 
 
-async def authenticate_connection(api: FastAPI, scope: Scope, receive: Receive) -> Receive:
+async def authenticate_connection(api: FastAPI, scope: Scope, receive: Receive, path_params: dict[str, Any]) -> Receive:
     """Authenticate outside the API's routes, and set `request.user` and `request.auth`.
 
     Return what to receive from afterwards, since authentication may have read the body.
@@ -109,7 +109,7 @@ async def authenticate_connection(api: FastAPI, scope: Scope, receive: Receive) 
         return await receive()
 
     scope.setdefault("state", {})
-    request = Request({"method": "GET", **scope, "type": "http"}, receive_and_keep)
+    request = Request({"method": "GET", **scope, "type": "http", "path_params": path_params}, receive_and_keep)
     if _AUTHENTICATED not in scope:
         await _identify(api, request, await _get_credential(await _KEY(request), await _BEARER(request)))
     found = get_authenticated(request)

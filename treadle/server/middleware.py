@@ -18,7 +18,7 @@ from treadle.store.shares import current_user
 log = logging.getLogger("treadle.server")
 
 BODY_LIMIT_KEY = "treadle.body_bytes"
-"""A route may set this key of the scope, before it reads the body, to allow a larger one."""
+"""A route may set this key of the scope's state, before it reads the body, to allow a larger one."""
 
 _OUTAGE_TIMEOUT_SECONDS = 0.5
 _UNLOGGED_ROUTES = ("/ok", "/ready", "/metrics", "/web/{name:path}")
@@ -68,11 +68,12 @@ class RequestMiddleware:
 
     def _limit_body(self, scope: Scope, receive: Receive) -> Receive:
         declared = Headers(scope=scope).get("content-length", "")
+        state = scope.setdefault("state", {})  # Unlike the scope, it is not copied on its way to the route.
         received = 0
 
         async def receive_within_limit() -> Message:
             nonlocal received
-            limit = scope.get(BODY_LIMIT_KEY, self._body_bytes)
+            limit = state.get(BODY_LIMIT_KEY, self._body_bytes)
             too_large = HTTPException(413, f"The body is larger than the limit of {limit:,} bytes.")
             if declared.isdecimal() and int(declared) > limit:
                 raise too_large

@@ -38,7 +38,7 @@ async def put_document(request: Request, name: Name, user: Caller, database: Db)
         format_of(name)  # Refuse an unknown type before the body is read.
     except ConfigurationError as error:
         raise HTTPException(415, str(error)) from None
-    request.scope[BODY_LIMIT_KEY] = limits.FILE_BYTES
+    request.scope["state"][BODY_LIMIT_KEY] = limits.FILE_BYTES
     limiter = request.app.state.upload_limiter
     # The file arrives on disk, so that a slow sender holds nothing that others need.
     with limiter.slot(user.user_id), erasures.fenced(), tempfile.TemporaryFile() as file:
