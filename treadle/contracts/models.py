@@ -11,7 +11,8 @@ from langchain_core.messages import AIMessage, HumanMessage
 
 from treadle import private
 from treadle.contracts.checking import ContractError, contract, expect
-from treadle.models.providers import chat_model
+from treadle.models.strict import make_strict
+from treadle.settings import Settings
 
 _HISTORY = [HumanMessage("Hi"), AIMessage("Hello", additional_kwargs={"reasoning_content": "Hm"}), HumanMessage("Pay")]
 _CALL = {"tool_calls": [{"id": "1", "function": {"name": "pay", "arguments": "{}"}}]}
@@ -25,8 +26,11 @@ def _model(provider: str, response: httpx2.Response, requests: list[Any]) -> Bas
         return response
 
     client = httpx2.AsyncClient(transport=httpx2.MockTransport(respond))
-    options = {"api_key": "none", "base_url": "http://model.invalid", "http_async_client": client, "max_retries": 0}
-    return chat_model(f"{provider}:contract", **options)
+    options: dict[str, Any] = {"api_key": "none", "base_url": "http://model.invalid", "max_retries": 0}
+    options["http_async_client"] = client
+    # The default settings, since one that the operator has mistyped is no fault of a library's.
+    model: BaseChatModel = make_strict(init_chat_model(f"{provider}:contract", **options), Settings.model_construct())
+    return model
 
 
 def _stream(*finish_reasons: str) -> httpx2.Response:
