@@ -15,6 +15,7 @@ from treadle.cli.reloading import Sources
 STOCK = Path(__file__).with_name("stock")
 
 WEB = """
+import asyncio
 from contextlib import asynccontextmanager
 from fastapi import FastAPI, Request
 from langgraph.config import get_store
@@ -32,7 +33,7 @@ async def authenticate(authorization: str | None):
 
 @asynccontextmanager
 async def lifespan(app):
-    opened.append("open")
+    opened.append(asyncio.get_running_loop())
     yield {"greeting": "hello"}
 
 app = FastAPI(lifespan=lifespan)
@@ -41,12 +42,13 @@ app = FastAPI(lifespan=lifespan)
 async def hello(request: Request):
     return request.state.greeting
 
-def note(state):
+async def note(state):
     store = get_store()
-    found = [name for name in ("board", "diary") if store.get((name,), "note")]
+    found = ["open" for loop in opened if loop is asyncio.get_running_loop()]
+    found += [name for name in ("board", "diary") if await store.aget((name,), "note")]
     for name in ("board", "diary"):
-        store.put((name,), "note", {})
-    return {"messages": [("ai", " ".join(opened + found))]}
+        await store.aput((name,), "note", {})
+    return {"messages": [("ai", " ".join(found))]}
 
 notes = StateGraph(MessagesState).add_node(note).add_edge(START, "note").compile()
 """

@@ -73,15 +73,24 @@ def run(
 
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, on_signal)
-    # Serve on the runs' own loop, so that no request or token has to cross between threads.
-    loop = loops.main_loop()
-    if site.http_app is not None:
-        loop = loops.tool_loop()  # What its lifespan opens belongs to one loop, which its routes and the tools share.
+    loop = _serving_loop(service, site)
     serving = loops.Job(_serve_within_lifespan(service, site, listener, on_started, stop_requested), loop).outcome
     # A signal may reach any thread, but only this one runs handlers, and only when it is awake.
     while not serving.done():
         concurrent.futures.wait([serving], timeout=0.1)
     serving.result()
+
+
+def _serving_loop(service: RunService, site: Site) -> asyncio.AbstractEventLoop:
+    """Return the runs' own loop if possible, so that no request or token has to cross between threads.
+
+    What a project's lifespan opens belongs to one loop, which has to be that of the code that uses it. The async
+    nodes of a project's graph run on the main loop, and the async tools of an `Agent` on the tool loop.
+    """
+    has_own_graph = any(agent.hosted.is_plain for agent in service.agents)
+    if site.http_app is None or has_own_graph:
+        return loops.main_loop()
+    return loops.tool_loop()
 
 
 async def _serve_within_lifespan(
