@@ -20,6 +20,8 @@ OWNERS = {
     "checkpoint_writes": {"store/checkpoints.py", "store/checkpoint_rows.py"},
     "checkpoint_values": {"store/checkpoint_values.py"},
     "store": {"store/items.py"},
+    "assistants": {"store/assistants.py"},
+    "assistant_versions": {"store/assistants.py"},
     "first_agent": {"store/first_agent.py"},
     "imports": {"store/importing/records.py"},
     "erasures": {"store/erasures.py"},
