@@ -12,7 +12,7 @@ from treadle.server import views
 from treadle.server.bodies import Body, Limit, Offset, Version, check_path_id, with_changes
 from treadle.server.dependencies import Db, OwnAssistants, new_router
 from treadle.server.responses import Json
-from treadle.server.routes.runs import NewRun
+from treadle.server.run_bodies import NewRun
 from treadle.server.run_target import AssistantFinder, with_settings_of
 from treadle.state.messages import new_id
 from treadle.store import assistants, thread_search, threads

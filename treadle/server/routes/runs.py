@@ -8,14 +8,13 @@ from typing import Annotated, Any, Literal
 from uuid import UUID
 
 from fastapi import Depends, Header, HTTPException, Query, Request, Response
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from treadle.errors import ConflictError, InvalidInputError, NotFoundError
 from treadle.runs.run import (
     OPEN_STATUSES,
     CancelAction,
     DirectCall,
-    MultitaskStrategy,
     Run,
     RunOptions,
     RunStatus,
@@ -26,14 +25,8 @@ from treadle.runs.service import RunService
 from treadle.server import views
 from treadle.server.authorizer import Authorizer
 from treadle.server.bodies import (
-    AtCheckpoint,
-    Body,
-    CommandBody,
-    Id,
     Limit,
-    NoDelay,
     Offset,
-    as_list,
     check_run_settings,
 )
 from treadle.server.dependencies import (
@@ -48,6 +41,7 @@ from treadle.server.dependencies import (
     new_router,
 )
 from treadle.server.responses import EventStream, Json, RunResult, json_list, location_headers
+from treadle.server.run_bodies import CancelMany, NewRun
 from treadle.server.run_target import AssistantFinder, authorize_run, with_settings_of
 from treadle.state.context import Context
 from treadle.state.messages import new_id
@@ -55,10 +49,6 @@ from treadle.state.values import check_id
 
 router = new_router("runs")
 
-StreamMode = Literal[
-    "values", "updates", "messages", "messages-tuple", "custom", "tools", "tasks", "checkpoints", "debug", "events"
-]
-Nodes = Literal["*"] | Annotated[list[Id], Field(max_length=1000)]
 IdempotencyKey = Annotated[
     str | None, Header(min_length=1, max_length=255, description="A retry with the same key gets the same run.")
 ]
@@ -67,49 +57,6 @@ _BATCH_RUNS = 100
 _EVENT_STREAM: dict[int | str, dict[str, Any]] = {
     200: {"content": {"text/event-stream": {}}, "description": "Ends with an `end` or an `error` event."}
 }
-
-
-class ConfigBody(Body):
-    tags: list[str] = []
-    recursion_limit: Annotated[int, Field(ge=1, le=10**6)] | None = None
-    configurable: dict[str, Any] = {}
-    metadata: dict[str, Any] = {}
-
-    def to_config(self) -> dict[str, Any]:
-        config = self.model_dump(include={"tags", "recursion_limit"}, exclude_defaults=True)
-        return config | {"metadata": self.metadata, "configurable": self.configurable}
-
-
-class NewRun(AtCheckpoint):
-    assistant_id: str | None = Field(default=None, description="By default, the thread's, or the first graph's.")
-    input: Any = None
-    command: CommandBody | None = None
-    config: ConfigBody = ConfigBody()
-    context: dict[str, Any] = {}
-    metadata: dict[str, Any] = {}
-    stream_mode: Annotated[list[StreamMode], BeforeValidator(as_list)] = ["values"]
-    stream_subgraphs: bool = False
-    interrupt_before: Nodes = []
-    interrupt_after: Nodes = []
-    multitask_strategy: MultitaskStrategy = "enqueue"
-    if_not_exists: Literal["create", "reject"] = "reject"
-    on_disconnect: Literal["cancel", "continue"] = "continue"
-    on_completion: Literal["delete", "keep"] = Field("delete", description="For the thread of a run that names none.")
-    after_seconds: NoDelay = 0
-    stream_resumable: bool = Field(True, description="Every stream is.")
-    durability: Literal["sync", "async", "exit"] = Field("sync", description="It is always sync.")
-    checkpoint_during: bool = Field(True, description="It is always true.")
-    strict_resume: bool = Field(True, description="It is always true.")
-
-    @property
-    def cancel_on_disconnect(self) -> bool:
-        return self.on_disconnect == "cancel"
-
-
-class CancelMany(Body):
-    thread_id: Id | None = None
-    run_ids: Annotated[list[UUID], Field(max_length=1000)] | None = None
-    status: Literal["pending", "running", "all"] | None = None
 
 
 async def submit_run(

@@ -11,7 +11,8 @@ from treadle.runs.run import DirectCall
 from treadle.server.bodies import Body, ContextBody, Id
 from treadle.server.dependencies import Caller, OwnAssistants, Runs, ThreadId, new_router
 from treadle.server.responses import Json
-from treadle.server.routes.runs import IdempotencyKey, NewRun, StreamMode, accepted_response, submit_run
+from treadle.server.routes.runs import IdempotencyKey, accepted_response, submit_run
+from treadle.server.run_bodies import NewRun, StreamMode
 from treadle.state.values import check_json
 
 router = new_router("tools")

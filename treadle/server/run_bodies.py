@@ -1,0 +1,66 @@
+"""The bodies of requests that create and cancel runs."""
+
+from typing import Annotated, Any, Literal
+from uuid import UUID
+
+from pydantic import BeforeValidator, Field
+
+from treadle.runs.run import (
+    MultitaskStrategy,
+)
+from treadle.server.bodies import (
+    AtCheckpoint,
+    Body,
+    CommandBody,
+    Id,
+    NoDelay,
+    as_list,
+)
+
+StreamMode = Literal[
+    "values", "updates", "messages", "messages-tuple", "custom", "tools", "tasks", "checkpoints", "debug", "events"
+]
+Nodes = Literal["*"] | Annotated[list[Id], Field(max_length=1000)]
+
+
+class ConfigBody(Body):
+    tags: list[str] = []
+    recursion_limit: Annotated[int, Field(ge=1, le=10**6)] | None = None
+    configurable: dict[str, Any] = {}
+    metadata: dict[str, Any] = {}
+
+    def to_config(self) -> dict[str, Any]:
+        config = self.model_dump(include={"tags", "recursion_limit"}, exclude_defaults=True)
+        return config | {"metadata": self.metadata, "configurable": self.configurable}
+
+
+class NewRun(AtCheckpoint):
+    assistant_id: str | None = Field(default=None, description="By default, the thread's, or the first graph's.")
+    input: Any = None
+    command: CommandBody | None = None
+    config: ConfigBody = ConfigBody()
+    context: dict[str, Any] = {}
+    metadata: dict[str, Any] = {}
+    stream_mode: Annotated[list[StreamMode], BeforeValidator(as_list)] = ["values"]
+    stream_subgraphs: bool = False
+    interrupt_before: Nodes = []
+    interrupt_after: Nodes = []
+    multitask_strategy: MultitaskStrategy = "enqueue"
+    if_not_exists: Literal["create", "reject"] = "reject"
+    on_disconnect: Literal["cancel", "continue"] = "continue"
+    on_completion: Literal["delete", "keep"] = Field("delete", description="For the thread of a run that names none.")
+    after_seconds: NoDelay = 0
+    stream_resumable: bool = Field(True, description="Every stream is.")
+    durability: Literal["sync", "async", "exit"] = Field("sync", description="It is always sync.")
+    checkpoint_during: bool = Field(True, description="It is always true.")
+    strict_resume: bool = Field(True, description="It is always true.")
+
+    @property
+    def cancel_on_disconnect(self) -> bool:
+        return self.on_disconnect == "cancel"
+
+
+class CancelMany(Body):
+    thread_id: Id | None = None
+    run_ids: Annotated[list[UUID], Field(max_length=1000)] | None = None
+    status: Literal["pending", "running", "all"] | None = None
