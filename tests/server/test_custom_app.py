@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 from fastapi import APIRouter, FastAPI, Request, WebSocket
+from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import PlainTextResponse
 from langgraph_sdk import Auth
 from starlette.testclient import TestClient, WebSocketDenialResponse
@@ -152,7 +153,10 @@ def test_other_origins_get_what_the_rules_allow(agent):
 def test_options_that_are_wrong_or_unsafe_are_refused_by_name(agent):
     asks_too_much = Auth()
     asks_too_much.authenticate(lambda token: token)
+    open_to_all = FastAPI()
+    open_to_all.add_middleware(CORSMiddleware, allow_origins=["*"], allow_credentials=True)
     for options, cause in [
+        ({"http_app": open_to_all}, "CORSMiddleware of http.app has allow_credentials for every origin"),
         ({"cors": {"allow_origins": ["*"], "allow_credentials": True}}, "every origin"),
         ({"cors": {"allow_origin_regex": "https://.*", "allow_credentials": True}}, "every origin"),
         ({"cors": {"allow_origin": ["https://shop.example"]}}, "cors.allow_origin:"),

@@ -121,6 +121,7 @@ def create_app(
     if http_app is not None:
         routers = [module.router for module in protected]
         custom_app.install(app, http_app, routers, route_auth=enable_custom_route_auth, order=middleware_order)
+        cors_rules.check_projects_rules(http_app)
     cors_rules.install(app, cors, settings)
     return app
 

@@ -1,12 +1,13 @@
 """Which pages of other origins may call the API from a browser."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 from pydantic import BaseModel, ConfigDict, NonNegativeInt
+from starlette.applications import Starlette
 
 from treadle.errors import ConfigurationError
 from treadle.settings import ServiceSettings, read_options
@@ -41,11 +42,8 @@ def install(app: FastAPI, cors: Mapping[str, Any] | None, settings: ServiceSetti
         pattern = rules.allow_origin_regex.pattern
     if not origins and not pattern:
         return
-    if rules.allow_credentials and _allows_strangers(origins, pattern):
-        raise ConfigurationError(
-            "cors has allow_credentials for every origin, so any site could act with a visitor's cookies. "
-            "List the origins that you trust, or drop allow_credentials, which keys and tokens do not need."
-        )
+    if rules.allow_credentials:
+        _refuse_strangers("cors", origins, pattern)
     app.add_middleware(
         CORSMiddleware,
         allow_origins=origins,
@@ -58,7 +56,20 @@ def install(app: FastAPI, cors: Mapping[str, Any] | None, settings: ServiceSetti
     )
 
 
-def _allows_strangers(origins: list[str], pattern: str | None) -> bool:
-    if "*" in origins or "null" in origins:
-        return True
-    return pattern is not None and any(re.fullmatch(pattern, origin) for origin in _STRANGERS)
+def check_projects_rules(http_app: Starlette) -> None:
+    """Hold a project's own CORS middleware to the same rule, since it wraps Treadle's routes too."""
+    for middleware in http_app.user_middleware:
+        kind: Any = middleware.cls
+        options: Mapping[str, Any] = middleware.kwargs
+        if isinstance(kind, type) and issubclass(kind, CORSMiddleware) and options.get("allow_credentials"):
+            origins = options.get("allow_origins", ())
+            _refuse_strangers("The CORSMiddleware of http.app", origins, options.get("allow_origin_regex"))
+
+
+def _refuse_strangers(source: str, origins: Collection[str], pattern: str | None) -> None:
+    matches_stranger = pattern is not None and any(re.fullmatch(pattern, origin) for origin in _STRANGERS)
+    if "*" in origins or "null" in origins or matches_stranger:
+        raise ConfigurationError(
+            f"{source} has allow_credentials for every origin, so any site could act with a visitor's cookies. "
+            "List the origins that you trust, or drop allow_credentials, which keys and tokens do not need."
+        )
