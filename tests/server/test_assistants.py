@@ -76,6 +76,7 @@ def test_search_filters_sorts_and_pages(ana):
 
     assert ids(ana.assistants.search()) == ["writer", "nested", "b", "a"]
     assert ids(ana.assistants.search(sort_by="assistant_id", sort_order="asc")) == ["a", "b", "nested", "writer"]
+    assert ana.assistants.search(sort_by="version", sort_order="DESC") == ana.assistants.search()  # As in 0.1.0.
     assert ids(ana.assistants.search(metadata={"created_by": "system"}, graph_id="nested")) == ["nested"]
     assert ana.assistants.search(name="% poet", select=["name"]) == [{"name": "100% Poet"}]
     assert [ana.assistants.search(limit=2, offset=at, response_format="object")["next"] for at in (0, 2)] == ["2", None]

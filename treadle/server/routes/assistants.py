@@ -1,10 +1,10 @@
 """Assistants: a default for each graph, which everyone has, and each user's own, with their versions."""
 
 from dataclasses import replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from fastapi import Depends
-from pydantic import StringConstraints
+from pydantic import Field, StringConstraints
 
 from treadle.errors import ConflictError, InvalidInputError, PermissionDeniedError
 from treadle.runs.validation import only_timezone
@@ -25,6 +25,7 @@ Description = Annotated[str, StringConstraints(max_length=10_000)]
 AssistantId = Annotated[str, StringConstraints(min_length=1, max_length=200)]
 
 _EDITABLE = ("graph_id", "name", "description", "config", "context", "metadata")
+_SORT_COLUMNS: dict[str, assistants.SortColumn] = {name: name for name in get_args(assistants.SortColumn)}
 
 
 class AssistantPatch(Body):
@@ -56,8 +57,9 @@ class AssistantFilter(Body):
 class AssistantSearch(AssistantFilter):
     limit: Limit = 10
     offset: Offset = 0
-    sort_by: assistants.SortColumn | None = None
-    sort_order: Literal["asc", "desc"] = "desc"
+    # Release 0.1.0 took any text for these two.
+    sort_by: str | None = Field(default=None, description=f"Any but these is ignored: {', '.join(_SORT_COLUMNS)}.")
+    sort_order: str = Field(default="desc", description="Anything but `asc` is descending.")
     select: list[str] | None = None
 
 
@@ -129,9 +131,10 @@ async def create_assistant(body: NewAssistant, own: OwnAssistants, database: Db)
 async def search_assistants(body: AssistantSearch, own: OwnAssistants, database: Db) -> Json:
     """By default, each graph's own comes first, and then yours, the newest first."""
     query = await _build_query(own, body)
-    descending = body.sort_order == "desc"
+    descending = body.sort_order.lower() != "asc"
+    sort_by = _SORT_COLUMNS.get(body.sort_by or "")
     found = await assistants.search(
-        database, query, body.sort_by, descending=descending, limit=body.limit + 1, offset=body.offset
+        database, query, sort_by, descending=descending, limit=body.limit + 1, offset=body.offset
     )
     headers = {}
     if len(found) > body.limit:
