@@ -15,10 +15,11 @@ from uuid import UUID
 
 from langchain.chat_models.base import _ConfigurableModel
 from langchain_core._api import suppress_langchain_beta_warning as suppress_langchain_beta_warning
-from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables import RunnableConfig, RunnableLambda
 from langchain_core.tools import BaseTool
 from langgraph._internal._config import ensure_config
 from langgraph._internal._constants import (
+    CONFIG_KEY_CACHE,
     CONFIG_KEY_CHECKPOINTER,
     CONFIG_KEY_DURABILITY,
     CONFIG_KEY_READ,
@@ -35,6 +36,7 @@ from langgraph._internal._constants import (
     RESUME,
     TASKS,
 )
+from langgraph.cache.base import BaseCache
 from langgraph.channels import BinaryOperatorAggregate, DeltaChannel
 from langgraph.checkpoint.base import CheckpointMetadata, CheckpointTuple, copy_checkpoint
 from langgraph.checkpoint.serde.types import _DeltaSnapshot
@@ -44,6 +46,7 @@ from langgraph.pregel import Pregel, _checkpoint, _runner
 from langgraph.pregel._checkpoint import achannels_from_checkpoint
 from langgraph.pregel._executor import AsyncBackgroundExecutor, BackgroundExecutor
 from langgraph.pregel._loop import AsyncPregelLoop, PregelLoop
+from langgraph.pregel._write import ChannelWrite
 from langgraph.pregel.protocol import StreamProtocol
 from langgraph.runtime import RunControl
 from langgraph.store.base import BaseStore, SearchOp
@@ -133,6 +136,11 @@ def with_configurable(config: RunnableConfig, values: dict[str, Any]) -> Runnabl
 def as_new_turn(config: RunnableConfig) -> RunnableConfig:
     """Mark input as new. Otherwise, input that repeats the last run's `run_id` is taken for a reconnect."""
     return with_configurable(config, {CONFIG_KEY_RESUMING: False})
+
+
+def with_cache(config: RunnableConfig, cache: BaseCache[Any] | None) -> RunnableConfig:
+    """Return a copy of the config in which a graph and all that it calls use this cache, in place of their own."""
+    return with_configurable(config, {CONFIG_KEY_CACHE: cache})
 
 
 def with_stream_writer(config: RunnableConfig, write: StreamWriter) -> RunnableConfig:
@@ -378,6 +386,16 @@ def copy_graph(graph: Pregel[Any, Any, Any, Any], kind: type[G], **changes: Any)
     for name in _SET_BY_COMPILE:
         setattr(copied, name, getattr(graph, name, None))
     return copied
+
+
+def replace_routers(graph: G, router: Callable[[Any], Any]) -> G:
+    """Return a copy of the graph that calls `router` in place of each conditional edge, in its subgraphs too."""
+    nodes = {}
+    for name, node in graph.nodes.items():
+        writers = [each if isinstance(each, ChannelWrite) else RunnableLambda(router) for each in node.writers]
+        subgraphs = [replace_routers(each, router) for each in node.subgraphs if isinstance(each, Pregel)]
+        nodes[name] = node.copy({"writers": writers, "subgraphs": subgraphs})
+    return copy_graph(graph, type(graph), nodes=nodes)
 
 
 def server_runtime(purpose: AccessContext, user: Any, store: BaseStore, context: Any) -> Any:

@@ -55,7 +55,7 @@ def build_graphs():
 
 
 class Server:
-    def __init__(self, database, **options):
+    def __init__(self, database, graphs=None, **options):
         self.database = database
         self.handler = None
         auth = Auth()
@@ -68,7 +68,9 @@ class Server:
         async def handle(ctx, value):
             return self.handler and self.handler(ctx, value)
 
-        self.agents = [Agent.from_graph(graph, name=name, database=database) for name, graph in build_graphs().items()]
+        self.agents = [
+            Agent.from_graph(graph, name=name, database=database) for name, graph in (graphs or build_graphs()).items()
+        ]
         settings = ServiceSettings(_env_file=None, drain_seconds=0.1, event_seconds=options.pop("event_seconds", 60))
         self.app = create_app(self.agents, auth=auth, settings=settings, **options)
 

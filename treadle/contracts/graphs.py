@@ -8,13 +8,14 @@ from uuid import UUID
 
 from langchain_core.messages import HumanMessage
 from langchain_core.runnables import RunnableConfig, RunnableLambda
+from langgraph.cache.memory import InMemoryCache
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.config import get_config, get_stream_writer
 from langgraph.func import task
 from langgraph.graph import START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.runtime import RunControl, get_runtime
-from langgraph.types import Command, Send, interrupt
+from langgraph.types import CachePolicy, Command, Send, interrupt
 from typing_extensions import TypedDict
 
 from treadle import private
@@ -55,6 +56,30 @@ async def tasks_of_goto_can_be_shown() -> None:
     shown = (await graph.aget_state(_THREAD)).interrupts
     expect(len(shown), 2)
     expect({each.id for each in shown}, {each.id for each in result["__interrupt__"]})
+
+
+@contract("langgraph", "a cache in the config replaces that of a subgraph")
+async def cache_of_config_wins() -> None:
+    runs: list[Any] = []
+    builder: Any = StateGraph(_Log)
+    builder.add_node("node", lambda state: runs.append(state), cache_policy=CachePolicy())
+    graph = _graph_of(builder.add_edge(START, "node").compile(cache=InMemoryCache()))
+    first: InMemoryCache[Any] = InMemoryCache()
+    for cache in (first, first, InMemoryCache()):
+        await graph.ainvoke({"log": []}, private.with_cache({}, cache))
+
+    expect(len(runs), 2)
+
+
+@contract("langgraph", "a graph's conditional edges can be replaced, in its subgraphs too")
+async def routers_can_be_replaced() -> None:
+    called: list[str] = []
+    builder: Any = StateGraph(_Log).add_node("node", _ran).add_edge(START, "node")
+    inner = builder.add_conditional_edges("node", lambda _: called.append("original")).compile()
+    graph = private.replace_routers(_graph_of(inner, InMemorySaver()), lambda _: called.append("replacement"))
+    await graph.aupdate_state(private.with_configurable(_THREAD, {"checkpoint_ns": "node"}), {"log": []}, "node")
+
+    expect(called, ["replacement"])
 
 
 @contract("langgraph", "a command's writes are stored beside the checkpoint, and one of them may change nothing")

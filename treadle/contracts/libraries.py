@@ -21,6 +21,7 @@ PRIVATE_NAMES = {
     "langchain-core": ["langchain_core._api:suppress_langchain_beta_warning"],
     "langgraph": [
         "langgraph._internal._config:ensure_config",
+        "langgraph._internal._constants:CONFIG_KEY_CACHE",
         "langgraph._internal._constants:CONFIG_KEY_CHECKPOINTER",
         "langgraph._internal._constants:CONFIG_KEY_DURABILITY",
         "langgraph._internal._constants:CONFIG_KEY_READ",
@@ -47,6 +48,7 @@ PRIVATE_NAMES = {
         "langgraph.pregel._loop:PregelLoop.after_tick",
         "langgraph.pregel._loop:PregelLoop.put_writes",
         "langgraph.pregel._runner:arun_with_retry",
+        "langgraph.pregel._write:ChannelWrite",
     ],
     "langgraph-checkpoint": ["langgraph.checkpoint.serde.types:_DeltaSnapshot"],
     "langgraph-sdk": ["langgraph_sdk.runtime:_ExecutionRuntime", "langgraph_sdk.runtime:_ReadRuntime"],

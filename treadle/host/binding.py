@@ -4,9 +4,13 @@ import contextlib
 import logging
 from collections.abc import AsyncIterator
 from dataclasses import replace
+from itertools import chain
+from typing import Any
 
 from langchain_core.runnables import RunnableConfig
+from langgraph.cache.base import BaseCache
 from langgraph.checkpoint.base import CheckpointMetadata, CheckpointTuple
+from langgraph.pregel import Pregel
 from langgraph.store.base import BaseStore
 
 from treadle import private
@@ -16,6 +20,7 @@ from treadle.host.checkpoints import Graph
 from treadle.host.factory import Access
 from treadle.host.stand_in import stand_in_for
 from treadle.state.context import Context
+from treadle.state.user import fields_in_request
 from treadle.store.saver import Saver
 
 log = logging.getLogger("treadle.graph")
@@ -24,11 +29,18 @@ log = logging.getLogger("treadle.graph")
 def bind(graph: Graph, saver: Saver, caller: Context | None, store: BaseStore | None) -> Graph:
     """Return a plain copy of the graph on this saver, with a store and a cache that are the caller's own."""
     cache = None
-    if caller and graph.cache:
-        cache = UserCache(graph.cache, caller.user_id)
+    given_cache = _first_cache(graph)
+    if caller and given_cache:
+        cache = UserCache(given_cache, caller.user_id)
     kind = getattr(graph, "plain_class", type(graph))
     # Validation has merged the graph's config into the invocation's.
     return private.copy_graph(graph, kind, config=None, checkpointer=saver, store=store, cache=cache)
+
+
+def _first_cache(graph: Graph) -> BaseCache[Any] | None:
+    """Return the graph's node cache, or else a subgraph's. A run has only one."""
+    graphs = chain([graph], (each for _, each in graph.get_subgraphs(recurse=True)))
+    return next((each.cache for each in graphs if isinstance(each, Pregel) and each.cache), None)
 
 
 @contextlib.asynccontextmanager
@@ -39,7 +51,7 @@ async def make_and_bind(
     assert hosted.factory is not None
     async with contextlib.AsyncExitStack() as stack:
         if access.purpose == "threads.create_run":
-            made = await stack.enter_async_context(hosted.factory.open(access, store))
+            made = await stack.enter_async_context(hosted.factory.open(access, store, caller.user_id))
         else:
             made = await _make_for_state(stack, hosted, access, saver, caller, store)
         graph = bind(made, saver, caller, store)
@@ -63,11 +75,13 @@ async def _make_for_state(
         saved = await saver.aget_tuple({"configurable": {"thread_id": thread_id, "checkpoint_ns": ""}})
     config = _with_settings_of_last_run(access.config, saved)
     if "langgraph_auth_user" not in config["configurable"]:
-        config = hosted.adapter.build_config(config, caller)
+        config = hosted.adapter.build_config(config, caller, auth_user=fields_in_request(caller))
     try:
-        return await stack.enter_async_context(hosted.factory.open(replace(access, config=config), store))
+        return await stack.enter_async_context(
+            hosted.factory.open(replace(access, config=config), store, caller.user_id)
+        )
     except Exception as error:
-        graph = hosted.factory.last_built or stand_in_for(saved, access.kept_fields)
+        graph = hosted.factory.last_graph_for(caller.user_id) or stand_in_for(saved, access.kept_fields)
         if graph is None:
             raise
         log.warning("The factory of %r failed, so another graph serves for the state: %r", hosted.name, error)

@@ -21,7 +21,7 @@ from langgraph.store.memory import InMemoryStore
 from langgraph_sdk.runtime import AccessContext, ServerRuntime
 
 from treadle import loops, private
-from treadle.errors import DefinitionError
+from treadle.errors import ConflictError, DefinitionError
 from treadle.host.checkpoints import Graph
 from treadle.host.validation import check_context
 
@@ -63,14 +63,29 @@ class GraphFactory:
         self._name = getattr(function, "__name__", type(function).__name__)
         self._config_name, self._runtime_name, self._context_schema = _read_signature(function, self._name)
         self.last_built: Graph | None = None
-        """It may have been made for any user, so only its channels and edges may be used, and never its nodes."""
+        """It may have been made for any user, and hold their secrets. Only its shape may be used as it is."""
+        self._last_user_id: str | None = None
+
+    def last_graph_for(self, user_id: str) -> Graph | None:
+        """Return the last graph, to read and write this user's state with. Never run its nodes.
+
+        If it was made for another user, it loses its config and its routers, which could put their data in that state.
+        """
+        if self.last_built is None or self._last_user_id in (None, user_id):
+            return self.last_built
+        graph = private.replace_routers(self.last_built, self._refuse_to_route)
+        graph.config = None
+        return graph
+
+    def _refuse_to_route(self, _: Any) -> None:
+        raise ConflictError(f"The next step cannot be chosen, because the factory {self._name} failed. Try again.")
 
     def build_for_inspection(self) -> Graph | None:
         """Return the graph that the factory makes for no user and no config, or None if it needs either."""
         access = Access("assistants.read")
 
         async def finish(made: Any) -> Graph:
-            async with asyncio.timeout(_FIRST_BUILD_SECONDS), self._enter(made) as graph:
+            async with asyncio.timeout(_FIRST_BUILD_SECONDS), self._enter(made, None) as graph:
                 return graph
 
         try:
@@ -83,18 +98,18 @@ class GraphFactory:
             return None
 
     @contextlib.asynccontextmanager
-    async def open(self, access: Access, store: BaseStore) -> AsyncIterator[Graph]:
-        """Make a graph, and keep whatever the factory has opened for it."""
+    async def open(self, access: Access, store: BaseStore, user_id: str) -> AsyncIterator[Graph]:
+        """Make a graph for a user, and keep whatever the factory has opened for it."""
         call = partial(self._function, **self._arguments(access, store))
         if inspect.iscoroutinefunction(self._function):
             made = call()
         else:
             made = await _in_thread(call)
-        async with self._enter(made) as graph:
+        async with self._enter(made, user_id) as graph:
             yield graph
 
     @contextlib.asynccontextmanager
-    async def _enter(self, made: Any) -> AsyncIterator[Graph]:
+    async def _enter(self, made: Any, user_id: str | None) -> AsyncIterator[Graph]:
         async with contextlib.AsyncExitStack() as stack:
             if inspect.isawaitable(made):
                 made = await made
@@ -106,6 +121,7 @@ class GraphFactory:
             if graph is None:
                 raise DefinitionError(f"The factory {self._name} must give a graph, and gave a {type(made).__name__}.")
             self.last_built = graph
+            self._last_user_id = user_id
             yield graph
 
     def _arguments(self, access: Access, store: BaseStore) -> dict[str, Any]:

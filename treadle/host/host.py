@@ -318,10 +318,13 @@ async def _execute(hosted: HostedGraph, execution: Execution, invocation: Invoca
     }
     if invocation.streams_only_output:
         options["output_keys"] = execution.graph.output_channels
+    config = invocation.config
+    if hosted.is_plain:  # A subgraph would use its own cache, which all users share.
+        config = private.with_cache(config, execution.graph.cache)
     lease = execution.lease
     lease.status = "idle"
     try:
-        chunks: Any = execution.graph.astream(invocation.input, invocation.config, **options)
+        chunks: Any = execution.graph.astream(invocation.input, config, **options)
         async with hosted.adapter.executing(execution, invocation.config), contextlib.aclosing(chunks):
             async for chunk in chunks:
                 if stream.is_pause(chunk):

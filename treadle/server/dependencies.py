@@ -20,6 +20,7 @@ from treadle.server.authorizer import Authorizer
 from treadle.server.run_target import AssistantFinder
 from treadle.settings import ServiceSettings
 from treadle.state.context import Context
+from treadle.state.user import requesting_user
 from treadle.state.values import MAX_DEPTH, check_id, clean
 from treadle.store import threads
 from treadle.store.database import Database
@@ -71,9 +72,10 @@ async def authenticate(request: Request, credential: Credential) -> Context:
     """Identify the caller, and count the request against their rate limit."""
     if _AUTHENTICATED not in request.scope:
         await _identify(request.app, request, credential)
-    caller = get_authenticated(request).caller
-    current_user.set(caller.user_id)
-    return caller
+    found = get_authenticated(request)
+    current_user.set(found.caller.user_id)
+    requesting_user.set(found.sdk_user)
+    return found.caller
 
 
 async def _identify(api: FastAPI, request: Request, credential: str | None) -> None:

@@ -12,6 +12,7 @@ from treadle import loops
 from treadle.runs.metrics import Metrics
 from treadle.runs.service import RunService
 from treadle.server import problems
+from treadle.state.user import requesting_user
 from treadle.store.database import default_outage_timeout
 from treadle.store.shares import current_user
 
@@ -53,7 +54,9 @@ class RequestMiddleware:
             await send(message)
 
         token = default_outage_timeout.set(_OUTAGE_TIMEOUT_SECONDS)
-        user_token = current_user.set(None)  # Authentication sets it, and it must not outlast the request.
+        # Authentication sets these two, and they must not outlast the request.
+        user_token = current_user.set(None)
+        fields_token = requesting_user.set(None)
         try:
             await self._app(scope, self._limit_body(scope, receive), send_and_record)
         except Exception:
@@ -65,6 +68,7 @@ class RequestMiddleware:
         finally:
             default_outage_timeout.reset(token)
             current_user.reset(user_token)
+            requesting_user.reset(fields_token)
 
     def _limit_body(self, scope: Scope, receive: Receive) -> Receive:
         declared = Headers(scope=scope).get("content-length", "")

@@ -4,7 +4,7 @@ import copy
 from dataclasses import dataclass
 from typing import Any
 
-from treadle.errors import NotFoundError, ThreadNotFoundError
+from treadle.errors import InvalidInputError, NotFoundError, ThreadNotFoundError
 from treadle.runs.agents import ServedAgents
 from treadle.runs.run import ThreadCreation
 from treadle.server.authorizer import Action, Authorizer, check_filter
@@ -100,9 +100,12 @@ async def authorize_run(
     if not finder.authorizer.has_handlers:
         return run, {}
     sent = run.model_dump(exclude_unset=True)
-    arguments = {name: sent.get(name) for name in _RUN_ARGUMENTS}
+    arguments: dict[str, Any] = {name: sent.get(name) for name in _RUN_ARGUMENTS}
     arguments["config"] = {"configurable": {}, "metadata": {}} | (arguments["config"] or {})
     arguments["context"] = arguments["context"] or {}
+    # Whichever assistant a client makes, a handler can tell the graph.
+    arguments["config"]["configurable"] |= {"graph_id": assistant.graph_id, "assistant_id": assistant.assistant_id}
+    sent_settings = copy.deepcopy(_settings_in(arguments))
     value = run.model_dump(include={"metadata", "multitask_strategy", "if_not_exists", "after_seconds"})
     value |= {"thread_id": thread_id, "assistant_id": assistant.assistant_id, "run_id": None, "status": "pending"}
     value |= {"prevent_insert_if_inflight": value["multitask_strategy"] == "reject", "kwargs": arguments}
@@ -111,6 +114,7 @@ async def authorize_run(
     allowed = await finder.authorizer.ask("threads", "create_run", value)
     changes = {name: value["kwargs"].get(name) for name in _RUN_ARGUMENTS}
     run = with_changes(run, changes | {name: value.get(name) for name in ("metadata", "multitask_strategy")})
+    run = _with_one_value_for_each_setting(run, *sent_settings)
 
     thread = await _find_thread(finder.agents, finder.user_id, thread_id)
     if thread is not None:
@@ -125,6 +129,32 @@ async def authorize_run(
     if creation == "kept":
         await finder.authorizer.ask("threads", "create", new_thread)
     return run, to_json(dict(new_thread["metadata"]))
+
+
+def _settings_in(arguments: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return a run's `configurable` and its `context`."""
+    return arguments["config"].get("configurable", {}), arguments["context"]
+
+
+def _with_one_value_for_each_setting(
+    run: AnyBody, sent_configurable: dict[str, Any], sent_context: dict[str, Any]
+) -> AnyBody:
+    """Keep a client from undoing in `context` what a handler has set or checked in `configurable`, or the reverse.
+
+    A graph sees each of the two in the other's place as well.
+    """
+    arguments = run.model_dump(include={"config", "context"})
+    configurable, context = _settings_in(arguments)
+    for key in configurable.keys() & context.keys() - {"graph_id", "assistant_id"}:
+        if key not in sent_configurable or sent_configurable[key] != configurable[key]:
+            context[key] = configurable[key]
+        elif key not in sent_context or sent_context[key] != context[key]:
+            configurable[key] = context[key]
+        elif configurable[key] != context[key]:
+            raise InvalidInputError(
+                f"context and config.configurable have different values of {key[:100]!r}. Send one."
+            )
+    return with_changes(run, arguments)
 
 
 async def _find_thread(agents: ServedAgents, user_id: str, thread_id: str | None) -> threads.ThreadDetails | None:

@@ -1,6 +1,7 @@
 """The caller, in the form in which code that was written for LangGraph's Agent Server expects them."""
 
 from collections.abc import Iterator, Mapping
+from contextvars import ContextVar
 from typing import Any, Self
 
 from treadle.state.context import Context
@@ -34,3 +35,15 @@ class AuthUser(Mapping[str, Any]):
 
     def __repr__(self) -> str:
         return f"User({self.identity!r})"  # The other fields may be secrets.
+
+
+requesting_user: ContextVar[AuthUser | None] = ContextVar("treadle_requesting_user", default=None)
+"""Set during an HTTP request, to what `@auth.authenticate` returned."""
+
+
+def fields_in_request(caller: Context) -> dict[str, Any] | None:
+    """Return the caller's fields, if the request that is being served is theirs. Outside a run, nothing stores them."""
+    user = requesting_user.get()
+    if user is None or user.identity != caller.user_id:
+        return None
+    return dict(user)
