@@ -184,6 +184,11 @@ def silent_write(value: str) -> tuple[str, str]:
     return NO_WRITES, value
 
 
+def command_writes(saved: CheckpointTuple) -> list[tuple[str, Any]]:
+    """Return what a `Command` that was a run's input has written, if its step has not ended yet."""
+    return [(channel, value) for task_id, channel, value in saved.pending_writes or () if task_id == NULL_TASK_ID]
+
+
 def has_due_edge(checkpoint: dict[str, Any]) -> bool:
     """Whether an edge has made a node due, by a stored checkpoint's JSON alone."""
     return any(channel.startswith(_EDGE_TO) for channel in checkpoint.get("channel_values", ()))
@@ -311,13 +316,16 @@ def watch_tasks(kind: type[S], ends_its_step: ContextVar[bool], commit: Callable
 # Graphs
 
 
-def wrap_tasks(around: Callable[[Any, RunnableConfig], AbstractAsyncContextManager[None]]) -> None:
-    """Have each task of every async graph run, with all of its retries, within `around(its input, its config)`."""
+def wrap_tasks(around: Callable[[PregelExecutableTask], AbstractAsyncContextManager[None]]) -> None:
+    """Have each task of every async graph run, with all of its retries, within `around(the task)`.
+
+    Its `writes` are stored only after that has ended.
+    """
     stock = vars(_runner)["arun_with_retry"]
 
     async def run_task(task: PregelExecutableTask, *args: Any, **options: Any) -> Any:
         try:
-            async with around(task.input, task.config):
+            async with around(task):
                 return await stock(task, *args, **options)
         except GraphInterrupt:
             # The node may have swallowed a pause, and returned. Only the answers to its earlier questions are kept.
@@ -345,7 +353,7 @@ def show_tasks_of_goto(kind: type[Any]) -> None:
 
 
 def _with_goto_applied(saved: CheckpointTuple, next_version: Callable[[Any, None], Any]) -> CheckpointTuple:
-    writes = [(channel, value) for task_id, channel, value in saved.pending_writes or () if task_id == NULL_TASK_ID]
+    writes = command_writes(saved)
     triggers = {channel: value for channel, value in writes if channel.startswith(_EDGE_TO)}
     sends = [value for channel, value in writes if channel == TASKS]
     if sends:

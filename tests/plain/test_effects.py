@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import pytest
 from deepagents import create_deep_agent
 from langchain.agents import create_agent
+from langchain_core.messages import AIMessage
 from langchain_core.tools import ToolException
 from langchain_core.tools import tool as stock_tool
 from langgraph.func import entrypoint, task
@@ -18,6 +19,7 @@ from langgraph.types import RetryPolicy, interrupt
 from tests.helpers import config, results
 from tests.plain.graphs import side_by_side
 from treadle import Agent, Context, Edit, ToolRuntime, idempotency_key, tool, transaction
+from treadle.calls import registry
 from treadle.errors import InvalidAnswerError
 from treadle.testing import ScriptedModel, call
 
@@ -260,3 +262,44 @@ def test_a_refusal_fails_a_node_that_wants_a_value(hosting):
     with pytest.raises(ToolException, match="permission"):
         hosting(side_by_side(direct=direct)).thread(user="ana").run({})
     assert paid == []
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_an_effect_whose_tool_a_deploy_renames_in_mid_call_is_not_forgotten(hosting, monkeypatch, is_nested):
+    def deployed(name):
+        @tool(name, effect=True)
+        def send(amount: int) -> str:
+            """Send money."""
+            paid.append(amount)
+            return "Sent."
+
+        graph = by_hand(model, [send, pay])
+        if is_nested:
+            graph = side_by_side(MessagesState, inner=graph.compile())
+        return hosting(graph).thread(f"renamed {is_nested}", user="ana", permissions={"pay"})
+
+    model = ScriptedModel([[call("wire", amount=5), call("pay", amount=500)], "Done"])
+    if is_nested:
+        model = ScriptedModel([[call("wire", amount=5), call("pay", amount=500)], call("transfer", amount=5)])
+    deployed("wire").run("Pay")
+    monkeypatch.setattr(registry, "has_name", lambda name: name != "wire")
+    turn = deployed("transfer").resume([True])
+
+    assert paid == [5, 500]
+    if is_nested:
+        assert "Already done: wire" in turn.pending[0].description
+    else:
+        assert [each.text for each in results(model.requests[1])] == ["Sent.", "Paid 500."]
+
+
+def test_an_error_that_a_tool_node_handles_tells_the_model_of_the_effects_before_it(hosting):
+    @stock_tool
+    def order() -> str:
+        """Pay, and then fail."""
+        pay.invoke({"amount": 5})
+        raise ConnectionError
+
+    builder = StateGraph(MessagesState).add_node(ToolNode([order], handle_tool_errors=True)).add_edge(START, "tools")
+    turn = payer(hosting(builder)).run({"messages": [AIMessage("", tool_calls=[call("order")])]})
+
+    assert "Already done: pay" in turn.messages[-1].text

@@ -4,7 +4,7 @@ import contextlib
 import operator
 import threading
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, TypedDict
 
 import pytest
 from langchain.agents import create_agent
@@ -175,3 +175,12 @@ def test_a_stream_has_the_answer_and_the_calls_but_not_what_a_tool_says_within(h
 
     assert [event.type for event in events] == ["call", "result", "text", "text", "end"]
     assert events[-1].turn.text == "Two words"
+
+
+def test_a_field_that_starts_with_no_value_takes_its_first_input(hosting):
+    class State(TypedDict):
+        numbers: Annotated[list | None, operator.add]
+
+    thread = hosting(side_by_side(State, node=lambda state: {"numbers": [2]})).thread(user="ana")
+
+    assert thread.run({"numbers": [1]}).output == {"numbers": [1, 2]}

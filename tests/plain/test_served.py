@@ -2,7 +2,7 @@
 
 import operator
 import threading
-from typing import Annotated
+from typing import Annotated, TypedDict
 from uuid import uuid4
 
 import pytest
@@ -134,3 +134,20 @@ def test_a_node_gets_the_fields_that_authentication_gave_its_user(serve):
     run = served.run({"numbers": []}, auth_user={"identity": "ana", "team": "north"}, config=forged)
 
     assert served.thread.values()["numbers"] == ["ana", "north", [], str(run.id), served.thread.id]
+
+
+def test_a_factory_that_has_never_worked_leaves_messages_that_are_not_langchains_as_they_are(hosting):
+    class Lines(TypedDict):
+        messages: Annotated[list[str], operator.add]
+
+    def broken():
+        raise ConnectionError
+
+    name = uuid4().hex
+    served = Served(hosting(broken, name=name))
+    thread = hosting(side_by_side(Lines, node=lambda state: {}), name=name).thread(served.thread.id, user="ana")
+    thread.run({"messages": ["One"]})
+    served.run({"messages": ["Two"]})
+    loops.call(served.service.stop())
+
+    assert thread.values() == {"messages": ["One"]}

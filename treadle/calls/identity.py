@@ -12,7 +12,7 @@ from langchain_core.tools import ToolException
 
 from treadle import private
 from treadle.calls import arguments as validating
-from treadle.calls import refusals
+from treadle.calls import refusals, registry
 from treadle.calls.call import GuardedCall
 from treadle.calls.scope import MadeCall
 from treadle.store import ledger, nested_calls
@@ -121,6 +121,8 @@ def _may_be_reworded(earlier: NestedCall, record: NestedCall) -> bool:
         return False
     if earlier.tool != record.tool and earlier.fingerprint != record.fingerprint:
         return False  # With only the name changed, a deploy may have renamed the tool.
+    if earlier.tool != record.tool and not registry.has_name(earlier.tool):
+        return True  # A sub-agent's model was told only that there is no such tool.
     if not earlier.is_checkpointed or earlier.place == record.place:
         return True
     # A subgraph that has resumed from its own steps knows of the calls in them.

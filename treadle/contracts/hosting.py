@@ -11,7 +11,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.func import task
 from langgraph.graph import START, StateGraph
 from langgraph.store.memory import InMemoryStore
-from langgraph.types import Send
+from langgraph.types import PregelExecutableTask, Send
 from typing_extensions import TypedDict
 
 from treadle import private
@@ -27,7 +27,8 @@ class _Count(TypedDict):
 
 
 @contextlib.asynccontextmanager
-async def _note_task(task_input: Any, config: RunnableConfig) -> AsyncIterator[None]:
+async def _note_task(running: PregelExecutableTask) -> AsyncIterator[None]:
+    config = running.config
     seen = _seen.get()
     if seen is not None:
         state = private.read_state_of_task(config, ["count"])

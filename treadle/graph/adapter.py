@@ -1,7 +1,7 @@
 """The chat agent's adapter: what the host needs to know about a graph of a `model` node and a `tools` node."""
 
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -67,6 +67,9 @@ class ChatAdapter(GraphAdapter):
 
     def check_update(self, given: Any) -> dict[str, Any]:
         return validation.check_update(given, self._limits)
+
+    def check_for_graph(self, graph: Graph, update: Iterable[tuple[str, Any]]) -> None:
+        """This graph has no factory."""
 
     async def check_edit(
         self, approval: Approval, args: dict[str, Any], environment: EditEnvironment

@@ -16,7 +16,7 @@ from treadle.host.adapter import GraphAdapter
 from treadle.host.checkpoints import Graph, names_checkpoint, starting_point
 from treadle.host.clients import ClientRules, Supersteps, inherit_calls
 from treadle.host.execution import Execution
-from treadle.store import ledger
+from treadle.store import ledger, pruning
 from treadle.store.database import Database
 from treadle.store.saver import Saver
 
@@ -96,6 +96,9 @@ class ChatRules(ClientRules):
         config: RunnableConfig = {"configurable": {"thread_id": execution.thread_id}}
         await execution.graph.aupdate_state(config, values, as_node="model")
         await execution.graph.aupdate_state(config, None, as_node=END)
+
+    async def prune(self, execution: Execution) -> None:
+        await pruning.keep_latest(execution.database, execution.lease, execution.graph)
 
     def output(self, values: Any) -> Any:
         return values

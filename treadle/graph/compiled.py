@@ -13,7 +13,7 @@ from langgraph.types import StateSnapshot, StateUpdate
 from treadle import loops, private
 from treadle.host import pauses
 from treadle.host.adapter import HostedGraph
-from treadle.host.checkpoints import Graph
+from treadle.host.checkpoints import Graph, read_state
 from treadle.host.factory import Access
 from treadle.host.host import Host
 from treadle.host.validation import check_config
@@ -56,8 +56,13 @@ class AgentGraph(Pregel[Any, Any, Any, Any]):
         return loops.call(self.aget_state(config, **options))
 
     async def aget_state(self, config: RunnableConfig, **options: Any) -> StateSnapshot:
+        async def read(graph: Graph) -> tuple[StateSnapshot, bool]:
+            return await read_state(graph, config, partial(graph.aget_state, **options))
+
         if self.hosted.factory:
-            snapshot = await loops.acall(self._read_made(config, lambda graph: graph.aget_state(config, **options)))
+            snapshot, _ = await loops.acall(self._read_made(config, read))
+        elif self.hosted.is_plain:
+            snapshot, _ = await read_state(self, config, partial(super().aget_state, **options))
         else:
             snapshot = await super().aget_state(config, **options)
         return await pauses.without_started(self.host.database, snapshot)

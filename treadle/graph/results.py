@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -14,6 +13,7 @@ from langgraph.types import Command
 
 from treadle import private
 from treadle.calls import refusals
+from treadle.host.reducers import try_update
 from treadle.state.messages import current_turn, new_id
 from treadle.state.values import clean, to_json
 from treadle.store.ledger import LedgerEntry
@@ -60,14 +60,8 @@ class ToolOutput:
             self.dumps()
         for update in self.updates:
             for key, value in update.items():
-                channel = channels.get(key)
-                if key == "messages" or not isinstance(channel, BaseChannel):
-                    continue
-                if key in state:
-                    trial = channel.from_checkpoint(deepcopy(state[key]))
-                else:
-                    trial = deepcopy(channel)
-                trial.update([deepcopy(value)])
+                if key != "messages" and isinstance(channels.get(key), BaseChannel):
+                    try_update(channels, key, [value], state)
 
 
 def normalise(returned: Any, call: ToolCall, history: Sequence[AnyMessage]) -> ToolOutput:

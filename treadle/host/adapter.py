@@ -1,6 +1,7 @@
 """What the host must know about one kind of graph."""
 
 import asyncio
+from collections.abc import Iterable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
@@ -66,6 +67,9 @@ class GraphAdapter(Protocol):
 
     def check_update(self, given: Any) -> dict[str, Any]:
         """Return the values of an `update_state`, made safe to store."""
+
+    def check_for_graph(self, graph: Graph, update: Iterable[tuple[str, Any]]) -> None:
+        """Check an update again, against the graph that a factory has made. Until then its schema was unknown."""
 
     async def check_edit(
         self, approval: Approval, args: dict[str, Any], environment: EditEnvironment

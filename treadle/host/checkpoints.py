@@ -1,5 +1,7 @@
-"""Finding the checkpoint that a run starts from."""
+"""Reading a graph's state, and finding the checkpoint that a run starts from."""
 
+import logging
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -9,7 +11,10 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
 from langgraph.types import Command, StateSnapshot
 
-from treadle.errors import NotFoundError
+from treadle import private
+from treadle.errors import NotFoundError, TreadleError
+
+log = logging.getLogger("treadle.graph")
 
 Graph = Pregel[Any, Any, Any, Any]
 
@@ -26,6 +31,11 @@ def input_schema(graph: Graph) -> Any:
     if isinstance(graph, CompiledStateGraph):
         return graph.builder.input_schema
     return None
+
+
+def has_fields(graph: Graph) -> bool:
+    """Whether the graph's input is made of state fields. That of an `@entrypoint` is one value of any type."""
+    return state_schema(graph) is not None and "__root__" not in graph.channels
 
 
 def fields_of(snapshot: StateSnapshot) -> dict[str, Any]:
@@ -58,6 +68,27 @@ def at_latest(config: RunnableConfig) -> RunnableConfig:
     configurable.pop("checkpoint_id", None)
     configurable.pop("checkpoint_map", None)
     return {**config, "configurable": configurable}
+
+
+async def read_state(
+    graph: Graph, config: RunnableConfig, read: Callable[[RunnableConfig], Awaitable[StateSnapshot]]
+) -> tuple[StateSnapshot, bool]:
+    """Return the state that `read` gives, and whether that has the results of the last step's finished nodes.
+
+    They are stored before any reducer has seen them. If one is refused, the state is read without them.
+    """
+    try:
+        return await read(config), True
+    except TreadleError:
+        raise
+    except Exception as error:
+        saver: Any = graph.checkpointer
+        saved = await saver.aget_tuple(config)
+        if saved is None or not saved.pending_writes:
+            raise
+        snapshot = await read(private.with_configurable(config, {"checkpoint_id": saved.checkpoint["id"]}))
+        log.warning("Leaving out the last step's results, which the state's reducers refuse: %s", type(error).__name__)
+        return snapshot, False
 
 
 async def starting_point(graph: Graph, config: RunnableConfig) -> tuple[CheckpointTuple | None, RunnableConfig]:

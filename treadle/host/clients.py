@@ -39,6 +39,9 @@ class ClientRules(Protocol):
     async def copy_state(self, execution: Execution, source: StateSnapshot) -> None:
         """Fill the execution's empty thread from another of the caller's, so that no effect can repeat unasked."""
 
+    async def prune(self, execution: Execution) -> None:
+        """Delete all of the thread's checkpoints but the latest."""
+
     def output(self, values: Any) -> Any:
         """Return the part of a state that is a run's result."""
 

@@ -15,15 +15,17 @@ from langgraph.types import Command, StateSnapshot
 
 from treadle import private
 from treadle.errors import ConflictError, InvalidAnswerError, NotFoundError, ThreadNotFoundError
-from treadle.host import answers, binding, breakpoints, decisions, interrupts, pauses
+from treadle.host import answers, binding, breakpoints, commands, decisions, interrupts, pauses
 from treadle.host.adapter import EditEnvironment, HostedGraph
 from treadle.host.answers import Shorthand
 from treadle.host.checkpoints import (
     Graph,
     at_latest,
     fields_of,
+    has_fields,
     is_dismissal,
     names_checkpoint,
+    read_state,
     starting_point,
 )
 from treadle.host.decisions import CheckedAnswers, EditCheck
@@ -138,7 +140,10 @@ class Host:
         async with self.open_graph(hosted, caller, Access("threads.read", config)) as graph:
             if names_checkpoint(config):
                 _, config = await starting_point(graph, config)
-            snapshot = await graph.aget_state(config)
+            if hosted.is_plain:
+                snapshot, _ = await read_state(graph, config, graph.aget_state)
+            else:
+                snapshot = await graph.aget_state(config)
         # The id may have been freed, and taken by another user, in between.
         after = await threads.find(self.database, thread_id, caller.user_id, agent=hosted.name)
         if after is None or after.created_at != before.created_at:
@@ -245,16 +250,23 @@ class Host:
             new_input, config = await hosted.adapter.begin_turn(execution, config, saved, given)
             return replace(invocation, input=new_input, config=private.as_new_turn(config))
 
+        if given and given.update and has_fields(graph):
+            hosted.adapter.check_for_graph(graph, commands.pairs_of(given))
         if saved is None:
             if hosted.is_plain and given and given.resume is None and not is_dismissal(given):
-                return replace(invocation, config=config)  # A Command may begin a thread at any node.
+                # A Command may begin a thread at any node.
+                command = await commands.fit_to_state(execution, config, saved, given)
+                return replace(invocation, input=command, config=config)
             raise NotFoundError(f"Thread {execution.thread_id!r} has no turn to go on with.")
         if given and is_dismissal(given):
             if private.is_unfinished(saved, graph.trigger_to_nodes):
                 closed = await hosted.adapter.close_turn(execution, config, saved, "dismissal")
                 await graph.aupdate_state(closed, None, as_node=END)
             return replace(invocation, input=None, config=at_latest(config))
-        return await self._prepare_resume(hosted, execution, replace(invocation, config=config), saved)
+        resumed = await self._prepare_resume(hosted, execution, replace(invocation, config=config), saved)
+        if resumed and isinstance(resumed.input, Command):
+            return replace(resumed, input=await commands.fit_to_state(execution, config, saved, resumed.input))
+        return resumed
 
     async def _prepare_resume(
         self, hosted: HostedGraph, execution: Execution, invocation: Invocation, saved: CheckpointTuple

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from typing import Annotated, Any
 
+from langchain_core.messages import BaseMessage
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.constants import TASKS
 from langgraph.graph import END, START, StateGraph, add_messages
@@ -27,8 +28,13 @@ def stand_in_for(saved: CheckpointTuple | None, new_fields: Collection[str]) -> 
 
     fields: dict[str, Any] = {key: Any for key in [*stored, *new_fields] if not key.startswith("__")}
     accepted: dict[str, Any] = {key: Any for key in fields if key not in stored}
-    if not saved or "messages" in fields:
+    if not saved or ("messages" in fields and _are_langchains(stored.get("messages", []))):
         fields["messages"] = accepted["messages"] = Annotated[list[Any], add_messages]
     typed_dict: Any = TypedDict
     builder = StateGraph(typed_dict("State", fields), input_schema=typed_dict("Input", accepted or {"nothing": Any}))
     return builder.add_edge(START, END).compile()
+
+
+def _are_langchains(messages: Any) -> bool:
+    """Whether `add_messages` would leave these as they are. A graph may keep strings, or a provider's dicts."""
+    return isinstance(messages, list) and all(isinstance(each, BaseMessage) for each in messages)

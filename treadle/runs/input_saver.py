@@ -5,9 +5,12 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
+from langgraph.types import Command
 
 from treadle import loops
 from treadle.errors import DatabaseError, LeaseLostError, ThreadBusyError
+from treadle.graph.validation import as_list
+from treadle.host import commands
 from treadle.host.adapter import HostedGraph
 from treadle.host.checkpoints import at_latest, state_schema
 from treadle.host.execution import Execution, Invocation
@@ -52,8 +55,8 @@ class InputSaver:
 
         A run that was only cancelled keeps its other state fields too, if their reducers take them.
         """
-        given = self._request.input
-        if not isinstance(given, dict) or await self._is_applied():
+        given = self._input_to_keep()
+        if given is None or await self._is_applied():
             return
         if not failed:
             try:
@@ -68,9 +71,24 @@ class InputSaver:
             async with self._host.hold(self._hosted, self._run.thread_id, Context(self._run.user_id)) as execution:
                 execution.lease.status = "error"
 
+    def _input_to_keep(self) -> dict[str, Any] | None:
+        """Return the run's input. Of a command, that is the messages in its update, unless it is an answer."""
+        given = self._request.input
+        if not isinstance(given, Command):
+            return given
+        if self._request.is_answer:
+            return None
+        updates = [as_list(value) for key, value in commands.pairs_of(given) if key == "messages"]
+        if not any(updates):
+            return None
+        return {"messages": [message for update in updates for message in update]}
+
     async def _is_applied(self) -> bool:
         """Whether the run got past its first checkpoint, which holds the input but does not show it."""
         progress = await checkpoints.get_run_progress(self._host.database, self._run.thread_id, self._run.id)
+        if not progress.has_begun and isinstance(self._request.input, Command):
+            began_at = thread_config(self._run.thread_id, self._request.config["configurable"].get("checkpoint_id"))
+            return commands.is_stored(await self._host.saver.aget_tuple(began_at), str(self._run.id))
         if not progress.has_begun:
             return False
         if progress.is_superseded:

@@ -6,7 +6,7 @@ from treadle import loops
 from treadle.errors import ConflictError, DatabaseError, NotFoundError
 from treadle.runs.agents import ServedAgents
 from treadle.state.context import Context
-from treadle.store import pruning, threads
+from treadle.store import threads
 from treadle.store.threads import ThreadDetails
 
 log = logging.getLogger("treadle.runs")
@@ -24,7 +24,7 @@ async def keep_latest(agents: ServedAgents, caller: Context, thread: ThreadDetai
         async with agent.host.hold(agent.hosted, thread.id, caller) as execution:
             if not await threads.restore_last_use(agents.database, execution.lease, thread.updated_at):
                 raise ConflictError(f"Thread {thread.id!r} has just been used, so it was not pruned.")
-            await pruning.keep_latest(agents.database, execution.lease, execution.graph)
+            await agent.clients.prune(execution)
 
     await loops.acall(prune())
 

@@ -3,6 +3,7 @@
 Checkpoints are inserted only by the saver, with the statements in `checkpoint_rows.py`.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from uuid import UUID
 
@@ -50,10 +51,12 @@ DELETE FROM checkpoint_blobs WHERE thread_id = %(thread_id)s AND (checkpoint_ns,
 )
 """
 # The writes of a `Command` are those of no task, and so have the nil UUID.
+# One that begins a thread is its first input too, and its writes come before that.
 _SELECT_STEERED = """
 WITH latest_input AS (
     SELECT coalesce(max(checkpoint_id), '') AS id FROM checkpoints
     WHERE thread_id = %(thread_id)s AND checkpoint_ns = '' AND metadata->>'source' = 'input'
+        AND metadata->>'step' <> '-1'
 )
 SELECT EXISTS (
     SELECT FROM checkpoints, latest_input WHERE thread_id = %(thread_id)s AND checkpoint_id > latest_input.id
@@ -62,6 +65,11 @@ SELECT EXISTS (
     SELECT FROM checkpoint_writes, latest_input WHERE thread_id = %(thread_id)s AND checkpoint_id >= latest_input.id
         AND task_id = '00000000-0000-0000-0000-000000000000' AND channel <> '__resume__'
 ) AS is_steered
+"""
+_REPLACE_COMMAND_WRITE = """
+UPDATE checkpoint_writes SET type = %(type)s, blob = %(blob)b
+WHERE thread_id = %(thread_id)s AND checkpoint_ns = '' AND checkpoint_id = %(checkpoint_id)s
+    AND task_id = '00000000-0000-0000-0000-000000000000' AND channel = %(channel)s
 """
 _COPY_THREAD = f"""
 WITH source AS (
@@ -200,6 +208,22 @@ async def copy_thread(database: Database, lease: Lease, source_id: str, user_id:
             await delete_of_threads(connection, [lease.thread_id])  # A first try may have committed.
             params = {"source_id": source_id, "user_id": user_id, "copy_id": lease.thread_id}
             await connection.execute(_COPY_THREAD, params)
+
+    await lease.finish(database.run(work))
+
+
+async def replace_command_writes(
+    database: Database, lease: Lease, checkpoint_id: str, values: Mapping[str, tuple[str, bytes]]
+) -> None:
+    """Replace what a `Command` wrote to these channels beside a checkpoint. Each value is a type and its bytes."""
+    step = {"thread_id": lease.thread_id, "checkpoint_id": checkpoint_id}
+
+    async def work(connection: Connection) -> None:
+        async with connection.transaction():
+            await connection.execute("SELECT hold_lease(%s)", [lease.token])
+            for channel, (kind, blob) in values.items():
+                params = step | {"channel": channel, "type": kind, "blob": blob}
+                await connection.execute(_REPLACE_COMMAND_WRITE, params)
 
     await lease.finish(database.run(work))
 

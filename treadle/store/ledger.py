@@ -3,7 +3,7 @@
 Triggers copy each change of outcome to `call_history`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
@@ -177,6 +177,15 @@ async def settle(database: Database, key: str, outcome: Outcome, *, by: str, not
         [outcome, clean(by), clean(note), key],
     )
     return bool(settled)
+
+
+async def move_successes(database: Database, lease: Lease, message_ids: Collection[str | None], new_id: str) -> None:
+    """Give another `message_id` to those of the leased thread's calls that have one of these, and succeeded."""
+    await database.fetch(
+        "UPDATE ledger SET message_id = %s FROM hold_lease(%s)"
+        " WHERE thread_id = %s AND message_id = ANY(%s) AND outcome = 'succeeded'",
+        [new_id, lease.token, lease.thread_id, list(message_ids)],
+    )
 
 
 async def forget_threads(connection: Connection, thread_ids: list[str]) -> None:

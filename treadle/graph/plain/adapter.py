@@ -1,7 +1,7 @@
 """The adapter for a graph of which nothing is assumed."""
 
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from typing import Any
 
 from langchain_core.messages import BaseMessage, ToolMessage, convert_to_messages
@@ -17,12 +17,12 @@ from treadle.calls.signature import Signature
 from treadle.calls.toolbox import Toolbox
 from treadle.errors import InvalidInputError, ModelError, ModelModerationError, TreadleError
 from treadle.graph.execution import ChatExecution, current_chat
-from treadle.graph.plain import closing, tasks, validation
+from treadle.graph.plain import closing, results, tasks, validation
 from treadle.graph.plain.clients import PlainRules
 from treadle.graph.plain.watcher import Watcher
 from treadle.graph.validation import as_list
 from treadle.host.adapter import EditEnvironment, Ending, GraphAdapter, HostedGraph
-from treadle.host.checkpoints import Graph, names_checkpoint
+from treadle.host.checkpoints import Graph, has_fields, names_checkpoint
 from treadle.host.execution import Execution
 from treadle.host.factory import GraphFactory
 from treadle.host.validation import check_caller, check_context
@@ -96,6 +96,11 @@ class PlainAdapter(GraphAdapter):
     def check_update(self, given: Any) -> dict[str, Any]:
         return validation.check_update(self._graph, given, self._limits)
 
+    def check_for_graph(self, graph: Graph, update: Iterable[tuple[str, Any]]) -> None:
+        if self._factory:
+            for key, value in update:
+                validation.check_update(graph, {key: value}, self._limits)
+
     async def check_edit(
         self, approval: Approval, args: dict[str, Any], environment: EditEnvironment
     ) -> EditedArguments:
@@ -127,13 +132,10 @@ class PlainAdapter(GraphAdapter):
         graph = execution.graph
         prepared = dict(new_input)
         drops_refused = prepared.pop(validation.DROPS_REFUSED, False)
-        if validation.has_fields(graph):
-            if self._factory:  # Only now is its graph known.
-                validation.check_update(graph, prepared.get(validation.WHOLE_INPUT, prepared), self._limits)
-            refusals = validation.find_refusals(graph, saved, validation.input_fields(graph, prepared))
-            for key, error in refusals.items():
+        if has_fields(graph):
+            for key, refusal in (await self._find_refusals(graph, saved, prepared)).items():
                 if not drops_refused:
-                    raise InvalidInputError(f"The state field {key!r} refused its input: {str(error)[:300]}") from error
+                    raise refusal
                 del prepared[key]
 
         if saved and closing.may_be_open(graph, saved):
@@ -143,10 +145,27 @@ class PlainAdapter(GraphAdapter):
             execution.saver.expect(saved)
         return prepared.get(validation.WHOLE_INPUT, prepared), config
 
+    async def _find_refusals(
+        self, graph: Graph, saved: CheckpointTuple | None, new_input: dict[str, Any]
+    ) -> dict[str, InvalidInputError]:
+        """Return the fields of new input that this run's graph refuses, by its schema or by its reducers."""
+        if validation.WHOLE_INPUT in new_input:
+            return {validation.WHOLE_INPUT: InvalidInputError("The input must be a dict of the state's fields.")}
+        refusals = {}
+        fields = validation.input_fields(graph, new_input)
+        for key, error in (await validation.find_refusals(graph, saved, fields)).items():
+            refusals[key] = InvalidInputError(f"The state field {key!r} refused its input: {str(error)[:300]}")
+        for key, value in fields.items():
+            try:
+                self.check_for_graph(graph, [(key, value)])
+            except InvalidInputError as refusal:
+                refusals[key] = refusal
+        return refusals
+
     async def results_for_copy(self, database: Database, caller: Context, snapshot: StateSnapshot) -> list[Any]:
         thread_id = snapshot.config["configurable"]["thread_id"]
         calls = closing.open_calls(caller.user_id, thread_id, snapshot.values)
-        return [await closing.closing_result(database, call, "copy") for call in calls]
+        return [await results.closing_result(database, call, "copy") for call in calls]
 
     @contextlib.asynccontextmanager
     async def executing(self, execution: Execution, config: RunnableConfig) -> AsyncIterator[None]:

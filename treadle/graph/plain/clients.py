@@ -1,5 +1,6 @@
 """What a client may do to a thread of any graph: as on the Agent Server, it may write the state and steer the run."""
 
+import itertools
 import logging
 from collections.abc import Sequence
 from typing import Any
@@ -12,13 +13,13 @@ from langgraph.types import Command, StateSnapshot, StateUpdate
 from treadle import private
 from treadle.calls import direct
 from treadle.errors import InvalidInputError, TreadleError
-from treadle.graph.plain import closing
+from treadle.graph.plain import closing, steps
 from treadle.host import commands, pauses
 from treadle.host.adapter import HostedGraph
-from treadle.host.checkpoints import starting_point
+from treadle.host.checkpoints import Graph, read_state, starting_point
 from treadle.host.clients import ClientRules, Supersteps, inherit_calls
 from treadle.host.execution import Execution
-from treadle.store import approvals, checkpoints
+from treadle.store import approvals, checkpoints, pruning
 from treadle.store.database import Database
 
 log = logging.getLogger("treadle.graph")
@@ -63,6 +64,7 @@ class PlainRules(ClientRules):
         latest: RunnableConfig = {"configurable": {"thread_id": execution.thread_id, "checkpoint_ns": ""}}
         if not config["configurable"]["checkpoint_ns"]:
             _, config = await starting_point(graph, config)
+            self._check_for_graph(graph, supersteps)
         asked_before = await pauses.approval_ids(execution.saver, latest)
         try:
             updated = await graph.abulk_update_state(config, supersteps)
@@ -82,23 +84,36 @@ class PlainRules(ClientRules):
         await _set_status(execution, latest)
         return updated
 
+    def _check_for_graph(self, graph: Graph, supersteps: Supersteps) -> None:
+        for update in itertools.chain.from_iterable(supersteps):
+            if isinstance(update.values, dict):
+                self._adapter.check_for_graph(graph, update.values.items())
+
     async def copy_state(self, execution: Execution, source: StateSnapshot) -> None:
         """Copy every checkpoint. If the original has effects or approvals, the copy's unfinished turn is ended."""
         graph = execution.graph
         source_id = source.config["configurable"]["thread_id"]
         config: RunnableConfig = {"configurable": {"thread_id": execution.thread_id}}
         await checkpoints.copy_thread(execution.database, execution.lease, source_id, execution.caller.user_id)
-        copied = await graph.aget_state(config)
+        copied, is_readable = await read_state(graph, config, graph.aget_state)
         # The original may have gone on since `source` was read.
         source = copied._replace(config=private.with_configurable(copied.config, {"thread_id": source_id}))
 
         has_calls = await inherit_calls(execution.database, execution.caller, source, execution.thread_id)
         if has_calls and copied.tasks:
             closing_results = await self._adapter.results_for_copy(execution.database, execution.caller, source)
+            if not is_readable:
+                saved, _ = await starting_point(graph, config)
+                assert saved
+                await closing.end_step(graph, config, saved, {})
             await graph.aupdate_state(config, None, as_node=END)
             if closing_results:
                 await closing.add_results(graph, config, copied, closing_results)
         await _set_status(execution, config)
+
+    async def prune(self, execution: Execution) -> None:
+        async with steps.pruning(execution):
+            await pruning.keep_latest(execution.database, execution.lease, execution.graph)
 
     def output(self, values: Any) -> Any:
         graph = self._hosted.graph
@@ -120,7 +135,7 @@ class PlainRules(ClientRules):
 
 
 async def _set_status(execution: Execution, config: RunnableConfig) -> None:
-    snapshot = await execution.graph.aget_state(config)
+    snapshot, _ = await read_state(execution.graph, config, execution.graph.aget_state)
     if snapshot.next:
         execution.lease.status = "interrupted"
     else:

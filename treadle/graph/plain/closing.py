@@ -3,35 +3,31 @@
 On new input, LangGraph drops the results of the last step's finished nodes, and input that it had yet to apply.
 """
 
-import logging
 from collections.abc import Collection
 from operator import itemgetter
 from typing import Any
 
-from langchain_core.messages import ToolCall, ToolMessage
+from langchain_core.messages import AIMessage, ToolCall, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.channels import BinaryOperatorAggregate, DeltaChannel
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.graph import END, START
 from langgraph.pregel import NodeBuilder
-from langgraph.types import StateSnapshot
+from langgraph.types import Overwrite, StateSnapshot
 
 from treadle import private
-from treadle.calls import direct, refusals, repeats
-from treadle.errors import InvalidInputError, TreadleError
+from treadle.errors import InvalidInputError
 from treadle.graph import repair
-from treadle.graph.plain import validation
-from treadle.graph.plain.tasks import ACCOUNTED_FOR, task_key
+from treadle.graph.plain import results, validation
+from treadle.graph.plain.steps import ACCOUNTED_FOR
+from treadle.graph.plain.tasks import task_key
 from treadle.graph.repair import OpenCall
-from treadle.host import pauses
+from treadle.host import commands, pauses
 from treadle.host.adapter import Ending
-from treadle.host.checkpoints import Graph, at_latest, names_checkpoint
+from treadle.host.checkpoints import Graph, at_latest, has_fields, names_checkpoint, read_state
 from treadle.host.execution import Execution, call_key
-from treadle.state.messages import error_result, last_reply, messages_in
-from treadle.store import approvals, ledger, nested_calls
-from treadle.store.database import Database
-
-log = logging.getLogger("treadle.graph")
+from treadle.state.messages import last_reply, messages_in
+from treadle.store import ledger, nested_calls
 
 _WRITER = "__close_turn__"
 
@@ -75,7 +71,7 @@ async def close_turn(
     """
     graph = execution.graph
     is_branch = names_checkpoint(config)
-    snapshot, is_readable = await _read_state(graph, config, saved)
+    snapshot, is_readable = await read_state(graph, config, graph.aget_state)
     unfinished = list(snapshot.tasks)
     if is_readable and not is_branch:
         unfinished = [task for task in unfinished if task.error or task.result is None]
@@ -85,66 +81,82 @@ async def close_turn(
         pause = await pauses.read(execution.database, snapshot)
         asking_keys = {approval.task_key for approval in pause.approvals.values()}
         await repair.close_approvals(execution, task_keys | asking_keys, [], ending)
-    if not validation.has_fields(graph):
+    if not has_fields(graph):
         return config
 
-    calls = open_calls(execution.caller.user_id, execution.thread_id, snapshot.values)
-    calls = [call for call in calls if call.tool_call["id"] not in answered_ids]
+    calls = _calls_to_close(execution, snapshot, answered_ids)
     if await _are_all_effects_within(execution, task_keys, calls):
         config = {**config, "metadata": (config.get("metadata") or {}) | {ACCOUNTED_FOR: True}}
-    if not is_branch:
-        if is_readable and len(snapshot.next) < len(snapshot.tasks):
-            await graph.aupdate_state(config, None, as_node=END)
-        elif START in snapshot.next:
-            await _write(graph, config, _unapplied_input(graph, saved))
-    if not calls:
-        return _unmarked(config)
-
-    messages = [await closing_result(execution.database, call, ending) for call in calls]
-    await add_results(graph, config, snapshot, messages)
-    return at_latest(_unmarked(config))
-
-
-async def add_results(graph: Graph, config: RunnableConfig, snapshot: StateSnapshot, messages: list[Any]) -> None:
-    """Store the results of calls after a state's messages."""
-    if not isinstance(graph.channels["messages"], BinaryOperatorAggregate | DeltaChannel):
-        messages = [*snapshot.values["messages"], *messages]  # The field has no reducer.
-    await _write(graph, config, {"messages": messages})
+    if is_readable and not is_branch and len(snapshot.next) < len(snapshot.tasks):
+        await graph.aupdate_state(config, None, as_node=END)  # This applies a command's update too.
+    elif START in snapshot.next and not is_branch:
+        config = await end_step(graph, config, saved, await _unapplied_input(graph, saved))
+        snapshot = await graph.aget_state(config)  # That input may have brought calls, or their results.
+        calls = _calls_to_close(execution, snapshot, answered_ids)
+    elif calls or _has_misplaced_results(snapshot.values) or not is_readable:
+        config = await end_step(graph, config, saved, {})
+    if calls or _has_misplaced_results(snapshot.values):
+        closing_results = [await results.closing_result(execution.database, call, ending) for call in calls]
+        config = await add_results(graph, config, snapshot, closing_results)
+    return _unmarked(config)
 
 
-async def closing_result(database: Database, call: OpenCall, ending: Ending) -> ToolMessage:
-    """Return a true result for a call that will not go on. Nothing is written, so this serves a copy too."""
-    tool_call = call.tool_call
-    made = await nested_calls.within(database, call.thread_id, call.key)
-    own_keys = [each.key for each in made if each.parent_key == call.key and each.tool == tool_call["name"]]
-    asked = await approvals.find(database, call.thread_id, ids=[each.key.replace("-", "") for each in made])
-    unapproved = [approval for approval in asked if not approval.has_started and approval.status != "withdrawn"]
-    entry = None
-    if own_keys:
-        entry = await ledger.find(database, own_keys[-1])
-
-    if entry and (entry.result is not None or entry.outcome == "succeeded"):
-        result = direct.stored_result(entry.result, tool_call)
-    elif entry:
-        result = refusals.from_ledger(entry).as_result(tool_call)
-    elif unapproved:
-        result = repair.unapproved_result(tool_call, unapproved[-1], ending, is_own=unapproved[-1].key in own_keys)
-    else:
-        result = error_result(tool_call, "The turn was interrupted before this call returned a result.")
-    effects = await direct.effects_within(database, call.thread_id, call.key)
-    repeats.add_nested_calls(result, [each for each in effects if each.key not in own_keys[-1:]])
-    return result
+def _calls_to_close(execution: Execution, snapshot: StateSnapshot, answered_ids: Collection[str]) -> list[OpenCall]:
+    calls = open_calls(execution.caller.user_id, execution.thread_id, snapshot.values)
+    return [call for call in calls if call.tool_call["id"] not in answered_ids]
 
 
-async def _read_state(graph: Graph, config: RunnableConfig, saved: CheckpointTuple) -> tuple[StateSnapshot, bool]:
-    """Return the state, and whether it has the results of the last step's finished nodes."""
-    try:
-        return await graph.aget_state(config), True
-    except TreadleError:
-        raise
-    except Exception:
-        log.exception("Dropping the last step's writes, which the state's reducers refuse")
-        return await graph.aget_state(saved.config), False
+async def end_step(
+    graph: Graph, config: RunnableConfig, saved: CheckpointTuple, values: dict[str, Any]
+) -> RunnableConfig:
+    """Drop a step's tasks and their results, and store these values. Return the config to go on from.
+
+    What a command wrote at that step is kept. Any other update of the state would drop it.
+    """
+    writes = [private.silent_write(""), *values.items()]
+    for key, value in commands.unapplied_update(graph, saved):
+        if key not in values or _has_reducer(graph, key):
+            writes.append((key, value))
+    return await _write(graph, config, writes)
+
+
+def _has_reducer(graph: Graph, key: str) -> bool:
+    return isinstance(graph.channels[key], BinaryOperatorAggregate | DeltaChannel)
+
+
+async def add_results(
+    graph: Graph, config: RunnableConfig, snapshot: StateSnapshot, added: list[Any]
+) -> RunnableConfig:
+    """Store results for the last reply's calls, and return the config to go on from.
+
+    An update may have put a message after that reply. A provider takes results only right after their calls.
+    """
+    history, later = _split_after_results(snapshot.values)
+    messages: Any = [*history, *added, *later]
+    if _has_reducer(graph, "messages"):
+        if later:
+            messages = Overwrite(messages)
+        else:
+            messages = added
+    return await _write(graph, config, [("messages", messages)])
+
+
+def _split_after_results(values: dict[str, Any]) -> tuple[list[Any], list[Any]]:
+    """Return the messages up to the last reply, with its results, and then the others that came after it."""
+    messages = list(values["messages"])
+    end = 1 + max(position for position, each in enumerate(messages) if isinstance(each, AIMessage))
+    own_results = [each for each in messages[end:] if isinstance(each, ToolMessage)]
+    later = [each for each in messages[end:] if not isinstance(each, ToolMessage)]
+    return messages[:end] + own_results, later
+
+
+def _has_misplaced_results(values: Any) -> bool:
+    """Whether another message stands between the last reply and one of its results."""
+    reply, own_results = last_reply(messages_in(values))
+    if reply is None or not own_results:
+        return False
+    history, _ = _split_after_results(values)
+    return values["messages"][len(history) - 1] is not history[-1]
 
 
 async def _are_all_effects_within(execution: Execution, task_keys: set[str], calls: list[OpenCall]) -> bool:
@@ -164,18 +176,23 @@ def _unmarked(config: RunnableConfig) -> RunnableConfig:
     return {**config, "metadata": metadata}
 
 
-def _unapplied_input(graph: Graph, saved: CheckpointTuple) -> dict[str, Any]:
+async def _unapplied_input(graph: Graph, saved: CheckpointTuple) -> dict[str, Any]:
     """Return the input of a run that stored it, and stopped before it was applied."""
     try:
         fields = validation.input_fields(graph, saved.checkpoint["channel_values"].get(START))
     except InvalidInputError:
         return {}
-    return validation.without_refused(graph, saved, fields)
+    return await validation.without_refused(graph, saved, fields)
 
 
-async def _write(graph: Graph, config: RunnableConfig, values: dict[str, Any]) -> None:
-    """Update the state as a node that has no edges. Any of the graph's own would run its router."""
-    if values:
-        writer = NodeBuilder().write_to(**{key: itemgetter(key) for key in values}).build()
-        writing = private.copy_graph(graph, type(graph), nodes=graph.nodes | {_WRITER: writer})
-        await writing.aupdate_state(config, values, as_node=_WRITER)
+async def _write(graph: Graph, config: RunnableConfig, writes: list[tuple[str, Any]]) -> RunnableConfig:
+    """Update the state as a node that has no edges, and return the config to go on from.
+
+    Any of the graph's own nodes would run its router.
+    """
+    writer = NodeBuilder()
+    for position, (key, _) in enumerate(writes):
+        writer.write_to(**{key: itemgetter(position)})
+    writing = private.copy_graph(graph, type(graph), nodes=graph.nodes | {_WRITER: writer.build()})
+    await writing.aupdate_state(config, [value for _, value in writes], as_node=_WRITER)
+    return at_latest(config)

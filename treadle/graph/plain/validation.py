@@ -2,12 +2,11 @@
 
 import contextlib
 from collections.abc import Mapping
-from copy import deepcopy
 from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
 from langchain_core.messages import BaseMessage, convert_to_messages
-from langgraph.channels import BaseChannel, BinaryOperatorAggregate
+from langgraph.channels import BinaryOperatorAggregate, DeltaChannel
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.graph import add_messages
@@ -17,7 +16,8 @@ from pydantic import BaseModel, ValidationError
 
 from treadle.errors import InvalidInputError
 from treadle.graph.validation import as_list, check_messages
-from treadle.host.checkpoints import Graph, state_schema
+from treadle.host.checkpoints import Graph, has_fields, state_schema
+from treadle.host.reducers import stored_values, try_update
 from treadle.settings import Limits
 from treadle.state.values import clean
 
@@ -26,11 +26,6 @@ WHOLE_INPUT = "__whole_input"
 
 DROPS_REFUSED = "__drops_refused"
 """A key of input that is only being kept. A field that its reducer refuses is then dropped, to keep the others."""
-
-
-def has_fields(graph: Graph) -> bool:
-    """Whether the graph's input is made of state fields. That of an `@entrypoint` is one value of any type."""
-    return state_schema(graph) is not None and "__root__" not in graph.channels
 
 
 def check_input(graph: Graph, given: Any, limits: Limits) -> dict[str, Any] | Command[Any] | None:
@@ -107,11 +102,7 @@ def _holds_messages(graph: Graph) -> bool:
 
 def _reduce_alone(graph: Graph, key: str, value: Any) -> Any:
     """Return what a field would hold if this were the first value that it was given."""
-    channel = graph.channels[key]
-    assert isinstance(channel, BaseChannel)
-    trial = deepcopy(channel)
-    trial.update([deepcopy(value)])
-    return trial.get()
+    return try_update(graph.channels, key, [value], {}).get()
 
 
 def _check_against_model(graph: Graph, schema: type[BaseModel], update: dict[str, Any]) -> None:
@@ -138,32 +129,43 @@ def input_fields(graph: Graph, given: Any) -> dict[str, Any]:
     return {key: value for key, value in _as_dict(given).items() if key in names}
 
 
-def find_refusals(graph: Graph, saved: CheckpointTuple | None, fields: dict[str, Any]) -> dict[str, Exception]:
+async def find_refusals(graph: Graph, saved: CheckpointTuple | None, fields: dict[str, Any]) -> dict[str, Exception]:
     """Return what the thread's reducers would raise, by field. Once such a value was stored, every read would fail."""
+    doubtful = {key: value for key, value in fields.items() if _may_be_refused(graph, key, value)}
+    stored = {}
+    if saved:
+        stored = await stored_values(graph, saved, doubtful)
     refusals = {}
-    for key, value in fields.items():
-        channel = graph.channels.get(key)
-        if not isinstance(channel, BinaryOperatorAggregate) or _only_adds_messages(channel, value):
-            continue
-        trial = deepcopy(channel)
-        if saved and key in saved.checkpoint["channel_values"]:
-            trial = channel.from_checkpoint(deepcopy(saved.checkpoint["channel_values"][key]))
+    for key, value in doubtful.items():
         try:
-            trial.update([deepcopy(value)])
+            try_update(graph.channels, key, [value], stored)
         except Exception as error:
             refusals[key] = error
     return refusals
 
 
-def without_refused(graph: Graph, saved: CheckpointTuple | None, fields: dict[str, Any]) -> dict[str, Any]:
-    refusals = find_refusals(graph, saved, fields)
+async def without_refused(graph: Graph, saved: CheckpointTuple | None, fields: dict[str, Any]) -> dict[str, Any]:
+    refusals = await find_refusals(graph, saved, fields)
     return {key: value for key, value in fields.items() if key not in refusals}
 
 
-def _only_adds_messages(channel: BinaryOperatorAggregate[Any], value: Any) -> bool:
-    """Whether this is the common case, which cannot fail, and in which a trial would copy the whole history."""
-    if channel.operator is not add_messages:
+def _may_be_refused(graph: Graph, key: str, value: Any) -> bool:
+    """Whether a value needs a trial on the field's present value. For new messages, that would copy the history."""
+    channel = graph.channels.get(key)
+    if isinstance(channel, BinaryOperatorAggregate):
+        return not (channel.operator is add_messages and _only_adds_messages(value))
+    if not isinstance(channel, DeltaChannel):
         return False
+    if key != "messages" or not _only_adds_messages(value):
+        return True
+    try:
+        _reduce_alone(graph, key, value)
+    except Exception:
+        return True
+    return False
+
+
+def _only_adds_messages(value: Any) -> bool:
     try:
         return not any(message.type == "remove" for message in convert_to_messages(as_list(value)))
     except Exception:
