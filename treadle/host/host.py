@@ -210,7 +210,6 @@ class Host:
         elif hosted.is_plain and given and given.resume is None and not is_dismissal(given):
             create = invocation.may_create_thread
 
-        pseudonym = await self._pseudonyms.of(invocation.caller.user_id)
         stream = OutputStream(hosted, invocation, emit)
         access = Access("threads.create_run", config, invocation.context)
         if invocation.only_keeps_input and isinstance(given, dict):
@@ -220,7 +219,7 @@ class Host:
             execution.tool_loop = invocation.tool_loop
             execution.listener = invocation.listener
             execution.key_id = invocation.key_id
-            execution.pseudonym = pseudonym
+            execution.pseudonym = await self._pseudonyms.of(invocation.caller.user_id)
             current_execution.set(execution)
             if invocation.on_lease:
                 given, config = await invocation.on_lease(execution, given, config)
