@@ -346,6 +346,7 @@ def _no_compare_and_set(patch, sql):
 
 def _no_strict_reading(patch, sql):
     patch.setattr(replies, "validate_reply", lambda reply, streamed: reply)
+    patch.setattr(replies, "parse_arguments", lambda given: {})  # The assembly checks a call with this too.
 
 
 def _no_repair(patch, sql):

@@ -62,6 +62,7 @@ def is_listening(server):
 def paused(pid):
     os.kill(pid, signal.SIGSTOP)
     try:
+        eventually(lambda: "T (stopped)" in Path(f"/proc/{pid}/status").read_text())  # Until then, it may accept.
         yield
     finally:
         os.kill(pid, signal.SIGCONT)
