@@ -105,13 +105,13 @@ def private_imports(path):
             yield from (name for name in names if "._" in name)
 
 
-def test_private_names_are_imported_in_one_module_and_each_has_a_contract():
+def test_private_names_are_imported_in_two_modules_and_each_has_a_contract():
     package = ROOT / "treadle"
     importers = {path.relative_to(package).parts[0] for path in package.rglob("*.py") if any(private_imports(path))}
     checked = [name.replace(":", ".") + "." for names in PRIVATE_NAMES.values() for name in names]
 
-    assert importers == {"private.py"}
-    for name in private_imports(package / "private.py"):
+    assert importers == {"private.py", "patches.py"}
+    for name in [*private_imports(package / "private.py"), *private_imports(package / "patches.py")]:
         assert any(each.startswith(name + ".") for each in checked), name
 
 

@@ -18,7 +18,7 @@ from langgraph.runtime import RunControl, get_runtime
 from langgraph.types import CachePolicy, Command, Send, interrupt
 from typing_extensions import TypedDict
 
-from treadle import private
+from treadle import patches, private
 from treadle.contracts.checking import contract, expect
 from treadle.store import checkpoint_ids, task_results
 
@@ -48,7 +48,7 @@ async def tasks_of_goto_can_be_shown() -> None:
     class OwnSaver(InMemorySaver):
         pass
 
-    private.show_tasks_of_goto(OwnSaver)
+    patches.show_tasks_of_goto(OwnSaver)
     graph = _graph_of(lambda state: {"log": [state["log"] and interrupt("Again?")]}, OwnSaver())
     await graph.ainvoke({"log": []}, _THREAD)
     result = await graph.ainvoke(Command(goto=["node", Send("node", {"log": ["sent"]})]), _THREAD)

@@ -14,7 +14,7 @@ from langgraph.store.memory import InMemoryStore
 from langgraph.types import PregelExecutableTask, Send
 from typing_extensions import TypedDict
 
-from treadle import private
+from treadle import patches, private
 from treadle.contracts.checking import contract, expect
 from treadle.graph.plain import tasks
 
@@ -38,7 +38,7 @@ async def _note_task(running: PregelExecutableTask) -> AsyncIterator[None]:
 
 @cache
 def _watch_tasks() -> None:
-    private.wrap_tasks(_note_task)
+    patches.wrap_tasks(_note_task)
 
 
 @contract("langgraph", "each node and @task can be wrapped, and its config has the state, the saver and the runtime")

@@ -13,7 +13,7 @@ from uuid import UUID
 
 from langgraph.checkpoint.base.id import uuid6
 
-from treadle import private
+from treadle import patches
 
 # A version 6 UUID is 48 bits of time, 4 of version, 12 more of time, and 64 that tell apart ids of the same time.
 _LOW_64_BITS = 2**64 - 1
@@ -45,7 +45,7 @@ _current: ContextVar[CheckpointIds | None] = ContextVar("treadle_checkpoint_ids"
 
 def install() -> None:
     """Replace LangGraph's two functions. Calling this again changes nothing."""
-    private.replace_checkpoint_ids(_new_id, _taken_from_saver)
+    patches.replace_checkpoint_ids(_new_id, _taken_from_saver)
 
 
 @contextlib.contextmanager

@@ -7,7 +7,7 @@ A graph on any other saver behaves as before.
 
 from contextvars import ContextVar
 
-from treadle import private
+from treadle import patches
 
 _ends_its_step: ContextVar[bool] = ContextVar("treadle_ends_its_step", default=False)
 
@@ -22,7 +22,7 @@ class Committer:
 
 def install() -> None:
     """Replace LangGraph's methods. Calling this again changes nothing."""
-    private.watch_tasks(Committer, _ends_its_step, lambda saver: saver.commit_results())
+    patches.watch_tasks(Committer, _ends_its_step, lambda saver: saver.commit_results())
 
 
 def ends_its_step() -> bool:

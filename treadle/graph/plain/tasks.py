@@ -10,7 +10,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.prebuilt import ToolRuntime
 from langgraph.types import PregelExecutableTask
 
-from treadle import private
+from treadle import patches, private
 from treadle.calls import registry
 from treadle.calls.scope import GraphTask, ModelCall, task_scope
 from treadle.graph import repair
@@ -25,9 +25,9 @@ from treadle.store.saver import Saver
 @cache
 def install() -> None:
     """Change LangGraph, once for the process. A graph that Treadle does not host runs as it did."""
-    private.wrap_tasks(_scope_of)
-    private.allow_sync_durability_without_saver()
-    private.show_tasks_of_goto(Saver)
+    patches.wrap_tasks(_scope_of)
+    patches.allow_sync_durability_without_saver()
+    patches.show_tasks_of_goto(Saver)
 
 
 def task_key(execution: Execution, task_id: str) -> str:
