@@ -2,6 +2,7 @@
 
 import json
 import operator
+from datetime import timedelta
 from typing import Annotated, TypedDict
 
 import pytest
@@ -178,6 +179,39 @@ def test_a_function_finds_users_and_a_dry_run_copies_nothing(old, old_store, imp
     assert planned["odd"] == "the function that finds users raised KeyError('odd')"
     assert sql("SELECT user_id FROM treadle.threads ORDER BY id") == [{"user_id": "ana"}, {"user_id": "visitor"}]
     assert sql("SELECT prefix FROM treadle.store") == [{"prefix": "user:bob.notes"}]
+
+
+@pytest.mark.parametrize("function", ["look_up", "run_look_up"])
+def test_a_function_may_await_its_answer_and_give_a_uuid(old, imported, tmp_path, sql, function):
+    (tmp_path / "mine.py").write_text(
+        "import asyncio, uuid\n"
+        "async def look_up(found):\n"
+        "    return uuid.UUID(int=0)\n"
+        "def run_look_up(found):\n"
+        "    return asyncio.run(look_up(found))\n"
+    )
+    talk(old)
+
+    assert imported("--graph", "shop", "--user-function", f"mine.py:{function}") == {"t": "copied"}
+    assert sql("SELECT user_id FROM treadle.threads") == [{"user_id": "00000000-0000-0000-0000-000000000000"}]
+
+
+def test_a_project_gives_its_graphs_its_time_to_live_and_its_shared_namespaces(
+    old, old_store, treadle, database, tmp_path, sql
+):
+    keys = {"checkpointer": {"ttl": {"default_ttl": 90}}, "treadle": {"shared_namespaces": [["docs"]]}}
+    (tmp_path / "langgraph.json").write_text(json.dumps({"graphs": {"shop": "./shop.py:graph"}, **keys}))
+    talk(old, "orders/42")
+    old_store.put(("docs",), "hours", {"opens": 9})
+    command = ["--project", "langgraph.json", "threads", "import", database, "--user", "ana", "--graph"]
+
+    assert "has no graph 'shoq'" in treadle(*command, "shoq", code=1).err
+    printed = treadle(*command, "shop")
+
+    assert "90 minutes" in printed.err
+    assert "orders/42: no URL can hold this id" in printed.err
+    assert sql("SELECT ttl FROM treadle.threads") == [{"ttl": timedelta(minutes=90)}]
+    assert sql("SELECT prefix FROM treadle.store") == [{"prefix": "@shared.docs"}]
 
 
 def test_items_keep_their_namespaces_and_are_their_users_own(old_store, agent, imported):

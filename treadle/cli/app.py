@@ -45,6 +45,7 @@ def _show_version(wanted: bool) -> None:
 
 
 def _root(
+    context: typer.Context,
     _version: Annotated[
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
     ] = False,
@@ -56,6 +57,7 @@ def _root(
     if project:
         from treadle.cli.project import file
 
-        for notice in environment.load_project(file.read(project)):
+        context.obj = file.read(project)
+        for notice in environment.load_project(context.obj):
             output.print_note(notice, "yellow")
         environment.keep_loaded()

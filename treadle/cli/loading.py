@@ -31,6 +31,7 @@ class Project:
         self.keys = project_file.keys
         for notice in [*environment.load_project(project_file), *support.check(project_file)]:
             notify(notice)
+        self._file = project_file
         self._notify = notify
         self._importer = ProjectImporter(project_file)
 
@@ -51,8 +52,7 @@ class Project:
 
     def load_agent(self, name: str) -> Agent:
         """Return one of the project's graphs, as an agent of that name."""
-        if name not in self.keys.graphs:
-            raise ConfigurationError(f"{self.path} has no graph {name!r}. It has: {', '.join(self.keys.graphs)}.")
+        self._file.check_has_graph(name)
         key = f"graphs.{name}"
         entry = self.keys.graphs[name]
         found = self.load(key, entry.path)

@@ -5,7 +5,6 @@ from typing import Any
 from langgraph_sdk import Auth
 
 from treadle.cli.loading import Loaded, Project, load_object
-from treadle.cli.project.file import Section
 from treadle.errors import ConfigurationError
 from treadle.server import create_app
 from treadle.server.app import ROUTE_GROUPS
@@ -29,7 +28,7 @@ def build_site(loaded: Loaded, *, auth: str | None, worker: bool) -> Site:
         http_app=http_app,
         enable_custom_route_auth=http.enable_custom_route_auth,
         middleware_order=http.middleware_order,
-        cors=_given_keys(http.cors),
+        cors=http.cors.given_keys(),
         disable_routes=[group for group in ROUTE_GROUPS if getattr(http, f"disable_{group}")],
     )
     return Site(app, http_app, http.mount_prefix)
@@ -41,7 +40,7 @@ def read_settings(loaded: Loaded) -> ServiceSettings:
     if loaded.project is None:
         return settings
     keys = loaded.project.keys
-    return settings.with_ttls(_given_keys(keys.checkpointer.ttl), _given_keys(keys.store.ttl))
+    return settings.with_ttls(keys.checkpointer.ttl.given_keys(), keys.store.ttl.given_keys())
 
 
 def load_http_app(loaded: Loaded) -> Any:
@@ -53,11 +52,6 @@ def load_http_app(loaded: Loaded) -> Any:
     if not is_app(found):
         raise project.wrong_type("http.app", found, "a Starlette or FastAPI app")
     return found
-
-
-def _given_keys(section: Section) -> dict[str, Any]:
-    """Return the honoured keys that the file gives. The server has the defaults of the rest."""
-    return section.model_dump(include=set(type(section).model_fields), exclude_unset=True)
 
 
 def _load_project_auth(project: Project, option: str | None) -> Any:

@@ -95,7 +95,7 @@ def _names(agent: AgentNames | None) -> list[str] | None:
     return agent
 
 
-def _ttl_columns(ttl: ThreadTtl | None) -> dict[str, timedelta | None]:
+def ttl_columns(ttl: ThreadTtl | None) -> dict[str, timedelta | None]:
     """Each strategy has its own column, since a worker of release 0.1.0 deletes any thread whose `ttl` has passed."""
     if ttl is None:
         return {"ttl": None, "prune_after": None}
@@ -179,7 +179,7 @@ async def create(
         "awaits_graph": awaits_graph,
         "metadata": Jsonb(metadata),
         "title": title,
-        **_ttl_columns(ttl),
+        **ttl_columns(ttl),
     }
     started = time.monotonic()
     is_retry = False
@@ -232,7 +232,7 @@ async def create_if_missing(
     await connection.execute(
         "INSERT INTO threads (id, user_id, agent, temporary, metadata, ttl, prune_after)"
         " VALUES (%s, %s, %s, %s, %s, %s, %s) ON CONFLICT DO NOTHING",
-        [thread_id, user_id, agent, temporary, Jsonb(metadata), *_ttl_columns(ttl).values()],
+        [thread_id, user_id, agent, temporary, Jsonb(metadata), *ttl_columns(ttl).values()],
     )
 
 
@@ -277,7 +277,7 @@ async def update(
     A new title alone does not count as use, so the thread keeps its place in the list.
     """
     only_renamed = bool(title) and not (metadata or ttl)
-    columns = _ttl_columns(ttl)
+    columns = ttl_columns(ttl)
     new_ttl = [ttl is None, columns["ttl"], ttl is None, columns["prune_after"]]
     rows = await database.fetch(
         "UPDATE threads SET metadata = metadata || %s,"

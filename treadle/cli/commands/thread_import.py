@@ -4,6 +4,7 @@ import re
 import sys
 import time
 from collections import Counter
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -15,7 +16,9 @@ from treadle.errors import InvalidInputError
 if TYPE_CHECKING:
     from rich.progress import Progress
 
+    from treadle.cli.project.file import ProjectFile
     from treadle.store.importing.importer import Kind, Outcome
+    from treadle.store.importing.plan import Plan
 
 _SECONDS_BETWEEN_NOTES = 10
 
@@ -26,6 +29,7 @@ def _text_option(name: str, metavar: str, text: str) -> typer.models.OptionInfo:
 
 
 def import_threads(
+    context: typer.Context,
     source: Annotated[
         str, typer.Argument(metavar="URL", help="The database to read. PGPASSWORD may hold its password.")
     ],
@@ -64,6 +68,7 @@ def import_threads(
     from treadle.agent import NAME_PATTERN
     from treadle.cli.loading import load_function
     from treadle.cli.storage import open_database
+    from treadle.settings import ServiceSettings
     from treadle.state.values import check_id
     from treadle.store.importing.importer import run_import
     from treadle.store.importing.plan import Plan
@@ -84,6 +89,7 @@ def import_threads(
         user_namespaces=[tuple(pattern.split(".")) for pattern in user_namespace or ()],
         user=user,
         shared_namespaces=check_namespaces(namespace.split(".") for namespace in shared or ()),
+        thread_ttl=ServiceSettings().new_thread_ttl,
         restores_deleted=restore_deleted,
         is_dry_run=dry_run,
     )
@@ -91,6 +97,11 @@ def import_threads(
         raise InvalidInputError("Say whose each thread is, with --user-key, --user-function or --user.")
     if not graph and (user_key or where or not plan.copies_items):
         raise InvalidInputError("Name the threads' graph with --graph. To copy only items, give --user-namespace.")
+    if context.obj:
+        plan = _fit_to_project(plan, context.obj)
+    if graph and plan.thread_ttl:
+        minutes = plan.thread_ttl.idle.total_seconds() / 60
+        output.print_note(f"Each new copy has a time to live of {minutes:,.10g} minutes, from its original's last step.")
 
     columns = (TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
     screen = output.console(sys.stderr)
@@ -107,11 +118,29 @@ def import_threads(
         output.print_note("Store items were left out. To copy them, give --user-namespace or --shared.")
 
 
+def _fit_to_project(plan: "Plan", project: "ProjectFile") -> "Plan":
+    """Return the plan with the time to live and the shared namespaces that the project is served with."""
+    from treadle.settings import ServiceSettings
+    from treadle.store.shared_items import check_namespaces
+
+    if plan.graph:
+        project.check_has_graph(plan.graph)
+    shared = plan.shared_namespaces
+    if plan.copies_items:
+        shared = check_namespaces([*shared, *project.keys.treadle.shared_namespaces])
+    settings = ServiceSettings().with_ttls(project.keys.checkpointer.ttl.given_keys(), None)
+    return replace(plan, shared_namespaces=shared, thread_ttl=settings.new_thread_ttl)
+
+
 def _parse_condition(text: str) -> tuple[str, str]:
     key, equals, value = text.partition("=")
     if not (key and equals):
         raise InvalidInputError(f"Write --where as KEY=VALUE, not {text!r}.")
     return key, value
+
+
+def _fits_in_a_url(thread_id: str) -> bool:
+    return "/" not in thread_id and bool(thread_id.strip("."))
 
 
 class _Report:
@@ -135,6 +164,9 @@ class _Report:
             output.write(as_json(vars(outcome)))
         elif outcome.result == "skipped":
             output.write(one_line(f"Skipped {outcome.kind} {outcome.name}: {outcome.reason.removesuffix('.')}."))
+        if outcome.kind == "thread" and outcome.result == "copied" and not _fits_in_a_url(outcome.name):
+            note = f"Thread {outcome.name}: no URL can hold this id, so only the library and the terminal can open it."
+            output.print_note(one_line(note), "yellow")
         if self._progress.disable and time.monotonic() - self._noted_at > _SECONDS_BETWEEN_NOTES:
             self._noted_at = time.monotonic()
             output.print_note(f"{task.description}: {task.completed:,.0f} of {task.total:,.0f}")

@@ -29,6 +29,10 @@ class Section(BaseModel):
             return given
         return {key: value for key, value in given.items() if value is not None or key not in cls.model_fields}
 
+    def given_keys(self) -> dict[str, Any]:
+        """Return the honoured keys that the file gives. The server has the defaults of the rest."""
+        return self.model_dump(include=set(type(self).model_fields), exclude_unset=True)
+
 
 class GraphEntry(Section):
     path: str
@@ -133,6 +137,10 @@ class ProjectFile:
     def resolve(self, path: str) -> Path:
         """Return a path that the file gives. It is relative to the file, and may have been written on Windows."""
         return (self.folder / Path(path.replace("\\", "/")).expanduser()).resolve()
+
+    def check_has_graph(self, name: str) -> None:
+        if name not in self.keys.graphs:
+            raise ConfigurationError(f"{self.path} has no graph {name!r}. It has: {', '.join(self.keys.graphs)}.")
 
     def local_dependencies(self) -> list[Path]:
         """Return the dependencies that are folders. The rest name packages, which the user installs."""

@@ -17,7 +17,7 @@ async def copy_item(target: Connection, plan: Plan, row: DictRow) -> bool:
     original = SourceItem(tuple(row["prefix"].split(".")), row["key"], json.loads(row["value"]))
     if not isinstance(original.value, dict):
         raise SkipError("its value is not a JSON object")
-    user_id = plan.user_of_item(original)
+    user_id = await plan.user_of_item(original)
     try:
         prefix = items.stored_prefix(user_id, original.namespace, original.key)
     except InvalidInputError as error:

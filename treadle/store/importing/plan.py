@@ -1,10 +1,14 @@
 """What an import is to copy, and how it finds the user of each thread and item."""
 
+import asyncio
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+from uuid import UUID
 
 from treadle.errors import InvalidInputError
+from treadle.settings import ThreadTtl
 from treadle.state.context import SHARED
 from treadle.state.values import check_id
 from treadle.store.items import Namespace
@@ -51,6 +55,8 @@ class Plan:
     """The beginnings of namespaces, each with the label "{user}". The label "*" stands for any."""
     user: str | None = None
     shared_namespaces: Sequence[Namespace] = ()
+    thread_ttl: ThreadTtl | None = None
+    """What a thread gets when it is first copied."""
     restores_deleted: bool = False
     is_dry_run: bool = False
 
@@ -74,32 +80,36 @@ class Plan:
         if not self.where and graph_id != self.graph:
             raise SkipError(f"its metadata has graph_id={graph_id}")
 
-    def user_of_thread(self, thread: SourceThread, named_users: Sequence[Any]) -> str:
+    async def user_of_thread(self, thread: SourceThread, named_users: Sequence[Any]) -> str:
         """Return the thread's user, or raise SkipError. `named_users` are the values that `user_key` has had."""
-        found = self._ask_function(thread)
+        found = await self._ask_function(thread)
         if found is None and len(named_users) > 1:
             raise SkipError(f"its checkpoints name more than one {self.user_key}")
         if found is None and named_users:
             found = named_users[0]
         return self._checked(found)
 
-    def user_of_item(self, item: SourceItem) -> str | None:
+    async def user_of_item(self, item: SourceItem) -> str | None:
         """Return the item's user, or None if it is everyone's, or raise SkipError."""
         if item.namespace[0] == SHARED:
             raise SkipError(f"its namespace begins with {SHARED}, which all users could read")
         if any(item.namespace[: len(shared)] == shared for shared in self.shared_namespaces):
             return None
-        found = self._ask_function(item)
+        found = await self._ask_function(item)
         for pattern in self.user_namespaces:
             if found is None and _matches(item.namespace, pattern):
                 found = item.namespace[pattern.index(USER_LABEL)]
         return self._checked(found)
 
-    def _ask_function(self, original: SourceThread | SourceItem) -> Any:
+    async def _ask_function(self, original: SourceThread | SourceItem) -> Any:
         if self.user_function is None:
             return None
         try:
-            return self.user_function(original)
+            # Off the loop, where `asyncio.run` and some ORMs refuse to work.
+            found = await asyncio.to_thread(self.user_function, original)
+            if inspect.isawaitable(found):
+                found = await found
+            return found
         except Exception as error:
             raise SkipError(f"the function that finds users raised {error!r}") from error
 
@@ -108,7 +118,7 @@ class Plan:
             found = self.user
         if found is None:
             raise SkipError("no user was found for it")
-        if type(found) is int:
+        if type(found) is int or isinstance(found, UUID):
             found = str(found)
         if found == SHARED:
             raise SkipError(f"{SHARED} cannot be a user")

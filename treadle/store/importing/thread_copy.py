@@ -41,7 +41,7 @@ async def copy_thread(source: Source, target: Connection, plan: Plan, thread_id:
             raise SkipError("it has no checkpoint of its own graph")
         original = SourceThread(thread_id, summary["metadata"])
         plan.check_is_of_graph(original)
-        user_id = plan.user_of_thread(original, summary["named_users"])
+        user_id = await plan.user_of_thread(original, summary["named_users"])
         created_at, updated_at = _times(summary)
         thread = ThreadRow(thread_id, user_id, plan.graph, _status(summary), created_at, updated_at)
         version = records.digest_of(summary["steps_version"], summary["writes_version"])
@@ -63,7 +63,7 @@ async def _needs_copy(source: Source, target: Connection, plan: Plan, thread: Th
     present = await thread_rows.lock(target, thread.id)
     if present is None:
         is_needed = await records.needs_copy(target, plan, record, None)
-        if not plan.is_dry_run and not await thread_rows.create(target, thread):
+        if not plan.is_dry_run and not await thread_rows.create(target, thread, plan.thread_ttl):
             raise SkipError(records.EXISTS)
         return is_needed
     if present.user_id != thread.user_id:

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from treadle.settings import ThreadTtl
 from treadle.store.connection import Connection
 from treadle.store.first_agent import OWNING_AGENT
-from treadle.store.threads import ThreadStatus
+from treadle.store.threads import ThreadStatus, ttl_columns
 
 _COLUMNS = "id, user_id, agent, status, created_at, updated_at"
 
@@ -32,12 +33,13 @@ async def lock(connection: Connection, thread_id: str) -> ThreadRow | None:
     return ThreadRow(**row)
 
 
-async def create(connection: Connection, thread: ThreadRow) -> bool:
+async def create(connection: Connection, thread: ThreadRow, ttl: ThreadTtl | None) -> bool:
     """Create the thread. Return False if its id has been taken."""
     cursor = await connection.execute(
-        f"INSERT INTO threads ({_COLUMNS})"
-        " VALUES (%(id)s, %(user_id)s, %(agent)s, %(status)s, %(created_at)s, %(updated_at)s) ON CONFLICT DO NOTHING",
-        vars(thread),
+        f"INSERT INTO threads ({_COLUMNS}, ttl, prune_after) VALUES"
+        " (%(id)s, %(user_id)s, %(agent)s, %(status)s, %(created_at)s, %(updated_at)s, %(ttl)s, %(prune_after)s)"
+        " ON CONFLICT DO NOTHING",
+        vars(thread) | ttl_columns(ttl),
     )
     return cursor.rowcount == 1
 
