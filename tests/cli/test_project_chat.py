@@ -38,6 +38,37 @@ def test_ask_names_a_graph_and_goes_on_past_its_pauses(treadle):
     assert "It has: front, Returns Desk" in treadle("ask", "Hi", "--agent", f"{PROJECT}:gone", code=1).err
 
 
+@pytest.mark.parametrize(
+    ("header", "reading"),
+    [
+        ("@dataclass\nclass Options:", ".tenant"),
+        ("class Options(BaseModel):", ".tenant"),
+        ("class Options(TypedDict):", "['tenant']"),
+    ],
+)
+def test_a_graph_that_needs_a_context_names_its_fields_and_can_be_given_it(treadle, tmp_path, header, reading):
+    (tmp_path / "mine.py").write_text(
+        "from dataclasses import dataclass\n"
+        "from typing import TypedDict\n"
+        "from langgraph.graph import START, MessagesState, StateGraph\n"
+        "from pydantic import BaseModel\n"
+        f"{header}\n    region: str\n    tenant: str\n"
+        "def greet(state, runtime):\n"
+        f"    return {{'messages': [('ai', 'Welcome to ' + runtime.context{reading})]}}\n"
+        "graph = StateGraph(MessagesState, context_schema=Options).add_node(greet).add_edge(START, 'greet')\n"
+    )
+    chat = ["chat", "mine.py:graph", "--thread", "t"]
+
+    assert "requires region, tenant" in treadle(*chat, stdin="Hi").err
+    printed = treadle(*chat, "--context", '{"region": "east", "tenant": "西湖"}', stdin="/retry\n/new\nHi")
+    assert printed.out.count("Welcome to 西湖") == 2
+
+
+def test_a_context_that_cannot_be_used_is_refused(treadle):
+    assert "JSON object" in treadle("ask", "Hi", "--agent", PROJECT, "--context", "tone=warm", code=1).err
+    assert "takes no --context" in treadle("ask", "Hi", "--context", "{}", code=1).err
+
+
 def test_the_doctor_loads_a_project(treadle, monkeypatch):
     monkeypatch.setattr("treadle.cli.commands.doctor.CHECKS", {})
 

@@ -1,6 +1,7 @@
 """The arguments and options that several commands take, and their defaults."""
 
 import getpass
+import json
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from treadle.cli.escaping import exact
-from treadle.errors import ConfigurationError
+from treadle.errors import ConfigurationError, InvalidInputError
 
 if TYPE_CHECKING:
     from treadle.agent import Agent
@@ -32,6 +33,9 @@ PermissionOption = Annotated[
 TimezoneOption = Annotated[
     str | None, typer.Option("--timezone", metavar="ZONE", help="Such as Asia/Shanghai. By default, the OS's.")
 ]
+ContextOption = Annotated[
+    str | None, typer.Option("--context", metavar="JSON", help="The context of a graph of your own, as an object.")
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 
@@ -47,6 +51,7 @@ class CallerOptions:
     user: str | None
     permissions: list[str] | None
     timezone: str | None
+    context: str | None = None
 
     def choose_agent(self, agents: Sequence["Agent"], thread_id: str | None) -> "Agent":
         """Return the agent of this caller's thread, or else the first that can be chatted with."""
@@ -56,12 +61,27 @@ class CallerOptions:
 
     def open_thread(self, agent: "Agent", thread_id: str | None) -> "Thread":
         """Return this caller's thread with the given id, or a new one."""
+        if self.context is not None and agent.hosted.takes_caller:
+            raise InvalidInputError(f"The context of {agent.name!r} is its caller, so it takes no --context.")
         return agent.thread(
             thread_id,
             user=user_or_default(self.user),
             permissions=self.permissions,
             timezone=timezone_or_default(self.timezone),
+            context=self.context_for(agent),
         )
+
+    def context_for(self, agent: "Agent") -> dict[str, Any] | None:
+        """Return the context of a graph that has one of its own."""
+        if self.context is None or agent.hosted.takes_caller:
+            return None
+        try:
+            given = json.loads(self.context)
+        except (ValueError, RecursionError):
+            given = None
+        if not isinstance(given, dict):
+            raise InvalidInputError("""Write --context as a JSON object, as in '{"tenant": "north"}'.""")
+        return given
 
     def to_flags(self) -> list[str]:
         """Return the options as command-line arguments for `treadle ask`."""
@@ -74,6 +94,8 @@ class CallerOptions:
             flags += ["--permission", permission]
         if self.timezone is not None:
             flags += ["--timezone", self.timezone]
+        if self.context is not None:
+            flags += ["--context", self.context]
         return flags
 
 

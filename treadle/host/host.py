@@ -15,7 +15,7 @@ from langgraph.types import Command, StateSnapshot
 
 from treadle import private
 from treadle.errors import ConflictError, InvalidAnswerError, NotFoundError, ThreadNotFoundError
-from treadle.host import answers, binding, breakpoints, commands, decisions, interrupts, pauses
+from treadle.host import answers, binding, breakpoints, commands, decisions, interrupts, missing_context, pauses
 from treadle.host.adapter import EditEnvironment, HostedGraph
 from treadle.host.answers import Shorthand
 from treadle.host.checkpoints import (
@@ -350,8 +350,9 @@ async def _execute(hosted: HostedGraph, execution: Execution, invocation: Invoca
             snapshot = await execution.graph.aget_state(at_latest(invocation.config))
             if snapshot.next:
                 lease.status = "interrupted"
-    except Exception:
+    except Exception as error:
         lease.status = "error"
+        missing_context.explain(error, execution.graph.context_schema, context)
         raise
     finally:
         lease.spent = execution.usage

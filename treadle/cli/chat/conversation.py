@@ -10,6 +10,7 @@ from treadle.cli.display.graphs import describe_breakpoint, with_unstreamed
 from treadle.cli.display.stopped import StoppedCalls
 from treadle.cli.display.transcript import show_messages
 from treadle.cli.display.turn import Events, show_turn
+from treadle.cli.options import CallerOptions
 from treadle.errors import InvalidAnswerError, InvalidInputError
 from treadle.state.messages import current_turn
 from treadle.state.turn import Pending
@@ -19,7 +20,10 @@ from treadle.thread import Thread
 class Conversation:
     """The thread that a chat is in, and the calls that wait for an answer in it. `agents` are all there are."""
 
-    def __init__(self, agent: Agent, thread: Thread, agents: Sequence[Agent] = ()) -> None:
+    def __init__(
+        self, agent: Agent, thread: Thread, agents: Sequence[Agent] = (), options: CallerOptions | None = None
+    ) -> None:
+        self._options = options
         self.agent = agent
         self.agents = agents or [agent]
         self.thread = thread
@@ -41,11 +45,18 @@ class Conversation:
     def _open(self, agent: Agent, thread_id: str | None) -> None:
         choosing.require_messages(agent)
         caller = self.thread.context
-        if agent is self.agent:
+        if agent is self.agent and agent.hosted.takes_caller:
             thread = agent.thread(thread_id, context=caller)
         else:  # Each agent may have a class of context of its own.
+            context = None
+            if self._options:
+                context = self._options.context_for(agent)
             thread = agent.thread(
-                thread_id, user=caller.user_id, permissions=caller.permissions, timezone=caller.timezone
+                thread_id,
+                user=caller.user_id,
+                permissions=caller.permissions,
+                timezone=caller.timezone,
+                context=context,
             )
         messages = thread.messages()
         self.pending = thread.pending()

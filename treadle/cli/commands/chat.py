@@ -12,6 +12,7 @@ from treadle.cli.options import (
     AGENT_HELP,
     AgentArgument,
     CallerOptions,
+    ContextOption,
     PermissionOption,
     ThreadOption,
     TimezoneOption,
@@ -32,6 +33,7 @@ def chat(
     user: UserOption = None,
     permissions: PermissionOption = None,
     timezone: TimezoneOption = None,
+    graph_context: ContextOption = None,
 ) -> None:
     """Talk with an agent.
 
@@ -43,10 +45,10 @@ def chat(
     from treadle.cli.chat.loop import run_chat
     from treadle.cli.loading import open_agents
 
-    caller = CallerOptions(agent, user, permissions, timezone)
+    caller = CallerOptions(agent, user, permissions, timezone, graph_context)
     with open_agents(agent) as loaded:
         opened = caller.choose_agent(loaded.agents, thread)
-        conversation = Conversation(opened, caller.open_thread(opened, thread), loaded.agents)
+        conversation = Conversation(opened, caller.open_thread(opened, thread), loaded.agents, caller)
         run_chat(conversation, caller)
 
 
@@ -58,6 +60,7 @@ def ask(
     user: UserOption = None,
     permissions: PermissionOption = None,
     timezone: TimezoneOption = None,
+    graph_context: ContextOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the whole turn as JSON.")] = False,
     approve: Annotated[list[str] | None, typer.Option(metavar="ID", help="Approve a pending call. Repeatable.")] = None,
     reject: Annotated[list[str] | None, typer.Option(metavar="ID", help="Reject a pending call. Repeatable.")] = None,
@@ -85,7 +88,7 @@ def ask(
     from treadle.cli.loading import open_agents
     from treadle.state.values import to_json
 
-    caller = CallerOptions(agent, user, permissions, timezone)
+    caller = CallerOptions(agent, user, permissions, timezone, graph_context)
     progress = output.console(sys.stderr)
     if preview:
         with redirect_stdout(sys.stderr), open_agents(agent) as loaded:

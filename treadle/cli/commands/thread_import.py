@@ -101,7 +101,9 @@ def import_threads(
         plan = _fit_to_project(plan, context.obj)
     if graph and plan.thread_ttl:
         minutes = plan.thread_ttl.idle.total_seconds() / 60
-        output.print_note(f"Each new copy has a time to live of {minutes:,.10g} minutes, from its original's last step.")
+        output.print_note(
+            f"Each new copy has a time to live of {minutes:,.10g} minutes, from its original's last step."
+        )
 
     columns = (TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
     screen = output.console(sys.stderr)
