@@ -78,6 +78,16 @@ class Typed(BaseModel):
     numbers: Annotated[list[int], operator.add] = []
 
 
+class Required(Typed):
+    topic: str
+
+
+def spoil(state):
+    if state.messages[-1].text == "Spoil":
+        return {"numbers": ["many"]}
+    return {}
+
+
 def ask_twice(state):
     return {"log": [interrupt("First?"), interrupt("Second?")]}
 
@@ -103,6 +113,7 @@ def site(server):
         "clash": side_by_side(Form, first=clash, second=lambda state: {"page": 2}),
         "steps": StateGraph(Form).add_sequence(steps).add_edge(START, "a"),
         "typed": needs_user,
+        "required": side_by_side(Required, spoil=spoil),
     }
     with hosted.hosting(server, graphs=graphs) as served:
         yield served
@@ -269,3 +280,18 @@ def test_a_run_that_is_taken_over_at_its_end_repeats_no_update_or_answer_and_pas
     assert (asked["log"], asked["__interrupt__"][0]["value"]) == ([1], "Second?")
     assert steps.run({"log": []}, interrupt_before=["b"]) == {"log": ["a"]}
     assert steps.run(command={"update": {"log": [1]}}, interrupt_after=["b"]) == {"log": ["a", 1, "b"]}
+
+
+def test_a_state_that_its_schema_refuses_can_be_read_and_mended(site):
+    thread = Conversation(site, "required")
+    threads = thread.client.threads
+    assert "__error__" in thread.run(said("No topic"), raise_error=False)
+    assert thread.texts() == ["No topic"]
+    thread.run(said("Spoil") | {"topic": "Tea"})
+    assert "__error__" in thread.run(said("Spoilt"), raise_error=False)
+    assert len(threads.get_history(thread.id, limit=100)) > 3
+    assert threads.copy(thread.id)["values"]["numbers"] == ["many"]
+    threads.update_state(thread.id, {"numbers": {"__overwrite__": []}}, as_node="spoil")
+    thread.run(said("Mended"))
+
+    assert thread.texts() == ["No topic", "Spoil", "Spoilt", "Mended"]

@@ -90,7 +90,7 @@ def commands_can_be_marked() -> None:
     mark = private.silent_write("mark")
 
     expect(graph.invoke(Command(update=[("log", ["told"]), mark]), _THREAD), {"log": ["ran", "told"]})
-    expect([write[1:] for write in saver.get_tuple(_THREAD).pending_writes], [("log", ["told"]), mark])
+    expect(private.command_writes(saver.get_tuple(_THREAD)), [("log", ["told"]), mark])
 
 
 @contract("langgraph", "a message keeps its id, and is stored again only in a snapshot")

@@ -13,7 +13,7 @@ from langgraph.types import StateSnapshot, StateUpdate
 from treadle import loops, private
 from treadle.host import pauses
 from treadle.host.adapter import HostedGraph
-from treadle.host.checkpoints import Graph, read_state
+from treadle.host.checkpoints import Graph, read_state, without_schemas
 from treadle.host.factory import Access
 from treadle.host.host import Host
 from treadle.host.validation import check_config
@@ -71,7 +71,7 @@ class AgentGraph(Pregel[Any, Any, Any, Any]):
         if self.hosted.factory:
             yield from loops.call(self._read_made_history(config, options))
             return
-        for snapshot in super().get_state_history(config, **options):
+        for snapshot in without_schemas(self).get_state_history(config, **options):
             yield loops.call(pauses.without_started(self.host.database, snapshot))
 
     async def aget_state_history(self, config: RunnableConfig, **options: Any) -> AsyncIterator[StateSnapshot]:
@@ -79,7 +79,7 @@ class AgentGraph(Pregel[Any, Any, Any, Any]):
             for snapshot in await loops.acall(self._read_made_history(config, options)):
                 yield snapshot
             return
-        async for snapshot in super().aget_state_history(config, **options):
+        async for snapshot in without_schemas(self).aget_state_history(config, **options):
             yield await pauses.without_started(self.host.database, snapshot)
 
     def bulk_update_state(self, config: RunnableConfig, supersteps: Sequence[Sequence[Any]]) -> RunnableConfig:
@@ -96,7 +96,7 @@ class AgentGraph(Pregel[Any, Any, Any, Any]):
 
     async def _read_made_history(self, config: RunnableConfig, options: dict[str, Any]) -> list[StateSnapshot]:
         async def read(graph: Graph) -> list[StateSnapshot]:
-            history = graph.aget_state_history(config, **options)
+            history = without_schemas(graph).aget_state_history(config, **options)
             return [await pauses.without_started(self.host.database, snapshot) async for snapshot in history]
 
         return await self._read_made(config, read)

@@ -70,12 +70,21 @@ def at_latest(config: RunnableConfig) -> RunnableConfig:
     return {**config, "configurable": configurable}
 
 
+def without_schemas(graph: Graph) -> Graph:
+    """Return a plain copy that only reads and updates the state, and does so even if a node's schema refuses it.
+
+    LangGraph makes the input of each node that is due, whenever it reads or updates a state.
+    """
+    nodes = {name: node.copy({"mapper": None}) for name, node in graph.nodes.items()}
+    return private.copy_graph(graph, getattr(graph, "plain_class", type(graph)), nodes=nodes)
+
+
 async def read_state(
     graph: Graph, config: RunnableConfig, read: Callable[[RunnableConfig], Awaitable[StateSnapshot]]
 ) -> tuple[StateSnapshot, bool]:
-    """Return the state that `read` gives, and whether that has the results of the last step's finished nodes.
+    """Return the state that `read` gives, and True. If the last step cannot go on, return its checkpoint's, and False.
 
-    They are stored before any reducer has seen them. If one is refused, the state is read without them.
+    That is so if a reducer refuses a result of that step, or a node's schema refuses the state.
     """
     try:
         return await read(config), True
@@ -84,10 +93,11 @@ async def read_state(
     except Exception as error:
         saver: Any = graph.checkpointer
         saved = await saver.aget_tuple(config)
-        if saved is None or not saved.pending_writes:
+        if saved is None:
             raise
-        snapshot = await read(private.with_configurable(config, {"checkpoint_id": saved.checkpoint["id"]}))
-        log.warning("Leaving out the last step's results, which the state's reducers refuse: %s", type(error).__name__)
+        at_checkpoint = private.with_configurable(config, {"checkpoint_id": saved.checkpoint["id"]})
+        snapshot = await without_schemas(graph).aget_state(at_checkpoint)
+        log.warning("The state is read without its last step, which raised %s", type(error).__name__)
         return snapshot, False
 
 

@@ -27,6 +27,7 @@ from treadle.host.checkpoints import (
     names_checkpoint,
     read_state,
     starting_point,
+    without_schemas,
 )
 from treadle.host.decisions import CheckedAnswers, EditCheck
 from treadle.host.execution import Execution, Invocation, current_execution
@@ -125,7 +126,7 @@ class Host:
             self.open_graph(hosted, None, Access("threads.update", config), saver) as graph,
         ):
             before = await pauses.approval_ids(saver, config)
-            updated = await graph.abulk_update_state(config, supersteps)
+            updated = await without_schemas(graph).abulk_update_state(config, supersteps)
             if before:
                 dropped = before - await pauses.approval_ids(saver, at_latest(config))
                 await approvals.withdraw(self.database, lease, dropped, "An operator's update_state dropped the call.")

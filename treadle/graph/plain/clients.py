@@ -16,7 +16,7 @@ from treadle.errors import InvalidInputError, TreadleError
 from treadle.graph.plain import closing, steps
 from treadle.host import commands, pauses
 from treadle.host.adapter import HostedGraph
-from treadle.host.checkpoints import Graph, read_state, starting_point
+from treadle.host.checkpoints import Graph, read_state, starting_point, without_schemas
 from treadle.host.clients import ClientRules, Supersteps, inherit_calls
 from treadle.host.execution import Execution
 from treadle.store import approvals, checkpoints, pruning
@@ -67,7 +67,7 @@ class PlainRules(ClientRules):
             self._check_for_graph(graph, supersteps)
         asked_before = await pauses.approval_ids(execution.saver, latest)
         try:
-            updated = await graph.abulk_update_state(config, supersteps)
+            updated = await without_schemas(graph).abulk_update_state(config, supersteps)
         except TreadleError:
             raise
         except InvalidUpdateError as error:

@@ -24,7 +24,7 @@ from treadle.graph.plain.tasks import task_key
 from treadle.graph.repair import OpenCall
 from treadle.host import commands, pauses
 from treadle.host.adapter import Ending
-from treadle.host.checkpoints import Graph, at_latest, has_fields, names_checkpoint, read_state
+from treadle.host.checkpoints import Graph, at_latest, has_fields, names_checkpoint, read_state, without_schemas
 from treadle.host.execution import Execution, call_key
 from treadle.state.messages import last_reply, messages_in
 from treadle.store import ledger, nested_calls
@@ -193,6 +193,7 @@ async def _write(graph: Graph, config: RunnableConfig, writes: list[tuple[str, A
     writer = NodeBuilder()
     for position, (key, _) in enumerate(writes):
         writer.write_to(**{key: itemgetter(position)})
-    writing = private.copy_graph(graph, type(graph), nodes=graph.nodes | {_WRITER: writer.build()})
+    writing = without_schemas(graph)
+    writing.nodes[_WRITER] = writer.build()
     await writing.aupdate_state(config, [value for _, value in writes], as_node=_WRITER)
     return at_latest(config)
