@@ -39,7 +39,7 @@ $(PARITY)/.installed: constraints.txt | $(UV)
 # The contracts and a quick part of the suite, with each dependency at an end of its range. TESTS=... picks others.
 TESTS ?= tests/test_contracts.py tests/test_agent.py tests/models tests/store/test_schema.py tests/store/test_saver.py \
 	tests/store/test_clocks.py tests/store/formats/test_formats.py tests/graph/test_middleware.py \
-	tests/host/test_plain_graph.py tests/calls/test_tool_styles.py tests/calls/test_subgraphs.py \
+	tests/plain/test_shapes.py tests/calls/test_tool_styles.py tests/calls/test_subgraphs.py \
 	tests/server/test_api.py tests/cli/test_ask.py tests/cli/test_display.py tests/knowledge/test_search.py
 
 test-versions: test-lowest test-highest
