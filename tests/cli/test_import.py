@@ -214,6 +214,19 @@ def test_a_project_gives_its_graphs_its_time_to_live_and_its_shared_namespaces(
     assert sql("SELECT prefix FROM treadle.store") == [{"prefix": "@shared.docs"}]
 
 
+def test_copies_get_the_metadata_that_an_auth_filters_by_also_in_a_later_import(old, imported, sql):
+    talk(old, "early", user_id="ana")
+    imported(*BY_KEY)
+    talk(old, "late", user_id="bob")
+
+    assert imported(*BY_KEY, "--metadata", "owner={user}") == {"early": "unchanged", "late": "copied"}
+
+    rows = sql("SELECT metadata FROM treadle.threads ORDER BY id")
+    assert [row["metadata"] for row in rows] == [{"owner": "ana"}, {"owner": "bob"}]
+    talk(old, "early", user_id="ana")
+    assert imported(*BY_KEY)["early"] == "copied"
+
+
 def test_items_keep_their_namespaces_and_are_their_users_own(old_store, agent, imported):
     for number in range(120):
         old_store.put(("memories", "ana"), str(number), {"n": number})

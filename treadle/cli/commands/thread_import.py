@@ -51,6 +51,10 @@ def import_threads(
         str | None, _text_option("--user-function", "FILE.py:NAME", "A function from a thread or an item to its user.")
     ] = None,
     user: Annotated[str | None, _text_option("--user", "USER", "The user of all for which no other is found.")] = None,
+    metadata: Annotated[
+        list[str] | None,
+        _text_option("--metadata", "KEY=VALUE", "Metadata for each thread, as in 'owner={user}'. Repeatable."),
+    ] = None,
     shared: Annotated[
         list[str] | None, _text_option("--shared", "NAMESPACE", "Items that all users share, as in 'docs.faq'.")
     ] = None,
@@ -83,7 +87,8 @@ def import_threads(
         function = load_function(user_function)
     plan = Plan(
         graph=graph,
-        where=dict(map(_parse_condition, where or ())),
+        where=_parse_pairs("--where", where),
+        metadata=_parse_pairs("--metadata", metadata),
         user_function=function,
         user_key=user_key,
         user_namespaces=[tuple(pattern.split(".")) for pattern in user_namespace or ()],
@@ -95,7 +100,7 @@ def import_threads(
     )
     if graph and not (user_key or function or user):
         raise InvalidInputError("Say whose each thread is, with --user-key, --user-function or --user.")
-    if not graph and (user_key or where or not plan.copies_items):
+    if not graph and (user_key or where or metadata or not plan.copies_items):
         raise InvalidInputError("Name the threads' graph with --graph. To copy only items, give --user-namespace.")
     if context.obj:
         plan = _fit_to_project(plan, context.obj)
@@ -127,6 +132,9 @@ def _fit_to_project(plan: "Plan", project: "ProjectFile") -> "Plan":
 
     if plan.graph:
         project.check_has_graph(plan.graph)
+        if project.keys.auth.path and not plan.metadata:
+            hint = "If your Auth filters threads by metadata, it hides these until you give it, as in"
+            output.print_note(f"{hint} --metadata 'owner={{user}}'.", "yellow")
     shared = plan.shared_namespaces
     if plan.copies_items:
         shared = check_namespaces([*shared, *project.keys.treadle.shared_namespaces])
@@ -134,11 +142,14 @@ def _fit_to_project(plan: "Plan", project: "ProjectFile") -> "Plan":
     return replace(plan, shared_namespaces=shared, thread_ttl=settings.new_thread_ttl)
 
 
-def _parse_condition(text: str) -> tuple[str, str]:
-    key, equals, value = text.partition("=")
-    if not (key and equals):
-        raise InvalidInputError(f"Write --where as KEY=VALUE, not {text!r}.")
-    return key, value
+def _parse_pairs(option: str, given: list[str] | None) -> dict[str, str]:
+    pairs = {}
+    for text in given or ():
+        key, equals, value = text.partition("=")
+        if not (key and equals):
+            raise InvalidInputError(f"Write {option} as KEY=VALUE, not {text!r}.")
+        pairs[key] = value
+    return pairs
 
 
 def _fits_in_a_url(thread_id: str) -> bool:

@@ -55,6 +55,8 @@ class Plan:
     """The beginnings of namespaces, each with the label "{user}". The label "*" stands for any."""
     user: str | None = None
     shared_namespaces: Sequence[Namespace] = ()
+    metadata: Mapping[str, str] = field(default_factory=dict)
+    """What each thread's copy gets as metadata. In a value, "{user}" stands for its user."""
     thread_ttl: ThreadTtl | None = None
     """What a thread gets when it is first copied."""
     restores_deleted: bool = False
@@ -88,6 +90,9 @@ class Plan:
         if found is None and named_users:
             found = named_users[0]
         return self._checked(found)
+
+    def metadata_for(self, user_id: str) -> dict[str, str]:
+        return {key: value.replace(USER_LABEL, user_id) for key, value in self.metadata.items()}
 
     async def user_of_item(self, item: SourceItem) -> str | None:
         """Return the item's user, or None if it is everyone's, or raise SkipError."""

@@ -49,7 +49,10 @@ async def copy_thread(source: Source, target: Connection, plan: Plan, thread_id:
 
         async with target.transaction():
             await erasures.check(target, user_id, erasures.work_began.get())
-            if not await _needs_copy(source, target, plan, thread, record):
+            is_needed = await _needs_copy(source, target, plan, thread, record)
+            if plan.metadata and not plan.is_dry_run:
+                await thread_rows.add_metadata(target, thread_id, plan.metadata_for(user_id))
+            if not is_needed:
                 return False
             _check_format(summary["latest"], await source.value_types(thread_id))
             if not plan.is_dry_run:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from psycopg.types.json import Jsonb
+
 from treadle.settings import ThreadTtl
 from treadle.store.connection import Connection
 from treadle.store.first_agent import OWNING_AGENT
@@ -42,6 +44,11 @@ async def create(connection: Connection, thread: ThreadRow, ttl: ThreadTtl | Non
         vars(thread) | ttl_columns(ttl),
     )
     return cursor.rowcount == 1
+
+
+async def add_metadata(connection: Connection, thread_id: str, metadata: dict[str, str]) -> None:
+    """Set keys of a copy's metadata. This does not count as a use."""
+    await connection.execute("UPDATE threads SET metadata = metadata || %s WHERE id = %s", [Jsonb(metadata), thread_id])
 
 
 async def update(connection: Connection, thread: ThreadRow, title: str) -> None:
