@@ -92,6 +92,15 @@ def wire(until: str, runtime: ToolRuntime) -> str:
     return "wired"
 
 
+@tool(approval=True, effect=True)
+def post(body: str, until: str, cc: list[str] = ["boss"], footer: str = "Regards") -> str:  # noqa: B006
+    """Post a letter, and wait until a file exists."""
+    note(f"post {body!r} {cc} {footer!r}")
+    while not Path(until).exists():
+        time.sleep(0.02)
+    return "posted"
+
+
 @tool
 def stamp() -> str:
     """Invoke a tool that exists only while this one runs."""
@@ -113,9 +122,9 @@ def buy_first(state, runtime):
 
 
 clerk = Agent([refund, buy, pack, wire]).as_tool("clerk", "Hand a task to the clerk.")
+with_approval = [refund, ship, buy, wire, post, stamp, clerk]
 agent = Agent(
-    [track, email, refund, pack, ship, charge, show, book, ask, calculate, search_knowledge, buy, wire, stamp, clerk],
-    middleware=[buy_first],
+    [track, email, pack, charge, show, book, ask, calculate, search_knowledge, *with_approval], middleware=[buy_first]
 )
 
 

@@ -3,6 +3,7 @@
 import re
 from typing import get_args
 
+import psycopg
 import pytest
 from playwright.sync_api import expect
 
@@ -58,8 +59,7 @@ def test_an_edit_is_approved_only_with_its_own_preview_on_screen(web, ana, price
         cups.fill("2")
     expect(preview).not_to_contain_text("Pay")
     expect(approve).to_be_disabled()
-    cups.press("Enter")
-    card.get_by_label("size").press("Enter")
+    approve.press("Enter")
     cups.fill("3")
     expect(preview).to_contain_text("Pay 15 for")
     with ana.page.expect_response("**/preview"):
@@ -71,7 +71,7 @@ def test_an_edit_is_approved_only_with_its_own_preview_on_screen(web, ana, price
     expect(approve).to_be_disabled()
     cups.fill("10")
     expect(card.get_by_role("alert")).to_contain_text("Only 9 cups are in stock.")
-    cups.press("Enter")
+    approve.press("Enter")
 
     ana.page.route("**/preview", lambda route: route.abort(), times=1)
     cups.fill("4")
@@ -84,11 +84,63 @@ def test_an_edit_is_approved_only_with_its_own_preview_on_screen(web, ana, price
     approve.click()
     expect(card.get_by_role("alert")).to_contain_text("has changed since it was previewed")
     expect(preview).to_contain_text("Pay 24 for")
-    assert web.effects() == []
-    assert ana.barriers(".call") == []
     cups.press("Enter")
+    assert ana.barriers(".call") == []
+    assert web.effects() == []
+    approve.press("Enter")
     expect(ana.answers).to_have_text(["Settled"])
     assert web.effects() == ["buy 4 small"]
+
+
+def test_a_card_shows_what_the_server_has_recorded(web, ana, gate):
+    letter = ("post", {"body": "Dear Li,", "until": str(gate)})
+    ana.chat(calls(letter, ("refund", {"amount": 1}), ("buy", {"cups": 1})), "Settled")
+    post, outcomes = ana.card("post"), ana.page.locator(".call .outcome")
+    other_tab = ana.new_tab()
+    other_tab.button("Reject", other_tab.card("post")).click()
+
+    ana.button("Edit", post).click()
+    post.get_by_label("cc").fill("")
+    post.get_by_label("footer").fill("")
+    post.get_by_label("body").fill("Dear Bo,")
+    expect(post.get_by_role("status").locator("dd")).to_have_text(["Dear Bo,", str(gate), "[]", '""'])
+    ana.page.keyboard.press("Enter")
+    ana.page.keyboard.type("Hi")
+    ana.button("Approve with changes").click()
+    ana.button("Reject", ana.card("refund")).click()
+    ana.page.keyboard.press("Enter")
+    ana.button("Approve", ana.card("buy")).click()
+    eventually(web.effects)
+    for is_reloaded in (False, True):
+        if is_reloaded:
+            ana.page.reload()
+        expect(outcomes).to_have_text(["Running", "Rejected, not run", "Approved, not started"])
+        expect(post.locator(".call-head")).to_contain_text(re.compile(r"body: Dear Bo,\s+Hi.*Edited"))
+
+    gate.touch()
+    expect(ana.answers).to_have_text(["Settled"])
+    assert web.effects() == [r"post 'Dear Bo,\nHi' [] ''", "buy 1 small"]
+    other_tab.button("Reject", other_tab.card("post")).click()
+    expect(other_tab.page.get_by_role("alert")).to_contain_text(re.compile("too late.*post was approved"))
+
+
+def test_a_tools_form_warns_of_a_pending_call_until_that_has_expired(web, ana):
+    ana.chat(BUY, "Settled")
+    panel = ana.open_tab("tools")
+    panel.locator("summary", has_text="Book a table").click()
+    expect(form(ana, "book")).to_contain_text("Calling this tool declines it.")
+    expect(ana.button("Decline it and call")).to_be_visible()
+
+    with psycopg.connect(web.database) as connection:
+        connection.execute("UPDATE treadle.approvals SET expires_at = now() WHERE user_id = %s", [ana.account.user])
+    ana.page.reload()
+    expect(ana.card("buy").locator(".outcome")).to_have_text("Expired, not run")
+    expect(ana.button("Approve")).to_have_count(0)
+
+    ana.button("Continue").click()
+    expect(ana.answers).to_have_text(["Settled"])
+    expect(ana.card("buy").locator(".outcome")).to_have_text("Expired, not run")
+    assert web.effects() == []
 
 
 def test_an_edit_with_no_preview_says_so_and_can_be_sent(web, ana):

@@ -10,8 +10,9 @@ PHONE = {"viewport": {"width": 375, "height": 720}, "is_mobile": True, "has_touc
 
 
 class Visitor:
-    def __init__(self, page, account):
-        self.page, self.account, self.faults = page, account, []
+    def __init__(self, page, account, faults=None):
+        self.page, self.account = page, account
+        self.faults = [] if faults is None else faults
         self.composer = page.locator("#composer")
         self.answers = page.locator(".markdown")
         self.said = page.locator(".bubble")
@@ -29,6 +30,12 @@ class Visitor:
 
     def card(self, tool):
         return self.page.get_by_role("group", name=tool, exact=True)
+
+    def new_tab(self):
+        """The same person, at the same address in another tab."""
+        tab = Visitor(self.page.context.new_page(), self.account, self.faults)
+        tab.page.goto(self.page.url)
+        return tab
 
     def sign_in(self, key):
         self.page.locator("#key").fill(key)

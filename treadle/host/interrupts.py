@@ -98,3 +98,14 @@ def grouped(interrupts: Iterable[Interrupt]) -> list[Interrupt]:
     }
     others = [interrupt for interrupt in ordered if not is_approval(interrupt)]
     return [Interrupt(value, id=group_id(approvals)), *others]
+
+
+def ungrouped(interrupts: Iterable[Interrupt]) -> list[Interrupt]:
+    """Return the interrupts with each one that `grouped` made replaced by its members."""
+    singles: list[Interrupt] = []
+    for interrupt in interrupts:
+        members = []
+        if actions_of(interrupt):
+            members = [member for member in interrupt.value.get("members", ()) if isinstance(member, Interrupt)]
+        singles += members or [interrupt]
+    return singles

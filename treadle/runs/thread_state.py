@@ -2,7 +2,7 @@
 
 import contextlib
 import logging
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from datetime import datetime
 from typing import Any
 
@@ -19,7 +19,8 @@ from treadle.host.host import Host
 from treadle.settings import ServiceSettings
 from treadle.state.context import Context
 from treadle.state.messages import new_id
-from treadle.store import threads
+from treadle.store import approvals, threads
+from treadle.store.approvals import Approval
 from treadle.store.threads import ThreadDetails
 
 log = logging.getLogger("treadle.runs")
@@ -139,6 +140,15 @@ class ThreadStates:
     async def call_outcomes(self, user_id: str, snapshot: StateSnapshot) -> dict[str, dict[str, Any]]:
         """Return what the ledger knows of the calls that have no result in a state, as after a stop, by call id."""
         return await self.clients.call_outcomes(self._host.database, user_id, snapshot)
+
+    async def approvals_in(self, snapshot: StateSnapshot, started_keys: Iterable[str]) -> list[Approval]:
+        """Return the approvals that a state waits for, and those of the calls with these keys, which it has dropped."""
+        database = self._host.database
+        thread_id = snapshot.config["configurable"]["thread_id"]
+        ids = [interrupt.id for interrupt in interrupts.ungrouped(snapshot.interrupts)]
+        waiting = await approvals.find(database, thread_id, ids=ids)
+        started = [await approvals.of_call(database, key) for key in started_keys]
+        return [approval for approval in [*waiting, *started] if approval]
 
     async def history(
         self,

@@ -8,6 +8,7 @@ from langgraph.types import PregelTask, StateSnapshot
 
 from treadle.runs import debug_events
 from treadle.runs.run import Run
+from treadle.store.approvals import Approval
 from treadle.store.threads import ThreadDetails
 
 
@@ -62,6 +63,21 @@ def state_view(snapshot: StateSnapshot) -> dict[str, Any]:
         "parent_checkpoint": checkpoint_view(snapshot.parent_config),
         "checkpoint_id": _checkpoint_id(snapshot.config),
         "parent_checkpoint_id": _checkpoint_id(snapshot.parent_config),
+    }
+
+
+def approval_view(approval: Approval) -> dict[str, Any]:
+    """Describe how an approval stands. A rejection holds even once the time to answer has run out."""
+    status = approval.status
+    if approval.has_expired and status != "rejected":
+        status = "expired"
+    return {
+        "call_id": approval.call_id,
+        "tool": approval.tool,
+        "status": status,
+        "args": approval.final_args,
+        "edited": approval.edit is not None,
+        "decided_by": approval.decided_by,
     }
 
 

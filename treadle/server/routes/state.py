@@ -52,10 +52,17 @@ class HistoryQuery(Body):
 async def get_state(
     thread: SettledThread, user: Caller, states: States, subgraphs: bool = False, select: Select = None
 ) -> Json:
-    """The latest state. `call_outcomes` says what became of calls that were stopped before they had a result."""
+    """The latest state. `call_outcomes` says what became of calls that were stopped before they had a result.
+
+    `approvals`, which is given only if it is selected, says how the approvals of those calls stand.
+    """
     snapshot = await states.get_own(user.user_id, thread, subgraphs=subgraphs)
     view = views.state_view(snapshot)
     view["call_outcomes"] = await states.call_outcomes(user.user_id, snapshot)
+    if select and "approvals" in select:
+        started_keys = [call["key"] for call in view["call_outcomes"].values()]
+        found = await states.approvals_in(snapshot, started_keys)
+        view["approvals"] = {approval.id: views.approval_view(approval) for approval in found}
     return Json(views.select_fields(view, select))
 
 

@@ -120,6 +120,7 @@ export const STRINGS = {
   beforeEdit: ["Before your edit", "修改前"],
   edit: ["Edit", "修改"],
   edited: ["Edited", "已修改"],
+  expiredWhy: ["The time to approve has run out.", "已超过确认时限。"],
   expires: ["Expires {when}", "{when} 前有效"],
   firstRows: ["First {shown} of {all} rows", "共 {all} 行，显示前 {shown} 行"],
   lapsedWhy: [
@@ -148,6 +149,7 @@ export const STRINGS = {
   yes: ["Yes", "是"],
   yourAnswer: ["Your answer", "你的回答"],
   "outcome.pending": ["Waiting for you", "等待确认"],
+  "outcome.sending": ["Sending your answer", "正在提交答复"],
   "outcome.approved": ["Approved, not started", "已批准，尚未执行"],
   "outcome.running": ["Running", "执行中"],
   "outcome.open": ["No result yet", "暂无结果"],
@@ -175,7 +177,12 @@ export const STRINGS = {
   tools: ["Tools", "工具"],
   "approval.always": ["Asks first", "需确认"],
   "approval.sometimes": ["May ask first", "可能需确认"],
+  callingDeclines: [
+    "Something in this chat is waiting for you. Calling this tool declines it.",
+    "当前对话中还有待确认的操作，调用此工具将放弃该操作。",
+  ],
   callTool: ["Call", "调用"],
+  declineAndCall: ["Decline it and call", "放弃并调用"],
   hasEffect: ["Takes effect", "有实际影响"],
   noTools: ["There are no tools for you.", "没有可用的工具。"],
   toolsCallable: [
@@ -264,6 +271,7 @@ export const STRINGS = {
   "error.429": ["Too many requests", "请求过于频繁"],
   "error.503": ["The service is unavailable", "服务暂时不可用"],
   "error.InvalidAnswerError": ["Your answer was not accepted", "你的答复未被接受"],
+  "error.LateAnswer": ["Your answer came too late, and changed nothing", "该操作已处理或已失效，本次答复未生效"],
   "error.NetworkError": ["The server cannot be reached", "无法连接服务器"],
   "error.NoCheckpoint": ["The chat cannot go back to that message", "无法回到那条消息"],
   "error.ThreadBusyError": ["This chat is still busy", "对话仍在处理中"],

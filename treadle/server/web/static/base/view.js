@@ -41,3 +41,8 @@ export const submitted = (act) => (event) => {
   event.preventDefault();
   act(event.currentTarget);
 };
+
+/** The handler of a form that only its button sends, so that Enter in a field cannot. Give that button `pressed`. */
+export const notSubmitted = (event) => event.preventDefault();
+
+export const pressed = (act) => singleClick((event) => event.currentTarget.form.reportValidity() && act());

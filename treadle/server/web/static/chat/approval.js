@@ -4,7 +4,7 @@ import { moment } from "../base/format.js";
 import { inWords, isRecord, parse, visible } from "../base/json.js";
 import { t } from "../base/look.js";
 import { useAction } from "../base/requests.js";
-import { html, singleClick, submitted, useLayoutEffect, useRef, useState } from "../base/view.js";
+import { html, notSubmitted, pressed, singleClick, submitted, useLayoutEffect, useRef, useState } from "../base/view.js";
 import { Fields } from "../widgets/fields.js";
 import { Icon } from "../widgets/icon.js";
 import { Outcome } from "../widgets/outcome.js";
@@ -63,7 +63,7 @@ export function Approval({ request, hidden, onAnswer, onPreview, standsAlone }) 
 
   return html`
     <form ref=${form} class="call-body approval" aria-label=${ownName} hidden=${hidden}
-      onSubmit=${submitted(decide)} onKeyDown=${notHeld} onInput=${onInput}>
+      onSubmit=${notSubmitted} onKeyDown=${notHeld} onInput=${onInput}>
       ${ownName && html`<p class="approval-tool">${t("wantsToCall")} <span class="call-name">${visible(ownName)}</span></p>`}
       ${mode === "edit" && html`<p class="eyebrow">${t("beforeEdit")}</p>`}
       ${actions.map(
@@ -77,7 +77,7 @@ export function Approval({ request, hidden, onAnswer, onPreview, standsAlone }) 
       ${
         mode === "edit" &&
         html`
-        <${SchemaFields} schema=${config?.args_schema ?? {}} values=${args} onChange=${setArgs} />
+        <${SchemaFields} isEdit schema=${config?.args_schema ?? {}} values=${args} onChange=${setArgs} />
         <${EditPreview} preview=${preview} unreadable=${unreadable} refusal=${error} />
       `
       }
@@ -91,8 +91,8 @@ export function Approval({ request, hidden, onAnswer, onPreview, standsAlone }) 
         ${
           allowed.includes(mode) &&
           html`
-          <button class="button ${mode === "reject" ? "destructive" : "primary"}" aria-disabled=${blocked}
-            onClick=${singleClick()}>
+          <button type="button" class="button ${mode === "reject" ? "destructive" : "primary"}" aria-disabled=${blocked}
+            onClick=${pressed(decide)}>
             <${Icon} name=${mode === "reject" ? "ban" : "check"} />${t(mode === "edit" ? "approveEdited" : mode)}
           </button>
         `

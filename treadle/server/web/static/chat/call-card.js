@@ -19,8 +19,11 @@ export function CallCard({ call, result, live, isAnswer, conversation }) {
   const waiting = approvals.filter(({ id }) => !live.answered.includes(id));
   const working = unfinished && (live.running || live.sending);
   const recorded = unfinished && Object.hasOwn(live.callOutcomes, call.id) ? live.callOutcomes[call.id] : null;
-  const outcome = currentOutcome({ result, asks: waiting.length > 0, working, recorded });
-  const { seconds, edited_args: edited, reference = recorded?.key } = result?.response_metadata ?? {};
+  const decision = unfinished && !waiting.length ? decisionOn(call, live) : null;
+  const unconfirmed = approvals.some(({ id }) => live.unconfirmed.includes(id));
+  const outcome = currentOutcome({ result, asks: waiting.length > 0, unconfirmed, decision, working, recorded });
+  const { seconds, edited_args: ranWith, reference = recorded?.key } = result?.response_metadata ?? {};
+  const edited = ranWith ?? (decision?.edited ? decision.args : undefined);
   const args = edited ?? recorded?.args ?? call.args;
   const view = useMemo(() => result && artifactView(result.artifact), [result, look.state.language]);
   const [toggled, setToggled] = useState(null);
@@ -72,10 +75,20 @@ export function CallCard({ call, result, live, isAnswer, conversation }) {
   `;
 }
 
+/** What the server has recorded of the call's own approval. `queued`: the run that acts on it waits its turn. */
+function decisionOn(call, { approvals, answered, carriedOut }) {
+  const isOwn = ([, { call_id: callId, tool }]) => callId === call.id && tool === call.name;
+  const [id, approval] = Object.entries(approvals).find(isOwn) ?? [];
+  return approval && { ...approval, queued: answered.includes(id) && id !== carriedOut };
+}
+
 /** `recorded` is the ledger's entry, which is all that is known of a call whose run was stopped. */
-function currentOutcome({ result, asks, working, recorded }) {
+function currentOutcome({ result, asks, unconfirmed, decision, working, recorded }) {
   if (result) return outcomeOf(result);
   if (asks) return "pending";
+  if (unconfirmed) return "sending";
+  if (decision && !["pending", "approved"].includes(decision.status)) return decision.status;
+  if (decision?.queued && !recorded) return "approved";
   if (working) return "running";
   if (recorded?.outcome === "running") return "unknown"; // no run that this page follows will report on it
   return recorded?.outcome ?? "open";

@@ -112,14 +112,18 @@ export class Conversation extends LiveThread {
   /** Throws if the answer is refused. The call is then still pending, unless the answer came too late. */
   async answer(id, answer) {
     if (this.state.answered.includes(id)) return;
-    this.set({ answered: [...this.state.answered, id] });
+    this.set({ answered: [...this.state.answered, id], unconfirmed: [...this.state.unconfirmed, id] });
     try {
       await this.#start("runs", () => ({ command: { resume: { [id]: answer } }, metadata: { answers: id } }));
+      await this.syncApprovals().catch(() => {}); // the run's end reads them again, and reports a failure
     } catch (error) {
       this.set({ answered: this.state.answered.filter((other) => other !== id) });
       if (error.status === 422 && !this.busy) await this.load(); // another tab may have answered it
-      if (!this.state.interrupts.some((interrupt) => interrupt.id === id)) this.set({ lateAnswer: error });
+      const lateAnswer = error.status === 422 ? refusal("LateAnswer", error.message) : error;
+      if (!this.state.interrupts.some((interrupt) => interrupt.id === id)) this.set({ lateAnswer });
       throw error;
+    } finally {
+      this.set({ unconfirmed: this.state.unconfirmed.filter((other) => other !== id) });
     }
   }
 
@@ -205,7 +209,7 @@ export class Conversation extends LiveThread {
 const sameMessages = (some, others) => JSON.stringify(some) === JSON.stringify(others);
 
 /** Its name alone says what went wrong, in the page's language. */
-const refusal = (name) => Object.assign(new Error(), { name });
+const refusal = (name, detail) => Object.assign(new Error(detail), { name });
 
 /** The browser's zone, unless the credentials name one. */
 function timezone(me) {

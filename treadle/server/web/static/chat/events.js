@@ -34,11 +34,14 @@ const HANDLERS = {
       .flat()
       .flatMap((update) => update?.messages ?? [])
       .filter((message) => message?.id && (message.type === "ai" || message.type === "tool"));
+    // What is known of the last reply's calls must not pass to a new reply's, which may have the same ids.
+    const hasNewReply = added.some(({ id, type }) => type === "ai" && !state.messages.some((known) => known.id === id));
     return {
       messages: merged(state.messages, added),
       interrupts: merged(state.interrupts, ungrouped(paused)),
       replies: stillStreaming(state.replies, nodes, added),
       ...(added.some(({ type }) => type === "ai") && { progress: {} }),
+      ...(hasNewReply && { approvals: {}, callOutcomes: {} }),
     };
   },
 

@@ -10,6 +10,7 @@ export class LiveThread extends Store {
   #closing = new AbortController();
   #runs = [];
   #anticipated = 0;
+  #approvalReads = 0;
 
   constructor(id, isNew) {
     super({
@@ -21,6 +22,9 @@ export class LiveThread extends Store {
       replies: [], // those that are streaming, or were cut off
       interrupts: [],
       answered: [], // ids of the interrupts whose answers are on their way
+      unconfirmed: [], // those of them that the server is not yet known to have recorded
+      carriedOut: null, // the one that the current run acts on, while the rest wait their turn
+      approvals: {}, // what the server has recorded of the approvals of calls that have no result, by interrupt id
       lateAnswer: null, // why an answer was refused, if its question has left the page
       callOutcomes: {}, // what the ledger knows of the calls that have no result, by call id
       progress: {},
@@ -67,11 +71,14 @@ export class LiveThread extends Store {
   /** Reads the stored state, which has the last word. */
   async sync() {
     const anticipated = this.#anticipated;
-    const fields = ["values", "next", "interrupts", "metadata", "call_outcomes"];
+    const fields = ["values", "next", "interrupts", "metadata", "call_outcomes", "approvals"];
     const select = fields.map((name) => `select=${name}`).join("&");
+    const read = ++this.#approvalReads;
     const stored = await this.#persistently(() => api.get(`${this.url}/state?${select}`));
     if (anticipated !== this.#anticipated) return stored;
-    const interrupts = ungrouped(stored.interrupts);
+    if (read === this.#approvalReads) this.set({ approvals: stored.approvals });
+    // Nothing waits for an answer that has expired, so its turn is one that has stopped short.
+    const interrupts = ungrouped(stored.interrupts).filter(({ id }) => stored.approvals[id]?.status !== "expired");
     this.set({
       messages: reconciled(this.state.messages, messagesOf(stored.values)),
       values: stored.values?.messages ? null : stored.values,
@@ -81,6 +88,13 @@ export class LiveThread extends Store {
       unfinished: stored.next.length > countWaitingTasks(interrupts),
     });
     return stored;
+  }
+
+  /** Reads the decisions alone, which is safe while a run's events arrive. */
+  async syncApprovals() {
+    const read = ++this.#approvalReads;
+    const { approvals } = await this.#persistently(() => api.get(`${this.url}/state?select=approvals`));
+    if (read === this.#approvalReads) this.set({ approvals });
   }
 
   /**
@@ -93,6 +107,7 @@ export class LiveThread extends Store {
     if (this.#runs.push({ run, stale, onEnd }) > 1) return;
     while (this.#runs.length && !this.#closing.signal.aborted) {
       const [next] = this.#runs;
+      this.set({ carriedOut: next.run.metadata.answers ?? null });
       const failure = await this.#watch(next).catch((error) => ({ error, retry: () => this.load() }));
       this.#runs.shift();
       this.set({

@@ -10,6 +10,7 @@ import { isApproval, stepsOf, textOf, turnsOf } from "./messages.js";
 import { Turn } from "./turn.js";
 
 const TURNS_AT_ONCE = 20;
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 export function Transcript({ conversation, state }) {
   const turns = useMemo(() => turnsOf(state.messages), [state.messages]);
@@ -43,6 +44,7 @@ export function Transcript({ conversation, state }) {
 function Status({ conversation, state }) {
   const { failure, lateAnswer, interrupts, answered, unfinished, next, replies, messages } = state;
   const { busy } = conversation;
+  useExpiry(conversation, interrupts);
   const asks = interrupts.some(({ id }) => !answered.includes(id));
   // An approval goes on its call's card. A call that a paused subgraph made is not in the thread yet, and has none.
   const step = stepsOf(turnsOf(messages).at(-1) ?? []).at(-1);
@@ -54,6 +56,7 @@ function Status({ conversation, state }) {
   const stopped = !busy && unfinished && (!failure || isRefusedAnswer);
   // A graph's breakpoint looks the same as a stop, so these words fit both.
   const where = conversation.agent.from_graph ? t("pausedBefore", { nodes: [...new Set(next)].join(", ") }) : t("stopped");
+  const expired = Object.values(state.approvals).some(({ status }) => status === "expired");
   const retry = failure?.retry ?? (() => conversation.retry());
   return html`
     <div class="status">
@@ -72,7 +75,7 @@ function Status({ conversation, state }) {
         html`
         <div class="callout">
           <${Icon} name="info" />
-          <p>${where} ${replies.some(({ content }) => content) && t("notKept")}</p>
+          <p>${expired ? t("expiredWhy") : where} ${replies.some(({ content }) => content) && t("notKept")}</p>
           <button type="button" class="button" onClick=${singleClick(() => conversation.retry())}>${t("goOn")}</button>
         </div>
       `
@@ -84,4 +87,16 @@ function Status({ conversation, state }) {
       </p>
     </div>
   `;
+}
+
+/** Reads the thread again when the first approval is due to expire. The server's clock decides whether it has. */
+function useExpiry(conversation, interrupts) {
+  const due = Math.min(...interrupts.filter(isApproval).map(({ value }) => Date.parse(value.expires_at)));
+  const { busy } = conversation;
+  useEffect(() => {
+    const wait = due - Date.now() + 1000;
+    if (busy || !(wait > 0 && wait < LONGEST_TIMER_MS)) return;
+    const timer = setTimeout(() => conversation.load(), wait);
+    return () => clearTimeout(timer);
+  }, [due, busy]);
 }

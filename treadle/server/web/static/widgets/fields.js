@@ -23,9 +23,9 @@ function shown(value) {
 /** The same, as a hint of one line. */
 export const brief = (values) =>
   visible(
-    Object.values(values ?? {})
-      .map(inWords)
-      .filter(Boolean)
+    Object.entries(values ?? {})
+      .filter(([, value]) => inWords(value))
+      .map(([name, value]) => `${name}: ${inWords(value)}`)
       .join(" · ")
       .slice(0, 200),
   );

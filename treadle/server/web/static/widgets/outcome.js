@@ -6,6 +6,7 @@ import { Icon } from "./icon.js";
 
 const ICONS = {
   pending: "shield-check",
+  sending: "loader-circle",
   approved: "check",
   running: "loader-circle",
   open: "clock",

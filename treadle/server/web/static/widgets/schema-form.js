@@ -3,25 +3,27 @@
 import { inWords, isRecord, pretty } from "../base/json.js";
 import { t } from "../base/look.js";
 import { html, useId, useState } from "../base/view.js";
-import { choicesOf, describe, fromText, toText, withField } from "./schema.js";
+import { choicesOf, describe, emptyValue, fromText, toText, withField } from "./schema.js";
 import { TextBox } from "./text-box.js";
 
-export function SchemaFields({ schema, values, onChange, optional = false }) {
+/** `isEdit`: the fields begin with a call's values, so one that is cleared means nothing, and not its default. */
+export function SchemaFields({ schema, values, onChange, isEdit = false, optional = false }) {
   // An argument that the schema does not name still gets a field, so that none is hidden.
   const [names] = useState(() => Object.keys({ ...schema.properties, ...(isRecord(values) && values) }));
   return names.map(
     (name) => html`
       <${Field} key=${name} name=${name} given=${schema.properties?.[name] ?? {}} value=${values?.[name]}
-        required=${!optional && Boolean(schema.required?.includes(name))}
+        required=${!optional && Boolean(schema.required?.includes(name))} isEdit=${isEdit}
         onChange=${(value) => onChange(withField(values, name, value))} />
     `,
   );
 }
 
-function Field({ name, given, value, required, onChange }) {
+function Field({ name, given, value, required, isEdit, onChange }) {
   const id = useId();
   const [{ schema, kind }] = useState(() => describe(given, value));
   const [text, setText] = useState(() => toText(kind, value));
+  const empty = isEdit ? emptyValue(given, schema, kind) : undefined;
   const title = html`${name} ${!required && html`<span class="muted">${t("optional")}</span>`}`;
 
   if (kind === "group") {
@@ -29,7 +31,8 @@ function Field({ name, given, value, required, onChange }) {
     return html`
       <fieldset class="stack">
         <legend>${title}</legend>
-        <${SchemaFields} schema=${schema} values=${value} optional=${!required && !value} onChange=${onGroup} />
+        <${SchemaFields} schema=${schema} values=${value} optional=${!required && !value} isEdit=${isEdit}
+          onChange=${onGroup} />
       </fieldset>
     `;
   }
@@ -38,7 +41,8 @@ function Field({ name, given, value, required, onChange }) {
     const control = document.getElementById(id);
     setText(typed);
     try {
-      onChange(fromText(kind, typed));
+      const read = fromText(kind, typed);
+      onChange(read === undefined ? empty : read);
       control.setCustomValidity("");
     } catch {
       control.setCustomValidity(t(kind === "number" ? "needsNumber" : "needsJson"));
@@ -48,7 +52,7 @@ function Field({ name, given, value, required, onChange }) {
   const hint = [schema.description, rangeOf(schema), HINTS[kind] && t(HINTS[kind])].filter(Boolean).join(" ");
   const shared = { id, required, value: text, "aria-describedby": hint ? `${id}-hint` : undefined };
   const onInput = (event) => onText(event.target.value);
-  const placeholder = inWords(schema.default);
+  const placeholder = empty === undefined ? inWords(schema.default) : "";
   const controls = {
     choice: () => html`
       <select ...${shared} onChange=${onInput}>
@@ -58,8 +62,7 @@ function Field({ name, given, value, required, onChange }) {
     `,
     // Not type="number", which rounds long ones and changes under the scroll wheel.
     number: () => html`<input ...${shared} autocomplete="off" placeholder=${placeholder} onInput=${onInput} />`,
-    other: () => html`<${TextBox} ...${shared} class=${kind} placeholder=${placeholder} onText=${onText}
-      onEnter=${kind === "text" && (() => document.getElementById(id).form.requestSubmit())} />`,
+    other: () => html`<${TextBox} ...${shared} class=${kind} placeholder=${placeholder} onText=${onText} />`,
   };
   return html`
     <div class="field">

@@ -38,6 +38,16 @@ export function fromText(kind, text) {
   return kind === "number" ? toNumber(text) : parse(text);
 }
 
+/** The value that says "nothing" in a field, if its type has one. */
+export function emptyValue(given, schema, kind) {
+  if (kind === "choice") return undefined; // its empty option is named as the default
+  if (schema.type === "array") return [];
+  const types = (given.anyOf ?? given.oneOf ?? [given]).flatMap(({ type }) => type);
+  if (types.includes("null")) return null;
+  if (schema.type === "object") return {};
+  return kind === "text" ? "" : undefined;
+}
+
 function toNumber(typed) {
   const text = typed.normalize("NFKC").replace("。", ".").trim(); // a Chinese input method gives full-width forms
   if (/^-?[1-9]\d*$/.test(text)) return parse(text); // which keeps a long one exact
