@@ -23,6 +23,8 @@ from langgraph._internal._constants import (
     CONFIG_KEY_RUNTIME,
     CONFIG_KEY_STREAM,
     CONFIG_KEY_TASK_ID,
+    ERROR,
+    ERROR_SOURCE_NODE,
     NO_WRITES,
     NS_END,
     NS_SEP,
@@ -36,6 +38,7 @@ from langgraph.checkpoint.serde.types import _DeltaSnapshot
 from langgraph.graph.message import _messages_delta_reducer
 from langgraph.pregel import Pregel
 from langgraph.pregel._checkpoint import achannels_from_checkpoint
+from langgraph.pregel._task_status import CONTROL_WRITES
 from langgraph.pregel._write import ChannelWrite
 from langgraph.pregel.protocol import StreamProtocol
 from langgraph.runtime import RunControl
@@ -166,6 +169,18 @@ def is_unfinished(saved: CheckpointTuple, triggers: Collection[str]) -> bool:
 def silent_write(value: str) -> tuple[str, str]:
     """Return a write that is stored with the others of its task or command, and changes no channel."""
     return NO_WRITES, value
+
+
+def without_partial_output(writes: Sequence[tuple[str, Any]]) -> Sequence[tuple[str, Any]]:
+    """Return a task's writes, but for its output if it failed or was cancelled, and no error handler takes over.
+
+    A task writes its node's result first, and then where to go next. LangGraph takes one that was stopped in
+    between for finished, so its turn would end there, as a success.
+    """
+    channels = {channel for channel, _ in writes}
+    if ERROR not in channels or ERROR_SOURCE_NODE in channels:
+        return writes
+    return [write for write in writes if write[0] in CONTROL_WRITES]
 
 
 def command_writes(saved: CheckpointTuple) -> list[tuple[str, Any]]:

@@ -4,6 +4,7 @@ import asyncio
 import operator
 import signal
 import sys
+import threading
 from collections import Counter
 from pathlib import Path
 from typing import Annotated, TypedDict
@@ -131,6 +132,30 @@ def test_only_the_node_that_was_running_runs_again(hosting, sql, shape):
 
     assert script.ran == {"one": 1, "two": 1, "last": 2}
     assert sorted(values["log"]) == ["last", "one", "two"]
+
+
+@pytest.mark.parametrize("is_cancelled", [True, False], ids=["cancelled", "failed"])
+async def test_a_node_that_is_stopped_before_its_route_is_written_runs_again(hosting, is_cancelled):
+    is_routing = threading.Event()
+
+    async def route(state):
+        if is_routing.is_set():
+            return "two"
+        is_routing.set()
+        if is_cancelled:
+            await asyncio.sleep(60)
+        raise ValueError("No route.")
+
+    builder = StateGraph(Log).add_node("one", lambda _: {"log": ["one"]}).add_node("two", lambda _: {"log": ["two"]})
+    graph = hosting(builder.add_edge(START, "one").add_conditional_edges("one", route)).graph
+    first = asyncio.create_task(graph.ainvoke({"log": []}, config(), context=ANA, stream_mode="custom"))
+    await asyncio.to_thread(is_routing.wait, 30)
+    if is_cancelled:
+        first.cancel()
+    with pytest.raises((asyncio.CancelledError, ValueError)):
+        await first
+
+    assert await graph.ainvoke(None, config(), context=ANA) == {"log": ["one", "two"]}
 
 
 def test_a_result_does_not_wait_for_a_reader_that_has_stopped_reading(hosting, sql):

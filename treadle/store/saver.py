@@ -19,7 +19,7 @@ from langgraph.checkpoint.base import (
 )
 from langgraph.checkpoint.postgres.base import BasePostgresSaver
 
-from treadle import loops
+from treadle import loops, private
 from treadle.errors import DatabaseError, DefinitionError, LeaseLostError, TreadleError
 from treadle.store import checkpoint_ids, checkpoint_rows, history, large_values, task_results, threads
 from treadle.store.checkpoint_ids import CheckpointIds
@@ -167,6 +167,7 @@ class Saver(BasePostgresSaver, task_results.Committer):
         lease = self._held_lease()
         self._check_thread(config)
         address = config["configurable"]
+        writes = private.without_partial_output(writes)
         channels = {channel for channel, _ in writes}
         has_output = not channels <= WRITES_IDX_MAP.keys()
         in_subgraph = bool(address.get("checkpoint_ns"))
