@@ -5,6 +5,7 @@ import contextlib
 import threading
 from dataclasses import dataclass
 
+import psycopg
 import pytest
 from deepagents import create_deep_agent
 from langchain.agents import create_agent
@@ -227,6 +228,24 @@ def test_a_tool_gets_the_caller_its_key_and_its_transaction_on_the_loop_of_the_n
 
     assert [each.text for each in results(turn.messages)] == ["ana 36", "bob"]
     assert seen[0] is seen[1]
+
+
+@pytest.mark.parametrize("goes_on", [True, False], ids=["in the tool", "at the commit"])
+def test_the_model_is_told_of_a_transaction_whose_connection_broke(hosting, shared_database, goes_on):
+    @tool(effect="transaction")
+    def book(runtime: ToolRuntime) -> str:
+        """Lose the connection."""
+        with psycopg.connect(shared_database) as operator:
+            operator.execute("SELECT pg_terminate_backend(%s, 10000)", [transaction(runtime).info.backend_pid])
+        if goes_on:
+            transaction(runtime).execute("SELECT")
+        return "Booked"
+
+    turn = hosting(by_hand(ScriptedModel([call("book"), "Sorry"]), [book])).thread(user="ana").run("Book")
+
+    [result] = results(turn.messages)
+    assert (result.status, turn.text) == ("error", "Sorry")
+    assert result.text == "The database was unavailable, so this call's changes were rolled back."
 
 
 def test_a_treadle_agent_may_be_a_tool_of_the_graph(hosting):

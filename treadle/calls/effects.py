@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +13,7 @@ from langgraph.errors import GraphDrained, GraphInterrupt
 from treadle.calls import refusals
 from treadle.calls.attempt import ToolAttempt, ToolTimeoutError
 from treadle.calls.call import ClearedCall, GuardedCall
-from treadle.store import approvals, ledger, transaction
+from treadle.store import approvals, ledger, outage, transaction
 from treadle.store.connection import Connection
 from treadle.store.database import translate
 from treadle.store.ledger import Claim, LedgerEntry, Outcome
@@ -168,7 +168,8 @@ async def _run_in_transaction(cleared: ClearedCall) -> Any:
     call = cleared.call
     claim = call.claim(cleared.arguments.shown, cleared.approver)
     try:
-        is_claimed, returned = await _transact(cleared, claim)
+        with _outage_as_failure():
+            is_claimed, returned = await _transact(cleared, claim)
     except Exception as error:
         if call.decision_has_changed:
             raise
@@ -183,6 +184,17 @@ async def _run_in_transaction(cleared: ClearedCall) -> Any:
         await _record_rollback(cleared, claim)
         return call.invoker.without_updates(returned)
     return returned
+
+
+@contextlib.contextmanager
+def _outage_as_failure() -> Iterator[None]:
+    """Make an outage a failure that a model can be told of. A stock ToolNode would end the run on psycopg's error."""
+    try:
+        yield
+    except psycopg.Error as error:
+        if not outage.is_shown_by(error):
+            raise
+        raise ToolException("The database was unavailable, so this call's changes were rolled back.") from error
 
 
 async def _transact(cleared: ClearedCall, claim: Claim) -> tuple[bool, Any]:

@@ -27,6 +27,13 @@ def cause_of(error: psycopg.Error, *, is_broken: bool) -> str | None:
     return None
 
 
+def is_shown_by(error: psycopg.Error) -> bool:
+    """Whether an error shows an outage, by itself, without its connection."""
+    # A broken connection gives no code. The class 57P is of a server that ends the session.
+    has_ended = error.sqlstate is None or error.sqlstate.startswith("57P")
+    return cause_of(error, is_broken=has_ended and isinstance(error, psycopg.OperationalError)) is not None
+
+
 class Outage:
     """The state of the database, as this process's own work has found it."""
 
