@@ -1,5 +1,6 @@
 """Who is calling, and what a client may send."""
 
+import asyncio
 import json
 import re
 import subprocess
@@ -265,6 +266,29 @@ async def test_a_mounted_app_checks_tokens_against_a_jwks(mount):
     assert good.headers["content-location"].startswith("/threads/")
     assert "access-control-allow-origin" not in (await http.get("/ok", headers={"origin": "https://a.example"})).headers
     assert [response.status_code for response in bad] == [401, 401]
+
+
+async def test_a_request_that_a_stopping_server_cancels_is_told_to_try_again(make_agent):
+    arrived = asyncio.Event()
+    sent = []
+
+    async def authenticate(request):
+        arrived.set()
+        await asyncio.sleep(60)
+
+    async def send(message):
+        sent.append(message)
+
+    app = create_app(make_agent(), auth=authenticate, worker=False)
+    scope = {"type": "http", "method": "GET", "path": "/usage", "query_string": b"", "headers": []}
+    async with app.router.lifespan_context(app):
+        request = asyncio.create_task(app(scope, asyncio.Queue().get, send))
+        await arrived.wait()
+        request.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await request
+
+    assert (sent[0]["status"], dict(sent[0]["headers"])[b"retry-after"]) == (503, b"1")
 
 
 async def test_rate_and_open_runs_are_limited_for_each_user(mount):

@@ -1,5 +1,6 @@
 """The middleware around every request: its size limit, its outage timeout, its log line and its metrics."""
 
+import asyncio
 import logging
 import secrets
 import time
@@ -59,6 +60,12 @@ class RequestMiddleware:
         fields_token = requesting_user.set(None)
         try:
             await self._app(scope, self._limit_body(scope, receive), send_and_record)
+        except asyncio.CancelledError:
+            # A server that stops cancels the requests that outlast its wait. It would answer them with 500.
+            if not response_started:
+                response = problems.response(503, "The server is stopping. Try again.")
+                await response(scope, receive, send_and_record)
+            raise
         except Exception:
             reference = secrets.token_hex(4)
             log.exception("A request raised an exception (reference %s)", reference)
