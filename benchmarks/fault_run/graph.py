@@ -1,7 +1,4 @@
-"""A graph that was built by hand, which some users talk to instead. It has a stock ToolNode and a stock sub-agent.
-
-Its tools keep their names in every release, since a stock ToolNode would not tell of an effect under an old one.
-"""
+"""A graph that was built by hand, which some users talk to instead. It has a stock ToolNode and a stock sub-agent."""
 
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
@@ -10,7 +7,7 @@ from benchmarks.fault_run.agent import CHARGES, RELEASE, book, delegate, forward
 from treadle import chat_model, tool
 
 charge = tool("charge", effect=True, idempotent=True, approval=is_large)(CHARGES["amount"])
-tools = [tool("send", send), charge, book, forward, delegate, note]
+tools = [send, charge, book, forward, delegate, note]
 model = chat_model("deepseek:deepseek-flash").bind_tools(tools)
 
 
