@@ -52,6 +52,10 @@ class ConflictError(TreadleError):
     """The request does not fit what is stored, such as an id that is taken."""
 
 
+class StaleThreadError(ConflictError):
+    """The thread has changed since the caller read it. Nothing was stored: read it again."""
+
+
 class LimitError(TreadleError):
     """The caller has asked for too much, too quickly. It may pass later."""
 

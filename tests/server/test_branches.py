@@ -1,6 +1,9 @@
-"""Rolling back a run that branched from a checkpoint at which a call was pending."""
+"""Rolling back a run that branched from a pending call, and refusing one whose client has an old state."""
+
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from langgraph_sdk.errors import APIStatusError
 
 from tests.server.harness import texts, until_held, user
 from tests.standin import calls, script
@@ -72,3 +75,33 @@ def test_a_branch_from_a_pending_call_tells_the_model_that_a_message_declined_it
     branch = client.runs.wait(thread, "agent", input=user("Never mind"), checkpoint=paused["checkpoint"])
 
     assert "declined this call by sending a new message" in texts(branch)[-3]
+
+
+def test_a_run_is_accepted_only_while_the_thread_rests_at_the_checkpoint_that_it_expects(client, thread, gate):
+    def create(text, expected, key=None, **more):
+        body = {"input": user(text), "expected_checkpoint_id": expected, **more}
+        try:
+            run = client.http.post(f"/threads/{thread}/runs", json=body, headers={"Idempotency-Key": key or text})
+        except APIStatusError as error:
+            return error.status_code
+        return run["run_id"]
+
+    with ThreadPoolExecutor(4) as pool:
+        raced = list(pool.map(lambda number: create("First", "", key=f"racer {number}"), range(4)))
+    [winner] = [number for number, result in enumerate(raced) if result != 412]
+    client.runs.join(thread, raced[winner])
+    assert create("First", "", key=f"racer {winner}") == raced[winner]
+    first = client.threads.get_state(thread)["checkpoint_id"]
+
+    hold = script(calls(("hold", {"until": str(gate)})))
+    held = client.runs.stream(thread, "agent", input=user(hold), stream_mode="custom")
+    run_id = until_held(held)[0].data["run_id"]
+    assert create("Busy", client.threads.get_state(thread)["checkpoint_id"], multitask_strategy="interrupt") == 412
+    gate.touch()
+    client.runs.join(thread, run_id)
+    assert create("Stale", first) == 412
+
+    latest = client.threads.get_state(thread)["checkpoint_id"]
+    values = client.runs.join(thread, create("Branch", latest, checkpoint_id=first))
+    assert texts(values) == ["First", "done", "Branch", "done"]
+    assert [run["status"] for run in client.runs.list(thread)] == ["success"] * 3

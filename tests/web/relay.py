@@ -1,4 +1,4 @@
-"""A TCP relay on loopback, whose connections a test can cut."""
+"""A TCP relay on loopback, whose connections a test can cut or freeze."""
 
 import contextlib
 import select
@@ -19,7 +19,10 @@ class _Handler(socketserver.BaseRequestHandler):
                 for source in select.select(list(other), [], [])[0]:
                     if not (data := source.recv(65536)):
                         return
-                    other[source].sendall(data)
+                    if relay.frozen:
+                        relay.dropped += data
+                    else:
+                        other[source].sendall(data)
 
 
 class Relay(socketserver.ThreadingTCPServer):
@@ -28,6 +31,8 @@ class Relay(socketserver.ThreadingTCPServer):
     def __init__(self, url):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.target, self.clients, self.down = ("127.0.0.1", int(url.rpartition(":")[2])), [], False
+        self.frozen = False  # While it is set, connections stay open and their traffic is dropped.
+        self.dropped = b""
         self.url = f"http://127.0.0.1:{self.server_address[1]}/"
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 

@@ -2,12 +2,18 @@
 
 from playwright.sync_api import expect
 
+from tests.helpers import eventually
 from tests.server.harness import user
 from tests.standin import calls, script
 from tests.web.relay import Relay
 from tests.web.visitor import PAUSE
 
 MARKDOWN = "**注意：**这里\n\n| Item | Price |\n|---|--:|\n| 绿茶 | 12.50 |\n\n```python\nprint('<hi>')\n```"
+
+
+def lose_the_answer(route):
+    route.fetch()
+    route.abort()
 
 
 def test_a_turn_shows_progress_and_then_markdown_that_can_be_copied(ana, gate):
@@ -68,9 +74,21 @@ def test_stop_and_continue(ana, go_on):
     ana.button("Continue").click()
 
     expect(ana.answers).to_have_text(["Half and whole."])
+    ana.wait_until_idle()
+
+    # This one arrives, but the page is not told so before Stop.
+    arrived = []
+    ana.page.route("**/runs", lambda route: arrived.append(route.fetch()))
+    ana.send(f"Never{PAUSE} ends.")
+    while not arrived:
+        ana.page.wait_for_timeout(20)
+    ana.button("Stop").click()
+    expect(ana.button("Continue")).to_be_visible()
+    expect(ana.said).to_have_count(2)
+    expect(ana.composer).to_have_value("")
 
 
-def test_edit_and_regenerate_branch_also_in_a_thread_that_another_client_began(web, ana):
+def test_edit_and_regenerate_branch_in_another_clients_thread_once_the_window_has_caught_up(web, ana):
     thread = ana.account.post("/threads").json()["thread_id"]
     for word in ("one", "two", "three", "four"):
         ana.account.post(f"/threads/{thread}/runs/wait", json={"input": user(script(word))})
@@ -88,6 +106,21 @@ def test_edit_and_regenerate_branch_also_in_a_thread_that_another_client_began(w
     expect(ana.composer).to_be_focused()
     ana.wait_until_idle()
 
+    ana.account.post(f"/threads/{thread}/runs/wait", json={"input": user(script("drei"))})
+    ana.button("Regenerate").click()
+    expect(ana.page.get_by_role("alert")).to_contain_text("gone on elsewhere")
+    expect(ana.answers).to_have_text(["one", "zwei", "drei"])
+
+    ana.account.post(f"/threads/{thread}/runs/wait", json={"input": user(script("vier"))})
+    edit(0, "Stale edit")
+    expect(ana.answers).to_have_text(["one", "zwei", "drei", "vier"])
+    expect(ana.composer).to_have_value("Stale edit")
+
+    ana.account.post(f"/threads/{thread}/runs/wait", json={"input": user(script("fünf"))})
+    ana.composer.press("Enter")
+    expect(ana.answers).to_have_text(["one", "zwei", "drei", "vier", "fünf"])
+    expect(ana.composer).to_have_value("Stale edit")
+
     edit(0, script("uno"))
     expect(ana.answers).to_have_text(["uno"])
     ana.wait_until_idle()
@@ -95,10 +128,6 @@ def test_edit_and_regenerate_branch_also_in_a_thread_that_another_client_began(w
 
 
 def test_a_failure_says_why_and_a_retry_sends_nothing_twice(ana):
-    def lose_the_answer(route):
-        route.fetch()
-        route.abort()
-
     steps = {"attempts": [{"status": 402}], "say": "Paid up."}
     ana.page.route("**/runs", lose_the_answer)
     ana.send(steps, text=ana.account.user)
@@ -115,6 +144,60 @@ def test_a_failure_says_why_and_a_retry_sends_nothing_twice(ana):
     expect(ana.composer).to_have_value("")
     ana.wait_until_idle()
     assert [message["type"] for message in ana.stored()] == ["human", "ai"]
+
+
+def test_a_bad_connection_loses_no_text_and_sends_nothing_twice(web, visit, account):
+    with Relay(web.url) as relay:
+        ana = visit(account(), url=relay.url)
+        page, alert = ana.page, ana.page.get_by_role("alert")
+        page.clock.install()
+
+        # A new chat's first message arrives, and the page is reloaded before it has heard so.
+        page.route("**/runs", lose_the_answer)
+        with page.expect_event("requestfailed"):
+            ana.send(text="One")
+        page.reload()
+        page.unroute("**/runs")
+        expect(ana.answers).to_have_count(1)
+        expect(ana.composer).to_have_value("")
+        ana.wait_until_idle()
+
+        # Stop gives the text back. After a reload it is the same request, which a timeout repeats.
+        relay.frozen = True
+        with page.expect_request("**/runs") as stopped:
+            ana.send(text="Two")
+        eventually(lambda: b'"Two"' in relay.dropped)
+        ana.button("Stop").click()
+        page.clock.fast_forward(2_000)
+        expect(alert).to_contain_text("Stopped before the server had answered")
+        expect(ana.composer).to_have_value("Two")
+        relay.frozen = False
+        page.reload()
+        expect(ana.said).to_have_count(1)
+        relay.frozen, relay.dropped = True, b""
+        with page.expect_request("**/runs") as repeated:
+            ana.composer.press("Enter")
+        assert repeated.value.headers["idempotency-key"] == stopped.value.headers["idempotency-key"]
+        eventually(lambda: b'"Two"' in relay.dropped)
+        relay.frozen = False
+        page.clock.fast_forward(10_000)
+        expect(ana.answers).to_have_count(2)
+        ana.wait_until_idle()
+        assert [message["content"] for message in ana.stored()] == ["One", "done", "Two", "done"]
+
+        # An edit is sent offline while the box holds a draft, and then the thread is deleted elsewhere.
+        ana.composer.fill("Draft")
+        ana.button("Edit message").last.click()
+        page.get_by_role("textbox", name="Edit message").fill("Deux")
+        relay.cut()
+        page.keyboard.press("Enter")
+        expect(ana.composer).to_have_value("Deux\n\nDraft")
+        relay.down = False
+        ana.account.delete(f"/threads/{page.url.rpartition('/')[2]}").raise_for_status()
+        ana.composer.press("Enter")
+        page.get_by_role("link", name="Take this text to a new chat").click()
+        expect(page.get_by_role("heading", level=1)).to_have_text("New chat")
+        expect(ana.composer).to_have_value("Deux\n\nDraft")
 
 
 def test_enter_sends_only_once_composition_is_over(ana):

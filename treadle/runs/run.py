@@ -144,6 +144,8 @@ class RunOptions:
     """The checkpoint to start from, if not the latest."""
     checkpoint_ns: str = ""
     """The subgraph that has that checkpoint, if it is not the graph's own."""
+    expected_checkpoint_id: str | None = None
+    """Accept the run only if the thread is at rest at this checkpoint. An empty id is that of an empty thread."""
     interrupt_before: Breakpoints = ()
     interrupt_after: Breakpoints = ()
     context: dict[str, Any] = field(default_factory=dict)

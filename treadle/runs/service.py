@@ -11,7 +11,7 @@ from langgraph.types import Command
 
 from treadle import loops
 from treadle.agent import Agent
-from treadle.errors import ConflictError, DatabaseError, InvalidInputError, LimitError, NotFoundError
+from treadle.errors import ConflictError, DatabaseError, InvalidInputError, LimitError, NotFoundError, StaleThreadError
 from treadle.runs import notifications, validation
 from treadle.runs.agents import ServedAgents
 from treadle.runs.event_log import SKIP_ALL_EVENTS, EventLog, EventReader
@@ -28,7 +28,7 @@ from treadle.runs.worker import Worker
 from treadle.settings import ServiceSettings
 from treadle.state.context import Context
 from treadle.state.turn import Pending
-from treadle.store import approvals, first_agent, threads
+from treadle.store import approvals, checkpoints, first_agent, threads
 from treadle.store.connection import Connection
 
 _STORING_SECONDS = 15.0
@@ -162,7 +162,7 @@ class RunService:
         )
 
     async def _reserve_thread(self, connection: Connection, user_id: str, thread_id: str, options: RunOptions) -> None:
-        """Lock the thread, check the user's limit of open runs, and apply the multitask strategy."""
+        """Lock the thread, check the limit of open runs and the expected checkpoint, and apply the strategy."""
         agent = self.agents.get(options.agent)
         thread = await threads.lock_for_new_run(
             connection,
@@ -176,6 +176,14 @@ class RunService:
         limit = self._settings.open_runs
         if thread.users_open_runs >= limit:
             raise LimitError(f"You have {limit:,} runs open, which is the limit. Wait for some to finish.")
+        if options.expected_checkpoint_id is not None:
+            # The lock keeps out new runs and leases, so a thread that is at rest now gets no checkpoint meanwhile.
+            is_busy = thread.is_leased or await self._repository.has_open_run(connection, thread_id, user_id)
+            latest_id = await checkpoints.find_latest_id(connection, thread_id) or ""
+            if is_busy or latest_id != options.expected_checkpoint_id:
+                raise StaleThreadError(
+                    f"Thread {thread_id!r} is busy, or has gone on from expected_checkpoint_id. Read its state again."
+                )
         if options.strategy == "reject":
             if thread.is_leased or await self._repository.has_open_run(connection, thread_id, user_id):
                 raise ConflictError(f"Thread {thread_id!r} is busy, and multitask_strategy is 'reject'.")

@@ -14,6 +14,7 @@ _STATUSES: dict[type[Exception], int] = {
     errors.InvalidInputError: 422,
     errors.PermissionDeniedError: 403,
     errors.NotFoundError: 404,
+    errors.StaleThreadError: 412,  # It is a ConflictError too, and the first match counts.
     errors.ConflictError: 409,
     errors.ThreadBusyError: 409,
     errors.LeaseLostError: 409,

@@ -21,6 +21,10 @@ StreamMode = Literal[
     "values", "updates", "messages", "messages-tuple", "custom", "tools", "tasks", "checkpoints", "debug", "events"
 ]
 Nodes = Literal["*"] | Annotated[list[Id], Field(max_length=1000)]
+ExpectedCheckpoint = Annotated[
+    str | None,
+    Field(max_length=256, description="Refuse the run with 412 unless the thread is at rest at this checkpoint."),
+]
 
 
 class ConfigBody(Body):
@@ -47,6 +51,7 @@ class NewRun(AtCheckpoint):
     interrupt_after: Nodes = []
     multitask_strategy: MultitaskStrategy = "enqueue"
     if_not_exists: Literal["create", "reject"] = "reject"
+    expected_checkpoint_id: ExpectedCheckpoint = None
     on_disconnect: Literal["cancel", "continue"] = "continue"
     on_completion: Literal["delete", "keep"] = Field("delete", description="For the thread of a run that names none.")
     after_seconds: NoDelay = 0

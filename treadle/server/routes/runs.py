@@ -117,6 +117,7 @@ async def _to_submission(
         metadata=body.metadata,
         checkpoint_id=body.named_checkpoint_id or body.config.configurable.get("checkpoint_id"),
         checkpoint_ns=body.checkpoint.checkpoint_ns,
+        expected_checkpoint_id=body.expected_checkpoint_id,
         interrupt_before=body.interrupt_before or (),
         interrupt_after=body.interrupt_after or (),
         context=body.context,

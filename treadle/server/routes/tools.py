@@ -12,7 +12,7 @@ from treadle.server.bodies import Body, ContextBody, Id
 from treadle.server.dependencies import Caller, OwnAssistants, Runs, ThreadId, new_router
 from treadle.server.responses import Json
 from treadle.server.routes.runs import IdempotencyKey, accepted_response, submit_run
-from treadle.server.run_bodies import NewRun, StreamMode
+from treadle.server.run_bodies import ExpectedCheckpoint, NewRun, StreamMode
 from treadle.state.values import check_json
 
 router = new_router("tools")
@@ -27,6 +27,7 @@ class NewCall(Body):
     context: ContextBody = ContextBody()
     stream_mode: list[StreamMode] = ["values"]
     if_not_exists: Literal["create", "reject"] = "reject"
+    expected_checkpoint_id: ExpectedCheckpoint = None
 
 
 class EditPreview(Body):

@@ -62,8 +62,8 @@ export async function request(method, url, { body, headers, signal } = {}) {
   throw error;
 }
 
-const verb = (method) => async (url, body, headers) => {
-  const text = await (await request(method, url, { body, headers })).text().catch(unreachable);
+const verb = (method) => async (url, body, headers, signal) => {
+  const text = await (await request(method, url, { body, headers, signal })).text().catch(unreachable);
   return text ? parse(text) : null;
 };
 
@@ -74,6 +74,24 @@ export const api = {
   patch: verb("PATCH"),
   delete: verb("DELETE"),
 };
+
+const PATIENCE_MS = 10_000;
+
+/**
+ * Like `retrying`, for a request that should be answered soon: on a connection that drops traffic it would never end.
+ * Each try gets twice as long as the last, so that a slow line still gets through. `attempt` is given a signal.
+ */
+export function insisting(attempt, options = {}) {
+  let tried = 0;
+  function limited() {
+    const timeout = new AbortController();
+    const timer = setTimeout(() => timeout.abort(new ApiError(0)), PATIENCE_MS * 2 ** Math.min(tried++, 4));
+    const signal = AbortSignal.any([timeout.signal, options.signal].filter(Boolean));
+    const aborted = new Promise((_, reject) => signal.addEventListener("abort", () => reject(signal.reason)));
+    return Promise.race([aborted, attempt(signal)]).finally(() => clearTimeout(timer));
+  }
+  return retrying(limited, options);
+}
 
 /** Repeats `attempt` while its failure may pass. It must be safe to repeat. */
 export async function retrying(attempt, { tries = Infinity, signal, onWait } = {}) {

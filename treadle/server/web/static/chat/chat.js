@@ -13,7 +13,14 @@ export function Chat({ me, conversation, onTools }) {
       <div class="blank">
         <h2>${t("missing")}</h2>
         <p class="muted">${t("missingWhy")}</p>
-        <a class="button" href="#/">${t("newChat")}</a>
+        ${
+          state.draft.trim()
+            ? html`
+              <p class="stranded" role="note" aria-label=${t("message")} tabindex="0">${state.draft}</p>
+              <a class="button" href="#/" onClick=${() => conversation.moveDraftToNewChat()}>${t("moveDraft")}</a>
+            `
+            : html`<a class="button" href="#/">${t("newChat")}</a>`
+        }
       </div>
     `;
   }

@@ -1,22 +1,34 @@
 // What a user can do in a thread. Each act is a run, with a key that makes it safe to send again.
+// It names the checkpoint that the page shows, so that the server refuses it if the thread has gone on elsewhere.
 
-import { api, newId, path, retrying } from "../api/client.js";
+import { api, insisting, newId, path } from "../api/client.js";
 import { inBrowser, inTab } from "../base/saved.js";
 import { checkpointOf } from "./branches.js";
 import { STREAM_MODES } from "./events.js";
 import { LiveThread } from "./live-thread.js";
 import { textOf, turnsOf } from "./messages.js";
+import { keepTyped, readTyped, withoutText, withText } from "./typed.js";
+
+const STOP_GRACE_MS = 1500; // a request that is answered this soon after Stop gives a run, which is then cancelled
+const FINAL_REFUSALS = [404, 409, 412, 413, 422]; // after any other failure, an earlier try may have been accepted
 
 export class Conversation extends LiveThread {
   #me;
-  #unsent = null;
+  #keptUnder;
+  /** The message that may or may not have arrived: its `request`, the `text` that was typed, and if that is `inBox`. */
+  #unsent;
   #posting = Promise.resolve();
+  #giveUp = new AbortController();
 
   /** With no id, it is a new one, which the server hears of with its first run. */
   constructor(me, id) {
-    super(id ?? newId(), !id);
+    const { draft, unsent } = readTyped(me, id);
+    super(id ?? unsent?.threadId ?? newId(), !id);
     this.#me = me;
-    this.set({ draft: inTab.get(this.#draftName) ?? "", sending: false, chosen: inBrowser.get("agent") });
+    this.#keptUnder = id ?? null;
+    this.#unsent = unsent;
+    this.set({ draft, sending: false, outdated: null, chosen: inBrowser.get("agent") });
+    if (unsent && !unsent.inBox) this.#giveBack(unsent.text);
   }
 
   /** The thread's own agent. Until it has one, the one that was last chosen, or else the first that can chat. */
@@ -39,13 +51,20 @@ export class Conversation extends LiveThread {
     return this.state.sending || this.state.running;
   }
 
-  get #draftName() {
-    return `draft:${this.#me.user_id}:${this.state.phase === "new" ? "" : this.id}`;
+  /** Reads the thread. A new one may exist after all, if the answer to its first message was lost. */
+  open() {
+    if (this.state.phase === "loading") this.load();
+    else if (this.#unsent) this.#catchUp();
   }
 
-  /** A message that is still in the queue is in no state that the server can show, so the tab keeps a copy. */
   async load() {
     await super.load();
+    if (this.#unsent?.inBox && this.hasAccepted(this.#unsent.message.id)) {
+      const { text } = this.#unsent;
+      this.#unsent = null;
+      this.type(withoutText(this.state.draft, text));
+    }
+    // A message that is still in the queue is in no state that the server can show, so the tab keeps a copy.
     const { message, place } = JSON.parse(inTab.get(`queued:${this.id}`)) ?? {};
     const { messages } = this.state;
     if (message && this.awaits(message.id) && !messages.some(({ id }) => id === message.id)) {
@@ -54,22 +73,24 @@ export class Conversation extends LiveThread {
   }
 
   type(draft) {
-    inTab.set(this.#draftName, draft);
     this.set({ draft });
+    this.#keep();
+  }
+
+  /** For a thread that is gone. */
+  moveDraftToNewChat() {
+    const { draft, unsent } = readTyped(this.#me, null);
+    keepTyped(this.#me, null, { draft: withText(draft, this.state.draft), unsent });
+    this.#unsent = null;
+    this.type("");
   }
 
   async send() {
     const { draft, messages } = this.state;
-    if (this.busy || !draft.trim()) return;
-    const saved = this.#draftName; // it keeps the text until the server has it
+    const text = draft.trim();
+    if (this.busy || !text) return;
     this.set({ draft: "" });
-    try {
-      await this.#say(draft.trim(), messages);
-      inTab.set(saved, null);
-      this.type(this.state.draft);
-    } catch (error) {
-      this.#giveBack(draft, error);
-    }
+    await this.#say(text, messages, text).catch((error) => this.#fail(error, () => this.send(), text));
   }
 
   /** Begins a branch on which `content` stands in place of `message`. */
@@ -80,15 +101,15 @@ export class Conversation extends LiveThread {
       0,
       messages.findIndex(({ id }) => id === message.id),
     );
-    const find = async () => (await checkpointOf(this.id, message.id)) ?? Promise.reject(refusal("NoCheckpoint"));
-    this.#say(content, earlier, find).catch((error) => {
-      const edited = textOf({ content });
-      if (edited !== textOf(message) && !this.state.draft) this.type(edited);
-      this.#fail(error, () => {
-        if (this.state.draft === edited) this.type("");
-        this.replace(message, content);
-      });
-    });
+    const find = async (signal) =>
+      (await checkpointOf(this.id, message.id, signal)) ?? Promise.reject(refusal("NoCheckpoint"));
+    const edited = textOf({ content }) === textOf(message) ? "" : textOf({ content });
+    const retry = () => {
+      if (this.busy) return;
+      if (edited) this.set({ draft: withoutText(this.state.draft, edited) });
+      this.replace(message, content);
+    };
+    this.#say(content, earlier, edited, find).catch((error) => this.#fail(error, retry, edited));
   }
 
   regenerate() {
@@ -100,7 +121,8 @@ export class Conversation extends LiveThread {
   retry() {
     if (this.busy) return;
     if (!this.state.unfinished) return this.regenerate();
-    this.#start("runs", () => ({})).catch((error) => this.#fail(error, () => this.retry()));
+    const request = { ...this.#runOptions(), ...this.#expectation() };
+    this.#start("runs", () => request).catch((error) => this.#fail(error, () => this.retry()));
   }
 
   /** The pending call as it would be with these arguments. Nothing is decided. */
@@ -113,8 +135,9 @@ export class Conversation extends LiveThread {
   async answer(id, answer) {
     if (this.state.answered.includes(id)) return;
     this.set({ answered: [...this.state.answered, id], unconfirmed: [...this.state.unconfirmed, id] });
+    const request = { command: { resume: { [id]: answer } }, metadata: { answers: id }, ...this.#runOptions() };
     try {
-      await this.#start("runs", () => ({ command: { resume: { [id]: answer } }, metadata: { answers: id } }));
+      await this.#start("runs", () => request);
       await this.syncApprovals().catch(() => {}); // the run's end reads them again, and reports a failure
     } catch (error) {
       this.set({ answered: this.state.answered.filter((other) => other !== id) });
@@ -128,64 +151,105 @@ export class Conversation extends LiveThread {
   }
 
   async call(name, args) {
-    const body = async () => {
+    const request = { name, args, ...this.#runOptions(), ...(!this.busy && this.#expectation()) };
+    const prepare = async (signal) => {
       const thread = { thread_id: this.id, title: name, if_exists: "do_nothing" };
-      if (this.state.phase === "new") await api.post("threads", thread);
-      return { name, args };
+      if (this.state.phase === "new") await api.post("threads", thread, {}, signal);
+      return request;
     };
-    await this.#start("calls", body, { stale: true });
+    await this.#start("calls", prepare, { stale: true });
   }
 
   async stop() {
-    await this.#posting.catch(() => {});
-    await api.post("runs/cancel", { thread_id: this.id }).catch((error) => {
+    if (this.state.sending && !(await this.#stopSending())) return;
+    const cancel = (signal) => api.post("runs/cancel", { thread_id: this.id }, {}, signal);
+    // One try only, since a later one could reach a turn that has begun since.
+    await insisting(cancel, { tries: 1 }).catch((error) => {
       if (error.status !== 404) this.#fail(error, () => this.stop()); // 404: it had just ended
     });
   }
 
-  async #say(content, earlier, findCheckpoint) {
-    const { messages, interrupts, unfinished } = this.state;
-    // The same words keep their id, in case the last try was accepted and only its answer was lost.
-    const again = this.#unsent?.message.content === content && this.#unsent.place === earlier.length;
-    const message = again ? this.#unsent.message : { id: newId(), type: "human", content };
-    this.#unsent = { message, place: earlier.length };
-    inTab.set(`queued:${this.id}`, JSON.stringify(this.#unsent));
+  /** Ends the wait for the server's answer, and says whether there is a run to cancel. */
+  async #stopSending() {
+    const posting = this.#posting;
+    const giveUp = this.#giveUp;
+    const timer = setTimeout(() => giveUp.abort(refusal("SendStopped")), STOP_GRACE_MS);
+    await posting.catch(() => {});
+    clearTimeout(timer);
+    if (giveUp.signal.aborted && !this.state.running) await this.#catchUp(); // it may have arrived
+    return this.state.running && posting === this.#posting;
+  }
+
+  /** Reads the thread once the server can be reached, unless the user has acted again by then. */
+  async #catchUp() {
+    if ((await this.exists()) && !this.busy) await this.load();
+  }
+
+  /** `text` is what the user typed for it, which goes back to the box if it is not sent. */
+  async #say(content, earlier, text, findCheckpoint) {
+    const { messages, interrupts, unfinished, phase } = this.state;
+    // The same words are the same request, in case the last try was accepted and only its answer was lost.
+    const place = earlier.length;
+    const again = this.#unsent?.place === place && isSame(this.#unsent.message.content, content);
+    const last = again ? this.#unsent : { message: { id: newId(), type: "human", content } };
+    const unsent = { ...last, threadId: this.id, place, text, inBox: false };
+    const { message } = unsent;
+    this.#unsent = unsent;
+    this.#keep();
+    inTab.set(`queued:${this.id}`, JSON.stringify({ message, place }));
     this.anticipate([...earlier, message]);
 
-    const body = async () => ({
+    const request = {
       input: { messages: [message] },
       metadata: { message_id: message.id },
-      checkpoint: await findCheckpoint?.(),
-      if_not_exists: this.state.phase === "new" ? "create" : "reject",
-    });
+      if_not_exists: phase === "new" ? "create" : "reject",
+      ...this.#runOptions(),
+      ...this.#expectation(),
+    };
+    const prepare = async (signal) => {
+      unsent.request ??= { ...request, checkpoint: await findCheckpoint?.(signal) };
+      this.#keep();
+      return unsent.request;
+    };
     const onEnd = () => {
       const { messages: stored, failure } = this.state;
       if (stored.some(({ id }) => id === message.id)) return;
-      if (this.agent.from_graph && !sameMessages(stored, messages)) return; // the graph took it, and did not keep it
-      if (failure) this.#giveBack(textOf(message), failure.error);
+      if (this.agent.from_graph && !isSame(stored, messages)) return; // the graph took it, and did not keep it
+      if (failure) this.#fail(failure.error, () => this.send(), textOf(message));
       else this.set({ messages: [...earlier, message] }); // stopped in the queue, and stored a little later
     };
     try {
-      await this.#start("runs", body, { key: message.id, stale: unfinished || interrupts.length > 0, onEnd });
+      await this.#start("runs", prepare, { key: message.id, stale: unfinished || interrupts.length > 0, onEnd });
       this.#unsent = null;
+      this.#keep();
     } catch (error) {
-      if (!error.mayPass) this.#unsent = null;
+      if (FINAL_REFUSALS.includes(error.status)) this.#unsent = null;
       this.set({ messages, interrupts });
       throw error;
     }
   }
 
-  async #start(route, makeBody, { key = newId(), ...following } = {}) {
-    const post = async () => {
-      const body = { ...(await makeBody()), ...this.#runOptions() };
-      return api.post(`${this.url}/${route}`, body, { "Idempotency-Key": key });
-    };
-    this.set({ sending: true, failure: null, lateAnswer: null, ...(!this.state.running && { replies: [] }) });
+  /** `prepare` gives the request's body, which must be the same each time. */
+  async #start(route, prepare, { key = newId(), ...following } = {}) {
+    const post = async (signal) =>
+      api.post(`${this.url}/${route}`, await prepare(signal), { "Idempotency-Key": key }, signal);
+    if (this.#giveUp.signal.aborted) this.#giveUp = new AbortController();
+    const options = { tries: 3, signal: this.#giveUp.signal, onWait: () => this.set({ offline: true }) };
+    this.set({ sending: true, failure: null, lateAnswer: null, outdated: null });
+    if (!this.state.running) this.set({ replies: [] });
     try {
-      this.follow(await (this.#posting = retrying(post, { tries: 3 })), following);
+      this.follow(await (this.#posting = insisting(post, options)), following);
+    } catch (error) {
+      if (error.status !== 412) throw error;
+      this.load();
+      throw Object.assign(refusal("Outdated"), { status: 412 }); // the server's words are for a programmer
     } finally {
-      this.set({ sending: false });
+      this.set({ sending: false, offline: false });
     }
+  }
+
+  #expectation() {
+    return { expected_checkpoint_id: this.state.checkpointId };
   }
 
   #runOptions() {
@@ -196,17 +260,32 @@ export class Conversation extends LiveThread {
     return { ...options, context: { timezone: timezone(this.#me) } };
   }
 
-  #giveBack(text, error) {
-    this.type([text, this.state.draft].filter(Boolean).join("\n\n"));
-    this.set({ failure: { error, unsent: true, retry: () => this.send() } });
+  /** A new thread's words move to its own place once the server has it. */
+  #keep() {
+    const threadId = this.state.phase === "new" ? null : this.id;
+    if (threadId !== this.#keptUnder) keepTyped(this.#me, this.#keptUnder, {});
+    this.#keptUnder = threadId;
+    keepTyped(this.#me, threadId, { draft: this.state.draft, unsent: this.#unsent });
   }
 
-  #fail(error, retry) {
-    this.set({ failure: { error, retry } });
+  #giveBack(text) {
+    if (this.#unsent) this.#unsent.inBox = true;
+    this.type(withText(this.state.draft, text));
+  }
+
+  /** `text` is given for a message that was not sent. It is empty if the user typed nothing, as to regenerate. */
+  async #fail(error, retry, text) {
+    if (text !== undefined) this.#giveBack(text);
+    const failure = { error, unsent: Boolean(text) };
+    // What was meant for an older state is not offered again: the user looks at the new one first.
+    if (error.status === 412) return this.set({ outdated: failure });
+    this.set({ failure: { ...failure, retry } });
+    const mayBeDeleted = error.status === 404 && this.state.phase === "ready";
+    if (mayBeDeleted && (await this.exists()) === false) this.set({ phase: "missing" });
   }
 }
 
-const sameMessages = (some, others) => JSON.stringify(some) === JSON.stringify(others);
+const isSame = (some, other) => JSON.stringify(some) === JSON.stringify(other);
 
 /** Its name alone says what went wrong, in the page's language. */
 const refusal = (name, detail) => Object.assign(new Error(detail), { name });

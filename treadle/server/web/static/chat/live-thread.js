@@ -1,6 +1,6 @@
 // A thread as it stands on the server, kept up to date by following its runs.
 
-import { api, path, retrying } from "../api/client.js";
+import { api, insisting, path } from "../api/client.js";
 import { followRun } from "../api/stream.js";
 import { Store } from "../base/store.js";
 import { afterEvent } from "./events.js";
@@ -11,12 +11,14 @@ export class LiveThread extends Store {
   #runs = [];
   #anticipated = 0;
   #approvalReads = 0;
+  #brought = new Set(); // the ids of the messages that its recent runs came with
 
   constructor(id, isNew) {
     super({
       phase: isNew ? "new" : "loading", // then "ready", or "missing"
       title: "",
       messages: [],
+      checkpointId: "", // the latest, when its state was last read
       graph: null, // the name of its agent, once it has one
       values: null, // its state, if that has no messages
       replies: [], // those that are streaming, or were cut off
@@ -46,7 +48,8 @@ export class LiveThread extends Store {
   async load() {
     try {
       // The runs first: one that ends meanwhile is only replayed, where the other order would miss its end.
-      const runs = await this.#persistently(() => api.get(`${this.url}/runs?limit=50`));
+      const runs = await this.#read(`${this.url}/runs?limit=50`);
+      this.#brought = new Set(runs.map((run) => run.metadata.message_id));
       const [{ next, metadata }] = await Promise.all([this.sync(), this.#readDetails()]);
       const open = runs.filter(({ status }) => status === "pending" || status === "running").reverse();
       const failed = runs[0]?.error && (next.length || metadata.run_id === runs[0].run_id);
@@ -62,6 +65,19 @@ export class LiveThread extends Store {
     }
   }
 
+  /** Waits for the server, and says whether it has the thread. If it refuses to say, the answer is undefined. */
+  exists() {
+    return this.#read(`${this.url}/runs?limit=1`).then(
+      () => true,
+      (error) => (error.status === 404 ? false : undefined),
+    );
+  }
+
+  /** Whether the last `load` found that the server had accepted this message. */
+  hasAccepted(messageId) {
+    return this.#brought.has(messageId) || this.state.messages.some(({ id }) => id === messageId);
+  }
+
   /** Shows messages ahead of the server. A read that is under way is too old to overrule them. */
   anticipate(messages) {
     this.#anticipated++;
@@ -71,17 +87,19 @@ export class LiveThread extends Store {
   /** Reads the stored state, which has the last word. */
   async sync() {
     const anticipated = this.#anticipated;
-    const fields = ["values", "next", "interrupts", "metadata", "call_outcomes", "approvals"];
+    const fields = ["values", "next", "interrupts", "metadata", "checkpoint_id", "call_outcomes", "approvals"];
     const select = fields.map((name) => `select=${name}`).join("&");
     const read = ++this.#approvalReads;
-    const stored = await this.#persistently(() => api.get(`${this.url}/state?${select}`));
+    const stored = await this.#read(`${this.url}/state?${select}`);
     if (anticipated !== this.#anticipated) return stored;
-    if (read === this.#approvalReads) this.set({ approvals: stored.approvals });
+    const { approvals = {} } = stored; // a process of an earlier release gives none
+    if (read === this.#approvalReads) this.set({ approvals });
     // Nothing waits for an answer that has expired, so its turn is one that has stopped short.
-    const interrupts = ungrouped(stored.interrupts).filter(({ id }) => stored.approvals[id]?.status !== "expired");
+    const interrupts = ungrouped(stored.interrupts).filter(({ id }) => approvals[id]?.status !== "expired");
     this.set({
       messages: reconciled(this.state.messages, messagesOf(stored.values)),
       values: stored.values?.messages ? null : stored.values,
+      checkpointId: stored.checkpoint_id ?? "",
       next: stored.next,
       interrupts,
       callOutcomes: stored.call_outcomes ?? {},
@@ -93,7 +111,7 @@ export class LiveThread extends Store {
   /** Reads the decisions alone, which is safe while a run's events arrive. */
   async syncApprovals() {
     const read = ++this.#approvalReads;
-    const { approvals } = await this.#persistently(() => api.get(`${this.url}/state?select=approvals`));
+    const { approvals = {} } = await this.#read(`${this.url}/state?select=approvals`);
     if (read === this.#approvalReads) this.set({ approvals });
   }
 
@@ -151,13 +169,17 @@ export class LiveThread extends Store {
 
   async #readDetails() {
     const query = { ids: [this.id], select: ["title", "metadata"] };
-    const [found] = await this.#persistently(() => api.post("threads/search", query));
+    const [found] = await this.#persistently((signal) => api.post("threads/search", query, {}, signal));
     this.set({ title: found?.title ?? "", graph: found?.metadata.graph_id ?? null });
+  }
+
+  #read(url) {
+    return this.#persistently((signal) => api.get(url, undefined, {}, signal));
   }
 
   #persistently(read) {
     const options = { signal: this.#closing.signal, onWait: () => this.set({ offline: true }) };
-    return retrying(read, options).finally(() => this.set({ offline: false }));
+    return insisting(read, options).finally(() => this.set({ offline: false }));
   }
 }
 

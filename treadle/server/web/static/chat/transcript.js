@@ -42,7 +42,7 @@ export function Transcript({ conversation, state }) {
 }
 
 function Status({ conversation, state }) {
-  const { failure, lateAnswer, interrupts, answered, unfinished, next, replies, messages } = state;
+  const { failure, lateAnswer, outdated, interrupts, answered, unfinished, next, replies, messages } = state;
   const { busy } = conversation;
   useExpiry(conversation, interrupts);
   const asks = interrupts.some(({ id }) => !answered.includes(id));
@@ -81,6 +81,7 @@ function Status({ conversation, state }) {
       `
       }
       <${Problem} error=${lateAnswer} />
+      <${Problem} error=${outdated?.error} note=${t(outdated?.unsent ? "outdatedUnsent" : "outdatedAdvice")} />
       <${Problem} error=${failure?.error} note=${failure?.unsent && t("unsent")} onRetry=${!isRefusedAnswer && retry} />
       <p class="unseen" role="status">
         ${asks ? t("outcome.pending") : busy ? t("working") : lastWords}

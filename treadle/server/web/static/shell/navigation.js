@@ -26,7 +26,7 @@ export function useConversation(me) {
   }, []);
 
   useLayoutEffect(() => {
-    if (conversation.state.phase === "loading") conversation.load();
+    conversation.open();
     const unsubscribe = conversation.subscribe(({ phase }) => {
       if (phase === "ready" && !threadInAddress()) history.replaceState(null, "", addressOf(conversation.id));
     });
