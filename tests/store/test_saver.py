@@ -64,7 +64,10 @@ def test_the_same_steps_leave_the_same_rows_which_read_the_same(agent, stock, sq
                 channels = dice.choice([CHANNELS, list(WRITES_IDX_MAP), [*CHANNELS, *WRITES_IDX_MAP]])
                 writes = [(dice.choice(channels), dice.choice(VALUES)) for _ in range(dice.choice([0, 1, 3, 12]))]
                 task = dice.choice([("1", "~__pregel_pull, b"), ("2", "~__pregel_pull, a"), ("3", "~__pregel_push, 0")])
-                stock.put_writes(at("theirs", graph, checkpoint["id"]), writes, *task)
+                kept = writes
+                if "__error__" in dict(writes):  # Unlike the stock saver, it keeps no output of a task that failed.
+                    kept = [write for write in writes if write[0] in ("__error__", "__interrupt__", "__resume__")]
+                stock.put_writes(at("theirs", graph, checkpoint["id"]), kept, *task)
                 await saver.aput_writes(at("ours", graph, checkpoint["id"]), writes, *task)
 
     holding(agent, take_steps)
