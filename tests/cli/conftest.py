@@ -2,7 +2,6 @@ import io
 import os
 import shutil
 import signal
-import subprocess
 import sys
 import termios
 from contextlib import ExitStack
@@ -53,7 +52,7 @@ def process():
     """Run a command as a process of its own."""
 
     def run(*args, stdin=b"", code=0):
-        done = subprocess.run([*COMMAND, *args], input=stdin, capture_output=True)
+        done = processes.run([*COMMAND, *args], input=stdin)
         assert done.returncode == code, done
         return done.stdout.decode(), done.stderr.decode()
 

@@ -21,6 +21,7 @@ from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, Tool
 from langchain_deepseek import ChatDeepSeek
 from pydantic import BaseModel
 
+from tests import processes
 from tests.standin import calls, script
 from treadle import chat_model, loops
 from treadle.models.strict import make_strict
@@ -315,7 +316,7 @@ def test_a_users_own_http_client_is_not_bypassed(read, wire):
 def ask_in_a_program():
     """The client's connections last as long as their process, and read the trusted certificates once."""
     program = "from treadle import Agent\nwith Agent() as agent: print(agent.thread('t', user='ana').run('Hi').text)"
-    return subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=60)
+    return processes.run([sys.executable, "-c", program], text=True, timeout=60)
 
 
 def test_it_speaks_tls_to_a_trusted_server_only(database, wire, monkeypatch):
