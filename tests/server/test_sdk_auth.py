@@ -27,6 +27,7 @@ BODIES = {
     "/runs/batch": [{}],
     "/runs/cancel": {"status": "all"},
     "PUT /store/items": {"namespace": ["a"], "key": "k", "value": {}},
+    "/store/preferences": {"name": "city", "text": "Hangzhou"},
     "DELETE /store/items": {"namespace": ["a"], "key": "k"},
 }
 

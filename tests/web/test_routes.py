@@ -17,6 +17,7 @@ ADDED = {
     "/tools": {"get"},
     "/threads/{thread_id}/calls": {"post"},
     "/documents": {"get", "put", "delete"},
+    "/store/preferences": {"put"},
     "/memories": {"get", "post"},
     "/memories/{memory_id}": {"put", "delete"},
 }
@@ -117,6 +118,42 @@ def test_documents_memories_and_titles_are_their_owners_alone(account):
     assert [document["source"] for document in ana.get("/documents").json()] == ["a/b.txt"]
     counts = [ana.post("/threads/count", json={"title": words}).json() for words in ("TEA 0%", "1%0", "t_a", "\\")]
     assert counts == [1, 0, 0, 0]
+
+
+def test_a_typed_preference_keeps_its_characters_and_follows_the_tools_rules(account):
+    client = account()
+
+    def store(key, value):
+        client.put("/store/items", json={"namespace": ["preferences"], "key": key, "value": {"value": value}})
+
+    def typed(name, text):
+        return client.put("/store/preferences", json={"name": name, "text": text})
+
+    cases = [
+        (1067, "01067", "01067"),
+        (1, "123456789012345678", 123456789012345678),
+        (1, "2.5", 2.5),
+        (1.5, "1.10", "1.10"),
+        (1.5, "0.12345678901234567890", "0.12345678901234567890"),
+        (1.5, "NaN", "NaN"),
+        (1, "true", "true"),
+        (True, "false", False),
+        ("1", "2", "2"),
+        (["a"], '["a", "茶 叶"]', ["a", "茶 叶"]),
+        (["a"], "a, b", "a, b"),
+    ]
+    for old, text, expected in cases:
+        store("city", old)
+        typed(" City ", text).raise_for_status()
+        [item] = client.post("/store/items/search", json={}).json()["items"]
+        assert (item["key"], repr(item["value"]["value"])) == ("city", repr(expected))
+
+    store("city", [])
+    assert typed("city", "[" * 500 + "]" * 500).status_code == 422
+    for number in range(99):
+        store(str(number), number)
+    assert "100 preferences" in typed("one more", "x").json()["detail"]
+    assert typed("CITY", "Hangzhou").status_code == 204
 
 
 def test_bad_input_is_refused_and_never_a_500(account):

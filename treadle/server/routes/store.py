@@ -9,6 +9,7 @@ from treadle.server.authorizer import Action, Authorizer
 from treadle.server.bodies import AnyBody, Body, Id, Limit, Offset, with_changes
 from treadle.server.dependencies import Agents, Caller, OwnAuthorizer, new_router
 from treadle.server.responses import Json, json_list
+from treadle.store import preferences
 from treadle.store.items import UserStore
 
 router = new_router("store")
@@ -32,6 +33,11 @@ class NewItem(Address):
     value: dict[str, Any]
     index: Literal[False] = Field(False, description="The store has no vector index.")
     ttl: Annotated[float, Field(ge=0.001, le=10**8, description="Minutes.")] | None = None
+
+
+class TypedPreference(Body):
+    name: preferences.Name
+    text: preferences.Text
 
 
 class ItemSearch(Body):
@@ -70,6 +76,15 @@ async def _authorize(authorizer: Authorizer, action: Action, body: AnyBody, name
 async def put_item(body: NewItem, store: OwnStore, authorizer: OwnAuthorizer) -> None:
     body = await _authorize(authorizer, "put", body, "namespace")
     await store.aput(body.namespace, body.key, body.value, **body.model_dump(include={"ttl"}, exclude_none=True))
+
+
+@router.put("/store/preferences", status_code=204)
+async def put_preference(body: TypedPreference, store: OwnStore, authorizer: OwnAuthorizer) -> None:
+    """Save a preference as a person typed it, under the same rules as the agent's own tool."""
+    known = await preferences.read(store)
+    name = preferences.name_to_save_under(body.name, known)
+    value = preferences.value_from_text(body.text, known.get(name))
+    await put_item(NewItem(namespace=preferences.NAMESPACE, key=name, value={"value": value}), store, authorizer)
 
 
 @router.get("/store/items")
