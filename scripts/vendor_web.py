@@ -18,6 +18,11 @@ PACKAGES = {
     "markdown-it-cjk-friendly@3.0.0": {"dist/index.js": "index.js"},
     "get-east-asian-width@1.7.0": {name: name for name in ("index.js", "lookup.js", "lookup-data.js", "utilities.js")},
     "dompurify@3.5.1": {"dist/purify.es.mjs": "purify.js"},
+    "temml@0.14.0": {
+        "dist/temml.mjs": "temml.js",
+        "dist/Temml-Local.css": "temml.css",
+        "dist/Temml.woff2": "Temml.woff2",
+    },
     "lucide-static@1.94.0": {},
     "swagger-ui-dist@5.36.0": {
         name: name for name in ("swagger-ui-bundle.js", "swagger-ui-bundle.js.LICENSE.txt", "swagger-ui.css", "NOTICE")
@@ -59,7 +64,10 @@ def main() -> None:
             target.mkdir(parents=True)
             shutil.copyfile(min(source.glob("[Ll][Ii][Cc][Ee][Nn]*")), target / "LICENSE")
             for path, name in files.items():
-                (target / name).write_text(for_browser((source / path).read_text("utf-8")), "utf-8")
+                if name.endswith(".woff2"):
+                    shutil.copyfile(source / path, target / name)
+                else:
+                    (target / name).write_text(for_browser((source / path).read_text("utf-8")), "utf-8")
             if target.name == "lucide-static":
                 (target / "icons.js").write_text(icons(source), "utf-8")
         shutil.rmtree(VENDOR, ignore_errors=True)

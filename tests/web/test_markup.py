@@ -74,3 +74,15 @@ def test_no_image_loads_and_only_web_links_are_links(web, ana):
         assert elsewhere.clients == []
         ana.page.close()
         ana.faults.clear()
+
+
+def test_tex_is_typeset_and_prices_are_not(ana):
+    formulas = "\\(a_1 \\times b_2\\) and $$x^2$$\n\n$$\na\n=\n- b \\label{composer} \\ref{composer}\n$$"
+    others = r"$5 or $10, $$ or $$$, \[1\], `\(code\)`, \(\href{https://a.example}{x}\), \(\frac{<marquee>\)"
+    ana.chat(f"{formulas}\n\n{others}")
+
+    expect(ana.answers.locator("math")).to_have_text(["a1×b2", "x2", "a=−b"])
+    expect(ana.answers.locator("p").last).to_have_text(
+        r"$5 or $10, $$ or $$$, [1], \(code\), \href{https://a.example}{x}, \frac{<marquee>"
+    )
+    expect(ana.answers.locator("[id], [href], marquee")).to_have_count(0)

@@ -18,6 +18,7 @@ _POLICY = {
     "script-src": "'self'",
     "style-src": "'self'",
     "img-src": "'self' data:",
+    "font-src": "'self'",
     "connect-src": "'self'",
     "base-uri": "'none'",
     "form-action": "'none'",
@@ -34,7 +35,13 @@ _HEADERS = {
     "X-DNS-Prefetch-Control": "off",  # Looking up a link's host would carry data out too.
 }
 # These are not left to the system, whose table may call a module text/plain, which no browser will run.
-_MEDIA_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+_MEDIA_TYPES = {
+    ".html": "text/html",
+    ".js": "text/javascript",
+    ".css": "text/css",
+    ".svg": "image/svg+xml",
+    ".woff2": "font/woff2",
+}
 
 
 @router.api_route("/", methods=["GET", "HEAD"])

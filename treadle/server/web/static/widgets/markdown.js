@@ -6,10 +6,11 @@ import DOMPurify from "../vendor/dompurify/purify.js";
 import cjkFriendly from "../vendor/markdown-it-cjk-friendly/index.js";
 import MarkdownIt from "../vendor/markdown-it/markdown-it.js";
 import { CodeBlock, rowCount, TableBlock } from "./blocks.js";
+import { Formula, formulas } from "./formula.js";
 import { Icon } from "./icon.js";
 
 // Without the plugin, CommonMark leaves the stars in **注意：**这里.
-const parser = new MarkdownIt({ html: false, linkify: true, breaks: true }).use(cjkFriendly);
+const parser = new MarkdownIt({ html: false, linkify: true, breaks: true }).use(cjkFriendly).use(formulas);
 parser.linkify.set({ fuzzyLink: false }); // or setup.py would be a link
 
 parser.renderer.rules.image = (tokens, at) => {
@@ -49,6 +50,9 @@ const childrenOf = (parent) => [...parent.childNodes].map(converted);
 
 function converted(node) {
   if (node.nodeType === Node.TEXT_NODE) return node.data;
+  if (node.classList.contains("formula")) {
+    return h(Formula, { tex: node.textContent, isDisplayed: node.classList.contains("displayed") });
+  }
   switch (node.localName) {
     case "pre":
       return h(CodeBlock, {
