@@ -58,6 +58,16 @@ def book(guests: int, address: Address, dishes: list[str], outside: bool = False
     return f"{guests} in {address.city}, floor {address.floor}: {'+'.join(dishes)}, {outside}, {price}"
 
 
+class Wrapping(BaseModel):
+    paper: str = "plain"
+
+
+@tool
+def deliver(wrapping: Wrapping, note: str | None, extras: list[str], stops: list[Address]) -> str:
+    """Deliver a gift."""
+    return f"{wrapping.paper}, {note}, {extras}, {[(stop.city, stop.floor) for stop in stops]}"
+
+
 @tool
 def ask(question: str) -> str:
     """Ask the user."""
@@ -124,7 +134,8 @@ def buy_first(state, runtime):
 clerk = Agent([refund, buy, pack, wire]).as_tool("clerk", "Hand a task to the clerk.")
 with_approval = [refund, ship, buy, wire, post, stamp, clerk]
 agent = Agent(
-    [track, email, pack, charge, show, book, ask, calculate, search_knowledge, *with_approval], middleware=[buy_first]
+    [track, email, pack, charge, show, book, deliver, ask, calculate, search_knowledge, *with_approval],
+    middleware=[buy_first],
 )
 
 

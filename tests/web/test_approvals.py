@@ -75,7 +75,7 @@ def test_an_edit_is_approved_only_with_its_own_preview_on_screen(web, ana, price
 
     ana.page.route("**/preview", lambda route: route.abort(), times=1)
     cups.fill("4")
-    expect(card.get_by_role("alert")).to_contain_text("cannot be reached")
+    expect(card.get_by_role("alert")).to_contain_text("could not be reached")
     expect(approve).to_be_disabled()
     ana.button("Try again", card).click()
     expect(preview).to_contain_text("Pay 20 for")

@@ -3,6 +3,7 @@
 from playwright.sync_api import expect
 
 from tests.standin import calls
+from tests.web.visitor import PHONE
 
 LONG = 2**60 + 1  # JavaScript's own numbers would round it
 
@@ -99,3 +100,36 @@ def test_a_form_made_from_a_schema_calls_the_tool_without_the_model(web, ana):
     ana.wait_until_idle()
     expect(ana.card("book")).to_have_count(1)
     assert len(web.standin.requests) == asked
+
+
+def test_on_a_phone_a_form_takes_blanks_and_lists_keeps_its_fields_and_back_closes_it(visit, account):
+    ana = visit(account("tools:call"), **PHONE)
+    ana.open_tab("tools").locator("summary", has_text="deliver").click()
+    form = ana.page.get_by_role("form", name="deliver")
+    for number, city in enumerate(["北京", "杭州"], 1):
+        ana.button("Add to stops").click()
+        form.get_by_role("group", name=f"stops {number}").get_by_label("city").fill(city)
+    ana.button("Remove stops 1").click()
+    form.get_by_label("floor").fill("1.5")
+    ana.button("Call", form).click()
+    expect(ana.card("deliver").locator(".outcome")).to_have_text("Failed")
+    ana.wait_until_idle()
+
+    ana.open_tab("tools")
+    expect(form.get_by_label("city")).to_have_value("杭州")
+    form.get_by_label("floor").fill("2")
+    ana.button("Call", form).click()
+    expect(ana.page.locator(".call-result")).to_have_text(["plain, None, [], [('杭州', 2)]"])
+
+    ana.button("Chats").click()
+    ana.page.go_back()
+    expect(ana.page.get_by_role("dialog")).to_have_count(0)
+    expect(ana.card("deliver")).to_have_count(2)
+    ana.button("Chats").click()
+    ana.page.get_by_role("link", name="New chat").click()
+    expect(ana.page.get_by_text("How can I help?")).to_be_visible()
+    ana.page.go_back()
+    expect(ana.card("deliver")).to_have_count(2)
+
+    ana.chat(calls(("show", {"text": "wide", "artifact": [{f"column {n}": n for n in range(31)}]})))
+    expect(ana.card("show")).to_contain_text("First 30 of 31 columns · Scroll sideways for more")

@@ -131,7 +131,7 @@ def test_a_failure_says_why_and_a_retry_sends_nothing_twice(ana):
     steps = {"attempts": [{"status": 402}], "say": "Paid up."}
     ana.page.route("**/runs", lose_the_answer)
     ana.send(steps, text=ana.account.user)
-    expect(ana.page.get_by_role("alert")).to_contain_text("The server cannot be reached")
+    expect(ana.page.get_by_role("alert")).to_contain_text("The server could not be reached")
     expect(ana.composer).to_have_value(script(steps, text=ana.account.user))
 
     ana.page.unroute("**/runs")
@@ -246,3 +246,10 @@ def test_a_reply_that_is_refused_after_it_has_streamed_leaves_the_page(ana, go_o
 
     expect(ana.page.get_by_role("alert")).to_contain_text("refused the content")
     expect(ana.answers).to_have_count(0)
+
+    expect(ana.button("Try again")).to_have_count(0)
+    ana.button("Change my message").click()
+    ana.page.get_by_role("textbox", name="Edit message").fill(script("Gladly.", text="Something else"))
+    ana.page.keyboard.press("Enter")
+    expect(ana.answers).to_have_text(["Gladly."])
+    expect(ana.said).to_have_count(1)

@@ -55,3 +55,32 @@ def test_a_document_is_uploaded_cited_and_removed_and_the_tokens_are_charted(ana
     figures = [day["cached_tokens"], day["input_tokens"] - day["cached_tokens"], day["output_tokens"]]
     expect(ana.open_tab("usage").locator("td.align-right")).to_have_text([f"{figure:,}" for figure in figures])
     expect(panel.get_by_role("img").locator("rect")).to_have_count(3)
+
+
+def test_the_panel_neither_erases_nor_replaces_anything_unasked(ana):
+    item = {"namespace": ["preferences"], "key": "teas", "value": {"value": ["green", "oolong"]}}
+    ana.account.put("/store/items", json=item).raise_for_status()
+    panel, held = ana.open_tab("memory"), []
+    ana.button("Change teas").click()
+    ana.button("Save").click()
+
+    ana.page.route("**/store/preferences", lambda route: held.append(route), times=1)
+    panel.get_by_label("Name", exact=True).fill("city")
+    panel.get_by_label("Value").fill("Hangzhou")
+    with ana.page.expect_request("**/store/preferences"):
+        ana.page.keyboard.press("Enter")
+    panel.get_by_label("Name", exact=True).fill("units")
+    held.pop().continue_()
+    expect(panel.get_by_label("Value")).to_have_value("")
+    expect(panel.get_by_label("Name", exact=True)).to_have_value("units")
+    assert ana.account.get("/store/items?namespace=preferences&key=teas").json()["value"] == item["value"]
+    ana.delete("teas")
+    expect(panel).to_be_focused()
+
+    ana.account.put("/documents?name=a.txt", content="old").raise_for_status()
+    ana.open_tab("documents")
+    for answer, size in (("Keep the old one", 3), ("Replace it", 5)):
+        panel.locator("input").set_input_files(file("a.txt", "newer"))
+        ana.button(answer).click()
+        expect(panel.locator(".row")).to_have_count(1)
+        assert [document["size"] for document in ana.account.get("/documents").json()] == [size]

@@ -13,6 +13,7 @@ from playwright.sync_api import expect
 from tests.processes import Forked
 from tests.server.harness import ROOT
 from tests.standin import calls
+from tests.web.relay import Relay
 
 
 def test_the_printed_link_signs_the_local_user_in_once(web, visit):
@@ -39,7 +40,8 @@ def test_a_second_user_finds_nothing_of_the_first(web, visit, account):
     visitor.composer.fill("half a thought")
     address, token = visitor.page.url, visitor.page.evaluate("localStorage['treadle:/:token']")
 
-    visitor.button("Sign out").click()
+    with visitor.page.expect_response("**/session"):
+        visitor.button("Sign out").click()
     visitor.sign_in("trd_wrong")
     expect(visitor.page.get_by_role("alert")).to_contain_text("unknown")
     assert httpx.get(f"{web.url}/me", headers={"Authorization": f"Bearer {token}"}).status_code == 401
@@ -66,6 +68,33 @@ def test_revoking_the_key_ends_the_session_and_keeps_the_draft(web, ana):
 
     ana.sign_in(web.key(ana.account.user))
     expect(ana.composer).to_have_value("Still there?")
+
+
+def test_what_the_page_says_of_the_server_stays_true(web, visit, account):
+    with Relay(web.url) as relay:
+        ana = visit(url=relay.url)
+        expect(ana.page.locator("#key")).to_be_visible()
+        keyless = account().get("/me").json()
+        keyless["agents"][0]["model_problem"] = {"error": "ModelKeyError", "message": "Set DEEPSEEK_API_KEY."}
+        ana.page.route("**/me", lambda route: route.fulfill(json=keyless), times=1)
+        ana.sign_in(account().key)
+        expect(ana.page.get_by_role("note")).to_contain_text("no key")
+        expect(ana.page.get_by_role("note")).to_have_count(0)
+
+        relay.cut()
+        ana.page.get_by_role("searchbox").fill("tea")
+        expect(ana.page.get_by_role("alert")).to_contain_text("could not be reached")
+        relay.down = False
+        expect(ana.page.get_by_role("alert")).to_have_count(0)
+
+        session = {"Authorization": f"Bearer {ana.page.evaluate('localStorage[`treadle:/:token`]')}"}
+        relay.cut()
+        ana.button("Sign out").click()
+        expect(ana.page.get_by_role("alert")).to_contain_text("has not ended it yet")
+        assert ana.page.evaluate("localStorage.length") == 0
+        relay.down = False
+        expect(ana.page.get_by_role("alert")).to_have_count(0)
+        assert httpx.get(f"{web.url}/me", headers=session).status_code == 401
 
 
 def test_mounted_with_the_applications_own_sign_in_and_no_model_key(visit, database, tmp_path):

@@ -2,9 +2,12 @@
 
 import { inBrowser, inTab } from "../base/saved.js";
 import { Store } from "../base/store.js";
-import { api, credentials } from "./client.js";
+import { api, authorization, credentials, insisting } from "./client.js";
 
 const JWT = /^[\w-]+\.[\w-]+\.[\w-]+$/;
+
+const RECHECK_MS = 3000;
+let recheck;
 
 export const session = new Store({ checking: true, me: null, problem: null });
 
@@ -36,13 +39,27 @@ async function arrive() {
 
 /** Asked even with no token: the application's own authentication may know this browser. */
 async function identify() {
-  try {
-    session.set({ me: await api.get("me"), checking: false, problem: null });
-  } catch (error) {
-    if (error.status === 401) return session.set({ me: null, checking: false });
+  const askedWith = inBrowser.get("token");
+  const [me, error] = await api.get("me").then((found) => [found], (failure) => [null, failure]);
+  if (me && askedWith === inBrowser.get("token")) return enter(me);
+  const { problem } = session.state;
+  if (error?.status === 401) {
+    session.set({ me: null, checking: false, problem: problem === "serverAway" ? null : problem });
+  } else if (error) {
     session.set({ checking: false, problem: "serverAway" });
-    if (canSignOut()) setTimeout(identify, 3000);
+    identifyLater();
   }
+}
+
+function enter(me) {
+  session.set({ me, checking: false, problem: null });
+  // The operator mends this with a restart, of which nothing else would tell the page.
+  if (me.agents.some((agent) => agent.model_problem)) identifyLater();
+}
+
+function identifyLater() {
+  clearTimeout(recheck);
+  recheck = setTimeout(() => (document.hidden ? identifyLater() : identify()), RECHECK_MS);
 }
 
 function refusal({ status }, ifRefused) {
@@ -54,17 +71,27 @@ export async function signIn(key) {
     const token = JWT.test(key) ? key : (await api.post("session", { key })).token;
     const me = await api.get("me", undefined, { Authorization: `Bearer ${token}` });
     inBrowser.set("token", token);
-    session.set({ me, problem: null });
+    enter(me);
   } catch (error) {
     session.set({ problem: refusal(error, "keyRefused") });
+    if (session.state.problem === "serverAway") identifyLater();
   }
 }
 
+/** The browser forgets the token at once. The page keeps it only until the server has heard that the session is over. */
 export async function signOut() {
-  // With the server away, this browser still forgets the token, which nobody else has.
-  await api.delete("session").catch(() => {});
+  const headers = authorization();
+  clearTimeout(recheck);
   inBrowser.set("token", null);
   inTab.clear();
   history.replaceState(null, "", "#/");
   session.set({ me: null, problem: null });
+
+  const onWait = () => session.set({ problem: session.state.problem ?? "signOutWaits" });
+  try {
+    await insisting((signal) => api.delete("session", undefined, headers, signal), { onWait });
+  } catch (error) {
+    if (error.status !== 401) return session.set({ problem: "signOutFailed" }); // 401: it had ended already
+  }
+  if (session.state.problem === "signOutWaits") session.set({ problem: null });
 }

@@ -2,6 +2,8 @@
 
 import { useEffect, useRef, useState } from "./view.js";
 
+const RETRY_MS = 3000;
+
 /** What `fetcher` gives, fetched again when `inputs` change. The last answer stays until the next is here. */
 export function useFetched(fetcher, inputs) {
   const [answer, setAnswer] = useState({});
@@ -18,6 +20,11 @@ export function useFetched(fetcher, inputs) {
   }
 
   useEffect(() => void reload(), inputs);
+  // A failure that may pass goes from the page by itself once it has.
+  useEffect(() => {
+    const timer = answer.error?.mayPass && setTimeout(reload, RETRY_MS);
+    return () => clearTimeout(timer);
+  }, [answer.error, ...inputs]);
   return { ...answer, reload };
 }
 

@@ -20,6 +20,7 @@ export const STRINGS = {
   retry: ["Try again", "重试"],
   rows: ["{n} rows", "{n} 行"],
   save: ["Save", "保存"],
+  scrollForMore: ["Scroll sideways for more", "左右滑动查看更多"],
   seconds: ["{n} s", "{n} 秒"],
   showMore: ["Show more", "显示更多"],
   "theme.system": ["Theme: as the system", "主题：跟随系统"],
@@ -39,6 +40,14 @@ export const STRINGS = {
   signIn: ["Sign in", "登录"],
   signInTitle: ["Sign in to Treadle", "登录 Treadle"],
   signOut: ["Sign out", "退出登录"],
+  signOutFailed: [
+    "This browser has forgotten your session, but the server did not end it.",
+    "此浏览器已清除登录信息，但服务器未能结束该会话。",
+  ],
+  signOutWaits: [
+    "This browser has forgotten your session, but the server has not ended it yet. Keep this page open until it has.",
+    "此浏览器已清除登录信息，但服务器尚未结束该会话。请保持页面打开，直到此提示消失。",
+  ],
   tooManySignIns: ["Too many sign-ins have failed. Wait a minute.", "登录失败次数过多，请一分钟后再试。"],
 
   // Threads
@@ -100,6 +109,7 @@ export const STRINGS = {
   reasoning: ["Reasoning", "思考过程"],
   reconnecting: ["Connection lost. Reconnecting…", "连接已断开，正在重连…"],
   regenerate: ["Regenerate", "重新生成"],
+  rephrase: ["Change my message", "修改我的消息"],
   seeTools: ["See what it can do", "看看它能做什么"],
   send: ["Send", "发送"],
   sendingDeclines: ["Sending a message declines what is waiting for you.", "发送新消息将放弃待确认的操作。"],
@@ -128,6 +138,7 @@ export const STRINGS = {
   edited: ["Edited", "已修改"],
   expiredWhy: ["The time to approve has run out.", "已超过确认时限。"],
   expires: ["Expires {when}", "{when} 前有效"],
+  firstColumns: ["First {shown} of {all} columns", "共 {all} 列，显示前 {shown} 列"],
   firstRows: ["First {shown} of {all} rows", "共 {all} 行，显示前 {shown} 行"],
   lapsedWhy: [
     "What it would do changed after you were asked, so the approval no longer held.",
@@ -170,6 +181,7 @@ export const STRINGS = {
   "outcome.withdrawn": ["Withdrawn, not run", "已撤回，未执行"],
 
   // Forms
+  addTo: ["Add to {name}", "为 {name} 添加一项"],
   asJson: ["As JSON.", "请填写 JSON。"],
   byDefault: ["Default: {value}", "默认：{value}"],
   needsJson: ["This is not valid JSON.", "这不是有效的 JSON。"],
@@ -177,6 +189,7 @@ export const STRINGS = {
   onePerLine: ["One on each line.", "每行一项。"],
   optional: ["optional", "选填"],
   range: ["From {minimum} to {maximum}.", "范围 {minimum} 至 {maximum}。"],
+  removeNamed: ["Remove {name}", "移除 {name}"],
 
   // The panel
   panel: ["Tools and your data", "工具与我的数据"],
@@ -223,10 +236,13 @@ export const STRINGS = {
     "助手只会为你检索这些文档，其他用户无法访问。",
   ],
   fileKinds: ["Text, Markdown, HTML, PDF or Word, up to {size}", "文本、Markdown、HTML、PDF 或 Word，最大 {size}"],
+  keepOld: ["Keep the old one", "保留原文档"],
+  nameTaken: ["You already have a document of this name.", "已有同名文档。"],
   noDocuments: ["No documents yet.", "还没有文档。"],
   onePassage: ["1 passage", "1 个段落"],
   passages: ["{n} passages", "{n} 个段落"],
   reading: ["Reading…", "正在解析…"],
+  replace: ["Replace it", "替换"],
   uploading: ["Uploading, {percent}%", "正在上传 {percent}%"],
 
   usage: ["Usage", "用量"],
@@ -278,7 +294,7 @@ export const STRINGS = {
   "error.503": ["The service is unavailable", "服务暂时不可用"],
   "error.InvalidAnswerError": ["Your answer was not accepted", "你的答复未被接受"],
   "error.LateAnswer": ["Your answer came too late, and changed nothing", "该操作已处理或已失效，本次答复未生效"],
-  "error.NetworkError": ["The server cannot be reached", "无法连接服务器"],
+  "error.NetworkError": ["The server could not be reached", "未能连接服务器"],
   "error.NoCheckpoint": ["The chat cannot go back to that message", "无法回到那条消息"],
   "error.Outdated": ["This chat has gone on elsewhere, so nothing was sent", "对话已在别处更新，本次操作未发送"],
   "error.SendStopped": ["Stopped before the server had answered", "已停止发送，尚未收到服务器的确认"],

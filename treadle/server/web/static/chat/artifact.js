@@ -30,13 +30,15 @@ export function artifactView(artifact) {
 function Table({ rows, facts }) {
   const shown = rows.slice(0, MOST_ROWS);
   const filled = (column) => shown.some((row) => inWords(row[column]));
-  const columns = [...new Set(shown.flatMap(Object.keys))].filter(filled).slice(0, MOST_COLUMNS);
+  const allColumns = [...new Set(shown.flatMap(Object.keys))].filter(filled);
+  const columns = allColumns.slice(0, MOST_COLUMNS);
   const numeric = new Set(columns.filter((column) => shown.every((row) => /^-?[\d.]*$/.test(inWords(row[column])))));
   const align = (column) => (numeric.has(column) ? "align-right" : undefined);
   const cell = (row, column) => html`<td class=${align(column)}><span>${inWords(row[column])}</span></td>`;
   const cut = shown.length < rows.length && t("firstRows", { shown: shown.length, all: number(rows.length) });
+  const narrowed = columns.length < allColumns.length && t("firstColumns", { shown: columns.length, all: allColumns.length });
   return html`
-    <${TableBlock} caption=${[cut, inWords(facts)].filter(Boolean).join(" · ") || rowCount(rows.length)}>
+    <${TableBlock} caption=${[cut, narrowed, inWords(facts)].filter(Boolean).join(" · ") || rowCount(rows.length)}>
       <thead><tr>${columns.map((column) => html`<th scope="col" class=${align(column)}>${column}</th>`)}</tr></thead>
       <tbody>
         ${shown.map((row) => html`<tr>${columns.map((column) => cell(row, column))}</tr>`)}
@@ -63,8 +65,9 @@ function Passages({ passages }) {
                       .filter(Boolean)
                       .at(-1)
                   }</strong>
-                  ${" "}<span class="muted">${page ? t("page", { n: inWords(page) }) : inWords(heading)}</span>
+                  ${" "}<span class="muted">${!page && inWords(heading)}</span>
                 </span>
+                ${Boolean(page) && html`<span class="page muted">${t("page", { n: inWords(page) })}</span>`}
                 <${Icon} name="chevron-right" />
               </summary>
               <blockquote>${text}</blockquote>

@@ -25,6 +25,7 @@ export function Chat({ me, conversation, onTools }) {
     `;
   }
   const { agent } = conversation;
+  const modelProblem = me.agents.find(({ name }) => name === agent.name)?.model_problem; // `me` may be newer
   const loading = state.phase === "loading";
   const empty = !state.messages.length && !state.interrupts.length && !state.failure && !conversation.busy;
   const body = () => {
@@ -35,7 +36,7 @@ export function Chat({ me, conversation, onTools }) {
   };
   return html`
     ${body()}
-    ${agent.model_problem && html`<${NoModel} problem=${agent.model_problem} permissions=${me.permissions} />`}
+    ${modelProblem && html`<${NoModel} problem=${modelProblem} permissions=${me.permissions} />`}
     ${
       agent.has_messages || loading
         ? html`<${Composer} conversation=${conversation} state=${state} />`

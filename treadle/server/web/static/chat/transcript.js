@@ -3,11 +3,12 @@
 import { look, t } from "../base/look.js";
 import { html, singleClick, useEffect, useMemo, useState } from "../base/view.js";
 import { Icon, IconButton } from "../widgets/icon.js";
+import { useEditing } from "../widgets/inline-editor.js";
 import { Problem } from "../widgets/problem.js";
 import { Question } from "./approval.js";
 import { useFollowing } from "./following.js";
 import { isApproval, stepsOf, textOf, turnsOf } from "./messages.js";
-import { Turn } from "./turn.js";
+import { MessageEditor, Turn } from "./turn.js";
 
 const TURNS_AT_ONCE = 20;
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
@@ -82,12 +83,23 @@ function Status({ conversation, state }) {
       }
       <${Problem} error=${lateAnswer} />
       <${Problem} error=${outdated?.error} note=${t(outdated?.unsent ? "outdatedUnsent" : "outdatedAdvice")} />
-      <${Problem} error=${failure?.error} note=${failure?.unsent && t("unsent")} onRetry=${!isRefusedAnswer && retry} />
+      ${
+        failure?.error.name === "ModelModerationError"
+          ? html`<${RefusedContent} error=${failure.error} message=${turnsOf(messages).at(-1)?.[0]} conversation=${conversation} />`
+          : html`<${Problem} error=${failure?.error} note=${failure?.unsent && t("unsent")} onRetry=${!isRefusedAnswer && retry} />`
+      }
       <p class="unseen" role="status">
         ${asks ? t("outcome.pending") : busy ? t("working") : lastWords}
       </p>
     </div>
   `;
+}
+
+/** Trying again would only send the model a placeholder for what was refused, so this offers an edit. */
+function RefusedContent({ error, message, conversation }) {
+  const { editing, open, close } = useEditing();
+  if (editing) return html`<${MessageEditor} message=${message} conversation=${conversation} onClose=${close} />`;
+  return html`<${Problem} error=${error} action=${t("rephrase")} onRetry=${message?.type === "human" && open} />`;
 }
 
 /** Reads the thread again when the first approval is due to expire. The server's clock decides whether it has. */

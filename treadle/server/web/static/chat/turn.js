@@ -76,13 +76,7 @@ function UserMessage({ message, conversation }) {
   const { editing, opener, open, close } = useEditing();
   const text = textOf(message);
   const attachments = attachmentsOf(message);
-  if (editing) {
-    // The turn leaves the page as the edit is sent. If it is refused, the words go to the composer.
-    const onSave = async (edited) =>
-      conversation.replace(message, attachments.length ? [{ type: "text", text: edited }, ...attachments] : edited);
-    return html`<${InlineEditor} label=${t("editMessage")} initial=${text} action=${t("send")}
-      onSave=${onSave} onClose=${close} />`;
-  }
+  if (editing) return html`<${MessageEditor} message=${message} conversation=${conversation} onClose=${close} />`;
   return html`
     <div class="said">
       <${IconButton} ref=${opener} kind="idle-only" icon="pencil" label=${t("editMessage")} onClick=${open} />
@@ -92,6 +86,15 @@ function UserMessage({ message, conversation }) {
       </p>
     </div>
   `;
+}
+
+/** The turn leaves the page as the edit is sent. If it is refused, the words go to the composer. */
+export function MessageEditor({ message, conversation, onClose }) {
+  const attachments = attachmentsOf(message);
+  const onSave = async (edited) =>
+    conversation.replace(message, attachments.length ? [{ type: "text", text: edited }, ...attachments] : edited);
+  return html`<${InlineEditor} label=${t("editMessage")} initial=${textOf(message)} action=${t("send")}
+    onSave=${onSave} onClose=${onClose} />`;
 }
 
 function Reply({ reply }) {

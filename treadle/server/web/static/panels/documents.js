@@ -6,7 +6,7 @@ import { number, size } from "../base/format.js";
 import { t } from "../base/look.js";
 import { useFetched } from "../base/requests.js";
 import { Store, useStore } from "../base/store.js";
-import { html, useRef, useState } from "../base/view.js";
+import { html, singleClick, useRef, useState } from "../base/view.js";
 import { DeleteButton } from "../widgets/dialogs.js";
 import { Icon, IconButton } from "../widgets/icon.js";
 import { Problem } from "../widgets/problem.js";
@@ -20,24 +20,40 @@ export class Uploads extends Store {
   }
 
   add(file, limits) {
-    const id = newId();
-    const note = (changes) =>
-      this.set({ files: this.state.files.map((f) => (f.id === id ? { ...f, ...changes } : f)) });
-    const error = refusal(file, limits);
-    this.set({ files: [...this.state.files, { id, name: file.name, sent: 0, error }] });
-    if (error) return;
-    this.#last = this.#last.then(async () => {
-      if (this.state.closed) return; // the next user's credentials must not carry this one's file
-      await upload(file, (sent) => note({ sent })).then(
-        () => this.dismiss(id),
-        (failure) => note({ error: failure }),
-      );
+    const entry = { id: newId(), file, sent: 0, error: refusal(file, limits), asks: false };
+    this.set({ files: [...this.state.files, entry] });
+    if (!entry.error) this.#enqueue(entry, { replaces: false });
+  }
+
+  /** Sends a file that was held back because a document has its name. */
+  replace(entry) {
+    this.#note(entry.id, { asks: false });
+    this.#enqueue(entry, { replaces: true });
+  }
+
+  #enqueue(entry, options) {
+    this.#last = this.#last.then(() => this.#send(entry, options).catch((error) => this.#note(entry.id, { error })));
+  }
+
+  async #send({ id, file }, { replaces }) {
+    if (this.state.closed) return;
+    const isTaken = !replaces && (await api.get("documents")).some(({ source }) => source === file.name);
+    if (isTaken) return this.#note(id, { asks: true });
+    if (this.state.closed) return; // the next user's credentials must not carry this one's file
+    try {
+      await upload(file, (sent) => this.#note(id, { sent }));
+      this.dismiss(id);
+    } finally {
       this.set({ finished: this.state.finished + 1 });
-    });
+    }
+  }
+
+  #note(id, changes) {
+    this.set({ files: this.state.files.map((entry) => (entry.id === id ? { ...entry, ...changes } : entry)) });
   }
 
   dismiss(id) {
-    this.set({ files: this.state.files.filter((file) => file.id !== id) });
+    this.set({ files: this.state.files.filter((entry) => entry.id !== id) });
   }
 }
 
@@ -75,7 +91,12 @@ export function Documents({ me, uploads }) {
     <input ref=${picker} type="file" multiple hidden accept=${me.uploads.suffixes.join(",")} onChange=${onPick} />
     <${Problem} error=${error} onRetry=${reload} />
     <ul class="rows">
-      ${files.map((file) => html`<${Upload} key=${file.id} ...${file} onDismiss=${() => uploads.dismiss(file.id)} />`)}
+      ${files.map(
+        (entry) => html`
+          <${entry.asks ? NameTaken : Upload} key=${entry.id} name=${entry.file.name} sent=${entry.sent} error=${entry.error}
+            onReplace=${() => uploads.replace(entry)} onDismiss=${() => uploads.dismiss(entry.id)} />
+        `,
+      )}
       ${documents?.map(
         ({ source, size: bytes, passages }) => html`
           <li class="row" key=${source}>
@@ -93,6 +114,22 @@ export function Documents({ me, uploads }) {
       )}
     </ul>
     ${documents?.length === 0 && !files.length && html`<p class="empty">${t("noDocuments")}</p>`}
+  `;
+}
+
+function NameTaken({ name, onReplace, onDismiss }) {
+  return html`
+    <li class="row">
+      <${Icon} name="triangle-exclamation-point" />
+      <div class="row-text">
+        <span>${name}</span>
+        <span class="hint" role="alert">${t("nameTaken")}</span>
+        <div class="buttons">
+          <button type="button" class="button" onClick=${singleClick(onDismiss)}>${t("keepOld")}</button>
+          <button type="button" class="button" onClick=${singleClick(onReplace)}>${t("replace")}</button>
+        </div>
+      </div>
+    </li>
   `;
 }
 

@@ -1,7 +1,6 @@
 // What the agent keeps of the user between threads: preferences, which are items in their store, and memories.
 
 import { api, path } from "../api/client.js";
-import { inWords } from "../base/json.js";
 import { t } from "../base/look.js";
 import { useAction, useFetched } from "../base/requests.js";
 import { html, submitted } from "../base/view.js";
@@ -25,27 +24,22 @@ function Preferences({ revision }) {
     });
     return items.filter((item) => item.namespace.length === 1).sort((a, b) => a.key.localeCompare(b.key));
   }, [revision]);
-  const put = (key, value) => api.put("store/items", { namespace, key, value: { value } }).then(reload);
+  const put = (name, text) => api.put("store/preferences", { name, text }).then(reload);
 
   return html`
     <${Section} name="preferences" items=${data} error=${error} onRetry=${reload} onAdd=${put}
       inputs=${{ preferenceName: 100, preferenceValue: 1000 }}>
       ${data?.map(({ key, value: stored }) => {
         const value = stored.value ?? stored;
+        const text = typeof value === "string" ? value : JSON.stringify(value);
         return html`
-          <${Entry} key=${key} name=${key} text=${inWords(value)} maxLength="1000"
-            onSave=${(text) => put(key, typedLike(value, text))}
+          <${Entry} key=${key} name=${key} text=${text} maxLength="1000"
+            onSave=${async (typed) => typed !== text && put(key, typed)}
             onDelete=${() => api.delete("store/items", { namespace, key }).then(reload)} />
         `;
       })}
     <//>
   `;
-}
-
-/** A number or a yes-or-no stays one, if the new text allows. */
-function typedLike(old, text) {
-  if (typeof old === "number" && Number.isFinite(Number(text))) return Number(text);
-  return typeof old === "boolean" && /^(true|false)$/.test(text) ? text === "true" : text;
 }
 
 function Memories({ revision }) {
@@ -69,8 +63,10 @@ function Section({ name, items, error, inputs, onAdd, onRetry, children }) {
   const adding = useAction();
   const add = (form) =>
     adding.run(async () => {
-      await onAdd(...[...form.querySelectorAll("input")].map(({ value }) => value.trim()));
-      form.reset();
+      const sent = [...form.querySelectorAll("input")].map((input) => [input, input.value]);
+      await onAdd(...sent.map(([, text]) => text.trim()));
+      // What was typed while it was saving stays.
+      for (const [input, text] of sent) if (input.value === text) input.value = "";
     });
   return html`
     <section class="stack" aria-label=${t(name)}>

@@ -7,18 +7,21 @@ import { useField } from "../base/store.js";
 import { html, notSubmitted, pressed, useState } from "../base/view.js";
 import { Icon } from "../widgets/icon.js";
 import { Problem } from "../widgets/problem.js";
+import { blankFields } from "../widgets/schema.js";
 import { SchemaFields } from "../widgets/schema-form.js";
 
-export function Tools({ me, conversation, onLeave }) {
+/** `forms` keeps what was typed in each tool's form, which must outlive the panel. */
+export function Tools({ me, conversation, forms, onLeave }) {
   // These two decide which agent it has.
   useField(conversation, "graph");
   useField(conversation, "chosen");
   const { name, from_graph: isFromGraph } = conversation.agent;
   if (isFromGraph) return html`<p class="muted">${t("toolsUnknown")}</p>`;
-  return html`<${ToolList} key=${name} me=${me} agent=${name} conversation=${conversation} onLeave=${onLeave} />`;
+  return html`<${ToolList} key=${name} me=${me} agent=${name} conversation=${conversation} forms=${forms}
+    onLeave=${onLeave} />`;
 }
 
-function ToolList({ me, agent, conversation, onLeave }) {
+function ToolList({ me, agent, conversation, forms, onLeave }) {
   const { data: tools, error, reload } = useFetched(() => api.get(path`tools?assistant_id=${agent}`), []);
   const mayCall = me.permissions.includes("tools:call");
   const declines = useField(conversation, "interrupts").length > 0;
@@ -28,13 +31,20 @@ function ToolList({ me, agent, conversation, onLeave }) {
     <${Problem} error=${error} onRetry=${reload} />
     ${tools?.length === 0 && html`<p class="empty">${t("noTools")}</p>`}
     <ul class="rows">
-      ${tools?.map((tool) => html`<${Tool} key=${tool.name} tool=${tool} declines=${declines} onCall=${mayCall && call} />`)}
+      ${tools?.map((tool) => {
+        const key = JSON.stringify([agent, tool.name]);
+        return html`
+          <${Tool} key=${key} tool=${tool} declines=${declines} onCall=${mayCall && call}
+            kept=${forms.get(key)} onKeep=${(args) => forms.set(key, args)} />
+        `;
+      })}
     </ul>
   `;
 }
 
-function Tool({ tool, declines, onCall }) {
-  const [opened, setOpened] = useState(false);
+function Tool({ tool, kept, onCall, ...forForm }) {
+  const [beginsOpen] = useState(Boolean(kept));
+  const [opened, setOpened] = useState(beginsOpen);
   const mark = tool.approval === "never" ? tool.effect && "hasEffect" : `approval.${tool.approval}`;
   const about = html`
     <span class="tool-name"><code>${tool.name}</code>${mark && html`<span class="tag">${t(mark)}</span>`}</span>
@@ -43,22 +53,26 @@ function Tool({ tool, declines, onCall }) {
   if (!onCall) return html`<li class="tool">${about}</li>`;
   return html`
     <li>
-      <details onToggle=${() => setOpened(true)}>
+      <details open=${beginsOpen} onToggle=${() => setOpened(true)}>
         <summary class="tool">${about}<${Icon} name="chevron-right" /></summary>
-        ${opened && html`<${ToolForm} tool=${tool} declines=${declines} onCall=${onCall} />`}
+        ${opened && html`<${ToolForm} tool=${tool} kept=${kept} onCall=${onCall} ...${forForm} />`}
       </details>
     </li>
   `;
 }
 
 /** `declines`: something in the chat waits for an answer, and a new call would decline it. */
-function ToolForm({ tool, declines, onCall }) {
-  const [args, setArgs] = useState({});
+function ToolForm({ tool, kept, declines, onKeep, onCall }) {
+  const [args, setArgs] = useState(() => kept ?? blankFields(tool.parameters));
+  const onChange = (changed) => {
+    setArgs(changed);
+    onKeep(changed);
+  };
   const { run, error } = useAction();
   const call = pressed(() => run(() => onCall(tool.name, args)));
   return html`
     <form class="stack tool-form" aria-label=${tool.name} onSubmit=${notSubmitted}>
-      <${SchemaFields} schema=${tool.parameters} values=${args} onChange=${setArgs} />
+      <${SchemaFields} schema=${tool.parameters} values=${args} onChange=${onChange} />
       <${Problem} error=${error} />
       ${
         declines &&

@@ -6,8 +6,8 @@ import { html, useEffect, useLayoutEffect, useRef, useState } from "../base/view
 import { Chat } from "../chat/chat.js";
 import { Uploads } from "../panels/documents.js";
 import { Panel } from "../panels/panel.js";
-import { Modal } from "../widgets/dialogs.js";
 import { IconButton } from "../widgets/icon.js";
+import { Drawer } from "./drawer.js";
 import { useConversation } from "./navigation.js";
 import { Sidebar } from "./sidebar.js";
 
@@ -21,6 +21,7 @@ export function Workspace({ me }) {
   const [panelOpen, setPanelOpen] = useState(false);
   const [tab, setTab] = useState("tools");
   const [uploads] = useState(() => new Uploads());
+  const [forms] = useState(() => new Map());
   const panelButton = useRef();
 
   useLayoutEffect(() => () => uploads.set({ closed: true }), []);
@@ -42,8 +43,8 @@ export function Workspace({ me }) {
     <${Sidebar} me=${me} conversation=${conversation} revision=${revision} onClose=${roomForThreads ? null : closeThreads} />
   `;
   const panel = html`
-    <${Panel} me=${me} conversation=${conversation} revision=${revision} uploads=${uploads} tab=${tab} onTab=${setTab}
-      onClose=${closePanel} onLeave=${() => roomForPanel || closePanel()} />
+    <${Panel} me=${me} conversation=${conversation} revision=${revision} uploads=${uploads} forms=${forms}
+      tab=${tab} onTab=${setTab} onClose=${closePanel} onLeave=${() => roomForPanel || closePanel()} />
   `;
 
   return html`
@@ -68,7 +69,7 @@ export function Workspace({ me }) {
 }
 
 const drawer = (side, label, onClose, content) =>
-  html`<${Modal} class="drawer ${side}" aria-label=${label} onClose=${onClose}>${content}<//>`;
+  html`<${Drawer} side=${side} label=${label} onClose=${onClose}>${content}<//>`;
 
 function useMedia(query) {
   const [matches, setMatches] = useState(matchMedia(query).matches);

@@ -27,7 +27,15 @@ export function DeleteButton({ name, consequence, onDelete }) {
   const { run, error } = useAction();
   const id = useId();
   const close = () => setAsking(false);
-  const confirm = singleClick(() => run(() => onDelete().then(close)));
+  const confirm = singleClick(({ currentTarget }) => {
+    const around = currentTarget.closest("[role=tabpanel]");
+    run(async () => {
+      await onDelete();
+      close();
+      // This button has gone with its row, and has taken the focus with it.
+      setTimeout(() => document.activeElement === document.body && around?.focus());
+    });
+  });
   return html`
     <${IconButton} icon="trash" label=${t("deleteNamed", { name })} onClick=${() => setAsking(true)} />
     ${

@@ -4,7 +4,7 @@ import { html, singleClick } from "../base/view.js";
 import { Icon } from "./icon.js";
 
 /** What went wrong: a headline in the page's language, and then the server's own words. */
-export function Problem({ error, note, onRetry }) {
+export function Problem({ error, note, action = t("retry"), onRetry }) {
   if (!error) return null;
   const kind = [`error.${error.name}`, `error.${error.status}`].find((name) => name in STRINGS) ?? "error.other";
   return html`
@@ -15,7 +15,7 @@ export function Problem({ error, note, onRetry }) {
         ${error.message && html`<p>${error.message}</p>`}
         ${note && html`<p>${note}</p>`}
       </div>
-      ${onRetry && html`<button type="button" class="button" onClick=${singleClick(() => onRetry())}>${t("retry")}</button>`}
+      ${onRetry && html`<button type="button" class="button" onClick=${singleClick(() => onRetry())}>${action}</button>`}
     </div>
   `;
 }

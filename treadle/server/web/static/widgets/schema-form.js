@@ -2,8 +2,9 @@
 
 import { inWords, isRecord, pretty } from "../base/json.js";
 import { t } from "../base/look.js";
-import { html, useId, useState } from "../base/view.js";
-import { choicesOf, describe, emptyValue, fromText, toText, withField } from "./schema.js";
+import { html, singleClick, useId, useState } from "../base/view.js";
+import { IconButton } from "./icon.js";
+import { blankFields, blankValue, choicesOf, describe, emptyValue, fromText, toText, withField } from "./schema.js";
 import { TextBox } from "./text-box.js";
 
 /** `isEdit`: the fields begin with a call's values, so one that is cleared means nothing, and not its default. */
@@ -23,16 +24,31 @@ function Field({ name, given, value, required, isEdit, onChange }) {
   const id = useId();
   const [{ schema, kind }] = useState(() => describe(given, value));
   const [text, setText] = useState(() => toText(kind, value));
-  const empty = isEdit ? emptyValue(given, schema, kind) : undefined;
-  const title = html`${name} ${!required && html`<span class="muted">${t("optional")}</span>`}`;
+  const blank = required ? blankValue(given) : undefined;
+  const cleared = isEdit ? emptyValue(given, schema, kind) : undefined;
+  const empty = cleared === undefined ? blank : cleared;
+  const mustBeFilled = required && blank === undefined;
+  const title = html`${name} ${(!required || blank === null) && html`<span class="muted">${t("optional")}</span>`}`;
 
   if (kind === "group") {
-    const onGroup = (group) => onChange(Object.keys(group).length || required ? group : undefined);
+    const onGroup = (group) => {
+      const filled = { ...blankFields(schema), ...group };
+      onChange(pretty(filled) === pretty(blankFields(schema)) ? blank : filled);
+    };
     return html`
       <fieldset class="stack">
         <legend>${title}</legend>
-        <${SchemaFields} schema=${schema} values=${value} optional=${!required && !value} isEdit=${isEdit}
+        <${SchemaFields} schema=${schema} values=${value} optional=${!value && !blank} isEdit=${isEdit}
           onChange=${onGroup} />
+      </fieldset>
+    `;
+  }
+  if (kind === "groups") {
+    return html`
+      <fieldset class="stack">
+        <legend>${title}</legend>
+        <${Groups} name=${name} schema=${schema.items} items=${value ?? []} isEdit=${isEdit}
+          onChange=${(items) => onChange(items.length ? items : empty)} />
       </fieldset>
     `;
   }
@@ -50,7 +66,7 @@ function Field({ name, given, value, required, isEdit, onChange }) {
   }
 
   const hint = [schema.description, rangeOf(schema), HINTS[kind] && t(HINTS[kind])].filter(Boolean).join(" ");
-  const shared = { id, required, value: text, "aria-describedby": hint ? `${id}-hint` : undefined };
+  const shared = { id, required: mustBeFilled, value: text, "aria-describedby": hint ? `${id}-hint` : undefined };
   const onInput = (event) => onText(event.target.value);
   const placeholder = empty === undefined ? inWords(schema.default) : "";
   const controls = {
@@ -70,6 +86,36 @@ function Field({ name, given, value, required, isEdit, onChange }) {
       ${(controls[kind] ?? controls.other)()}
       ${hint && html`<p id="${id}-hint" class="hint">${hint}</p>`}
     </div>
+  `;
+}
+
+/** A list of objects, each with its own fields. */
+function Groups({ name, schema, items, isEdit, onChange }) {
+  // A field holds its own text, so each item keeps its key when one before it is removed.
+  const [keys, setKeys] = useState(() => items.map((_, at) => at));
+  const add = () => {
+    setKeys([...keys, Math.max(-1, ...keys) + 1]);
+    onChange([...items, blankFields(schema)]);
+  };
+  const remove = (at) => {
+    setKeys(keys.toSpliced(at, 1));
+    onChange(items.toSpliced(at, 1));
+  };
+  return html`
+    ${items.map(
+      (item, at) => html`
+        <fieldset key=${keys[at]} class="stack">
+          <legend>${name} ${at + 1}</legend>
+          <${SchemaFields} schema=${schema} values=${item} isEdit=${isEdit}
+            onChange=${(changed) => onChange(items.with(at, changed))} />
+          <div class="buttons end">
+            <${IconButton} icon="trash" label=${t("removeNamed", { name: `${name} ${at + 1}` })}
+              onClick=${singleClick(() => remove(at))} />
+          </div>
+        </fieldset>
+      `,
+    )}
+    <div class="buttons"><button type="button" class="button" onClick=${add}>${t("addTo", { name })}</button></div>
   `;
 }
 

@@ -17,10 +17,15 @@ function kindOf(schema, types, value) {
   if (type === "string") return "text";
   if (type === "boolean") return "choice";
   if (type === "integer" || type === "number") return "number";
-  if (type === "object" && Object.keys(schema.properties ?? {}).length) return "group";
+  if (hasFields(schema)) return "group";
+  if (type === "array" && hasFields(schema.items) && Array.isArray(value ?? []) && (value ?? []).every(isRecord)) {
+    return "groups";
+  }
   const oneLineEach = Array.isArray(value ?? []) && (value ?? []).every((item) => /^.+$/.test(item));
   return type === "array" && schema.items?.type === "string" && oneLineEach ? "lines" : "json";
 }
+
+const hasFields = (schema) => Object.keys(schema?.properties ?? {}).length > 0;
 
 export const choicesOf = (schema) => schema.enum ?? [true, false];
 
@@ -42,10 +47,25 @@ export function fromText(kind, text) {
 export function emptyValue(given, schema, kind) {
   if (kind === "choice") return undefined; // its empty option is named as the default
   if (schema.type === "array") return [];
-  const types = (given.anyOf ?? given.oneOf ?? [given]).flatMap(({ type }) => type);
-  if (types.includes("null")) return null;
+  if (isNullable(given)) return null;
   if (schema.type === "object") return {};
   return kind === "text" ? "" : undefined;
+}
+
+const isNullable = (given) => (given.anyOf ?? given.oneOf ?? [given]).flatMap(({ type }) => type).includes("null");
+
+/** What a required field holds while nothing is typed in it. Undefined if something must be. */
+export function blankValue(given) {
+  if (isNullable(given)) return null;
+  const { schema, kind } = describe(given);
+  if (kind === "group") return blankFields(schema);
+  return schema.type === "array" && !schema.minItems ? [] : undefined;
+}
+
+/** An object's value before anything is typed in it. */
+export function blankFields({ properties = {}, required = [] }) {
+  const blanks = required.map((name) => [name, blankValue(properties[name] ?? {})]);
+  return Object.fromEntries(blanks.filter(([, value]) => value !== undefined));
 }
 
 function toNumber(typed) {
