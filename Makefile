@@ -50,7 +50,7 @@ test-highest: RESOLVE := --resolution highest --extra mcp
 test-lowest test-highest: test-%: $(UV)
 	$(UV) venv -q --clear --python $(PYTHON) $(VERSIONS)/$*
 	$(UV) pip install -q --system-certs --python $(VERSIONS)/$* $(RESOLVE) \
-		-r pyproject.toml --extra documents --extra test -e .
+		-r pyproject.toml --extra test -e .
 	VERSIONS_UNDER_TEST=$* PYTHONDONTWRITEBYTECODE= $(VERSIONS)/$*/bin/pytest -q -W ignore::DeprecationWarning \
 		$(TESTS) $(ARGS)
 

@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from langgraph.prebuilt import ToolRuntime
 
     from treadle.agent import Agent
+    from treadle.attachments.for_tools import aread_attachment, read_attachment
     from treadle.calls.decorator import tool
     from treadle.calls.runtime import idempotency_key, transaction
     from treadle.errors import TreadleError
@@ -29,9 +30,11 @@ __all__ = [
     "ToolRuntime",
     "TreadleError",
     "Turn",
+    "aread_attachment",
     "chat_model",
     "create_app",
     "idempotency_key",
+    "read_attachment",
     "tool",
     "transaction",
 ]
@@ -48,9 +51,11 @@ _HOMES = {
     "ToolRuntime": "langgraph.prebuilt",
     "TreadleError": "treadle.errors",
     "Turn": "treadle.state.turn",
+    "aread_attachment": "treadle.attachments.for_tools",
     "chat_model": "treadle.models.providers",
     "create_app": "treadle.server",
     "idempotency_key": "treadle.calls.runtime",
+    "read_attachment": "treadle.attachments.for_tools",
     "tool": "treadle.calls.decorator",
     "transaction": "treadle.calls.runtime",
 }

@@ -25,6 +25,14 @@ class NoPreviewError(InvalidInputError):
     """An edit cannot be previewed. It can still be sent."""
 
 
+class UnreadableFileError(InvalidInputError):
+    """A file was refused. `reason` names the cause in one word, for a client that has its own words for it."""
+
+    def __init__(self, message: str, reason: str = "damaged") -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
 class PermissionDeniedError(TreadleError):
     """The user lacks a permission."""
 

@@ -155,6 +155,9 @@ class ServiceSettings(_Environment):
     group_approvals: bool = False
     """Whether clients see all the approvals of a reply as one interrupt, as Agent Chat UI needs."""
 
+    bubble_file: Path | None = None
+    """A TOML file that sets up the chat that another site embeds."""
+
     jwt_secret: SecretStr | None = Field(default=None, min_length=32)
     jwt_jwks_url: str | None = None
     jwt_issuer: str | None = None

@@ -1,12 +1,14 @@
 import sys
 import zlib
+from importlib.metadata import requires
 from io import BytesIO
 from zipfile import ZIP_DEFLATED, ZipFile
 
 import pytest
+from packaging.requirements import Requirement
 
 from tests.knowledge.files import pdf, word
-from treadle.errors import ConfigurationError, InvalidInputError
+from treadle.errors import InvalidInputError
 from treadle.knowledge import limits
 from treadle.knowledge.reading.formats import format_of
 from treadle.knowledge.reading.passages import Passage
@@ -124,11 +126,10 @@ def test_a_refusal_names_the_cause(name, data, cause):
         read(name, data)
 
 
-def test_a_missing_extra_is_named(monkeypatch):
-    monkeypatch.setitem(sys.modules, "pypdfium2", None)
+def test_a_plain_install_has_every_reader():
+    plain = {Requirement(line).name for line in requires("treadle") if "extra ==" not in line}
 
-    with pytest.raises(ConfigurationError, match=r"PDF.*treadle\[documents\]"):
-        read("a.pdf", pdf("Returns"))
+    assert {"mammoth", "pypdfium2", "selectolax", "pillow"} <= plain
 
 
 @pytest.mark.parametrize(

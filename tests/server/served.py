@@ -8,7 +8,7 @@ from typing import Annotated, NotRequired
 
 from langchain.agents.middleware.types import OmitFromInput
 
-from treadle import Agent, AgentState, Context, ToolRuntime, tool
+from treadle import Agent, AgentState, Context, ToolRuntime, read_attachment, tool
 from treadle.tools import calculate, get_current_user
 
 
@@ -71,12 +71,18 @@ def configured(runtime: ToolRuntime) -> dict:
     return {key: runtime.config["configurable"].get(key) for key in ("user_id", "thread_id", "tone")}
 
 
+@tool
+def weigh(attachment_id: str, runtime: ToolRuntime[Context]) -> str:
+    """Count an attachment's bytes."""
+    return str(len(read_attachment(runtime, attachment_id)))
+
+
 def authenticate(request):
     return Context(user) if (user := request.headers.get("x-staff")) else None
 
 
 def make():
-    tools = [track, email, refund, hold, die, fail, configured, calculate, get_current_user]
+    tools = [track, email, refund, hold, die, fail, configured, weigh, calculate, get_current_user]
     return Agent(tools, state_schema=State)
 
 

@@ -317,6 +317,7 @@ def test_schemathesis_finds_no_server_error(shared, client, thread, tmp_path):
     command = [sys.executable, "-m", "schemathesis.cli", "run", f"{shared.process.url}/openapi.json"]
     options = "--checks not_a_server_error --phases fuzzing --max-examples 12 --seed 1 --no-color"
     skipped = ["--exclude-operation-id", "delete_thread_threads__thread_id__delete", "--suppress-health-check", "all"]
+    skipped += ["--exclude-path", "/threads/{thread_id}/stream"]  # Its response never ends.
 
     found = subprocess.run(
         [*command, *options.split(), *skipped, "-H", f"x-api-key: {client.key}"], capture_output=True, text=True

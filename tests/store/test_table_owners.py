@@ -22,6 +22,8 @@ OWNERS = {
     "store": {"store/items.py"},
     "assistants": {"store/assistants.py"},
     "assistant_versions": {"store/assistants.py"},
+    "attachments": {"store/attachments.py"},
+    "thread_attachments": {"store/attachments.py"},
     "first_agent": {"store/first_agent.py"},
     "imports": {"store/importing/records.py"},
     "erasures": {"store/erasures.py"},

@@ -45,6 +45,7 @@ async def find(call: GuardedCall) -> Approval | None:
     if approval.status == "withdrawn":
         call.was_asked = True
         return None
+    call.decided_by = approval.decided_by
     return approval
 
 

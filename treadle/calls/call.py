@@ -81,6 +81,8 @@ class GuardedCall:
     effect: Outcome | None = None
     """What is known of its effect. This overrules what a middleware or a reducer makes of the result."""
     edited_args: dict[str, Any] | None = None
+    decided_by: str | None = None
+    """Who approved, edited or rejected it."""
     was_made_before: bool = False
     """Whether this is a nested call that an earlier execution of its parent made too."""
     was_checked: bool = False

@@ -8,6 +8,7 @@ from langgraph.graph import END, START
 from langgraph.types import Command, StateSnapshot, StateUpdate
 
 from treadle import private
+from treadle.attachments import blocks
 from treadle.errors import ConflictError, InvalidInputError
 from treadle.graph import client_input, repair
 from treadle.graph.model_step import VIEW
@@ -16,7 +17,7 @@ from treadle.host.adapter import GraphAdapter
 from treadle.host.checkpoints import Graph, names_checkpoint, starting_point
 from treadle.host.clients import ClientRules, Supersteps, inherit_calls
 from treadle.host.execution import Execution
-from treadle.store import ledger, pruning
+from treadle.store import attachments, ledger, pruning
 from treadle.store.database import Database
 from treadle.store.saver import Saver
 
@@ -69,6 +70,12 @@ class ChatRules(ClientRules):
         """What runs next follows from the values: if they bring messages, a run with no input answers those."""
         values = supersteps[0][0].values or {}
         graph = execution.graph
+        attachment_ids = blocks.ids_in(values.get("messages", []))
+        if attachment_ids:
+            owner = execution.caller.user_id
+            await execution.database.run(
+                lambda each: attachments.link(each, owner, execution.thread_id, attachment_ids)
+            )
         saved, config = await starting_point(graph, config)
         if saved and private.is_unfinished(saved, graph.trigger_to_nodes):
             if not (values.get("messages") or names_checkpoint(config)):

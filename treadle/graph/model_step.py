@@ -15,6 +15,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AnyMessage, BaseMessage
 from langgraph.types import Command
 
+from treadle.attachments.for_model import with_attachments
 from treadle.calls.policy import policy_of
 from treadle.errors import ModelContextError, ModelError, ModelModerationError
 from treadle.events import Call, Result, Text
@@ -80,6 +81,7 @@ class ModelStep(AgentMiddleware[Any, Any]):
             view = view.align_with(request.messages).note_preferences(await _read_preferences(request), before=turn[0])
         permitted = [tool for tool in request.tools if policy_of(tool).permits(chat.execution.caller)]
         request = request.override(model=await self._source.get(), tools=permitted)
+        request = await self._with_attachments(chat, request, view)
 
         try:
             answer, view = await self._ask_despite_refusal(chat, request, handler, view)
@@ -91,6 +93,22 @@ class ModelStep(AgentMiddleware[Any, Any]):
         if view == stored_view:
             return messages, {}
         return messages, {VIEW: asdict(view)}
+
+    async def _with_attachments(self, chat: ChatExecution, request: ModelRequest[Any], view: View) -> ModelRequest[Any]:
+        """Put the stored files in place of their references, in the messages that the model may be shown."""
+        shown = view.select_shown(request.messages)
+        profile = getattr(request.model, "profile", None) or {}
+        execution = chat.execution
+        filled = await with_attachments(
+            execution.database,
+            execution.caller.user_id,
+            shown,
+            takes_images=bool(profile.get("image_inputs")),
+            message_chars=min(execution.limits.message_chars, self._window(chat, request.model) // 3),
+        )
+        if filled is shown:
+            return request
+        return request.override(messages=[*request.messages[: -len(shown)], *filled])
 
     async def _ask_despite_refusal(
         self, chat: ChatExecution, request: ModelRequest[Any], handler: ModelHandler, view: View

@@ -119,6 +119,8 @@ class OuterToolCall(AgentMiddleware[Any, Any]):
             output = ToolOutput.loads(None, tool_call)
         if call.edited_args is not None:
             output.message.response_metadata["edited_args"] = call.edited_args
+        if call.decided_by is not None:
+            output.message.response_metadata["decided_by"] = call.decided_by
         return output
 
 

@@ -29,6 +29,8 @@ def from_approval(approval: Approval) -> Interrupt:
         "expires_at": approval.expires_at.isoformat(),
         "position": approval.position,
         "nested": approval.is_nested,
+        "preview": approval.preview,
+        "warning": approval.warning,
     }
     return Interrupt(value, id=approval.id)
 

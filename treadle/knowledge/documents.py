@@ -8,7 +8,7 @@ import asyncio
 from dataclasses import dataclass
 from datetime import datetime
 
-from treadle.errors import InvalidInputError, NotFoundError
+from treadle.errors import InvalidInputError, NotFoundError, UnreadableFileError
 from treadle.knowledge import limits
 from treadle.knowledge.index import bm25, segments
 from treadle.knowledge.index import search as index
@@ -121,7 +121,9 @@ async def _check_quota(connection: Connection, owner: str, passages: int) -> Non
     cursor = await connection.execute("SELECT live FROM knowledge_segments WHERE user_id = %s", [owner])
     stored = sum(row["live"] for row in await cursor.fetchall())
     if stored + passages > limits.USER_PASSAGES:
-        raise InvalidInputError(f"A user's documents may have {limits.USER_PASSAGES:,} passages. Remove some first.")
+        raise UnreadableFileError(
+            f"A user's documents may have {limits.USER_PASSAGES:,} passages. Remove some first.", "quota"
+        )
 
 
 async def _insert(connection: Connection, key: str, name: str, size: int, passages: list[Passage]) -> Document:

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Collection
 from dataclasses import dataclass
+from datetime import datetime
 from uuid import UUID
 
 from psycopg.abc import Params
@@ -112,6 +113,25 @@ class RunRepository:
             query = f"SELECT {RUN_COLUMNS} FROM runs WHERE {matches} AND id = ANY(%s) ORDER BY created_at DESC, id"
             for row in await self._database.fetch(query, [*params, run_ids]):
                 yield Run(**row)
+
+    async def find_first_since(self, thread_id: str, user_id: str, since: datetime) -> Run | None:
+        """Return the thread's first run that was accepted at that time or later."""
+        matches = "thread_id = %s AND user_id = %s AND created_at >= %s"
+        query = f"SELECT {RUN_COLUMNS} FROM runs WHERE {matches} ORDER BY created_at LIMIT 1"
+        return await self._fetch_run(query, [thread_id, user_id, since])
+
+    async def find_open_since(self, thread_id: str, user_id: str) -> datetime:
+        """Return a time from which the thread has all of its open runs, and all that are yet to be committed."""
+        [row] = await self._database.fetch(
+            """
+            SELECT coalesce(
+                min(created_at) FILTER (WHERE status = ANY(%s)), max(created_at) + interval '1 microsecond', 'epoch'
+            ) AS since FROM runs WHERE thread_id = %s AND user_id = %s
+            """,
+            [list(OPEN_STATUSES), thread_id, user_id],
+        )
+        since: datetime = row["since"]
+        return since
 
     async def has_open_run(self, connection: Connection, thread_id: str, user_id: str) -> bool:
         """Return whether a job still has work to do on the thread."""

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from dataclasses import replace
+from datetime import datetime
 from functools import partial
 from typing import Any
 from uuid import UUID, uuid4
@@ -22,13 +23,14 @@ from treadle.runs.queue import JOB_ADDED, JobQueue
 from treadle.runs.repository import RunRepository
 from treadle.runs.run import OPEN_STATUSES, CancelAction, DirectCall, Run, RunOptions, RunStatus, Submission
 from treadle.runs.stall_monitor import StallMonitor
+from treadle.runs.thread_watcher import ThreadWatcher
 from treadle.runs.unserved import UnservedRuns
 from treadle.runs.validation import CheckedRun
 from treadle.runs.worker import Worker
 from treadle.settings import ServiceSettings
 from treadle.state.context import Context
 from treadle.state.turn import Pending
-from treadle.store import approvals, checkpoints, first_agent, threads
+from treadle.store import approvals, attachments, checkpoints, first_agent, threads
 from treadle.store.connection import Connection
 
 _STORING_SECONDS = 15.0
@@ -51,6 +53,7 @@ class RunService:
         self._repository = RunRepository(self._database)
         self._queue = JobQueue(self.agents, settings.concurrency)
         self._event_log = EventLog(self._database)
+        self.thread_watcher = ThreadWatcher(self._database)
         self._has_worker = worker
         self._has_claimed = False
         self._tool_loop = loops.tool_loop()
@@ -147,6 +150,7 @@ class RunService:
                 connection, thread_id, user_id, options.thread_metadata, ttl, agent=agent.name, temporary=temporary
             )
         await self._reserve_thread(connection, user_id, thread_id, options)
+        await attachments.link(connection, user_id, thread_id, run.attachment_ids)
         await approvals.decide(connection, user_id, run.decisions, api_key_id=options.key_id)
         job_id = await self._queue.add_job(connection, run_id, thread_id)
         return await self._repository.insert_run(
@@ -228,6 +232,14 @@ class RunService:
         finally:
             await self.unsubscribe(reader)
 
+    async def find_open_since(self, user_id: str, thread_id: str) -> datetime:
+        """Return the time from which `find_next` gives the thread's open runs, and all later ones."""
+        return await self._repository.find_open_since(thread_id, user_id)
+
+    async def find_next(self, user_id: str, thread_id: str, since: datetime) -> Run | None:
+        """Return the first run of the user's thread that was accepted at that time or later."""
+        return await self._repository.find_first_since(thread_id, user_id, since)
+
     # Reading, cancelling and deleting
 
     async def get(self, user_id: str, thread_id: str, run_id: UUID) -> Run:
@@ -296,6 +308,7 @@ class RunService:
         self.stopped = False
         handlers: dict[str, Callable[[str], None]] = {notifications.RUN_CHANGED: self._event_log.handle_notification}
         tasks: dict[str, BackgroundTask] = {"notifications": lambda: notifications.listen(self._database, handlers)}
+        tasks["thread watcher"] = self.thread_watcher.poll_forever
         if self._has_worker:
             # A queue that has been drained stays paused.
             self._queue = JobQueue(self.agents, self._settings.concurrency)

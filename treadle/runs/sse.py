@@ -42,9 +42,9 @@ def encode_event(name: str, data: Any) -> bytes:
     return b"event: %s\ndata: %s" % (name.encode(), encode_json(data))
 
 
-def with_id(encoded: bytes, event_id: int) -> bytes:
+def with_id(encoded: bytes, event_id: int | str) -> bytes:
     """Complete an encoded event, so that it can be sent."""
-    return b"%s\nid: %d%s" % (encoded, event_id, EVENT_SEPARATOR)
+    return b"%s\nid: %s%s" % (encoded, str(event_id).encode(), EVENT_SEPARATOR)
 
 
 def stream_mode_of(encoded: bytes) -> str:

@@ -19,7 +19,7 @@ from treadle.host.host import Host
 from treadle.settings import ServiceSettings
 from treadle.state.context import Context
 from treadle.state.messages import new_id
-from treadle.store import approvals, threads
+from treadle.store import approvals, attachments, threads
 from treadle.store.approvals import Approval
 from treadle.store.threads import ThreadDetails
 
@@ -255,5 +255,6 @@ class ThreadStates:
         if snapshot.created_at is None:
             return created
         async with self._host.hold(self._hosted, created.id, caller) as execution:
+            await attachments.copy_links(database, caller.user_id, source.id, created.id)
             await self.clients.copy_state(execution, snapshot)
         return await threads.get_details(database, created.id, caller.user_id)

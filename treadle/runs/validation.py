@@ -8,6 +8,7 @@ from langgraph.graph import START
 from langgraph.types import Command
 from pydantic import BaseModel
 
+from treadle.attachments import blocks
 from treadle.errors import ConflictError, InvalidInputError
 from treadle.host import commands
 from treadle.host.adapter import HostedGraph
@@ -34,6 +35,7 @@ class CheckedRun:
     request: RunRequest
     graph_options: GraphOptions | None
     decisions: list[Decision]
+    attachment_ids: list[str]
 
 
 async def check_run(
@@ -87,9 +89,18 @@ async def check_run(
 
     request = RunRequest(graph_input, config, caller_fields, options.stream_subgraphs)
     graph_options = GraphOptions(context, options.interrupt_before, options.interrupt_after, checkpoint_map)
-    if graph_options == GraphOptions() and not hosted.is_plain:
-        return CheckedRun(thread_id, options, request, None, decisions)  # A worker of release 0.1.0 may take it.
-    return CheckedRun(thread_id, options, request, graph_options, decisions)
+    if hosted.is_plain:
+        return CheckedRun(thread_id, options, request, graph_options, decisions, [])
+    attachment_ids = blocks.ids_in(messages.messages_in(_update_in(graph_input)))
+    if graph_options == GraphOptions() and not attachment_ids:
+        return CheckedRun(thread_id, options, request, None, decisions, [])  # A worker of release 0.1.0 may take it.
+    return CheckedRun(thread_id, options, request, graph_options, decisions, attachment_ids)
+
+
+def _update_in(graph_input: Any) -> Any:
+    if isinstance(graph_input, Command):
+        return graph_input.update
+    return graph_input
 
 
 def can_begin_thread(graph_input: Any) -> bool:

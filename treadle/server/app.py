@@ -25,8 +25,10 @@ from treadle.server.route_rules import authorize
 from treadle.server.routes import (
     account,
     assistants,
+    attachments,
     crons,
     documents,
+    following,
     graphs,
     memories,
     runs,
@@ -37,14 +39,15 @@ from treadle.server.routes import (
     threads,
     tools,
 )
-from treadle.server.web import pages
+from treadle.server.web import embedding, pages
+from treadle.server.web.bubble import read_bubble
 from treadle.settings import ServiceSettings
 from treadle.store.database import Database
 
 # What each `http.disable_*` of langgraph.json removes. Treadle's own routes go with those whose data they reach.
 ROUTE_GROUPS = {
     "assistants": (assistants, graphs),
-    "threads": (threads, state),
+    "threads": (threads, state, following, attachments),
     "runs": (runs, tools, crons),
     "store": (store, documents, memories),
     "meta": (),
@@ -64,6 +67,7 @@ def create_app(
     thread_ttl: Mapping[str, Any] | None = None,
     store_ttl: Mapping[str, Any] | None = None,
     disable_routes: Collection[str] = (),
+    bubble: Mapping[str, Any] | None = None,
 ) -> FastAPI:
     """Create an agent's LangGraph-compatible API and web chat, to run with any ASGI server or mount in your own app.
 
@@ -79,6 +83,7 @@ def create_app(
         thread_ttl: What `checkpointer.ttl` holds there.
         store_ttl: What `store.ttl` holds there. A separate worker gets both from `ServiceSettings.with_ttls`.
         disable_routes: Groups of routes to leave out: "assistants", "threads", "runs", "store" or "meta".
+        bubble: The chat that your own site embeds, with the keys of the file that TREADLE_BUBBLE_FILE would name.
     """
     if not set(disable_routes) <= ROUTE_GROUPS.keys():
         raise ConfigurationError(f"disable_routes takes a list of these: {', '.join(ROUTE_GROUPS)}.")
@@ -105,11 +110,13 @@ def create_app(
     app.state.rate_limiter = RateLimiter(settings.requests_per_second)
     app.state.sign_in_limiter = SignInLimiter()
     app.state.upload_limiter = UploadLimiter()
+    app.state.bubble = read_bubble(bubble, settings, service.agents.names)
 
     app.include_router(pages.router)
+    app.include_router(embedding.router)
     app.include_router(sessions.public, responses=problems.DOCUMENTED)
-    langgraph_api = (assistants, graphs, threads, state, crons, runs, store, system)
-    treadle_api = (sessions, account, tools, documents, memories)
+    langgraph_api = (assistants, graphs, threads, state, following, crons, runs, store, system)
+    treadle_api = (sessions, account, tools, documents, attachments, memories)
     disabled = [module for group in disable_routes for module in ROUTE_GROUPS[group]]
     protected = [module for module in (*langgraph_api, *treadle_api) if module not in disabled]
     if "meta" in disable_routes:

@@ -86,6 +86,11 @@ async def _identify(api: FastAPI, request: Request, credential: str | None) -> N
     request.scope[_AUTHENTICATED] = found
 
 
+async def authenticate_early(request: Request) -> Context:
+    """Identify the caller before the route's dependencies are resolved, which FastAPI does after it reads the body."""
+    return await authenticate(request, await _get_credential(await _KEY(request), await _BEARER(request)))
+
+
 def get_authenticated(request: Request) -> Authenticated:
     """Return who made a request that has been authenticated."""
     found: Authenticated = request.scope[_AUTHENTICATED]
@@ -201,7 +206,9 @@ class _CleanRequest(Request):
             raise HTTPException(422, f"The body is not JSON: {error}.") from None
 
 
-class _CleanRoute(APIRoute):
+class CleanRoute(APIRoute):
+    """A route whose JSON body is made safe to store."""
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
@@ -211,6 +218,6 @@ class _CleanRoute(APIRoute):
         return with_clean_body
 
 
-def new_router(tag: str) -> APIRouter:
+def new_router(tag: str, route_class: type[CleanRoute] = CleanRoute) -> APIRouter:
     """Return a router whose routes get clean bodies, and are listed under `tag` in the API's reference."""
-    return APIRouter(tags=[tag], route_class=_CleanRoute)
+    return APIRouter(tags=[tag], route_class=route_class)

@@ -51,6 +51,8 @@ def install(app: FastAPI) -> None:
 
 async def _handle_refusal(_: Request, error: Exception) -> JSONResponse:
     status = next(status for error_type, status in _STATUSES.items() if isinstance(error, error_type))
+    if isinstance(error, errors.UnreadableFileError):
+        return response(status, str(error), reason=error.reason)
     return response(status, str(error))
 
 

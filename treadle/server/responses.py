@@ -18,7 +18,10 @@ from treadle.runs.event_log import SKIP_ALL_EVENTS, EventReader, StoredEvent
 from treadle.runs.run import Run
 from treadle.runs.service import RunService
 
-_RUN_DELETED = {"error": "RunDeletedError", "message": "The run was rolled back, or its thread was deleted."}
+RUN_DELETED = {"error": "RunDeletedError", "message": "The run was rolled back, or its thread was deleted."}
+HEARTBEAT = b": heartbeat\n\n"
+STREAM_HEADERS = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+
 _CHUNK_BYTES = 1_000_000
 
 
@@ -85,7 +88,7 @@ def location_headers(run: Run, rejoin_route: str) -> dict[str, str]:
     return {"Content-Location": path, "Location": f"{path}/{rejoin_route}"}
 
 
-class _ServerStoppedError(ConnectionError):
+class ServerStoppedError(ConnectionError):
     """Breaks a response off, so that its client asks another process for the rest."""
 
 
@@ -98,7 +101,7 @@ class _RunResponse(StreamingResponse):
     def __init__(
         self, service: RunService, run: Run, *, after: int, heartbeat_seconds: float, cancel_on_disconnect: bool
     ) -> None:
-        headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"} | location_headers(run, self.rejoin_route)
+        headers = STREAM_HEADERS | location_headers(run, self.rejoin_route)
         super().__init__(self._body(), headers=headers)
         self._service = service
         self._run = run
@@ -113,7 +116,7 @@ class _RunResponse(StreamingResponse):
         self._reader = await self._service.events(self._run, after=self._after)
         try:
             await super().__call__(scope, receive, send)
-        except _ServerStoppedError:
+        except ServerStoppedError:
             pass
         finally:
             with anyio.CancelScope(shield=True), contextlib.suppress(DatabaseError):
@@ -127,7 +130,7 @@ class _RunResponse(StreamingResponse):
         heartbeat_due = time.monotonic() + self._heartbeat_seconds
         while not self._reader.ended:
             if self._service.stopped:
-                raise _ServerStoppedError
+                raise ServerStoppedError
             events = await self._reader.read(self._heartbeat_seconds)
             if events or time.monotonic() >= heartbeat_due:
                 heartbeat_due = time.monotonic() + self._heartbeat_seconds
@@ -135,7 +138,7 @@ class _RunResponse(StreamingResponse):
 
     def _run_error(self) -> dict[str, str] | None:
         if self._reader.run is None:
-            return _RUN_DELETED
+            return RUN_DELETED
         return self._reader.run.error
 
 
@@ -163,7 +166,7 @@ class EventStream(_RunResponse):
     async def _body(self) -> AsyncGenerator[bytes, None]:
         async for events in self._batches():
             chunk = b"".join(sse.with_id(event.encoded, event.id) for event in events if self._is_wanted(event))
-            yield chunk or b": heartbeat\n\n"
+            yield chunk or HEARTBEAT
         error = self._run_error()
         if error:
             yield sse.with_id(sse.encode_event("error", error), self._reader.last_id + 1)
@@ -205,7 +208,7 @@ class RunResult(_RunResponse):
                 yield sse.encode_json(await self._read_result())
                 return
             if self._service.stopped:
-                raise _ServerStoppedError
+                raise ServerStoppedError
             yield b"\n"
             await asyncio.sleep(0.5)
 
@@ -216,7 +219,7 @@ class RunResult(_RunResponse):
         try:
             return await self._read_state(self._reader.run or self._run)
         except NotFoundError:
-            return {"__error__": _RUN_DELETED}
+            return {"__error__": RUN_DELETED}
         except ConflictError as unreadable:
             return {"__error__": {"error": type(unreadable).__name__, "message": str(unreadable)}}
 

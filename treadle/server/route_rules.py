@@ -17,7 +17,8 @@ from treadle.state.values import clean
 _THREAD = "/threads/{thread_id}"
 
 _CRONS = ("/runs/crons", "/runs/crons/{rest}", f"{_THREAD}/runs/crons")
-UNGUARDED = ("/me", "/usage", "/session", "/documents", "/memories", "/memories/{memory_id}", *_CRONS)
+_ATTACHMENTS = ("/attachments", "/attachments/{attachment_id}", "/attachments/{attachment_id}/scaled")
+UNGUARDED = ("/me", "/usage", "/session", "/documents", "/memories", "/memories/{memory_id}", *_ATTACHMENTS, *_CRONS)
 """These touch no thread, run, assistant or Store item."""
 
 # These ask by themselves, since the handler must see their body, or they work on many things at once.

@@ -1,17 +1,21 @@
 """Searching threads by their state, and picking parts out of it. No index has the state, so each thread is read."""
 
+import asyncio
 import json
 import re
 from collections.abc import AsyncIterator
+from dataclasses import replace
 from typing import Any
 
 from treadle.errors import ConflictError, InvalidInputError, ThreadNotFoundError
 from treadle.runs.agents import ServedAgents
 from treadle.runs.sse import encode_json
-from treadle.store import thread_search
+from treadle.state.messages import messages_in, origin
+from treadle.store import thread_search, word_match
 from treadle.store.threads import ThreadDetails
 
 MAX_THREADS_READ = 1000
+RECENT_THREADS_READ = 200
 
 _NAME = r"[^.\[\]]+"
 _INDEX = r"-?[0-9]{1,9}"
@@ -52,6 +56,23 @@ async def search(
             yield thread
         if matches == offset + limit:
             return
+
+
+async def find_by_text(agents: ServedAgents, query: thread_search.ThreadQuery, text: str) -> list[str]:
+    """Return the ids of the recently used threads in which the user and the model have said all of these words."""
+    patterns = word_match.patterns_of(text)
+    found = []
+    async for thread in thread_search.search(
+        agents.database, replace(query, title=""), "updated_at", descending=True, limit=RECENT_THREADS_READ, offset=0
+    ):
+        try:
+            snapshot = await agents.get(thread.agent).states.get_own(query.user_id, thread)
+        except (ThreadNotFoundError, ConflictError):
+            continue
+        said = [each.text for each in messages_in(snapshot.values) if each.type in ("human", "ai") and not origin(each)]
+        if await asyncio.to_thread(word_match.matches, patterns, "\n".join([thread.title, *said])):
+            found.append(thread.id)
+    return found
 
 
 def extract(view: dict[str, Any], paths: dict[str, str]) -> dict[str, Any]:

@@ -80,9 +80,14 @@ def title_of(messages: Sequence[BaseMessage]) -> str:
     """Return the title of a thread that begins with these messages."""
     for message in messages:
         if isinstance(message, HumanMessage):
-            words = message.text[: _TITLE_CHARS * 4].split()
+            words = message.text[: _TITLE_CHARS * 4].split() or _file_names(message)
             return " ".join(words)[:_TITLE_CHARS]
     return ""
+
+
+def _file_names(message: BaseMessage) -> list[str]:
+    references = [block.get("attachment") for block in message.content if isinstance(block, dict)]
+    return [str(reference.get("name", "")) for reference in references if isinstance(reference, dict)]
 
 
 def cleaned(message: AnyMessage) -> AnyMessage:

@@ -55,6 +55,13 @@ class Question:
     def is_nested(self) -> bool:
         return self.key != self.task_key
 
+    @property
+    def warning(self) -> str:
+        """The end of the description, which says that the call may be a repeat. It is empty for most calls."""
+        if self.preview is None:
+            return self.description.partition("\n\n")[2]
+        return self.description[len(self.preview.strip()) :].strip()
+
 
 @dataclass(frozen=True)
 class EditedArguments:

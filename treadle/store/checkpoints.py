@@ -189,6 +189,26 @@ async def find_latest_id(connection: Connection, thread_id: str) -> str | None:
     return latest
 
 
+async def list_branch_tips(database: Database, thread_id: str) -> list[str]:
+    """List the last checkpoint of each branch. Where two branches part, the one that began first comes first."""
+    rows = await database.fetch(
+        "SELECT checkpoint_id, parent_checkpoint_id FROM checkpoints"
+        " WHERE thread_id = %s AND checkpoint_ns = '' ORDER BY checkpoint_id DESC",
+        [thread_id],
+    )
+    children: dict[str, list[str]] = {row["checkpoint_id"]: [] for row in rows}
+    unvisited: list[str] = []
+    for row in rows:
+        children.get(row["parent_checkpoint_id"], unvisited).append(row["checkpoint_id"])
+    tips = []
+    while unvisited:
+        checkpoint_id = unvisited.pop()
+        unvisited += children[checkpoint_id]
+        if not children[checkpoint_id]:
+            tips.append(checkpoint_id)
+    return tips
+
+
 async def list_lasting_subgraphs(database: Database, thread_id: str) -> list[str]:
     """List the namespaces of the subgraphs that keep their state from call to call."""
     rows = await database.fetch(

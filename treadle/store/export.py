@@ -12,7 +12,7 @@ from treadle import private
 from treadle.state.messages import messages_in
 from treadle.state.schema import AgentState
 from treadle.state.values import to_json
-from treadle.store import checkpoints
+from treadle.store import attachments, checkpoints
 from treadle.store.database import Database
 from treadle.store.saver import Saver
 from treadle.store.threads import ThreadInfo
@@ -40,6 +40,9 @@ async def export_thread(database: Database, thread: ThreadInfo) -> dict[str, Any
         "state": to_json(state),
         "other_branches": to_json(await _other_messages(saver, thread.id, messages)),
     }
+    files = await attachments.export(database, thread.user_id, thread.id)
+    if files:
+        exported["attachments"] = files
     for namespace in await checkpoints.list_lasting_subgraphs(database, thread.id):
         saved = await saver.aget_tuple({"configurable": {"thread_id": thread.id, "checkpoint_ns": namespace}})
         if saved:

@@ -1,7 +1,6 @@
 """Searching and counting one user's threads. It only reads the table, which `threads.py` owns."""
 
 import contextlib
-import re
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -9,7 +8,7 @@ from typing import Any, Literal
 from psycopg.types.json import Jsonb
 
 from treadle.errors import ThreadNotFoundError
-from treadle.store import threads
+from treadle.store import threads, word_match
 from treadle.store.database import Database
 from treadle.store.first_agent import OWNING_AGENT
 from treadle.store.metadata_filter import EVERYTHING, MetadataFilter
@@ -38,6 +37,8 @@ class ThreadQuery:
     """Words that the title must all contain, in any case."""
     allowed: MetadataFilter = EVERYTHING
     include_temporary: bool = False
+    or_ids: list[str] = field(default_factory=list)
+    """Threads that match whatever their title is."""
 
     def to_sql(self) -> tuple[str, list[Any]]:
         """Return a WHERE clause and its parameters."""
@@ -53,15 +54,14 @@ class ThreadQuery:
             conditions["id = ANY(%s)"] = self.ids
         if self.status is not None:
             conditions[f"{STATUS} = %s"] = self.status
-        patterns = [f"%{_escape_like(word)}%" for word in self.title.split()]
+        is_allowed, allowed_params = self.allowed.to_sql(_SHOWN_METADATA)
+        where = " AND ".join([*conditions, is_allowed])
+        params = [*conditions.values(), *allowed_params]
+        patterns = word_match.patterns_of(self.title)
         if patterns:
-            conditions["title ILIKE ALL(%s)"] = patterns
-        is_allowed, params = self.allowed.to_sql(_SHOWN_METADATA)
-        return " AND ".join([*conditions, is_allowed]), [*conditions.values(), *params]
-
-
-def _escape_like(text: str) -> str:
-    return re.sub(r"[%_\\]", r"\\\g<0>", text)
+            where += " AND (normalize(title, NFKC) ~* ALL(%s) OR id = ANY(%s))"
+            params += [patterns, self.or_ids]
+        return where, params
 
 
 async def search(
@@ -96,3 +96,11 @@ async def count(database: Database, query: ThreadQuery) -> int:
     where, params = query.to_sql()
     [row] = await database.fetch(f"SELECT count(*) FROM threads WHERE {where}", params)
     return int(row["count"])
+
+
+async def read_versions(database: Database, thread_ids: list[str]) -> dict[str, tuple[Any, ...]]:
+    """Return, by id, a value that changes when a thread gets a run or a write, or comes to rest. It may be anyone's."""
+    rows = await database.fetch(
+        f"SELECT id, created_at, updated_at, lease, {STATUS} AS status FROM threads WHERE id = ANY(%s)", [thread_ids]
+    )
+    return {row["id"]: tuple(row.values()) for row in rows}

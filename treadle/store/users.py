@@ -11,7 +11,7 @@ from typing import Any
 from treadle.errors import NotFoundError
 from treadle.state.context import SHARED
 from treadle.state.values import check_id, to_json
-from treadle.store import assistants, audit, erasures, items, threads
+from treadle.store import assistants, attachments, audit, erasures, items, threads
 from treadle.store.connection import Connection
 from treadle.store.database import Database
 from treadle.store.export import export_thread
@@ -31,6 +31,8 @@ TABLES = (
     "memories",
     "assistants",
     "assistant_versions",
+    "thread_attachments",
+    "attachments",
 )
 
 _RUNS = "SELECT id, thread_id, status, metadata, error, created_at FROM runs WHERE user_id = %s ORDER BY created_at"
@@ -89,6 +91,7 @@ async def export(database: Database, user_id: str) -> dict[str, Any]:
         "assistants": to_json(await assistants.export(database, user_id)),
         "keys": to_json(await database.fetch(_KEYS, [user_id])),
         "documents": to_json(await database.fetch(_DOCUMENTS, [user_id])),
+        "unsent_attachments": await attachments.export(database, user_id, None),
         "memories": to_json(await database.fetch(_MEMORIES, [user_id])),
     }
 

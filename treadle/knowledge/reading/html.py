@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-from treadle.errors import InvalidInputError
+from treadle.errors import UnreadableFileError
 from treadle.knowledge.reading.passages import Heading, Passage, under_headings
 
 _UNSEEN = "script, style, template, noscript, svg, iframe, nav, [role=navigation], [hidden], .headerlink"
@@ -23,7 +23,7 @@ def sections(data: bytes) -> Iterator[Passage]:
     except UnicodeDecodeError:
         readable = False
     if not readable:
-        raise InvalidInputError("It is not UTF-8, and declares no other encoding. Save it as UTF-8.")
+        raise UnreadableFileError("It is not UTF-8, and declares no other encoding. Save it as UTF-8.", "encoding")
     return of_page(page)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from semantic_text_splitter import TextSplitter
 
-from treadle.errors import InvalidInputError
+from treadle.errors import UnreadableFileError
 from treadle.knowledge import limits
 
 _PASSAGE_CHARS = 1000
@@ -44,7 +44,7 @@ def under_headings(parts: Iterable[Heading | str]) -> Iterator[Passage]:
         if isinstance(part, str):
             body.append(part)
             continue
-        title = " ".join(_tidy(part.text).split())
+        title = " ".join(tidy(part.text).split())
         if not title:
             continue
         yield _build_section(trail, "".join(body).strip(), next_level=part.level)
@@ -72,15 +72,15 @@ def split(sections: Iterable[Passage]) -> list[Passage]:
     for section in sections:
         chars += len(section.text)
         if chars > limits.DOCUMENT_CHARS:
-            raise InvalidInputError(f"It has more than {limits.DOCUMENT_CHARS:,} characters. Split it.")
-        for stretch in _STRETCH.findall(_tidy(section.text)):
+            raise UnreadableFileError(f"It has more than {limits.DOCUMENT_CHARS:,} characters. Split it.", "size")
+        for stretch in _STRETCH.findall(tidy(section.text)):
             passages += [replace(section, text=piece) for piece in splitter.chunks(stretch)]
         if len(passages) > limits.DOCUMENT_PASSAGES:
-            raise InvalidInputError(f"It makes more than {limits.DOCUMENT_PASSAGES:,} passages. Split it.")
+            raise UnreadableFileError(f"It makes more than {limits.DOCUMENT_PASSAGES:,} passages. Split it.", "size")
     return passages
 
 
-def _tidy(text: str) -> str:
+def tidy(text: str) -> str:
     """Remove terminal colour codes and trailing spaces, and turn control characters into spaces."""
     lines = _COLOUR_CODE.sub("", text).splitlines()
     return "\n".join(_SPACE_LIKE.sub(" ", line).rstrip() for line in lines)

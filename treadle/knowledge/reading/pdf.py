@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pypdfium2 as pdfium  # type: ignore[import-untyped]
 
-from treadle.errors import InvalidInputError
+from treadle.errors import UnreadableFileError
 from treadle.knowledge.reading.passages import Passage
 
 _HYPHEN_AT_LINE_END = "\x02"
@@ -16,8 +16,8 @@ def sections(data: bytes) -> Iterator[Passage]:
         document = pdfium.PdfDocument(data)
     except pdfium.PdfiumError as error:
         if error.err_code == pdfium.raw.FPDF_ERR_PASSWORD:
-            raise InvalidInputError("It has a password. Save a copy without one.") from None
-        raise InvalidInputError("It is damaged, or is not a PDF.") from None
+            raise UnreadableFileError("It has a password. Save a copy without one.", "password") from None
+        raise UnreadableFileError("It is damaged, or is not a PDF.", "damaged") from None
     has_text = False
     with document:
         for number, page in enumerate(document, 1):
@@ -27,4 +27,4 @@ def sections(data: bytes) -> Iterator[Passage]:
                 has_text = True
             yield Passage(text, page=number)
     if not has_text:
-        raise InvalidInputError("This PDF has no text. If it is a scan, run OCR on it first.")
+        raise UnreadableFileError("This PDF has no text. If it is a scan, run OCR on it first.", "scan")

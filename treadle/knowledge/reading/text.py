@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from treadle.errors import InvalidInputError
+from treadle.errors import UnreadableFileError
 from treadle.knowledge.reading.passages import Passage
 
 
@@ -16,7 +16,9 @@ def decode(data: bytes) -> str:
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError:
-        raise InvalidInputError("It is not UTF-8 text. Save it with the encoding UTF-8.") from None
+        raise UnreadableFileError("It is not UTF-8 text. Save it with the encoding UTF-8.", "encoding") from None
     if "\x00" in text:
-        raise InvalidInputError("It has NUL bytes, so it is binary or UTF-16. Save it as UTF-8 text, without them.")
+        raise UnreadableFileError(
+            "It has NUL bytes, so it is binary or UTF-16. Save it as UTF-8 text, without them.", "encoding"
+        )
     return text

@@ -3,10 +3,12 @@
 import asyncio
 from typing import Annotated, Any
 
-from fastapi import Query
+from fastapi import Query, Request
 
 from treadle import loops
 from treadle.agent import Agent
+from treadle.attachments import limits as attachment_limits
+from treadle.attachments.conversion import MEDIA_TYPES
 from treadle.errors import TreadleError
 from treadle.knowledge import limits
 from treadle.knowledge.reading.formats import BY_SUFFIX
@@ -40,7 +42,7 @@ async def _agent_view(agent: Agent) -> dict[str, Any]:
 
 
 @router.get("/me")
-async def get_me(user: Caller, agents: Agents) -> Json:
+async def get_me(request: Request, user: Caller, agents: Agents) -> Json:
     """The caller, the agents, and what may be uploaded. `model_problem` is the first agent's. No model is called."""
     described = [await _agent_view(served.agent) for served in agents]
     return Json(
@@ -51,6 +53,12 @@ async def get_me(user: Caller, agents: Agents) -> Json:
             "agents": described,
             "model_problem": described[0]["model_problem"],
             "uploads": {"bytes": limits.FILE_BYTES, "suffixes": list(BY_SUFFIX)},
+            "attachments": {
+                "bytes": attachment_limits.FILE_BYTES,
+                "count": attachment_limits.MESSAGE_FILES,
+                "suffixes": list(MEDIA_TYPES),
+            },
+            "bubble": request.app.state.bubble.for_customers(),
         }
     )
 

@@ -22,7 +22,7 @@ from treadle.runs.run import (
     ThreadCreation,
 )
 from treadle.runs.service import RunService
-from treadle.server import views
+from treadle.server import inline_files, views
 from treadle.server.authorizer import Authorizer
 from treadle.server.bodies import (
     Limit,
@@ -47,7 +47,7 @@ from treadle.state.context import Context
 from treadle.state.messages import new_id
 from treadle.state.values import check_id
 
-router = new_router("runs")
+router = new_router("runs", inline_files.LargeBodyRoute)
 
 IdempotencyKey = Annotated[
     str | None, Header(min_length=1, max_length=255, description="A retry with the same key gets the same run.")
@@ -131,7 +131,8 @@ async def _to_submission(
         key_id=request.state.key_id,
         auth_user=get_authenticated(request).stored_user(),
     )
-    return Submission(target_id, options, body.input, command)
+    given = await inline_files.store(request, user, runs.agents.get(assistant.graph_id), body.input)
+    return Submission(target_id, options, given, command)
 
 
 def _thread_creation(thread_id: str | None, body: NewRun) -> ThreadCreation:
@@ -333,7 +334,7 @@ async def join_stream(
         after = int(last_event_id)
     if after and not run.events_kept:
         raise HTTPException(410, "The run's events have expired. Read the thread's state instead.")
-    modes = [mode for value in stream_mode or () for mode in _parse_stream_modes(value)]
+    modes = [mode for value in stream_mode or () for mode in parse_stream_modes(value)]
     for mode in modes:
         if mode not in run.modes:
             raise InvalidInputError(f"The run was not created with the stream_mode {mode!r}, but with {run.modes}.")
@@ -342,7 +343,7 @@ async def join_stream(
     )
 
 
-def _parse_stream_modes(value: str) -> list[str]:
+def parse_stream_modes(value: str) -> list[str]:
     """Read one `stream_mode` value. The JavaScript SDK sends a list as JSON, and the Python one sends none as ""."""
     if not value:
         return []

@@ -8,9 +8,11 @@ from pydantic import Field
 
 from treadle.server import views
 from treadle.server.bodies import AtCheckpoint, Body, Checkpoint, Id, Limit
-from treadle.server.dependencies import Caller, OwnThread, SettledThread, States, new_router
+from treadle.server.dependencies import Caller, Db, OwnThread, SettledThread, States, new_router
 from treadle.server.responses import Json, json_list
+from treadle.state.messages import messages_in
 from treadle.state.values import check_id
+from treadle.store import checkpoints
 
 router = new_router("state")
 
@@ -70,8 +72,20 @@ async def get_state(
 async def get_state_at(
     thread: OwnThread, checkpoint_id: str, user: Caller, states: States, subgraphs: bool = False, select: Select = None
 ) -> Json:
+    """`message_ids`, which is given only if it is selected, lists the state's messages without their content."""
     snapshot = await states.get_own(user.user_id, thread, check_id("checkpoint id", checkpoint_id), subgraphs=subgraphs)
-    return Json(views.select_fields(views.state_view(snapshot), select))
+    view = views.state_view(snapshot)
+    if select and "message_ids" in select:
+        view["message_ids"] = [message.id for message in messages_in(snapshot.values)]
+    return Json(views.select_fields(view, select))
+
+
+@router.get("/threads/{thread_id}/branches")
+async def list_branches(thread: OwnThread, user: Caller, states: States, database: Db) -> Json:
+    """The id of each branch's last checkpoint. Where two branches part, the one that began first comes first."""
+    tips = await checkpoints.list_branch_tips(database, thread.id)
+    await states.check_owner(user.user_id, thread.id, existed_at=thread.created_at)
+    return Json(tips)
 
 
 @router.post("/threads/{thread_id}/state/checkpoint")

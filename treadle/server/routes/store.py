@@ -31,7 +31,7 @@ class Address(Body):
 
 class NewItem(Address):
     value: dict[str, Any]
-    index: Literal[False] = Field(False, description="The store has no vector index.")
+    index: Literal[False] = Field(default=False, description="The store has no vector index.")
     ttl: Annotated[float, Field(ge=0.001, le=10**8, description="Minutes.")] | None = None
 
 

@@ -95,6 +95,7 @@ class ThreadFilter(Body):
     status: threads.ThreadStatus | None = None
     ids: Annotated[list[Id], Field(max_length=1000)] | None = None
     title: str = Field("", max_length=200, description="Words that the title must all contain, in any case.")
+    in_messages: bool = Field(False, description="Whether the words of `title` may be in a recent thread's messages.")
 
 
 class ThreadSearch(ThreadFilter):
@@ -176,6 +177,8 @@ async def _build_query(
     query = thread_search.ThreadQuery(
         user.user_id, agents.names, body.metadata, body.ids, body.status, body.title, allowed
     )
+    if body.in_messages and body.title.strip():
+        query = replace(query, or_ids=await value_search.find_by_text(agents, query, body.title))
     return query, body.values
 
 

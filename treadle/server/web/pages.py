@@ -11,13 +11,13 @@ from treadle.errors import NotFoundError
 
 router = APIRouter(include_in_schema=False)
 
-_STATIC = Path(__file__).with_name("static")
+STATIC = Path(__file__).with_name("static")
 
 _POLICY = {
     "default-src": "'none'",
     "script-src": "'self'",
     "style-src": "'self'",
-    "img-src": "'self' data:",
+    "img-src": "'self' data: blob:",
     "font-src": "'self'",
     "connect-src": "'self'",
     "base-uri": "'none'",
@@ -25,7 +25,7 @@ _POLICY = {
     "frame-ancestors": "'none'",
 }
 # In the chat, no string becomes markup except through the sanitiser. Swagger UI cannot live with that.
-_CHAT_POLICY = _POLICY | {"require-trusted-types-for": "'script'", "trusted-types": "dompurify"}
+CHAT_POLICY = _POLICY | {"require-trusted-types-for": "'script'", "trusted-types": "dompurify"}
 
 _HEADERS = {
     "Cache-Control": "no-cache",  # Always revalidate, so that an upgrade never mixes old modules with new.
@@ -46,25 +46,25 @@ _MEDIA_TYPES = {
 
 @router.api_route("/", methods=["GET", "HEAD"])
 async def chat(request: Request) -> Response:
-    return _respond(request, _STATIC / "index.html", _CHAT_POLICY)
+    return respond(request, STATIC / "index.html", CHAT_POLICY)
 
 
 @router.get("/docs")
 async def reference(request: Request) -> Response:
-    return _respond(request, _STATIC / "reference.html", _POLICY)
+    return respond(request, STATIC / "reference.html", _POLICY)
 
 
 @router.get("/web/{name:path}")
 async def asset(request: Request, name: str) -> Response:
     if name not in _assets():
         raise NotFoundError("The web chat has no such file.")
-    return _respond(request, _assets()[name], _CHAT_POLICY)
+    return respond(request, _assets()[name], CHAT_POLICY)
 
 
 @cache
 def _assets() -> dict[str, Path]:
     """Return the static files by name. A request only picks from these, so it cannot name another path."""
-    return {path.relative_to(_STATIC).as_posix(): path for path in _STATIC.rglob("*") if path.is_file()}
+    return {path.relative_to(STATIC).as_posix(): path for path in STATIC.rglob("*") if path.is_file()}
 
 
 @lru_cache(maxsize=256)
@@ -77,7 +77,8 @@ def _read(path: Path, _modified: int) -> tuple[bytes, bytes, str]:
     return plain, gzip.compress(plain, 6), f'W/"{hashlib.sha256(plain).hexdigest()[:20]}"'
 
 
-def _respond(request: Request, path: Path, policy: dict[str, str]) -> Response:
+def respond(request: Request, path: Path, policy: dict[str, str]) -> Response:
+    """Serve a static file under a Content-Security-Policy."""
     plain, compressed, etag = _read(path, path.stat().st_mtime_ns)
     rules = "; ".join(f"{name} {value}" for name, value in policy.items())
     headers = _HEADERS | {"Content-Security-Policy": rules, "ETag": etag}

@@ -1,0 +1,165 @@
+"""Files in messages: where they are stored, what the model gets, who can read them, and when they go."""
+
+import base64
+import json
+from io import BytesIO
+
+import psycopg
+import pytest
+from langgraph_sdk.errors import UnprocessableEntityError
+from PIL import Image
+
+from tests.knowledge.files import pdf
+from tests.pictures import CAMERA, phone_photo, square
+from tests.server.harness import texts, user
+from tests.standin import calls, script
+from treadle import loops
+from treadle.attachments import limits
+from treadle.settings import Settings
+from treadle.store import attachments, users
+from treadle.store.database import Database
+
+
+@pytest.fixture
+def pool(shared):
+    database = Database(Settings(), shared.database)
+    yield database
+    loops.call(database.close())
+
+
+def upload(client, name, data):
+    return client.raw.post("/attachments", params={"name": name}, content=data).json()
+
+
+def encoded(data):
+    return base64.b64encode(data).decode()
+
+
+def stored_count(shared, client):
+    with psycopg.connect(shared.database) as connection:
+        return connection.execute("SELECT FROM treadle.attachments WHERE user_id = %s", [client.user]).rowcount
+
+
+def last_sent(shared):
+    return shared.standin.sent[-1]["content"]
+
+
+def test_a_phone_photo_sent_inline_is_stored_once_and_the_model_gets_a_clean_small_copy(shared, client, thread):
+    photo = phone_photo()
+    block = {"type": "image", "mimeType": "image/jpeg", "data": encoded(photo), "metadata": {"name": "收据.jpg"}}
+
+    values = client.runs.wait(thread, "agent", input=user([{"type": "text", "text": "Look"}, block]))
+
+    assert len(photo) > 10_000_000
+    assert len(json.dumps(values)) < 20_000
+    kept = values["messages"][0]["content"][1]
+    assert (kept["mimeType"], kept["metadata"], kept["attachment"]["size"]) == (
+        "image/jpeg",
+        block["metadata"],
+        len(photo),
+    )
+    assert Image.open(BytesIO(base64.b64decode(kept["data"]))).size == (144, 192)
+    shown = base64.b64decode(last_sent(shared)[-1]["image_url"]["url"].partition(",")[2])
+    image = Image.open(BytesIO(shown))
+    assert (image.size, dict(image.getexif()), CAMERA.encode() in shown) == ((1341, 1788), {}, False)
+
+    # A client that edits the message sends the thumbnail back, which must not be taken for the photo.
+    again = client.runs.wait(thread, "agent", input=user([kept]))
+    assert (again["messages"][2]["content"], stored_count(shared, client)) == ([kept], 1)
+    assert client.raw.get(f"/attachments/{kept['attachment']['id']}").content == photo
+
+
+def test_a_document_arrives_as_text_and_a_tool_can_read_its_bytes(shared, client, thread):
+    data = pdf("Invoice 42", "Total 19.90")
+    block = upload(client, "Invoice.PDF", data)
+    long = upload(client, "log.txt", b"x" * 300_000)
+
+    client.runs.wait(thread, "agent", input=user([block, long]))
+
+    assert "[Page 1]\n\nInvoice 42\n\n[Page 2]\n\nTotal 19.90\n[End" in last_sent(shared)
+    assert last_sent(shared).endswith(
+        "\n"
+        + "x" * 100_000
+        + "\n[Shortened: only the first 100,000 characters are shown. Tell the user if that matters.]"
+    )
+    assert client.threads.get(thread)["title"] == "Invoice.PDF log.txt"
+    weigh = user(script(calls(("weigh", {"attachment_id": block["attachment"]["id"]}))))
+    assert texts(client.runs.wait(thread, "agent", input=weigh))[-2] == str(len(data))
+
+
+def test_another_user_cannot_read_send_or_have_a_tool_read_a_file(client, connect):
+    block = upload(client, "a.png", square())
+    file_id = block["attachment"]["id"]
+    other = connect()
+    thread = other.threads.create()["thread_id"]
+
+    assert {other.raw.get(f"/attachments/{file_id}{end}").status_code for end in ("", "/scaled")} == {404}
+    with pytest.raises(UnprocessableEntityError, match="You have no attachment"):
+        other.runs.create(thread, "agent", input=user([block]))
+    with pytest.raises(UnprocessableEntityError, match="You have no attachment"):
+        other.runs.create(thread, "agent", command={"update": user([block])})
+    with pytest.raises(UnprocessableEntityError, match="You have no attachment"):
+        other.threads.update_state(thread, user([block]))
+    weigh = user(script(calls(("weigh", {"attachment_id": file_id}))))
+    assert "was not found" in texts(other.runs.wait(thread, "agent", input=weigh))[-2]
+
+
+def test_a_page_is_served_only_as_a_download(client):
+    file_id = upload(client, "a.html", b"<p>Hi</p><script>pwned()</script>")["attachment"]["id"]
+
+    headers = client.raw.get(f"/attachments/{file_id}").headers
+
+    assert (headers["content-type"], headers["content-disposition"]) == ("application/octet-stream", "attachment")
+    assert (headers["x-content-type-options"], "sandbox" in headers["content-security-policy"]) == ("nosniff", True)
+    assert client.raw.get(f"/attachments/{file_id}/scaled").status_code == 404
+    assert upload(client, "a.svg", b"<svg/>")["reason"] == "type"
+
+
+def test_a_file_is_exported_and_goes_with_its_last_thread_its_day_or_its_user(shared, pool, client, thread):
+    sent, expiring, _ = (upload(client, "a.txt", text) for text in (b"sent", b"expiring", b"waiting"))
+    client.runs.wait(thread, "agent", input=user([sent]))
+    copy = client.threads.copy(thread)["thread_id"]
+    query = "UPDATE attachments SET unsent_until = now() - interval '1 s' WHERE id = %s"
+    loops.call(pool.fetch(query, [expiring["attachment"]["id"]]))
+    loops.call(attachments.delete_unsent(pool))
+
+    exported = loops.call(users.export(pool, client.user))
+    assert [each["attachments"][0]["base64"] for each in exported["threads"]] == [encoded(b"sent")] * 2
+    assert [each["base64"] for each in exported["unsent_attachments"]] == [encoded(b"waiting")]
+    client.threads.delete(thread)
+    assert stored_count(shared, client) == 2
+    client.threads.delete(copy)
+    assert stored_count(shared, client) == 1
+    loops.call(users.erase(pool, client.user))
+    assert stored_count(shared, client) == 0
+
+
+def test_only_the_newest_images_are_read_for_the_model_and_a_user_has_a_quota(pool, client):
+    def insert(name, quota=100):
+        converted = attachments.Converted("image/png", name.encode(), b"thumbnail")
+        loops.call(attachments.insert(pool, client.user, name, b"12345", converted, quota))
+
+    for name in "abc":
+        insert(name)
+    files = loops.call(attachments.read_for_model(pool, client.user, list("abca"), image_count=2, text_chars=9))
+
+    assert {name: file.scaled for name, file in files.items()} == {"a": b"a", "b": None, "c": b"c"}
+    with pytest.raises(ValueError, match="A user's attachments may take"):
+        insert("d", quota=19)
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ({"input": user("x" * 4_100_000)}, "4,000,000 bytes"),
+        ({"input": user([{}] * 1_500_000)}, "4,000,000 bytes"),
+        ({"input": user([{"type": "image", "mimeType": "image/heic", "data": "A" * 4_100_000}])}, "type of file"),
+        ({"input": user("x" * (4_000_000 + limits.INLINE_BYTES))}, "32,000,000 bytes"),
+    ],
+    ids=["text", "many values", "a file that cannot be stored", "too large for any file"],
+)
+def test_only_files_that_are_stored_may_make_a_body_large(client, thread, body, cause):
+    response = client.raw.post(f"/threads/{thread}/runs", json=body)
+
+    assert (response.status_code, cause in response.json()["detail"]) == (413, True)
+    assert client.runs.list(thread) == []
