@@ -31,9 +31,9 @@ PACKAGES = {
 # A browser resolves a bare name only through an import map, which is an inline script.
 IMPORTS = {"preact": "./preact.js", "get-east-asian-width": "../get-east-asian-width/index.js"}
 ICONS = """
-arrow-down arrow-up ban check chevron-right circle-check circle-question-mark circle-x clock copy file-text image-off
-info loader-circle log-out menu moon panel-right pencil play plus refresh-cw search shield-check square
-sun sun-moon trash triangle-exclamation-point upload x
+arrow-down arrow-up ban check chevron-left chevron-right circle-check circle-question-mark circle-x clock copy file-text
+image-off info loader-circle log-out menu moon panel-right paperclip pencil play plus refresh-cw search shield-check
+square sun sun-moon trash triangle-exclamation-point upload x
 """
 
 

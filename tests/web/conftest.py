@@ -10,17 +10,31 @@ from playwright.sync_api import expect, sync_playwright
 from tests import standin
 from tests.server.harness import Site
 from tests.web import chromium
+from tests.web.host_site import SECRET, HostSite
 from tests.web.visitor import PAUSE, Visitor
 from treadle.testing import temporary_database
 
 PATIENCE_MS = 20_000
+BUBBLE = """
+name = { en = "Shop help", zh = "小店客服" }
+greeting = { en = "What would you like to know?", zh = "想了解什么？" }
+suggestions = [{ en = "Where is my order?", zh = "我的订单到哪了？" }]
+colour = "#d9480f"
+panels = ["memory"]
+tools.refund = { en = "Refund", zh = "退款" }
+arguments.amount = { en = "Amount", zh = "金额" }
+"""
 
 
 @pytest.fixture(scope="session")
 def web(server, tmp_path_factory):
     folder = tmp_path_factory.mktemp("web")
     with temporary_database(server) as url, standin.serving() as model, Site(url, model, folder) as site:
-        site.process = site.start("--permission", "refunds", agent="tests.web.served:agent")
+        site.shop = site.enter_context(HostSite())
+        (folder / "bubble.toml").write_text(f'origins = ["{site.shop.url}"]{BUBBLE}', "utf-8")
+        settings = {"bubble_file": "bubble.toml", "jwt_secret": SECRET}
+        site.process = site.start("--permission", "refunds", agent="tests.web.served:agent", **settings)
+        site.shop.chat_url = site.process.url
         site.url, site.invitation = site.process.url, site.process.popen.stdout.readline()
         yield site
 

@@ -96,7 +96,7 @@ def test_a_card_shows_what_the_server_has_recorded(web, ana, gate):
     letter = ("post", {"body": "Dear Li,", "until": str(gate)})
     ana.chat(calls(letter, ("refund", {"amount": 1}), ("buy", {"cups": 1})), "Settled")
     post, outcomes = ana.card("post"), ana.page.locator(".call .outcome")
-    other_tab = ana.new_tab()
+    other_tab = ana.new_tab(stale=True)
     other_tab.button("Reject", other_tab.card("post")).click()
 
     ana.button("Edit", post).click()
@@ -120,6 +120,8 @@ def test_a_card_shows_what_the_server_has_recorded(web, ana, gate):
     gate.touch()
     expect(ana.answers).to_have_text(["Settled"])
     assert web.effects() == [r"post 'Dear Bo,\nHi' [] ''", "buy 1 small"]
+    ana.card("refund").locator(".call-head").click()
+    expect(ana.card("refund")).to_contain_text(f"Decided by{ana.account.user}")
     other_tab.button("Reject", other_tab.card("post")).click()
     expect(other_tab.page.get_by_role("alert")).to_contain_text(re.compile("too late.*post was approved"))
 

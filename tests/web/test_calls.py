@@ -74,7 +74,9 @@ def test_each_outcome_and_each_kind_of_artifact_looks_like_itself(ana):
     expect(table.get_by_role("cell")).to_have_text(["Teapot", "24.00", "Cup", "6.10"])
     other.get_by_role("button").click()
     expect(other.locator("pre")).to_have_text('{ "a": [ 1 ] }')
-    expect(failed.locator(".outcome, .call-error")).to_have_text(["Failed", "No."])
+    expect(failed.locator(".outcome, .call-error")).to_have_text(["Failed"])
+    failed.get_by_role("button").click()
+    expect(failed).to_contain_text("What the assistant was toldNo.")
 
     [doubted] = ana.account.get("/audit", params={"outcome": "unknown"}).json()
     expect(ana.card("charge").locator(".outcome")).to_have_text("Outcome unknown")

@@ -92,6 +92,7 @@ def test_edit_and_regenerate_branch_in_another_clients_thread_once_the_window_ha
     thread = ana.account.post("/threads").json()["thread_id"]
     for word in ("one", "two", "three", "four"):
         ana.account.post(f"/threads/{thread}/runs/wait", json={"input": user(script(word))})
+    ana.go_stale()
     ana.page.goto(f"{web.url}/#/threads/{thread}")
 
     def edit(position, text):

@@ -37,6 +37,7 @@ def test_markup_in_every_field(visit, account, gate):
     gate.touch()
     ana.wait_until_idle()
     ana.card("show").first.locator(".call-head").click()
+    ana.card("show").last.locator(".call-head").click()
     stays_text("h1", ".thread", ".bubble", ".markdown p", ".markdown th", ".markdown pre", ".call th", ".call td")
     stays_text(".call-result", ".call pre", ".call-error", ".passages summary", ".passages blockquote", ".approval dd")
     expect(ana.card("search_knowledge")).to_contain_text(f"teapot {MARKUP}")

@@ -1,5 +1,7 @@
 """A person at the page. They find things as a screen reader would: by role and name."""
 
+import re
+
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
@@ -31,9 +33,15 @@ class Visitor:
     def card(self, tool):
         return self.page.get_by_role("group", name=tool, exact=True)
 
-    def new_tab(self):
+    def go_stale(self):
+        """From now on, a thread that this page opens is never heard from, as on a connection that drops traffic."""
+        self.page.route(re.compile(r"/threads/[^/]+/stream"), lambda _: None)
+
+    def new_tab(self, *, stale=False):
         """The same person, at the same address in another tab."""
         tab = Visitor(self.page.context.new_page(), self.account, self.faults)
+        if stale:
+            tab.go_stale()
         tab.page.goto(self.page.url)
         return tab
 

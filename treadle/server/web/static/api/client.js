@@ -3,14 +3,16 @@
 import { parse } from "../base/json.js";
 import { inBrowser } from "../base/saved.js";
 
-/** Fires "unauthorized" when the server refuses the saved token. */
-export const credentials = new EventTarget();
+/** Fires "unauthorized" when the server refuses the token. `tokens` can `read` it, and may be able to `renew` it. */
+export const credentials = Object.assign(new EventTarget(), { tokens: { read: () => inBrowser.get("token") } });
 
 export class ApiError extends Error {
   /** `status` is 0 when no answer came. */
   constructor(status, body = "") {
-    super(detail(body) ?? (status ? `HTTP ${status}` : ""));
+    const { detail, reason } = problemIn(body);
+    super(detail ?? (status ? `HTTP ${status}` : ""));
     this.status = status;
+    this.reason = reason;
     this.name = status ? "ApiError" : "NetworkError";
   }
 
@@ -19,16 +21,16 @@ export class ApiError extends Error {
   }
 }
 
-function detail(body) {
+function problemIn(body) {
   try {
-    return JSON.parse(body).detail;
+    return JSON.parse(body) ?? {};
   } catch {
-    return undefined; // a proxy's own page
+    return {}; // a proxy's own page
   }
 }
 
 export function authorization() {
-  const token = inBrowser.get("token");
+  const token = credentials.tokens.read();
   return token ? { Authorization: `Bearer ${token}` } : {};
 }
 
@@ -45,21 +47,33 @@ export const sleep = (milliseconds) => new Promise((wake) => setTimeout(wake, mi
 
 export const unreachable = () => Promise.reject(new ApiError(0));
 
-export async function request(method, url, { body, headers, signal } = {}) {
-  const sent = authorization();
-  const response = await fetch(url, {
-    method,
-    signal,
-    cache: "no-store",
-    headers: { ...sent, ...(body && { "Content-Type": "application/json" }), ...headers },
-    body: body && JSON.stringify(body),
-  }).catch(unreachable);
-  if (response.ok) return response;
-  const error = new ApiError(response.status, await response.text().catch(unreachable));
-  if (error.status === 401 && url !== "session" && sent.Authorization === authorization().Authorization) {
-    credentials.dispatchEvent(new Event("unauthorized"));
+export function request(method, url, { body, headers, signal } = {}) {
+  async function send() {
+    const response = await fetch(url, {
+      method,
+      signal,
+      cache: "no-store",
+      headers: { ...authorization(), ...(body && { "Content-Type": "application/json" }), ...headers },
+      body: body && JSON.stringify(body),
+    }).catch(unreachable);
+    if (response.ok) return response;
+    throw new ApiError(response.status, await response.text().catch(unreachable));
   }
-  throw error;
+  return url === "session" ? send() : renewing(send);
+}
+
+/** Sends a request, and once more if its token was refused and another can be had. A refused one has done nothing. */
+export async function renewing(send, mayRenew = true) {
+  const { tokens } = credentials;
+  const sent = tokens.read();
+  try {
+    return await send();
+  } catch (error) {
+    if (error.status !== 401) throw error;
+    if (mayRenew && (await tokens.renew?.())) return renewing(send, false);
+    if (sent === tokens.read()) credentials.dispatchEvent(new Event("unauthorized"));
+    throw error;
+  }
 }
 
 const verb = (method) => async (url, body, headers, signal) => {

@@ -2,7 +2,7 @@
 
 import { inBrowser, inTab } from "../base/saved.js";
 import { Store } from "../base/store.js";
-import { api, authorization, credentials, insisting } from "./client.js";
+import { api, ApiError, authorization, credentials, insisting } from "./client.js";
 
 const JWT = /^[\w-]+\.[\w-]+\.[\w-]+$/;
 
@@ -12,6 +12,11 @@ let recheck;
 export const session = new Store({ checking: true, me: null, problem: null });
 
 export const canSignOut = () => Boolean(inBrowser.get("token"));
+
+/** For a request that is tried again later, by when the token may be the next user's. */
+export function checkSignedIn(me) {
+  if (session.state.me?.user_id !== me.user_id) throw new ApiError(401);
+}
 
 export function followSession() {
   credentials.addEventListener("unauthorized", () => {

@@ -1,4 +1,4 @@
-// A run's events, through any number of dropped connections. `EventSource` cannot send credentials in a header.
+// Streams of events, through any number of dropped connections. `EventSource` cannot send credentials in a header.
 
 import { parse } from "../base/json.js";
 import { request, retrying, sleep, unreachable } from "./client.js";
@@ -7,7 +7,12 @@ const SILENCE_MS = 45_000; // the server sends heartbeats, so this much silence 
 const PACE_MS = 30; // tokens that come sooner are drawn together
 
 /** Passes `onEvents` each batch of `{id, event, data}`, and returns the run's error, if it had one. */
-export function followRun(url, { signal, onEvents, onConnection }) {
+export const followRun = (url, options) => follow(url, ["end", "error"], options);
+
+/** The same for a thread. Its stream breaks off when the thread or the credentials go, and asking again says which. */
+export const followThread = (url, options) => follow(url, [], options);
+
+function follow(url, finalEvents, { signal, onEvents, onConnection }) {
   let after = "";
 
   async function connect() {
@@ -31,7 +36,7 @@ export function followRun(url, { signal, onEvents, onConnection }) {
       await onEvents(events);
       const last = events.at(-1);
       after = last.id;
-      if (last.event === "end" || last.event === "error") return last.data;
+      if (finalEvents.includes(last.event)) return last.data;
     }
   }
 

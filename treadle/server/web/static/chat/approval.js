@@ -1,5 +1,6 @@
 // Asking the user: about a call, or whatever a tool's own `interrupt()` wants to know.
 
+import { audience, toolTitle } from "../base/audience.js";
 import { moment } from "../base/format.js";
 import { inWords, isRecord, parse, visible } from "../base/json.js";
 import { t } from "../base/look.js";
@@ -25,7 +26,9 @@ export function Approval({ request, hidden, onAnswer, onPreview, standsAlone }) 
   const preview = useEditPreview(mode === "edit" && !unreadable ? args : null, onPreview);
   const blocked = mode === "edit" && !preview.mayApprove;
   // A card's heading names the model's call, and any other tool must be named here.
-  const ownName = request.nested || (standsAlone && actions.length === 1) ? actions[0].name : undefined;
+  const titleOf = ({ name }) => toolTitle(name, name);
+  const ownName = request.nested || (standsAlone && actions.length === 1) ? titleOf(actions[0]) : undefined;
+  const wordsOf = (action) => (audience.isCustomer ? forCustomer(request, action) : inWords(action.description)) || titleOf(action);
 
   const form = useRef();
   const left = useRef(null);
@@ -69,7 +72,7 @@ export function Approval({ request, hidden, onAnswer, onPreview, standsAlone }) 
       ${actions.map(
         (action) => html`
           <p class="approval-words ${mode === "edit" ? "muted" : ""}">
-            ${visible(inWords(action.description) || action.name)}
+            ${visible(wordsOf(action))}
           </p>
           ${mode !== "edit" && html`<${Fields} values=${action.args} />`}
         `,
@@ -78,7 +81,7 @@ export function Approval({ request, hidden, onAnswer, onPreview, standsAlone }) 
         mode === "edit" &&
         html`
         <${SchemaFields} isEdit schema=${config?.args_schema ?? {}} values=${args} onChange=${setArgs} />
-        <${EditPreview} preview=${preview} unreadable=${unreadable} refusal=${error} />
+        <${EditPreview} preview=${preview} wordsOf=${wordsOf} unreadable=${unreadable} refusal=${error} />
       `
       }
       ${
@@ -106,6 +109,12 @@ export function Approval({ request, hidden, onAnswer, onPreview, standsAlone }) 
       </div>
     </form>
   `;
+}
+
+/** A tool's preview is written for a person. Its description is for the model, and a warning is in English. */
+function forCustomer({ preview, warning = "" }, { description }) {
+  const words = preview === null ? "" : inWords(description).replace(warning, "").trim();
+  return [words, warning && t("mayRepeat")].filter(Boolean).join("\n\n");
 }
 
 /** Enter that is still held from pressing Edit must not go on to approve. */

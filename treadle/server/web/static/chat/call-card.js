@@ -1,7 +1,8 @@
 // One tool call, from its arguments to its result.
 
+import { audience, toolTitle } from "../base/audience.js";
 import { duration, number } from "../base/format.js";
-import { pretty } from "../base/json.js";
+import { pretty, visible } from "../base/json.js";
 import { look, t } from "../base/look.js";
 import { html, useLayoutEffect, useMemo, useRef, useState } from "../base/view.js";
 import { CodeBlock } from "../widgets/blocks.js";
@@ -27,7 +28,11 @@ export function CallCard({ call, result, live, isAnswer, conversation }) {
   const args = edited ?? recorded?.args ?? call.args;
   const view = useMemo(() => result && artifactView(result.artifact), [result, look.state.language]);
   const [toggled, setToggled] = useState(null);
-  const open = toggled ?? (outcome === "succeeded" && isAnswer && !view);
+  const open = toggled ?? (["succeeded", "failed"].includes(outcome) && isAnswer && !view && !audience.isCustomer);
+  const decidedBy = result?.response_metadata?.decided_by ?? decision?.decided_by;
+  // No one can agree to "a step", so a tool that asks and has no title goes by its own name.
+  const asksItself = approvals.some(({ value }) => !value.nested && !value.preview);
+  const title = toolTitle(call.name, asksItself ? call.name : undefined);
 
   // The buttons go with the answer. Focus stays on this card, where a second Enter cannot approve the next one.
   const head = useRef();
@@ -42,23 +47,22 @@ export function CallCard({ call, result, live, isAnswer, conversation }) {
   };
 
   return html`
-    <div class="call ${outcome}" role="group" aria-label=${call.name}>
+    <div class="call ${outcome}" role="group" aria-label=${title}>
       <button ref=${head} type="button" class="call-head" aria-expanded=${open} onClick=${() => setToggled(!open)}>
         <${Icon} name="chevron-right" />
-        <span class="call-name">${call.name}</span>
-        <span class="call-brief clipped">${brief(args)}</span>
+        <span class="call-name">${title}</span>
+        <span class="call-brief clipped">${!audience.isCustomer && brief(args)}</span>
         ${edited && html`<span class="tag">${t("edited")}</span>`}
-        ${typeof seconds === "number" && html`<span class="call-time">${duration(seconds)}</span>`}
+        ${typeof seconds === "number" && !audience.isCustomer && html`<span class="call-time">${duration(seconds)}</span>`}
         <${Outcome} outcome=${outcome} />
       </button>
-      ${working && html`<${Progress} name=${call.name} ...${live.progress[call.id]} />`}
+      ${working && html`<${Progress} name=${title} ...${live.progress[call.id]} />`}
       ${approvals.map(
         ({ id, value }) => html`
           <${Approval} key=${id} request=${value} hidden=${live.answered.includes(id)}
             onAnswer=${(answer) => onAnswer(id, answer)} onPreview=${(edit) => conversation.preview(id, edit)} />
         `,
       )}
-      ${outcome === "failed" && result && html`<p class="call-error" tabindex="0">${textOf(result)}</p>`}
       ${outcome === "lapsed" && html`<p class="call-body">${t("lapsedWhy")}</p>`}
       ${
         outcome === "unknown" &&
@@ -69,7 +73,11 @@ export function CallCard({ call, result, live, isAnswer, conversation }) {
         </div>
       `
       }
-      ${open && html`<${Details} call=${call} args=${args} result=${outcome !== "failed" && result} edited=${edited} />`}
+      ${
+        open &&
+        html`<${Details} call=${call} args=${args} edited=${edited} decidedBy=${decidedBy}
+        result=${!audience.isCustomer && result} hasSucceeded=${outcome === "succeeded"} />`
+      }
       ${view}
     </div>
   `;
@@ -110,18 +118,20 @@ function Progress({ name, message, done, total }) {
   `;
 }
 
-function Details({ call, args, result, edited }) {
+/** The text of any result but a success is advice to the model, and is labelled so. */
+function Details({ call, args, edited, decidedBy, result, hasSucceeded }) {
   const artifact = result?.artifact ?? null;
   return html`
     <div class="call-body call-details">
       <p class="eyebrow">${t("arguments")}</p>
       <${Fields} values=${args} />
       ${edited && html`<p class="eyebrow">${t("beforeEdit")}</p><${Fields} values=${call.args} />`}
+      ${decidedBy && html`<p class="eyebrow">${t("decidedBy")}</p><p class="call-decider"><bdi>${visible(String(decidedBy))}</bdi></p>`}
       ${
         result &&
         html`
-        <p class="eyebrow">${t("result")}</p>
-        <p class="call-result" tabindex="0">${textOf(result)}</p>
+        <p class="eyebrow">${t(hasSucceeded ? "result" : "toldToModel")}</p>
+        <p class=${result.status === "error" ? "call-error" : "call-result"} tabindex="0">${textOf(result)}</p>
         ${attachmentsOf(result).map(({ type }) => html`<span class="tag">${t("attachment", { type })}</span>`)}
       `
       }

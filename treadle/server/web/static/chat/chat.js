@@ -1,13 +1,17 @@
+import { audience, inLanguage } from "../base/audience.js";
 import { t } from "../base/look.js";
 import { useStore } from "../base/store.js";
-import { html } from "../base/view.js";
+import { html, singleClick, useState } from "../base/view.js";
 import { Icon } from "../widgets/icon.js";
 import { AgentPicker, NoMessages, ThreadValues } from "./agents.js";
 import { Composer } from "./composer.js";
+import { Tour } from "./tour.js";
 import { Transcript } from "./transcript.js";
 
 export function Chat({ me, conversation, onTools }) {
   const state = useStore(conversation);
+  const [isTouring, setTouring] = useState(false);
+  if (isTouring) return html`<${Tour} onLeave=${() => setTouring(false)} />`;
   if (state.phase === "missing") {
     return html`
       <div class="blank">
@@ -28,18 +32,25 @@ export function Chat({ me, conversation, onTools }) {
   const modelProblem = me.agents.find(({ name }) => name === agent.name)?.model_problem; // `me` may be newer
   const loading = state.phase === "loading";
   const empty = !state.messages.length && !state.interrupts.length && !state.failure && !conversation.busy;
+  const attachmentLimits = !agent.from_graph && me.attachments;
+  const send = () => {
+    if (audience.isCustomer || state.draft.trim() !== "/demo") return conversation.send();
+    conversation.type("");
+    setTouring(true);
+  };
   const body = () => {
     if (loading) return html`<div class="blank muted"><${Icon} name="loader-circle" /></div>`;
     if (!agent.has_messages && state.graph) return html`<${ThreadValues} values=${state.values} />`;
     if (!empty) return html`<${Transcript} conversation=${conversation} state=${state} />`;
+    if (audience.isCustomer) return html`<${Greeting} conversation=${conversation} />`;
     return html`<${Welcome} me=${me} conversation=${conversation} onTools=${onTools} />`;
   };
   return html`
     ${body()}
-    ${modelProblem && html`<${NoModel} problem=${modelProblem} permissions=${me.permissions} />`}
+    ${modelProblem && !audience.isCustomer && html`<${NoModel} problem=${modelProblem} permissions=${me.permissions} />`}
     ${
       agent.has_messages || loading
-        ? html`<${Composer} conversation=${conversation} state=${state} />`
+        ? html`<${Composer} conversation=${conversation} state=${state} limits=${attachmentLimits} onSend=${send} />`
         : html`<${NoMessages} name=${agent.name} />`
     }
   `;
@@ -61,6 +72,24 @@ function Welcome({ me, conversation, onTools }) {
   `;
 }
 
+/** A suggestion is sent at once, unless the user has begun a message of their own, which it is then added to. */
+function Greeting({ conversation }) {
+  const { greeting, suggestions } = audience.bubble;
+  function ask(question) {
+    const hasOwnMessage = conversation.state.draft.trim() || conversation.tray.blocks.length;
+    conversation.rescue(question);
+    if (!hasOwnMessage) conversation.send();
+  }
+  return html`
+    <div class="blank greeting">
+      <h2>${inLanguage(greeting) || t("welcome")}</h2>
+      ${suggestions.map(inLanguage).map(
+        (question) => html`<button type="button" class="button" onClick=${singleClick(() => ask(question))}>${question}</button>`,
+      )}
+    </div>
+  `;
+}
+
 function NoModel({ problem, permissions }) {
   const variable = problem.error === "ModelKeyError" && problem.message.match(/\w+_API_KEY/)?.[0];
   const remedy = variable ? t("noKeyHow", { variable }) : problem.message;
@@ -70,7 +99,7 @@ function NoModel({ problem, permissions }) {
         <${Icon} name="triangle-exclamation-point" />
         <div>
           <strong>${t(variable ? "noKey" : "noModel")}</strong>
-          <p>${remedy} ${permissions.includes("tools:call") && t("formsStillWork")}</p>
+          <p>${remedy} ${permissions.includes("tools:call") && t("formsStillWork")} ${t("tour.hint")}</p>
         </div>
       </div>
     </div>

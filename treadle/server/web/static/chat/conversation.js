@@ -2,11 +2,14 @@
 // It names the checkpoint that the page shows, so that the server refuses it if the thread has gone on elsewhere.
 
 import { api, insisting, newId, path } from "../api/client.js";
+import { checkSignedIn } from "../api/session.js";
+import { audience } from "../base/audience.js";
 import { inBrowser, inTab } from "../base/saved.js";
 import { checkpointOf } from "./branches.js";
 import { STREAM_MODES } from "./events.js";
 import { LiveThread } from "./live-thread.js";
-import { textOf, turnsOf } from "./messages.js";
+import { contentOf, textOf, turnsOf } from "./messages.js";
+import { Tray } from "./tray.js";
 import { keepTyped, readTyped, withoutText, withText } from "./typed.js";
 
 const STOP_GRACE_MS = 1500; // a request that is answered this soon after Stop gives a run, which is then cancelled
@@ -15,20 +18,29 @@ const FINAL_REFUSALS = [404, 409, 412, 413, 422]; // after any other failure, an
 export class Conversation extends LiveThread {
   #me;
   #keptUnder;
-  /** The message that may or may not have arrived: its `request`, the `text` that was typed, and if that is `inBox`. */
+  /** The message that may or may not have arrived: its `request`, its `text` and `files`, and if those are `inBox`. */
   #unsent;
+  #stopKeepingFiles;
   #posting = Promise.resolve();
   #giveUp = new AbortController();
 
   /** With no id, it is a new one, which the server hears of with its first run. */
   constructor(me, id) {
-    const { draft, unsent } = readTyped(me, id);
+    const { draft, files, unsent } = readTyped(me, id);
     super(id ?? unsent?.threadId ?? newId(), !id);
     this.#me = me;
     this.#keptUnder = id ?? null;
     this.#unsent = unsent;
-    this.set({ draft, sending: false, outdated: null, chosen: inBrowser.get("agent") });
-    if (unsent && !unsent.inBox) this.#giveBack(unsent.text);
+    this.set({ draft, sending: false, outdated: null, chosen: audience.bubble.agent ?? inBrowser.get("agent") });
+    this.tray = new Tray(me, files);
+    this.#stopKeepingFiles = this.tray.subscribe(() => this.#keep());
+    if (unsent && !unsent.inBox) this.#giveBack(unsent);
+  }
+
+  close() {
+    super.close();
+    this.#stopKeepingFiles();
+    this.tray.close();
   }
 
   /** The thread's own agent. Until it has one, the one that was last chosen, or else the first that can chat. */
@@ -39,7 +51,7 @@ export class Conversation extends LiveThread {
   }
 
   get mayChooseAgent() {
-    return this.#me.agents.length > 1 && !this.state.graph;
+    return !audience.isCustomer && this.#me.agents.length > 1 && !this.state.graph;
   }
 
   choose(name) {
@@ -60,8 +72,9 @@ export class Conversation extends LiveThread {
   async load() {
     await super.load();
     if (this.#unsent?.inBox && this.hasAccepted(this.#unsent.message.id)) {
-      const { text } = this.#unsent;
+      const { text, files = [] } = this.#unsent;
       this.#unsent = null;
+      this.tray.takeOut(files);
       this.type(withoutText(this.state.draft, text));
     }
     // A message that is still in the queue is in no state that the server can show, so the tab keeps a copy.
@@ -77,26 +90,35 @@ export class Conversation extends LiveThread {
     this.#keep();
   }
 
+  /** For text whose editor has gone from the page, as when the thread took another branch elsewhere. */
+  rescue(text) {
+    this.type(withText(this.state.draft, text));
+  }
+
   /** For a thread that is gone. */
   moveDraftToNewChat() {
-    const { draft, unsent } = readTyped(this.#me, null);
-    keepTyped(this.#me, null, { draft: withText(draft, this.state.draft), unsent });
+    const { draft, files, unsent } = readTyped(this.#me, null);
+    keepTyped(this.#me, null, { draft: withText(draft, this.state.draft), files: [...this.tray.toKeep, ...files], unsent });
+    this.tray.set({ files: [] });
     this.#unsent = null;
     this.type("");
   }
 
   async send() {
-    const { draft, messages } = this.state;
-    const text = draft.trim();
-    if (this.busy || !text) return;
+    const { draft, version } = this.state;
+    const typed = { text: draft.trim(), files: this.tray.blocks };
+    if (this.busy || !this.tray.isReady || !(typed.text || typed.files.length)) return;
     this.set({ draft: "" });
-    await this.#say(text, messages, text).catch((error) => this.#fail(error, () => this.send(), text));
+    this.tray.takeOut(typed.files);
+    const find = version ? () => ({ checkpoint_id: version.checkpointId }) : undefined;
+    const saying = this.#say(contentOf(typed.text, typed.files), this.shownMessages, typed, find);
+    await saying.catch((error) => this.#fail(error, () => this.send(), typed));
   }
 
   /** Begins a branch on which `content` stands in place of `message`. */
   replace(message, content) {
     if (this.busy) throw refusal("ThreadBusyError");
-    const { messages } = this.state;
+    const messages = this.shownMessages;
     const earlier = messages.slice(
       0,
       messages.findIndex(({ id }) => id === message.id),
@@ -109,11 +131,12 @@ export class Conversation extends LiveThread {
       if (edited) this.set({ draft: withoutText(this.state.draft, edited) });
       this.replace(message, content);
     };
-    this.#say(content, earlier, edited, find).catch((error) => this.#fail(error, retry, edited));
+    const typed = { text: edited };
+    this.#say(content, earlier, typed, find).catch((error) => this.#fail(error, retry, typed));
   }
 
   regenerate() {
-    const [first] = turnsOf(this.state.messages).at(-1) ?? [];
+    const [first] = turnsOf(this.shownMessages).at(-1) ?? [];
     if (!this.busy && first?.type === "human") this.replace(first, first.content);
   }
 
@@ -185,14 +208,15 @@ export class Conversation extends LiveThread {
     if ((await this.exists()) && !this.busy) await this.load();
   }
 
-  /** `text` is what the user typed for it, which goes back to the box if it is not sent. */
-  async #say(content, earlier, text, findCheckpoint) {
-    const { messages, interrupts, unfinished, phase } = this.state;
+  /** `typed` has the `text` and `files` that the user gave for it, which go back to the box if it is not sent. */
+  async #say(content, earlier, typed, findCheckpoint) {
+    const { messages, interrupts, unfinished, phase, version } = this.state;
     // The same words are the same request, in case the last try was accepted and only its answer was lost.
     const place = earlier.length;
-    const again = this.#unsent?.place === place && isSame(this.#unsent.message.content, content);
+    const after = earlier.at(-1)?.id;
+    const again = this.#unsent && this.#unsent.after === after && isSame(this.#unsent.message.content, content);
     const last = again ? this.#unsent : { message: { id: newId(), type: "human", content } };
-    const unsent = { ...last, threadId: this.id, place, text, inBox: false };
+    const unsent = { ...last, ...typed, threadId: this.id, after, inBox: false };
     const { message } = unsent;
     this.#unsent = unsent;
     this.#keep();
@@ -215,7 +239,7 @@ export class Conversation extends LiveThread {
       const { messages: stored, failure } = this.state;
       if (stored.some(({ id }) => id === message.id)) return;
       if (this.agent.from_graph && !isSame(stored, messages)) return; // the graph took it, and did not keep it
-      if (failure) this.#fail(failure.error, () => this.send(), textOf(message));
+      if (failure) this.#fail(failure.error, () => this.send(), { ...typed, text: textOf(message) });
       else this.set({ messages: [...earlier, message] }); // stopped in the queue, and stored a little later
     };
     try {
@@ -224,15 +248,17 @@ export class Conversation extends LiveThread {
       this.#keep();
     } catch (error) {
       if (FINAL_REFUSALS.includes(error.status)) this.#unsent = null;
-      this.set({ messages, interrupts });
+      this.set({ messages, interrupts, version });
       throw error;
     }
   }
 
   /** `prepare` gives the request's body, which must be the same each time. */
   async #start(route, prepare, { key = newId(), ...following } = {}) {
-    const post = async (signal) =>
-      api.post(`${this.url}/${route}`, await prepare(signal), { "Idempotency-Key": key }, signal);
+    const post = async (signal) => {
+      checkSignedIn(this.#me);
+      return api.post(`${this.url}/${route}`, await prepare(signal), { "Idempotency-Key": key }, signal);
+    };
     if (this.#giveUp.signal.aborted) this.#giveUp = new AbortController();
     const options = { tries: 3, signal: this.#giveUp.signal, onWait: () => this.set({ offline: true }) };
     this.set({ sending: true, failure: null, lateAnswer: null, outdated: null });
@@ -265,18 +291,19 @@ export class Conversation extends LiveThread {
     const threadId = this.state.phase === "new" ? null : this.id;
     if (threadId !== this.#keptUnder) keepTyped(this.#me, this.#keptUnder, {});
     this.#keptUnder = threadId;
-    keepTyped(this.#me, threadId, { draft: this.state.draft, unsent: this.#unsent });
+    keepTyped(this.#me, threadId, { draft: this.state.draft, files: this.tray.toKeep, unsent: this.#unsent });
   }
 
-  #giveBack(text) {
+  #giveBack({ text, files = [] }) {
     if (this.#unsent) this.#unsent.inBox = true;
+    this.tray.putBack(files);
     this.type(withText(this.state.draft, text));
   }
 
-  /** `text` is given for a message that was not sent. It is empty if the user typed nothing, as to regenerate. */
-  async #fail(error, retry, text) {
-    if (text !== undefined) this.#giveBack(text);
-    const failure = { error, unsent: Boolean(text) };
+  /** `typed` is given for a message that was not sent. It is empty if the user typed nothing, as to regenerate. */
+  async #fail(error, retry, typed) {
+    if (typed) this.#giveBack(typed);
+    const failure = { error, unsent: Boolean(typed?.text || typed?.files?.length) };
     // What was meant for an older state is not offered again: the user looks at the new one first.
     if (error.status === 412) return this.set({ outdated: failure });
     this.set({ failure: { ...failure, retry } });

@@ -40,7 +40,7 @@ export function useEditPreview(args, fetchPreview) {
 const fromError = (error) => (error.status === 409 ? { unavailable: true } : { error });
 
 /** `refusal` is why the edit was refused when it was sent, which the form shows already. */
-export function EditPreview({ preview: { call, unavailable, error, refresh }, unreadable, refusal }) {
+export function EditPreview({ preview: { call, unavailable, error, refresh }, wordsOf, unreadable, refusal }) {
   if (error && error.message === refusal?.message && error.status === 422) return null;
   if (error) return html`<${Problem} error=${error} onRetry=${error.status !== 422 && refresh} />`;
 
@@ -49,7 +49,7 @@ export function EditPreview({ preview: { call, unavailable, error, refresh }, un
     if (unavailable) return html`<p>${t("noPreview")}</p>`;
     if (!call) return html`<p class="muted">${t("previewing")}</p>`;
     return html`
-      <p class="approval-words">${visible(call.description || call.name)}</p>
+      <p class="approval-words">${visible(wordsOf(call))}</p>
       <${Fields} values=${call.args} />
     `;
   }

@@ -11,6 +11,7 @@ export class LiveThread extends Store {
   #runs = [];
   #anticipated = 0;
   #approvalReads = 0;
+  #knownRuns = new Set();
   #brought = new Set(); // the ids of the messages that its recent runs came with
 
   constructor(id, isNew) {
@@ -34,6 +35,8 @@ export class LiveThread extends Store {
       unfinished: false, // the last turn stopped short, and can go on
       next: [], // the nodes that it would go on with
       offline: false,
+      unheard: false, // the stream that tells of changes made elsewhere is down
+      version: null, // the `checkpointId` and `messages` of an earlier branch, while that is shown
       failure: null,
       revision: 0, // counts the runs that have begun or ended, after which other views may be out of date
     });
@@ -49,6 +52,7 @@ export class LiveThread extends Store {
     try {
       // The runs first: one that ends meanwhile is only replayed, where the other order would miss its end.
       const runs = await this.#read(`${this.url}/runs?limit=50`);
+      for (const run of runs) this.#knownRuns.add(run.run_id);
       this.#brought = new Set(runs.map((run) => run.metadata.message_id));
       const [{ next, metadata }] = await Promise.all([this.sync(), this.#readDetails()]);
       const open = runs.filter(({ status }) => status === "pending" || status === "running").reverse();
@@ -73,6 +77,26 @@ export class LiveThread extends Store {
     );
   }
 
+  knowsRun(runId) {
+    return this.#knownRuns.has(runId);
+  }
+
+  /** Shows the branch that ends at this checkpoint. Nothing changes on the server until a message is sent from it. */
+  async showVersion(checkpointId) {
+    if (checkpointId === this.state.checkpointId) return this.set({ version: null });
+    try {
+      const { values } = await this.#read(this.url + path`/state/${checkpointId}?select=values`);
+      const messages = reconciled(this.shownMessages, messagesOf(values));
+      if (!this.state.running && !this.state.sending) this.set({ version: { checkpointId, messages } });
+    } catch (error) {
+      this.set({ failure: { error, retry: () => this.load() } });
+    }
+  }
+
+  get shownMessages() {
+    return (this.state.version ?? this.state).messages;
+  }
+
   /** Whether the last `load` found that the server had accepted this message. */
   hasAccepted(messageId) {
     return this.#brought.has(messageId) || this.state.messages.some(({ id }) => id === messageId);
@@ -81,7 +105,7 @@ export class LiveThread extends Store {
   /** Shows messages ahead of the server. A read that is under way is too old to overrule them. */
   anticipate(messages) {
     this.#anticipated++;
-    this.set({ messages, interrupts: [], replies: [] });
+    this.set({ messages, interrupts: [], replies: [], version: null });
   }
 
   /** Reads the stored state, which has the last word. */
@@ -100,6 +124,7 @@ export class LiveThread extends Store {
       messages: reconciled(this.state.messages, messagesOf(stored.values)),
       values: stored.values?.messages ? null : stored.values,
       checkpointId: stored.checkpoint_id ?? "",
+      ...(stored.checkpoint_id !== this.state.checkpointId && { version: null }),
       next: stored.next,
       interrupts,
       callOutcomes: stored.call_outcomes ?? {},
@@ -121,7 +146,8 @@ export class LiveThread extends Store {
    */
   async follow(run, { stale = false, onEnd } = {}) {
     if (this.#runs.some((known) => known.run.run_id === run.run_id)) return;
-    this.set({ phase: "ready", running: true, revision: this.state.revision + 1 });
+    this.#knownRuns.add(run.run_id);
+    this.set({ phase: "ready", running: true, version: null, revision: this.state.revision + 1 });
     if (this.#runs.push({ run, stale, onEnd }) > 1) return;
     while (this.#runs.length && !this.#closing.signal.aborted) {
       const [next] = this.#runs;

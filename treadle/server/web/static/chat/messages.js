@@ -13,7 +13,10 @@ export const reasoningOf = (message) =>
     .map((block) => block.reasoning ?? block.thinking ?? "")
     .join("");
 
-/** Images, files and the like, which another client or a tool may have put in. */
+/** A message's content, which is a string unless it has files. */
+export const contentOf = (text, files) => (files.length ? [...(text ? [{ type: "text", text }] : []), ...files] : text);
+
+/** Images, files and the like. */
 export const attachmentsOf = (message) => blocks(message).filter(({ type }) => /image|file|audio/.test(type));
 
 /** "notice" or "call" for a message that Treadle wrote itself. */

@@ -1,5 +1,6 @@
 // The turns, and under them how the last one stands.
 
+import { audience } from "../base/audience.js";
 import { look, t } from "../base/look.js";
 import { html, singleClick, useEffect, useMemo, useState } from "../base/view.js";
 import { Icon, IconButton } from "../widgets/icon.js";
@@ -9,13 +10,17 @@ import { Question } from "./approval.js";
 import { useFollowing } from "./following.js";
 import { isApproval, stepsOf, textOf, turnsOf } from "./messages.js";
 import { MessageEditor, Turn } from "./turn.js";
+import { asShown, useVersions } from "./versions.js";
 
 const TURNS_AT_ONCE = 20;
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
-export function Transcript({ conversation, state }) {
+export function Transcript({ conversation, state: stored }) {
+  const state = asShown(stored);
   const turns = useMemo(() => turnsOf(state.messages), [state.messages]);
-  const { scroller, away, toEnd } = useFollowing(turns.at(-1)?.[0].id, conversation.busy);
+  const versions = useVersions(conversation, state, turns);
+  const lastTurnId = useMemo(() => turnsOf(stored.messages).at(-1)?.[0].id, [stored.messages]);
+  const { scroller, away, toEnd } = useFollowing(lastTurnId, conversation.busy);
 
   // A long thread opens on its last turns, and the earlier ones fill in above without holding up the page.
   const [undrawn, setUndrawn] = useState(Math.max(0, turns.length - TURNS_AT_ONCE));
@@ -31,7 +36,7 @@ export function Transcript({ conversation, state }) {
           ${turns.slice(undrawn).map(
             (messages) => html`
               <${Turn} key=${messages[0].id} messages=${messages} conversation=${conversation}
-                language=${look.state.language} live=${messages === turns.at(-1) ? state : null} />
+                versions=${versions.get(messages[0].id)} language=${look.state.language} live=${messages === turns.at(-1) ? state : null} />
             `,
           )}
           <${Status} conversation=${conversation} state=${state} />
@@ -56,7 +61,8 @@ function Status({ conversation, state }) {
   const isRefusedAnswer = failure?.error.name === "InvalidAnswerError";
   const stopped = !busy && unfinished && (!failure || isRefusedAnswer);
   // A graph's breakpoint looks the same as a stop, so these words fit both.
-  const where = conversation.agent.from_graph ? t("pausedBefore", { nodes: [...new Set(next)].join(", ") }) : t("stopped");
+  const namesNodes = conversation.agent.from_graph && !audience.isCustomer;
+  const where = namesNodes ? t("pausedBefore", { nodes: [...new Set(next)].join(", ") }) : t("stopped");
   const expired = Object.values(state.approvals).some(({ status }) => status === "expired");
   const retry = failure?.retry ?? (() => conversation.retry());
   return html`
@@ -78,6 +84,16 @@ function Status({ conversation, state }) {
           <${Icon} name="info" />
           <p>${expired ? t("expiredWhy") : where} ${replies.some(({ content }) => content) && t("notKept")}</p>
           <button type="button" class="button" onClick=${singleClick(() => conversation.retry())}>${t("goOn")}</button>
+        </div>
+      `
+      }
+      ${
+        state.version &&
+        html`
+        <div class="callout" role="note">
+          <${Icon} name="info" />
+          <p>${t("earlierVersion")}</p>
+          <button type="button" class="button" onClick=${() => conversation.set({ version: null })}>${t("toLatest")}</button>
         </div>
       `
       }

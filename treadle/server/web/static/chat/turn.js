@@ -1,5 +1,6 @@
 // One turn: what the user said or called, and all that came of it.
 
+import { audience } from "../base/audience.js";
 import { number } from "../base/format.js";
 import { pretty } from "../base/json.js";
 import { t } from "../base/look.js";
@@ -9,8 +10,10 @@ import { CopyButton } from "../widgets/copy.js";
 import { Icon, IconButton } from "../widgets/icon.js";
 import { InlineEditor, useEditing } from "../widgets/inline-editor.js";
 import { Markdown } from "../widgets/markdown.js";
+import { Attachments } from "./attachments.js";
 import { CallCard } from "./call-card.js";
-import { attachmentsOf, originOf, reasoningOf, stepsOf, textOf } from "./messages.js";
+import { attachmentsOf, contentOf, originOf, reasoningOf, stepsOf, textOf } from "./messages.js";
+import { VersionSwitch } from "./versions.js";
 
 /** Only the last turn is given `live`, the conversation's state, so the others are drawn once. */
 export const Turn = memo((props) => {
@@ -18,12 +21,17 @@ export const Turn = memo((props) => {
   const [error] = useErrorBoundary((caught) => reportError(caught));
   return html`
     <article class="turn">
-      ${error ? html`<${CodeBlock} caption="JSON" code=${pretty(props.messages)} />` : html`<${Content} ...${props} />`}
+      ${error ? html`<${Undrawable} messages=${props.messages} />` : html`<${Content} ...${props} />`}
     </article>
   `;
 });
 
-function Content({ messages, live, conversation }) {
+function Undrawable({ messages }) {
+  if (audience.isCustomer) return html`<p class="muted">${t("undrawable")}</p>`;
+  return html`<${CodeBlock} caption="JSON" code=${pretty(messages)} />`;
+}
+
+function Content({ messages, live, versions, conversation }) {
   const [first] = messages;
   const direct = originOf(first) === "call";
   const streaming = live?.replies.filter((reply) => !messages.some(({ id }) => id === reply.id)) ?? [];
@@ -38,6 +46,7 @@ function Content({ messages, live, conversation }) {
   return html`
     ${first.type === "human" && html`<${UserMessage} message=${first} conversation=${conversation} />`}
     ${direct && html`<p class="direct"><${Icon} name="play" />${t("calledDirectly")}</p>`}
+    ${versions && html`<${VersionSwitch} versions=${versions} conversation=${conversation} />`}
     ${steps.map(({ reply, results }, at) => {
       const isLast = at === steps.length - 1;
       return html`
@@ -61,6 +70,7 @@ function Content({ messages, live, conversation }) {
         ${answer && html`<${CopyButton} label=${t("copyAnswer")} text=${() => answer} />`}
         ${
           live &&
+          !conversation.isReadOnly &&
           first.type === "human" &&
           html`<${IconButton} icon="refresh-cw" label=${t("regenerate")}
           onClick=${singleClick(() => conversation.regenerate())} />`
@@ -78,23 +88,20 @@ function UserMessage({ message, conversation }) {
   const attachments = attachmentsOf(message);
   if (editing) return html`<${MessageEditor} message=${message} conversation=${conversation} onClose=${close} />`;
   return html`
+    ${attachments.length > 0 && html`<${Attachments} blocks=${attachments} />`}
     <div class="said">
-      <${IconButton} ref=${opener} kind="idle-only" icon="pencil" label=${t("editMessage")} onClick=${open} />
-      <p class="bubble">
-        <span class="unseen">${t("you")}</span>${text}
-        ${attachments.map(({ type }) => html`<span class="tag">${t("attachment", { type })}</span>`)}
-      </p>
+      <${IconButton} ref=${opener} kind="idle-only" icon="pencil" label=${t("editMessage")} onClick=${open}
+        hidden=${conversation.isReadOnly} />
+      ${text && html`<p class="bubble"><span class="unseen">${t("you")}</span>${text}</p>`}
     </div>
   `;
 }
 
 /** The turn leaves the page as the edit is sent. If it is refused, the words go to the composer. */
 export function MessageEditor({ message, conversation, onClose }) {
-  const attachments = attachmentsOf(message);
-  const onSave = async (edited) =>
-    conversation.replace(message, attachments.length ? [{ type: "text", text: edited }, ...attachments] : edited);
+  const onSave = async (edited) => conversation.replace(message, contentOf(edited, attachmentsOf(message)));
   return html`<${InlineEditor} label=${t("editMessage")} initial=${textOf(message)} action=${t("send")}
-    onSave=${onSave} onClose=${onClose} />`;
+    onSave=${onSave} onClose=${onClose} onDisplaced=${(text) => conversation.rescue(text)} />`;
 }
 
 function Reply({ reply }) {
@@ -103,6 +110,7 @@ function Reply({ reply }) {
   return html`
     ${
       reasoning.trim() &&
+      !audience.isCustomer &&
       html`
       <details class="reasoning">
         <summary><${Icon} name="chevron-right" />${t("reasoning")}</summary>
@@ -117,7 +125,6 @@ function Reply({ reply }) {
 function Tokens({ replies }) {
   const sum = (read) => replies.reduce((total, reply) => total + (read(reply.usage_metadata ?? {}) ?? 0), 0);
   const [all, cached] = [sum((usage) => usage.total_tokens), sum((usage) => usage.input_token_details?.cache_read)];
-  return (
-    all > 0 && html`<span class="hint tokens">${t("turnTokens", { all: number(all), cached: number(cached) })}</span>`
-  );
+  if (!all || audience.isCustomer) return null;
+  return html`<span class="hint tokens">${t("turnTokens", { all: number(all), cached: number(cached) })}</span>`;
 }

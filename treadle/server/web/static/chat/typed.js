@@ -4,13 +4,15 @@ import { inTab } from "../base/saved.js";
 
 const nameOf = (kind, me, threadId) => `${kind}:${me.user_id}:${threadId ?? ""}`;
 
-/** The `draft` in the box, and the `unsent` message of which no answer has come. A new chat has no `threadId`. */
+/** The `draft`, its `files`, and the `unsent` message of which no answer has come. A new chat has no `threadId`. */
 export function readTyped(me, threadId) {
   const draft = inTab.get(nameOf("draft", me, threadId)) ?? "";
-  return { draft, unsent: JSON.parse(inTab.get(nameOf("unsent", me, threadId))) };
+  const files = JSON.parse(inTab.get(nameOf("files", me, threadId))) ?? [];
+  return { draft, files, unsent: JSON.parse(inTab.get(nameOf("unsent", me, threadId))) };
 }
 
-export function keepTyped(me, threadId, { draft, unsent }) {
+export function keepTyped(me, threadId, { draft, files, unsent }) {
+  inTab.set(nameOf("files", me, threadId), files?.length && JSON.stringify(files));
   inTab.set(nameOf("draft", me, threadId), draft);
   inTab.set(nameOf("unsent", me, threadId), unsent && JSON.stringify(unsent));
 }

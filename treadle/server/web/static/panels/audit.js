@@ -1,6 +1,7 @@
 // The calls that were effects, or were put to the user.
 
 import { api, path } from "../api/client.js";
+import { audience, toolTitle } from "../base/audience.js";
 import { moment } from "../base/format.js";
 import { visible } from "../base/json.js";
 import { t } from "../base/look.js";
@@ -37,7 +38,7 @@ function History({ events }) {
               ${by && html`<bdi>${visible(by)}</bdi>`}
               <time class="hint" datetime=${at}>${moment(at)}</time>
             </p>
-            ${note && html`<p class="history-note">${visible(note)}</p>`}
+            ${note && !audience.isCustomer && html`<p class="history-note">${visible(note)}</p>`}
             ${args && html`<${Fields} values=${args} />`}
           </li>
         `,
@@ -50,7 +51,7 @@ function Entry({ entry, onLeave }) {
   const facts = {
     decidedBy: entry.decided_by,
     settledBy: entry.settled_by,
-    note: entry.note,
+    note: !audience.isCustomer && entry.note,
     referenceName: entry.key,
     withinCall: entry.parent_key,
   };
@@ -59,7 +60,7 @@ function Entry({ entry, onLeave }) {
     <li>
       <details>
         <summary class="entry">
-          <code class="clipped">${entry.tool}</code>
+          <code class="clipped">${toolTitle(entry.tool)}</code>
           <${Outcome} outcome=${entry.outcome} />
           <span class="hint clipped">${brief(entry.args)}</span>
           <time class="hint" datetime=${entry.started_at}>${moment(entry.started_at)}</time>

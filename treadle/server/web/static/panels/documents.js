@@ -1,7 +1,7 @@
 // The user's documents, which the agent can search.
 
 import { api, newId, path } from "../api/client.js";
-import { upload } from "../api/upload.js";
+import { refusalOf, upload } from "../api/upload.js";
 import { number, size } from "../base/format.js";
 import { t } from "../base/look.js";
 import { useFetched } from "../base/requests.js";
@@ -20,7 +20,7 @@ export class Uploads extends Store {
   }
 
   add(file, limits) {
-    const entry = { id: newId(), file, sent: 0, error: refusal(file, limits), asks: false };
+    const entry = { id: newId(), file, sent: 0, error: refusalOf(file, limits), asks: false };
     this.set({ files: [...this.state.files, entry] });
     if (!entry.error) this.#enqueue(entry, { replaces: false });
   }
@@ -41,7 +41,7 @@ export class Uploads extends Store {
     if (isTaken) return this.#note(id, { asks: true });
     if (this.state.closed) return; // the next user's credentials must not carry this one's file
     try {
-      await upload(file, (sent) => this.#note(id, { sent }));
+      await upload("PUT", path`documents?name=${file.name}`, file, { onProgress: (sent) => this.#note(id, { sent }) });
       this.dismiss(id);
     } finally {
       this.set({ finished: this.state.finished + 1 });
@@ -55,12 +55,6 @@ export class Uploads extends Store {
   dismiss(id) {
     this.set({ files: this.state.files.filter((entry) => entry.id !== id) });
   }
-}
-
-/** The server would refuse these before reading them, and a browser may report that as a broken connection. */
-function refusal(file, { bytes, suffixes }) {
-  if (file.size > bytes) return { status: 413 };
-  return suffixes.some((suffix) => file.name.toLowerCase().endsWith(suffix)) ? null : { status: 415 };
 }
 
 export function Documents({ me, uploads }) {

@@ -1,5 +1,6 @@
 // What stands beside the chat, a tab for each kind of thing.
 
+import { audience } from "../base/audience.js";
 import { t } from "../base/look.js";
 import { html, useLayoutEffect, useRef } from "../base/view.js";
 import { IconButton } from "../widgets/icon.js";
@@ -11,9 +12,11 @@ import { Usage } from "./usage.js";
 
 const TABS = { tools: Tools, memory: Memory, documents: Documents, usage: Usage, audit: Audit };
 
+export const tabNames = () => (audience.isCustomer ? audience.bubble.panels : Object.keys(TABS));
+
 /** `revision` changes when a run may have changed what a tab shows. `onLeave` uncovers the chat, if it is covered. */
 export function Panel({ tab, onTab, onClose, ...shared }) {
-  const names = Object.keys(TABS);
+  const names = tabNames();
   const list = useRef();
   useLayoutEffect(() => list.current.querySelector("[aria-selected=true]").focus(), [tab]);
 

@@ -1,6 +1,7 @@
 // The tools that the user may use, with a form for each if they may call it directly.
 
 import { api, path } from "../api/client.js";
+import { audience, toolTitle } from "../base/audience.js";
 import { t } from "../base/look.js";
 import { useAction, useFetched } from "../base/requests.js";
 import { useField } from "../base/store.js";
@@ -47,8 +48,8 @@ function Tool({ tool, kept, onCall, ...forForm }) {
   const [opened, setOpened] = useState(beginsOpen);
   const mark = tool.approval === "never" ? tool.effect && "hasEffect" : `approval.${tool.approval}`;
   const about = html`
-    <span class="tool-name"><code>${tool.name}</code>${mark && html`<span class="tag">${t(mark)}</span>`}</span>
-    <span class="tool-about">${tool.description}</span>
+    <span class="tool-name"><code>${toolTitle(tool.name)}</code>${mark && html`<span class="tag">${t(mark)}</span>`}</span>
+    ${!audience.isCustomer && html`<span class="tool-about">${tool.description}</span>`}
   `;
   if (!onCall) return html`<li class="tool">${about}</li>`;
   return html`
@@ -71,7 +72,7 @@ function ToolForm({ tool, kept, declines, onKeep, onCall }) {
   const { run, error } = useAction();
   const call = pressed(() => run(() => onCall(tool.name, args)));
   return html`
-    <form class="stack tool-form" aria-label=${tool.name} onSubmit=${notSubmitted}>
+    <form class="stack tool-form" aria-label=${toolTitle(tool.name)} onSubmit=${notSubmitted}>
       <${SchemaFields} schema=${tool.parameters} values=${args} onChange=${onChange} />
       <${Problem} error=${error} />
       ${

@@ -1,8 +1,10 @@
 // Each thread's address is in the fragment, so the page has one URL to resolve its paths against.
 
 import { path } from "../api/client.js";
+import { inTab } from "../base/saved.js";
 import { useLayoutEffect, useState } from "../base/view.js";
 import { Conversation } from "../chat/conversation.js";
+import { keepCurrent } from "../chat/keep-current.js";
 
 export const addressOf = (threadId) => path`#/threads/${threadId}`;
 
@@ -26,22 +28,29 @@ export function useConversation(me) {
   }, []);
 
   useLayoutEffect(() => {
+    const remember = () => inTab.set(`address:${me.user_id}`, location.hash); // the bubble comes back to it
+    remember();
     conversation.open();
     const unsubscribe = conversation.subscribe(({ phase }) => {
-      if (phase === "ready" && !threadInAddress()) history.replaceState(null, "", addressOf(conversation.id));
+      if (phase !== "ready" || threadInAddress()) return;
+      history.replaceState(null, "", addressOf(conversation.id));
+      remember();
     });
-    // Another tab, or the terminal, may have gone on with it meanwhile.
-    const onReturn = () => {
-      const { phase, failure } = conversation.state;
-      if (!document.hidden && phase === "ready" && !failure && !conversation.busy) conversation.load();
-    };
-    document.addEventListener("visibilitychange", onReturn);
+    const stopListening = keepCurrent(conversation);
     return () => {
-      document.removeEventListener("visibilitychange", onReturn);
+      stopListening();
       unsubscribe();
       conversation.close();
     };
   }, [conversation]);
 
   return conversation;
+}
+
+/** Follows a link to a chat without adding an entry to the history. */
+export function followInPlace(event) {
+  const link = event.target.closest("a[href^='#']");
+  if (!link || event.defaultPrevented || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  if (link.hash !== location.hash) location.replace(link.hash);
 }

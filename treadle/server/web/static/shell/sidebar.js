@@ -2,6 +2,7 @@
 
 import { api, path } from "../api/client.js";
 import { canSignOut, signOut } from "../api/session.js";
+import { audience } from "../base/audience.js";
 import { t } from "../base/look.js";
 import { usePages } from "../base/requests.js";
 import { html, useEffect, useRef, useState } from "../base/view.js";
@@ -16,7 +17,10 @@ const SELECT = ["thread_id", "title", "status", "updated_at"];
 
 export function Sidebar({ me, conversation, revision, onClose }) {
   const [typed, setTyped] = useState("");
-  const title = useSettled(typed.trim());
+  const title = useSettled(typed.trim(), 150);
+  // Titles are searched at once. Messages take longer, so they wait for a longer pause in the typing.
+  const inMessages = useSettled(title, 450) === title && Boolean(title);
+  const query = { title, ...(inMessages && { in_messages: true }), sort_by: "updated_at", select: SELECT };
   const newChat = useRef();
   const {
     data: threads,
@@ -24,8 +28,8 @@ export function Sidebar({ me, conversation, revision, onClose }) {
     reload,
     more,
   } = usePages(
-    (page) => api.post("threads/search", { title, sort_by: "updated_at", select: SELECT, ...page }),
-    [title, revision],
+    (page) => api.post("threads/search", { ...query, ...page }),
+    [title, inMessages, revision],
   );
 
   async function rename({ thread_id: id }, newTitle) {
@@ -48,7 +52,9 @@ export function Sidebar({ me, conversation, revision, onClose }) {
   return html`
     <nav class="sidebar" aria-label=${t("chats")}>
       <div class="bar">
-        <span class="brand"><img src="web/icon.svg" alt="" width="24" height="24" />Treadle</span>
+        <span class="brand">
+          ${audience.isCustomer ? t("chats") : html`<img src="web/icon.svg" alt="" width="24" height="24" />Treadle`}
+        </span>
         ${onClose && html`<${IconButton} icon="x" label=${t("close")} onClick=${onClose} />`}
       </div>
       <div class="sidebar-top">
@@ -67,7 +73,7 @@ export function Sidebar({ me, conversation, revision, onClose }) {
         )}
         ${more && html`<button type="button" class="button quiet" onClick=${more}>${t("showMore")}</button>`}
       </div>
-      <div class="bar account">
+      <div class="bar account" hidden=${audience.isCustomer}>
         <span class="clipped" title=${me.user_id}>${me.user_id}</span>
         <${LookButtons} />
         ${canSignOut() && html`<${IconButton} icon="log-out" label=${t("signOut")} onClick=${signOut} />`}
@@ -110,10 +116,10 @@ function ageOf({ updated_at: updated }) {
 }
 
 /** The value, once it has stopped changing. */
-function useSettled(value) {
+function useSettled(value, milliseconds) {
   const [settled, setSettled] = useState(value);
   useEffect(() => {
-    const timer = setTimeout(() => setSettled(value), 150);
+    const timer = setTimeout(() => setSettled(value), milliseconds);
     return () => clearTimeout(timer);
   }, [value]);
   return settled;

@@ -1,12 +1,13 @@
 // The signed-in page: threads, the chat, and the panel beside it. Where there is no room, the sides are drawers.
 
+import { audience, inLanguage } from "../base/audience.js";
 import { t } from "../base/look.js";
 import { useField } from "../base/store.js";
 import { html, useEffect, useLayoutEffect, useRef, useState } from "../base/view.js";
 import { Chat } from "../chat/chat.js";
 import { Uploads } from "../panels/documents.js";
-import { Panel } from "../panels/panel.js";
-import { IconButton } from "../widgets/icon.js";
+import { Panel, tabNames } from "../panels/panel.js";
+import { Icon, IconButton } from "../widgets/icon.js";
 import { Drawer } from "./drawer.js";
 import { useConversation } from "./navigation.js";
 import { Sidebar } from "./sidebar.js";
@@ -19,10 +20,11 @@ export function Workspace({ me }) {
   const [roomForThreads, roomForPanel] = [useMedia("(min-width: 52rem)"), useMedia("(min-width: 75rem)")];
   const [threadsOpen, setThreadsOpen] = useState(false);
   const [panelOpen, setPanelOpen] = useState(false);
-  const [tab, setTab] = useState("tools");
+  const [tab, setTab] = useState(tabNames()[0]);
   const [uploads] = useState(() => new Uploads());
   const [forms] = useState(() => new Map());
   const panelButton = useRef();
+  const { isCustomer } = audience;
 
   useLayoutEffect(() => () => uploads.set({ closed: true }), []);
   useEffect(() => {
@@ -56,10 +58,18 @@ export function Workspace({ me }) {
       <main>
         <header class="bar">
           ${!roomForThreads && html`<${IconButton} icon="menu" label=${t("chats")} onClick=${() => setThreadsOpen(true)} />`}
-          <h1 class="clipped">${title}</h1>
-          ${me.agents.length > 1 && graph && html`<p class="tag clipped agent-name">${graph}</p>`}
-          <${IconButton} ref=${panelButton} icon="panel-right" label=${t("panel")} aria-expanded=${panelOpen}
-            onClick=${() => setPanelOpen(!panelOpen)} />
+          <h1 class="clipped">${isCustomer ? inLanguage(audience.bubble.name) : title}</h1>
+          ${!isCustomer && me.agents.length > 1 && graph && html`<p class="tag clipped agent-name">${graph}</p>`}
+          ${
+            isCustomer &&
+            html`<a class="icon-button" href="#/" aria-label=${t("newChat")} title=${t("newChat")}><${Icon} name="plus" /></a>`
+          }
+          ${
+            tab &&
+            html`<${IconButton} ref=${panelButton} icon="panel-right" label=${t("panel")} aria-expanded=${panelOpen}
+            onClick=${() => setPanelOpen(!panelOpen)} />`
+          }
+          ${isCustomer && html`<${IconButton} icon="x" label=${t("close")} onClick=${audience.close} />`}
         </header>
         <${Chat} key=${conversation.id} me=${me} conversation=${conversation} onTools=${showTools} />
       </main>

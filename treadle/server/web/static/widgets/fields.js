@@ -1,3 +1,4 @@
+import { argumentLabel } from "../base/audience.js";
 import { inWords, isRecord, pretty, visible } from "../base/json.js";
 import { t } from "../base/look.js";
 import { html } from "../base/view.js";
@@ -8,7 +9,7 @@ export function Fields({ values }) {
   if (!entries.length) return html`<p class="muted">${t("noArguments")}</p>`;
   return html`
     <dl class="fields">
-      ${entries.map(([name, value]) => html`<dt>${visible(name)}</dt><dd>${shown(value)}</dd>`)}
+      ${entries.map(([name, value]) => html`<dt>${visible(argumentLabel(name))}</dt><dd>${shown(value)}</dd>`)}
     </dl>
   `;
 }
@@ -25,7 +26,7 @@ export const brief = (values) =>
   visible(
     Object.entries(values ?? {})
       .filter(([, value]) => inWords(value))
-      .map(([name, value]) => `${name}: ${inWords(value)}`)
+      .map(([name, value]) => `${argumentLabel(name)}: ${inWords(value)}`)
       .join(" · ")
       .slice(0, 200),
   );

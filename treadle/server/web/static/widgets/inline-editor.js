@@ -4,18 +4,39 @@ import { html, submitted, useLayoutEffect, useRef, useState } from "../base/view
 import { Problem } from "./problem.js";
 import { TextBox } from "./text-box.js";
 
-/** Changes one text in place. If `onSave` throws, the editor stays open with what was typed. */
-export function InlineEditor({ label, initial, action = t("save"), maxLength, onSave, onClose }) {
+/**
+ * Changes one text in place. If `onSave` throws, the editor stays open with what was typed.
+ * `onDisplaced` gets a changed text if the editor is taken off the page by anything but its own buttons.
+ */
+export function InlineEditor({ label, initial, action = t("save"), maxLength, onSave, onClose, onDisplaced }) {
   const [text, setText] = useState(initial);
   const { run, error } = useAction();
-  const save = () => text.trim() && run(() => onSave(text.trim()).then(onClose));
+  const unsaved = useRef("");
+  useLayoutEffect(() => () => unsaved.current && onDisplaced?.(unsaved.current), []);
+
+  function onText(typed) {
+    unsaved.current = typed === initial ? "" : typed.trim();
+    setText(typed);
+  }
+  function close() {
+    unsaved.current = "";
+    onClose();
+  }
+  async function saveAndClose() {
+    unsaved.current = "";
+    await onSave(text.trim()).then(close, (refusal) => {
+      onText(text);
+      throw refusal;
+    });
+  }
+  const save = () => text.trim() && run(saveAndClose);
   return html`
     <form class="stack editor" onSubmit=${submitted(save)}>
       <${TextBox} aria-label=${label} value=${text} maxlength=${maxLength} takesFocus
-        onText=${setText} onEnter=${save} onEscape=${onClose} />
+        onText=${onText} onEnter=${save} onEscape=${close} />
       <${Problem} error=${error} />
       <div class="buttons end">
-        <button type="button" class="button" onClick=${onClose}>${t("cancel")}</button>
+        <button type="button" class="button" onClick=${close}>${t("cancel")}</button>
         <button class="button primary" disabled=${!text.trim()}>${action}</button>
       </div>
     </form>

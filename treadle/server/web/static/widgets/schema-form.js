@@ -1,5 +1,6 @@
 // Fields made from a JSON Schema. One that is not touched keeps its value exactly. The server has the last word.
 
+import { argumentLabel, audience } from "../base/audience.js";
 import { inWords, isRecord, pretty } from "../base/json.js";
 import { t } from "../base/look.js";
 import { html, singleClick, useId, useState } from "../base/view.js";
@@ -13,7 +14,7 @@ export function SchemaFields({ schema, values, onChange, isEdit = false, optiona
   const [names] = useState(() => Object.keys({ ...schema.properties, ...(isRecord(values) && values) }));
   return names.map(
     (name) => html`
-      <${Field} key=${name} name=${name} given=${schema.properties?.[name] ?? {}} value=${values?.[name]}
+      <${Field} key=${name} name=${argumentLabel(name)} given=${schema.properties?.[name] ?? {}} value=${values?.[name]}
         required=${!optional && Boolean(schema.required?.includes(name))} isEdit=${isEdit}
         onChange=${(value) => onChange(withField(values, name, value))} />
     `,
@@ -65,7 +66,8 @@ function Field({ name, given, value, required, isEdit, onChange }) {
     }
   }
 
-  const hint = [schema.description, rangeOf(schema), HINTS[kind] && t(HINTS[kind])].filter(Boolean).join(" ");
+  const description = !audience.isCustomer && schema.description; // it was written for the model
+  const hint = [description, rangeOf(schema), HINTS[kind] && t(HINTS[kind])].filter(Boolean).join(" ");
   const shared = { id, required: mustBeFilled, value: text, "aria-describedby": hint ? `${id}-hint` : undefined };
   const onInput = (event) => onText(event.target.value);
   const placeholder = empty === undefined ? inWords(schema.default) : "";
