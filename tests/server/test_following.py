@@ -143,3 +143,16 @@ def test_postgresql_and_python_agree_on_what_matches(sql):
 
         assert row["matches"] == word_match.matches(patterns, text), (text, query)
         assert word_match.matches(patterns, text + query)
+
+
+def test_a_replay_does_not_repeat_the_state_for_each_old_run(client, thread):
+    for _ in range(3):
+        last = client.runs.create(thread, "agent", input=user("Hello"))["run_id"]
+    client.runs.join(thread, last)
+
+    with closing(
+        client.threads.join_stream(thread, last_event_id="-", stream_mode=["lifecycle", "state_update"])
+    ) as stream:
+        events = until(stream, lambda event: is_done(event) and event.data["run_id"] == last) + until(stream, is_state)
+
+    assert [event.event for event in events] == ["state_update", *["metadata"] * 6, "state_update"]

@@ -122,7 +122,9 @@ class ThreadStream(StreamingResponse):
         while True:
             run = await self._service.find_next(wanted.user_id, wanted.thread_id, self._position.accepted_at)
             thread = await self._check_access()
-            if "state_update" in wanted.modes:
+            # Only the newest state is read, so a replay would send the same one before each of its runs.
+            is_replaying = run is not None and run.ended and self._sent_state is not None
+            if "state_update" in wanted.modes and not is_replaying:
                 yield await self._state_if_new(thread)
             if run is None:
                 return
