@@ -164,6 +164,8 @@ def _has_attachment(message: AnyMessage) -> bool:
 
 
 def _flatten(message: AnyMessage) -> AnyMessage:
+    if isinstance(message.content, str):
+        return message  # Its stored files are all shown as text now.
     lines = []
     for block in message.content:
         if isinstance(block, str):
