@@ -142,6 +142,7 @@ class RunService:
             await self._repository.lock_idempotency_key(connection, user_id, options.idempotency_key)
             original = await self._find_original(user_id, options, connection)
             if original:
+                await attachments.mark_sent(connection, user_id, run.attachment_ids)
                 return original
         if options.create_thread != "never" and validation.can_begin_thread(run.request.input):
             temporary = options.create_thread == "temporary"

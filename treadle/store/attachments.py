@@ -13,6 +13,7 @@ _UNSENT_UNTIL = "now() + interval '1 day'"
 _IS_IN_A_THREAD = """EXISTS (
     SELECT FROM thread_attachments AS link WHERE link.user_id = attachments.user_id AND attachment_id = attachments.id
 )"""
+_STORED_BYTES = "size + coalesce(octet_length(scaled) + octet_length(thumbnail), octet_length(text), 0)"
 _INFO_COLUMNS = "id, media_type, size, thumbnail"
 
 
@@ -62,16 +63,19 @@ async def insert(
 ) -> AttachmentInfo:
     """Store a file, unless the user has been erased since the work began, or has no room for it."""
     began = erasures.work_began.get()
+    # A file of a kilobyte can make a copy or a text of megabytes, so those count too.
+    parts = (data, converted.scaled, converted.thumbnail, (converted.text or "").encode())
+    needed = sum(len(part) for part in parts if part)
 
     async def work(connection: Connection) -> None:
         async with connection.transaction():
             await erasures.check(connection, user_id, began)
             cursor = await connection.execute(
-                "SELECT coalesce(sum(size), 0) AS used FROM attachments WHERE user_id = %s AND id <> %s",
+                f"SELECT coalesce(sum({_STORED_BYTES}), 0) AS used FROM attachments WHERE user_id = %s AND id <> %s",
                 [user_id, attachment_id],
             )
             [row] = await cursor.fetchall()
-            if row["used"] + len(data) > quota_bytes:
+            if row["used"] + needed > quota_bytes:
                 message = f"A user's attachments may take {quota_bytes // 10**6:,} MB. Delete a thread that has some."
                 raise UnreadableFileError(message, "quota")
             await connection.execute(
@@ -156,6 +160,14 @@ async def link(connection: Connection, user_id: str, thread_id: str, attachment_
         )
         if not cursor.rowcount:
             raise _gone(attachment_id)
+
+
+async def mark_sent(connection: Connection, user_id: str, attachment_ids: list[str]) -> None:
+    """End the day for which files are kept unsent. A retried request uploads them again, and links nothing."""
+    if attachment_ids:
+        await connection.execute(
+            "UPDATE attachments SET unsent_until = now() WHERE user_id = %s AND id = ANY(%s)", [user_id, attachment_ids]
+        )
 
 
 async def copy_links(database: Database, user_id: str, source_id: str, copy_id: str) -> None:

@@ -34,7 +34,7 @@ BEGIN
     -- The lock comes first, so that the second statement sees any link that was being added or removed.
     PERFORM FROM treadle.attachments WHERE user_id = OLD.user_id AND id = OLD.attachment_id FOR UPDATE;
     DELETE FROM treadle.attachments
-    WHERE user_id = OLD.user_id AND id = OLD.attachment_id AND unsent_until IS NULL AND NOT EXISTS (
+    WHERE user_id = OLD.user_id AND id = OLD.attachment_id AND coalesce(unsent_until < now(), true) AND NOT EXISTS (
         SELECT FROM treadle.thread_attachments WHERE user_id = OLD.user_id AND attachment_id = OLD.attachment_id
     );
     RETURN NULL;
