@@ -2,10 +2,16 @@
 
 import base64
 import json
+import time
+from concurrent.futures import ThreadPoolExecutor
 from io import BytesIO
 
 import psycopg
 import pytest
+from fastapi.testclient import TestClient
+from langchain.agents.middleware import wrap_model_call
+from langchain_core.language_models import FakeListChatModel
+from langchain_core.messages import AIMessage
 from langgraph_sdk.errors import UnprocessableEntityError
 from PIL import Image
 
@@ -13,8 +19,9 @@ from tests.knowledge.files import pdf
 from tests.pictures import CAMERA, phone_photo, square
 from tests.server.harness import texts, user
 from tests.standin import calls, script
-from treadle import loops
-from treadle.attachments import limits
+from treadle import Agent, loops
+from treadle.attachments import blocks, limits
+from treadle.server import create_app
 from treadle.settings import Settings
 from treadle.store import attachments, users
 from treadle.store.database import Database
@@ -29,6 +36,15 @@ def pool(shared):
 
 def upload(client, name, data):
     return client.raw.post("/attachments", params={"name": name}, content=data).json()
+
+
+def stored(pool, client, name, text=None):
+    """A reference to an image, or to a document with this text. It spares the process that reads an upload."""
+    converted = attachments.Converted("image/png", b"scaled", b"thumbnail")
+    if text:
+        converted = attachments.Converted("text/plain", text=text)
+    info = loops.call(attachments.insert(pool, client.user, name, b"data", converted, limits.USER_BYTES))
+    return blocks.reference_to(info, name)
 
 
 def encoded(data):
@@ -163,3 +179,86 @@ def test_only_files_that_are_stored_may_make_a_body_large(client, thread, body, 
 
     assert (response.status_code, cause in response.json()["detail"]) == (413, True)
     assert client.runs.list(thread) == []
+
+
+def test_repeating_a_reference_does_not_multiply_what_the_model_is_sent(shared, pool, client, thread):
+    image, document = stored(pool, client, "image"), stored(pool, client, "document", text="Total 19.90")
+    many = [{"role": "user", "content": [document]}] * 60
+    client.threads.update_state(thread, {"messages": many})
+    client.threads.update_state(thread, {"messages": many})
+
+    client.runs.wait(thread, "agent", command={"update": user([image] * 30)})
+
+    assert [block["type"] for block in last_sent(shared)].count("image_url") == limits.MODEL_IMAGES
+    assert str(shared.standin.sent).count("Total 19.90") == limits.MODEL_FILES - 30
+    assert "Total 19.90" in shared.standin.sent[-2]["content"]
+
+
+def test_a_flattened_message_stays_legible_once_its_image_is_too_old_to_show(shared, pool, client, thread):
+    client.runs.wait(thread, "agent", input=user(["My receipt", stored(pool, client, "old")]))
+    client.runs.wait(thread, "agent", input=user(script({"attempts": [{"status": 400}]}, text=thread)))
+
+    client.runs.wait(thread, "agent", input=user([stored(pool, client, f"new {n}") for n in range(10)]))
+
+    assert "My receipt" in str(shared.standin.sent)
+
+
+def test_a_model_with_no_profile_still_gets_an_inline_image_but_no_uploaded_one(shared, pool, client, thread):
+    inline = {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{encoded(square())}"}}
+    client.runs.wait(thread, "agent", input=user([inline, stored(pool, client, "uploaded")]))
+    seen = []
+
+    @wrap_model_call
+    async def record(request, handler):
+        seen.extend(request.messages)
+        return AIMessage("A square.")
+
+    with Agent(model=FakeListChatModel(responses=[]), middleware=[record], database=shared.database) as agent:
+        agent.thread(thread, user=client.user).run("And now?")
+
+    assert [block["type"] for block in seen[0].content] == ["text", "image_url", "text"]
+
+
+def test_a_file_goes_with_its_thread_although_its_request_was_retried(shared, client, thread):
+    body = {"input": user([{"type": "file", "mimeType": "text/plain", "data": encoded(b"secret")}])}
+    for _ in range(2):
+        client.raw.post(f"/threads/{thread}/runs/wait", json=body, headers={"Idempotency-Key": "one"})
+    assert stored_count(shared, client) == 1
+
+    client.threads.delete(thread)
+
+    assert stored_count(shared, client) == 0
+
+
+def test_a_message_whose_files_are_stored_waits_for_no_upload(shared, pool, client, thread):
+    ready, slow = stored(pool, client, "ready"), upload(client, "slow.txt", b"slow")
+    with ThreadPoolExecutor() as background, psycopg.connect(shared.database) as connection:
+        connection.execute("SELECT FROM treadle.attachments WHERE id = %s FOR UPDATE", [slow["attachment"]["id"]])
+        background.submit(upload, client, "slow.txt", b"slow")
+        waiting = "SELECT FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY(pg_blocking_pids(pid))"
+        while not connection.execute(waiting).rowcount:
+            time.sleep(0.01)
+
+        assert client.raw.post(f"/threads/{thread}/runs", json={"input": user([ready])}, timeout=10).is_success
+
+
+def test_what_is_made_of_a_file_counts_against_the_quota(pool, client):
+    def insert(name, **made):
+        loops.call(attachments.insert(pool, client.user, name, b"1", attachments.Converted("any", **made), 100))
+
+    insert("image", scaled=b"x" * 30, thumbnail=b"x" * 10)
+    insert("document", text="字" * 15)
+    with pytest.raises(ValueError, match="A user's attachments may take"):
+        insert("another", scaled=b"x" * 20)
+
+
+def test_a_large_body_gives_up_its_turn_when_its_files_take_too_long(shared, client, thread, monkeypatch):
+    monkeypatch.setattr(limits, "TURN_SECONDS", -1)
+    block = {"type": "file", "mimeType": "text/plain", "data": "YWJj" * 1_100_000}
+
+    with Agent(database=shared.database) as agent, TestClient(create_app(agent, worker=False)) as http:
+        response = http.post(
+            f"/threads/{thread}/runs", json={"input": user([block])}, headers={"x-api-key": client.key}
+        )
+
+    assert (response.status_code, "Send them again" in response.json()["detail"]) == (429, True)

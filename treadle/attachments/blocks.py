@@ -14,6 +14,7 @@ from treadle.store.attachments import AttachmentInfo
 
 REFERENCE = "attachment"
 """The key of a block that holds a stored file's `id`, `name`, `media_type` and `size`."""
+_INLINE = "inline"
 
 _FILE_BLOCKS = ("image", "image_url", "file")
 # These are the forms of Agent Chat UI, LangChain, OpenAI and Anthropic.
@@ -61,10 +62,20 @@ def id_of(block: Any) -> str:
     return _text_at(block, (REFERENCE, "id"))
 
 
+def came_inline(block: dict[str, Any]) -> bool:
+    """Return whether the file that a block refers to was in the block when a client first sent it."""
+    return block[REFERENCE].get(_INLINE) is True
+
+
+def references_in(messages: Iterable[BaseMessage]) -> list[Any]:
+    """List the blocks of the user's messages that refer to stored files, in order."""
+    with_blocks = (each for each in messages if isinstance(each.content, list) and isinstance(each, HumanMessage))
+    return [block for message in with_blocks for block in message.content if id_of(block)]
+
+
 def ids_in(messages: Iterable[BaseMessage]) -> list[str]:
     """List the ids of the stored files that the user's messages refer to, in order."""
-    with_blocks = (each for each in messages if isinstance(each.content, list) and isinstance(each, HumanMessage))
-    return [id_of(block) for message in with_blocks for block in message.content if id_of(block)]
+    return [id_of(block) for block in references_in(messages)]
 
 
 def name_of(block: dict[str, Any]) -> str:
@@ -92,10 +103,12 @@ def reference_to(stored: AttachmentInfo, name: str) -> dict[str, Any]:
     block = {"type": "file", "mimeType": stored.media_type, "data": "", "metadata": {"filename": name}}
     if stored.thumbnail:
         block |= {"type": "image", "metadata": {"name": name}}
-    return without_file(block, InlineFile(name, stored.media_type, "", ("data",)), stored)
+    return without_file(block, InlineFile(name, stored.media_type, "", ("data",)), stored, was_inline=False)
 
 
-def without_file(block: dict[str, Any], inline: InlineFile, stored: AttachmentInfo) -> dict[str, Any]:
+def without_file(
+    block: dict[str, Any], inline: InlineFile, stored: AttachmentInfo, *, was_inline: bool
+) -> dict[str, Any]:
     """Return a block with a reference, and with its file's thumbnail where the file was, so its client can show it."""
     block = copy.deepcopy(block)
     *parents, key = inline.path
@@ -112,4 +125,6 @@ def without_file(block: dict[str, Any], inline: InlineFile, stored: AttachmentIn
     for type_key in holder.keys() & _TYPE_KEYS:
         holder[type_key] = media_type
     block[REFERENCE] = {"id": stored.id, "name": inline.name, "media_type": stored.media_type, "size": stored.size}
+    if was_inline:
+        block[REFERENCE][_INLINE] = True
     return block

@@ -2,6 +2,8 @@
 
 import base64
 import json
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from langchain_core.messages import AnyMessage
@@ -13,37 +15,54 @@ from treadle.store.database import Database
 
 
 async def with_attachments(
-    database: Database, user_id: str, messages: list[AnyMessage], *, takes_images: bool, message_chars: int
+    database: Database, user_id: str, messages: list[AnyMessage], *, takes_images: bool | None, message_chars: int
 ) -> list[AnyMessage]:
-    """Return the messages with the user's files in them, or the same list if they refer to none.
+    """Return the messages with the user's newest files in them, or the same list if they refer to none.
 
-    The documents of one message share `message_chars` equally.
+    The documents of one message share `message_chars` equally. `takes_images` is None if that is not known.
     """
-    attachment_ids = blocks.ids_in(messages)
-    if not attachment_ids:
+    references = blocks.references_in(messages)
+    if not references:
         return messages
-    image_count = 0
-    if takes_images:
-        image_count = limits.MODEL_IMAGES
-    files = await attachments.read_for_model(
-        database, user_id, attachment_ids, image_count=image_count, text_chars=message_chars + 1
+    # The limits count references and not files, since a few bytes of a message can refer to the same file again.
+    newest = references[-limits.MODEL_FILES :]
+    image_count = limits.MODEL_IMAGES
+    if takes_images is False:
+        image_count = 0
+    stored = await attachments.read_for_model(
+        database, user_id, list(map(blocks.id_of, newest)), image_count=image_count, text_chars=message_chars + 1
     )
-    return [_fill(message, files, message_chars) for message in messages]
+
+    files: list[Converted | None] = []
+    for block in reversed(newest):
+        file = stored.get(blocks.id_of(block))
+        if file and file.scaled:
+            # A client that puts an image in its message expects the model to take it.
+            if image_count and (takes_images or blocks.came_inline(block)):
+                image_count -= 1
+            else:
+                file = replace(file, scaled=None)
+        files.append(file)
+    files += [None] * (len(references) - len(newest))
+    oldest_first = reversed(files)
+    return [_fill(message, oldest_first, message_chars) for message in messages]
 
 
-def _fill(message: AnyMessage, files: dict[str, Converted], message_chars: int) -> AnyMessage:
-    own_ids = blocks.ids_in([message])
-    if not own_ids:
+def _fill(message: AnyMessage, files: Iterator[Converted | None], message_chars: int) -> AnyMessage:
+    """Return the message with the next of `files` in place of each of its references."""
+    own_files = [next(files) for _ in blocks.references_in([message])]
+    if not own_files:
         return message
-    documents = [each for each in own_ids if each in files and files[each].text]
+    documents = [file for file in own_files if file and file.text]
     share = message_chars // max(1, len(documents))
 
+    unshown = iter(own_files)
     content: list[Any] = []
     for block in message.content:
         if isinstance(block, str):
             content.append(_text(block))
         elif blocks.id_of(block):
-            content += _show(block, files.get(blocks.id_of(block)), share)
+            content += _show(block, next(unshown), share)
         else:
             content.append(block)
     if all(block["type"] == "text" for block in content):  # Some servers take only a string.
@@ -54,7 +73,7 @@ def _fill(message: AnyMessage, files: dict[str, Converted], message_chars: int) 
 def _show(block: Any, file: Converted | None, chars: int) -> list[dict[str, Any]]:
     label = json.dumps({"name": blocks.name_of(block), "id": blocks.id_of(block)}, ensure_ascii=False)
     if file is None:
-        return [_text(f"[The user attached a file that is no longer stored: {label}]")]
+        return [_text(f"[The user attached a file that you can no longer be shown: {label}]")]
     if file.text:
         ending = "[End of the document.]"
         if len(file.text) > chars:

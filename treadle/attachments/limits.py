@@ -9,10 +9,13 @@ NAME_CHARS = 255
 
 INLINE_BYTES = 28_000_000
 """What a request's inline files may add to its body: the largest file, as base64."""
+TURN_SECONDS = 60
+"""After this long, no more of such a body's files are read."""
 
 IMAGE_PIXELS = 50_000_000
 SCALED_PIXELS = 2_400_000
 SCALED_SIDE = 4096
 THUMBNAIL_SIDE = 192
 
+MODEL_FILES = 100
 MODEL_IMAGES = 10

@@ -3,7 +3,8 @@
 import asyncio
 import base64
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -56,14 +57,17 @@ class FileTaker:
 
     database: Database
     user_id: str
+    turn_to_read: Callable[[], AbstractAsyncContextManager[None]]
+    """Held while one inline file is read. A file that is stored already needs no turn."""
     taken_chars: int = 0
     """How much base64 it has taken out."""
     refusals: list[str] = field(default_factory=list)
     """Why it has left a file where it was. A provider may still be able to read that."""
 
     async def take_from(self, contents: list[list[Any]]) -> None:
-        if sum(blocks.is_file(block) for content in contents for block in content) > limits.REQUEST_FILES:
-            raise InvalidInputError(f"One request may bring {limits.REQUEST_FILES} files.")
+        files = [block for content in contents for block in content if blocks.is_file(block)]
+        if sum(1 for block in files if blocks.id_of(block) or blocks.find_inline(block)) > limits.REQUEST_FILES:
+            raise InvalidInputError(f"One run may bring {limits.REQUEST_FILES} files.")
         for content in contents:
             for position, block in enumerate(content):
                 if blocks.is_file(block):
@@ -75,21 +79,22 @@ class FileTaker:
             # What it holds is a thumbnail, as when a client sends an edited message again.
             stored = await attachments.get_info(self.database, self.user_id, blocks.id_of(block))
             if inline:
-                return blocks.without_file(block, inline, stored)
+                return blocks.without_file(block, inline, stored, was_inline=blocks.came_inline(block))
             return blocks.reference_to(stored, blocks.name_of(block))
         if inline is None:
             return block
 
         try:
             suffix = conversion.suffix_of(inline.name, inline.media_type)
-            stored = await add(self.database, self.user_id, suffix, _decode(inline.encoded))
+            async with self.turn_to_read():
+                stored = await add(self.database, self.user_id, suffix, _decode(inline.encoded))
         except UnreadableFileError as error:
             if error.reason == "quota":
                 raise
             self.refusals.append(f"The file {inline.name!r} cannot be stored. {error}")
             return block
         self.taken_chars += len(inline.encoded)
-        return blocks.without_file(block, inline, stored)
+        return blocks.without_file(block, inline, stored, was_inline=True)
 
 
 def _decode(encoded: str) -> bytes:

@@ -81,10 +81,9 @@ class ModelStep(AgentMiddleware[Any, Any]):
             view = view.align_with(request.messages).note_preferences(await _read_preferences(request), before=turn[0])
         permitted = [tool for tool in request.tools if policy_of(tool).permits(chat.execution.caller)]
         request = request.override(model=await self._source.get(), tools=permitted)
-        request = await self._with_attachments(chat, request, view)
 
         try:
-            answer, view = await self._ask_despite_refusal(chat, request, handler, view)
+            answer, view = await self._ask_with_attachments(chat, request, handler, view)
         except ModelModerationError:
             chat.update_after_failure = {VIEW: asdict(stored_view.withhold_since_last_reply(request.messages))}
             raise
@@ -93,6 +92,20 @@ class ModelStep(AgentMiddleware[Any, Any]):
         if view == stored_view:
             return messages, {}
         return messages, {VIEW: asdict(view)}
+
+    async def _ask_with_attachments(
+        self, chat: ChatExecution, request: ModelRequest[Any], handler: ModelHandler, view: View
+    ) -> tuple[list[BaseMessage], View]:
+        """Ask the model. If its refusal shows that its context is smaller than was thought, cut the documents again."""
+        window = self._window(chat, request.model)
+        filled = await self._with_attachments(chat, request, view)
+        try:
+            return await self._ask_despite_refusal(chat, filled, handler, view)
+        except ModelContextError:
+            if filled is request or self._window(chat, request.model) == window:
+                raise
+        filled = await self._with_attachments(chat, request, view)
+        return await self._ask_despite_refusal(chat, filled, handler, view)
 
     async def _with_attachments(self, chat: ChatExecution, request: ModelRequest[Any], view: View) -> ModelRequest[Any]:
         """Put the stored files in place of their references, in the messages that the model may be shown."""
@@ -103,7 +116,7 @@ class ModelStep(AgentMiddleware[Any, Any]):
             execution.database,
             execution.caller.user_id,
             shown,
-            takes_images=bool(profile.get("image_inputs")),
+            takes_images=profile.get("image_inputs"),
             message_chars=min(execution.limits.message_chars, self._window(chat, request.model) // 3),
         )
         if filled is shown:

@@ -1,7 +1,10 @@
 """Runs whose messages bring files. Such a body may be larger than others, since its files do not stay in it."""
 
+import contextlib
 import string
-from collections.abc import Callable, Coroutine, Sequence
+import time
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
+from functools import partial
 from typing import Any
 
 from fastapi import HTTPException, Request, Response
@@ -9,6 +12,7 @@ from starlette.types import Message
 
 from treadle.attachments import limits
 from treadle.attachments.storing import FileTaker, contents_with_files
+from treadle.errors import LimitError
 from treadle.runs.agents import ServedAgent
 from treadle.server import uploads
 from treadle.server.dependencies import CleanRoute, authenticate_early
@@ -50,17 +54,25 @@ class LargeBodyRoute(CleanRoute):
 async def store(request: Request, user: Context, agent: ServedAgent, given: Any) -> Any:
     """Return a run's input, with its files stored and replaced. A graph of the user's own gets them as they came."""
     excess = request.scope["state"].get(_EXCESS, 0)
-    taker = FileTaker(agent.host.database, user.user_id)
-    contents = list(contents_with_files(given))
-    if contents and not agent.hosted.is_plain:
-        if excess:  # It has its turn already.
-            await taker.take_from(contents)
-        else:
-            async with request.app.state.upload_limiter.turn_to_read(user.user_id):
-                await taker.take_from(contents)
+    turn_to_read = partial(request.app.state.upload_limiter.turn_to_read, user.user_id)
+    if excess:
+        turn_to_read = partial(_keep_turn, time.monotonic())
+    taker = FileTaker(agent.host.database, user.user_id, turn_to_read)
+    if not agent.hosted.is_plain:
+        await taker.take_from(list(contents_with_files(given)))
     if excess > taker.taken_chars:
         raise _too_large(request, taker.refusals[:1])
     return given
+
+
+@contextlib.asynccontextmanager
+async def _keep_turn(since: float) -> AsyncIterator[None]:
+    """A large body has one turn for all its files. Others wait for that, so it may not last for long."""
+    if time.monotonic() - since > limits.TURN_SECONDS:
+        raise LimitError(
+            f"Reading the files took more than {limits.TURN_SECONDS} seconds. Send them again to go on from there."
+        )
+    yield
 
 
 def _too_large(request: Request, causes: Sequence[str] = ()) -> HTTPException:
