@@ -103,11 +103,11 @@ def reference_to(stored: AttachmentInfo, name: str) -> dict[str, Any]:
     block = {"type": "file", "mimeType": stored.media_type, "data": "", "metadata": {"filename": name}}
     if stored.thumbnail:
         block |= {"type": "image", "metadata": {"name": name}}
-    return without_file(block, InlineFile(name, stored.media_type, "", ("data",)), stored, was_inline=False)
+    return without_file(block, InlineFile(name, stored.media_type, "", ("data",)), stored)
 
 
 def without_file(
-    block: dict[str, Any], inline: InlineFile, stored: AttachmentInfo, *, was_inline: bool
+    block: dict[str, Any], inline: InlineFile, stored: AttachmentInfo, *, was_inline: bool = False
 ) -> dict[str, Any]:
     """Return a block with a reference, and with its file's thumbnail where the file was, so its client can show it."""
     block = copy.deepcopy(block)
