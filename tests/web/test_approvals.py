@@ -201,6 +201,7 @@ def test_an_approval_that_a_hook_asks_for_is_named_and_previewed(web, ana):
 def test_a_stopped_effect_is_never_offered_again_and_a_late_answer_is_refused(web, ana, visit, gate):
     ana.chat(calls(("wire", {"until": str(gate)})), "Settled")
     other_tab = visit(ana.account)
+    other_tab.go_stale()
     other_tab.page.goto(ana.page.url)
     other_tab.button("Reject").click()
 
