@@ -97,9 +97,19 @@ def test_a_token_is_renewed_and_a_change_of_user_leaves_nothing_of_the_last(web,
     headers = {"x-api-key": web.key(shop.user)}
     assert httpx.post(f"{web.url}/threads/count", json={}, headers=headers).json() == 0
 
+    # The site fails to answer once, which must not leave the chat with the user who has signed out.
     shop.user = None
+    ana.page.route("**/token", lambda route: route.fulfill(status=500), times=1)
     ana.page.evaluate("treadleBubble.refresh()")
     expect(chat.get_by_role("status")).to_contain_text("Sign in to this site")
+
+    # A site that makes up a guest for each token, and signs with the wrong secret.
+    def wrongly_signed(route):
+        route.fulfill(body=jwt.encode({"sub": uuid4().hex, "exp": time.time() + 600}, SECRET.upper()))
+
+    ana.page.route("**/token", wrongly_signed)
+    chat.get_by_role("button", name="Try again").click()
+    expect(chat.get_by_role("status")).to_contain_text("could not sign you in")
 
 
 def test_another_origin_can_neither_frame_the_chat_nor_sign_it_in(web, shop, visit):

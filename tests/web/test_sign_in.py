@@ -88,8 +88,11 @@ def test_what_the_page_says_of_the_server_stays_true(web, visit, account):
         expect(ana.page.get_by_role("alert")).to_have_count(0)
 
         session = {"Authorization": f"Bearer {ana.page.evaluate('localStorage[`treadle:/:token`]')}"}
+        other_tab = ana.new_tab()
+        expect(other_tab.composer).to_be_visible()
         relay.cut()
         ana.button("Sign out").click()
+        expect(other_tab.composer).to_have_count(0)
         expect(ana.page.get_by_role("alert")).to_contain_text("has not ended it yet")
         assert ana.page.evaluate("localStorage.length") == 0
         relay.down = False

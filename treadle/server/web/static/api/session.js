@@ -8,6 +8,7 @@ const JWT = /^[\w-]+\.[\w-]+\.[\w-]+$/;
 
 const RECHECK_MS = 3000;
 let recheck;
+let enteredWith; // the token of the user who is shown
 
 export const session = new Store({ checking: true, me: null, problem: null });
 
@@ -24,9 +25,15 @@ export function followSession() {
     inBrowser.set("token", null);
     if (ended || session.state.me) session.set({ me: null, problem: "sessionEnded" });
   });
-  addEventListener("storage", ({ key }) => key?.endsWith(":token") && identify());
+  addEventListener("storage", ({ key }) => key?.endsWith(":token") && followOtherTab());
   addEventListener("hashchange", () => location.hash.startsWith("#link=") && arrive());
   arrive();
+}
+
+/** The last user leaves the page at once, since the server may be slow to say whose the new token is. */
+function followOtherTab() {
+  if (inBrowser.get("token") !== enteredWith) session.set({ me: null });
+  identify();
 }
 
 async function arrive() {
@@ -57,6 +64,7 @@ async function identify() {
 }
 
 function enter(me) {
+  enteredWith = inBrowser.get("token");
   session.set({ me, checking: false, problem: null });
   // The operator mends this with a restart, of which nothing else would tell the page.
   if (me.agents.some((agent) => agent.model_problem)) identifyLater();

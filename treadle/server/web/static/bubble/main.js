@@ -33,7 +33,10 @@ function App() {
 
 async function signIn(site) {
   if (!(await site.renew())) return session.set({ problem: "signInOnSite" });
+  // A new token that is refused is not renewed: a site that gives each one a new `sub` would restart the page for ever.
+  credentials.tokens = { read: () => site.read() };
   const me = await api.get("me");
+  credentials.tokens = site;
   Object.assign(audience.bubble, me.bubble);
   // The site's pages come and go, and each one frames the chat anew.
   if (!location.hash) history.replaceState(null, "", inTab.get(`address:${me.user_id}`) ?? "#/");
@@ -47,7 +50,6 @@ async function start() {
 
   const site = new Site(asked.get("site"));
   Object.assign(audience, { isCustomer: true, bubble: settings, close: () => site.close() });
-  credentials.tokens = site;
   credentials.addEventListener("unauthorized", () => session.set({ me: null, problem: "tokenRefused" }));
   followLook();
   look.set({ language: asked.get("language") === "zh" ? "zh-CN" : "en" });

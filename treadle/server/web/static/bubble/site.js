@@ -1,6 +1,6 @@
 // The site that frames the bubble, and signs its user in. The token is held in memory, and stored nowhere.
 
-import { ApiError } from "../api/client.js";
+import { ApiError, retrying } from "../api/client.js";
 
 const PATIENCE_MS = 15_000;
 
@@ -39,7 +39,8 @@ export class Site {
   /** An answer that is on its way may be from before the site's user changed. */
   async #refresh() {
     await this.#asking?.catch(() => {});
-    await this.renew().catch(() => {});
+    // Until the site has said who is there, the last user's token must not be used.
+    await retrying(() => this.renew(), { onWait: () => (this.#token = null) });
   }
 
   async #ask() {
