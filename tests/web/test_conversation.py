@@ -152,6 +152,7 @@ def test_a_bad_connection_loses_no_text_and_sends_nothing_twice(web, visit, acco
         ana = visit(account(), url=relay.url)
         page, alert = ana.page, ana.page.get_by_role("alert")
         page.clock.install()
+        ana.go_stale()  # Otherwise the page might hear of the thread's deletion before the last send.
 
         # A new chat's first message arrives, and the page is reloaded before it has heard so.
         page.route("**/runs", lose_the_answer)
@@ -196,7 +197,7 @@ def test_a_bad_connection_loses_no_text_and_sends_nothing_twice(web, visit, acco
         relay.down = False
         ana.account.delete(f"/threads/{page.url.rpartition('/')[2]}").raise_for_status()
         ana.composer.press("Enter")
-        page.get_by_role("link", name="Take this text to a new chat").click()
+        page.get_by_role("link", name="Take this to a new chat").click()
         expect(page.get_by_role("heading", level=1)).to_have_text("New chat")
         expect(ana.composer).to_have_value("Deux\n\nDraft")
 
@@ -235,7 +236,7 @@ def test_threads_are_listed_searched_renamed_and_deleted(visit, account):
     expect(ana.page).to_have_title("退货 refund, done · Treadle")
 
     ana.delete("退货 refund, done")
-    expect(ana.page.get_by_text("No title has those words.")).to_be_visible()
+    expect(ana.page.get_by_text("No chat has those words.")).to_be_visible()
     expect(ana.page.get_by_role("heading", level=1)).to_have_text("New chat")
     assert client.post("/threads/count", json={}).json() == 51
 

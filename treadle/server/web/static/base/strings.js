@@ -62,7 +62,7 @@ export const STRINGS = {
   lastWeek: ["Last 7 days", "最近 7 天"],
   missing: ["This chat was not found", "找不到这个对话"],
   missingWhy: ["It has been deleted, or is not yours.", "它可能已被删除，或不属于你。"],
-  moveDraft: ["Take this text to a new chat", "将这段文字带到新对话"],
+  moveDraft: ["Take this to a new chat", "将这些内容带到新对话"],
   newChat: ["New chat", "新对话"],
   noChats: ["Your chats will be listed here.", "你的对话会显示在这里。"],
   noMatches: ["No chat has those words.", "没有匹配的对话。"],

@@ -59,7 +59,7 @@ export function CallCard({ call, result, live, isAnswer, conversation }) {
       ${working && html`<${Progress} name=${title} ...${live.progress[call.id]} />`}
       ${approvals.map(
         ({ id, value }) => html`
-          <${Approval} key=${id} request=${value} hidden=${live.answered.includes(id)}
+          <${Approval} key=${id} request=${value} hidden=${live.answered.includes(id)} settling=${live.settling}
             onAnswer=${(answer) => onAnswer(id, answer)} onPreview=${(edit) => conversation.preview(id, edit)} />
         `,
       )}

@@ -13,14 +13,15 @@ export function Chat({ me, conversation, onTools }) {
   const [isTouring, setTouring] = useState(false);
   if (isTouring) return html`<${Tour} onLeave=${() => setTouring(false)} />`;
   if (state.phase === "missing") {
+    const stranded = [state.draft, ...conversation.tray.toKeep.map(({ name }) => name)].join("\n").trim();
     return html`
       <div class="blank">
         <h2>${t("missing")}</h2>
         <p class="muted">${t("missingWhy")}</p>
         ${
-          state.draft.trim()
+          stranded
             ? html`
-              <p class="stranded" role="note" aria-label=${t("message")} tabindex="0">${state.draft}</p>
+              <p class="stranded" role="note" aria-label=${t("message")} tabindex="0">${stranded}</p>
               <a class="button" href="#/" onClick=${() => conversation.moveDraftToNewChat()}>${t("moveDraft")}</a>
             `
             : html`<a class="button" href="#/">${t("newChat")}</a>`

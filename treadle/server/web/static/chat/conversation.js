@@ -9,6 +9,7 @@ import { checkpointOf } from "./branches.js";
 import { STREAM_MODES } from "./events.js";
 import { LiveThread } from "./live-thread.js";
 import { contentOf, textOf, turnsOf } from "./messages.js";
+import { watchQuestions } from "./settling.js";
 import { Tray } from "./tray.js";
 import { keepTyped, readTyped, withoutText, withText } from "./typed.js";
 
@@ -21,6 +22,7 @@ export class Conversation extends LiveThread {
   /** The message that may or may not have arrived: its `request`, its `text` and `files`, and if those are `inBox`. */
   #unsent;
   #stopKeepingFiles;
+  #left; // once it is closed, what the tab kept of it
   #posting = Promise.resolve();
   #giveUp = new AbortController();
 
@@ -32,6 +34,7 @@ export class Conversation extends LiveThread {
     this.#keptUnder = id ?? null;
     this.#unsent = unsent;
     this.set({ draft, sending: false, outdated: null, chosen: audience.bubble.agent ?? inBrowser.get("agent") });
+    watchQuestions(this);
     this.tray = new Tray(me, files);
     this.#stopKeepingFiles = this.tray.subscribe(() => this.#keep());
     if (unsent && !unsent.inBox) this.#giveBack(unsent);
@@ -41,6 +44,7 @@ export class Conversation extends LiveThread {
     super.close();
     this.#stopKeepingFiles();
     this.tray.close();
+    this.#left = readTyped(this.#me, this.#keptUnder);
   }
 
   /** The thread's own agent. Until it has one, the one that was last chosen, or else the first that can chat. */
@@ -288,10 +292,13 @@ export class Conversation extends LiveThread {
 
   /** A new thread's words move to its own place once the server has it. */
   #keep() {
+    // A send can end after the user has left the chat, come back and typed more.
+    if (this.#left && !isSame(this.#left, readTyped(this.#me, this.#keptUnder))) return;
     const threadId = this.state.phase === "new" ? null : this.id;
     if (threadId !== this.#keptUnder) keepTyped(this.#me, this.#keptUnder, {});
     this.#keptUnder = threadId;
     keepTyped(this.#me, threadId, { draft: this.state.draft, files: this.tray.toKeep, unsent: this.#unsent });
+    this.#left &&= readTyped(this.#me, threadId);
   }
 
   #giveBack({ text, files = [] }) {

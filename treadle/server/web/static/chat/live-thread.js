@@ -11,6 +11,7 @@ export class LiveThread extends Store {
   #runs = [];
   #anticipated = 0;
   #approvalReads = 0;
+  #shownRead = 0; // the read of the state that the page shows
   #knownRuns = new Set();
   #brought = new Set(); // the ids of the messages that its recent runs came with
 
@@ -26,6 +27,7 @@ export class LiveThread extends Store {
       interrupts: [],
       answered: [], // ids of the interrupts whose answers are on their way
       unconfirmed: [], // those of them that the server is not yet known to have recorded
+      settling: false, // the cards have just moved, so a press may have been meant for another
       carriedOut: null, // the one that the current run acts on, while the rest wait their turn
       approvals: {}, // what the server has recorded of the approvals of calls that have no result, by interrupt id
       lateAnswer: null, // why an answer was refused, if its question has left the page
@@ -49,18 +51,22 @@ export class LiveThread extends Store {
   }
 
   async load() {
+    const anticipated = this.#anticipated;
     try {
       // The runs first: one that ends meanwhile is only replayed, where the other order would miss its end.
       const runs = await this.#read(`${this.url}/runs?limit=50`);
+      if (anticipated !== this.#anticipated) return; // the server refuses that message if the page was behind
       for (const run of runs) this.#knownRuns.add(run.run_id);
       this.#brought = new Set(runs.map((run) => run.metadata.message_id));
       const [{ next, metadata }] = await Promise.all([this.sync(), this.#readDetails()]);
       const open = runs.filter(({ status }) => status === "pending" || status === "running").reverse();
       const failed = runs[0]?.error && (next.length || metadata.run_id === runs[0].run_id);
+      // This window may have answered since the runs were read.
+      const isOnItsWay = (id) => this.state.unconfirmed.includes(id) || this.#runs.some(({ run }) => run.metadata.answers === id);
       this.set({
         phase: "ready",
         failure: failed ? failureOf(runs[0].error) : null,
-        answered: open.map((run) => run.metadata.answers).filter(Boolean),
+        answered: [...open.map((run) => run.metadata.answers).filter(Boolean), ...this.state.answered.filter(isOnItsWay)],
       });
       for (const run of open) this.follow(run, { stale: true });
     } catch (error) {
@@ -115,7 +121,8 @@ export class LiveThread extends Store {
     const select = fields.map((name) => `select=${name}`).join("&");
     const read = ++this.#approvalReads;
     const stored = await this.#read(`${this.url}/state?${select}`);
-    if (anticipated !== this.#anticipated) return stored;
+    if (anticipated !== this.#anticipated || read < this.#shownRead) return stored;
+    this.#shownRead = read;
     const { approvals = {} } = stored; // a process of an earlier release gives none
     if (read === this.#approvalReads) this.set({ approvals });
     // Nothing waits for an answer that has expired, so its turn is one that has stopped short.

@@ -71,7 +71,7 @@ function Status({ conversation, state }) {
         .filter((interrupt) => !(isApproval(interrupt) && hasCard(interrupt.value.call_id)))
         .map(
           ({ id, value }) => html`
-            <${Question} key=${id} value=${value} hidden=${answered.includes(id)}
+            <${Question} key=${id} value=${value} hidden=${answered.includes(id)} settling=${state.settling}
               onAnswer=${(answer) => conversation.answer(id, answer)}
               onPreview=${(args) => conversation.preview(id, args)} />
           `,
