@@ -19,7 +19,7 @@ BUBBLE = """
 name = { en = "Shop help", zh = "小店客服" }
 greeting = { en = "What would you like to know?", zh = "想了解什么？" }
 suggestions = [{ en = "Where is my order?", zh = "我的订单到哪了？" }]
-colour = "#d9480f"
+colour = "#5f3dc4"
 panels = ["memory"]
 tools.refund = { en = "Refund", zh = "退款" }
 arguments.amount = { en = "Amount", zh = "金额" }

@@ -8,13 +8,15 @@ import jwt
 
 SECRET = "a secret that the site and the chat share, for tests to sign with"
 
+_HEAD = '<meta name="viewport" content="width=device-width"><title>Shop</title>'
+
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         site = self.server
         if self.path != "/token":
             script = f'<script src="{site.chat_url}/bubble.js" data-token-url="/token" async></script>'
-            self._answer(200, f'<!doctype html><html lang="{site.language}"><title>Shop</title><h1>Shop</h1>{script}')
+            self._answer(200, f'<!doctype html><html lang="{site.language}">{_HEAD}<h1>Shop</h1>{script}')
         elif site.user:
             site.tokens_given += 1
             claims = {"sub": site.user, "exp": time.time() + 600, "permissions": ["refunds"], "n": site.tokens_given}

@@ -74,6 +74,12 @@ def ask(question: str) -> str:
     return f"They said {interrupt(question)}"
 
 
+@tool
+def confirm() -> str:
+    """Ask the user twice."""
+    return f"{interrupt('Keep it?')} {interrupt('Delete the rest?')}"
+
+
 def quote(args, _):
     if args["cups"] > 9:
         raise ToolException("Only 9 cups are in stock.")
@@ -134,7 +140,7 @@ def buy_first(state, runtime):
 clerk = Agent([refund, buy, pack, wire]).as_tool("clerk", "Hand a task to the clerk.")
 with_approval = [refund, ship, buy, wire, post, stamp, clerk]
 agent = Agent(
-    [track, email, pack, charge, show, book, deliver, ask, calculate, search_knowledge, *with_approval],
+    [track, email, pack, charge, show, book, deliver, ask, confirm, calculate, search_knowledge, *with_approval],
     middleware=[buy_first],
 )
 

@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 
 from tests.server.harness import ROOT
 from tests.standin import calls, script
+from tests.web.test_attachments import pick
 from tests.web.test_conversation import MARKDOWN
 from tests.web.visitor import PAUSE, PHONE
 from treadle import Agent
@@ -32,8 +33,11 @@ def test_axe_finds_nothing_and_nothing_overflows(visit, account, options, waitin
     expect(ana.page.locator("#key")).to_be_visible()
     check()
     ana.sign_in(account("tools:call").key)
+    expect(ana.composer).to_be_visible()
 
     shown = [("show", {"text": "x" * 300, "fails": True}), ("show", {"text": "1", "artifact": [{"a": "y" * 300}]})]
+    shown.append(("a_long_name_" * 5, {}))
+    pick(ana, "a_long_name_" * 10 + ".txt", b"Words")
     ana.chat(calls(*shown, ("charge", {}), ("ship", {"to": "Li", "order": 1}), say=MARKDOWN))
     expect(ana.card("ship").locator(".outcome")).to_have_text(waiting)
     ana.card("ship").locator("[name=edit]").click()

@@ -169,3 +169,33 @@ def test_demo_plays_a_tour_and_sends_nothing(ana):
     ana.button("Leave the tour").click()
     expect(ana.composer).to_have_value("")
     assert ana.account.post("/threads/count", json={}).json() == 0
+
+
+def test_a_stale_answer_to_one_question_does_not_answer_the_next(ana):
+    ana.chat(calls(("confirm", {})))
+    stale = ana.new_tab(stale=True)
+    expect(stale.page.locator(".approval-words")).to_have_text("Keep it?")
+    ana.button("Yes").click()
+    expect(ana.page.locator(".approval-words")).to_have_text("Delete the rest?")
+    ana.wait_until_idle()
+
+    stale.button("Yes").click()
+    expect(stale.page.get_by_role("alert")).to_contain_text("too late")
+    expect(stale.page.locator(".approval-words")).to_have_text("Delete the rest?")
+    stale.button("No").click()
+    expect(ana.answers).to_have_text(["done"])
+    assert ana.stored()[-2]["content"] == "True False"
+
+
+def test_an_earlier_version_says_what_became_of_an_effect_that_was_stopped(ana, gate):
+    ana.send(calls(("wire", {"until": str(gate)})))
+    ana.button("Approve").click()
+    expect(ana.card("wire")).to_contain_text("Wiring")
+    ana.button("Stop").click()
+    ana.wait_until_idle()
+    edit(ana, 0, script("Never mind"))
+    ana.page.keyboard.press("Enter")
+    expect(ana.answers).to_have_text(["Never mind"])
+
+    ana.button("Previous version").click()
+    expect(ana.card("wire").locator(".outcome")).to_have_text("Outcome unknown")

@@ -72,9 +72,11 @@ async def get_state(
 async def get_state_at(
     thread: OwnThread, checkpoint_id: str, user: Caller, states: States, subgraphs: bool = False, select: Select = None
 ) -> Json:
-    """`message_ids`, which is given only if it is selected, lists the state's messages without their content."""
+    """`call_outcomes` and `message_ids`, which lists the messages without their content, are given only if selected."""
     snapshot = await states.get_own(user.user_id, thread, check_id("checkpoint id", checkpoint_id), subgraphs=subgraphs)
     view = views.state_view(snapshot)
+    if select and "call_outcomes" in select:
+        view["call_outcomes"] = await states.call_outcomes(user.user_id, snapshot)
     if select and "message_ids" in select:
         view["message_ids"] = [message.id for message in messages_in(snapshot.values)]
     return Json(views.select_fields(view, select))

@@ -9,7 +9,7 @@ const SIGNED_OUT_STATUSES = [401, 403];
 const language = settings.language ?? (/^zh/i.test(document.documentElement.lang || navigator.language) ? "zh" : "en");
 const name = typeof settings.name === "string" ? settings.name : (settings.name[language] ?? Object.values(settings.name)[0]);
 // Black or white, whichever stands out from the operator's colour.
-const onColour = `oklch(from ${settings.colour} clamp(0, (0.58 - l) * 1000, 1) 0 0)`;
+const onColour = `oklch(from ${settings.colour} clamp(0, (0.66 - l) * 1000, 1) 0 0)`;
 
 // A sheet that is built here needs no exception in the site's Content-Security-Policy.
 const sheet = new CSSStyleSheet();

@@ -38,7 +38,7 @@ export class LiveThread extends Store {
       next: [], // the nodes that it would go on with
       offline: false,
       unheard: false, // the stream that tells of changes made elsewhere is down
-      version: null, // the `checkpointId` and `messages` of an earlier branch, while that is shown
+      version: null, // the `checkpointId`, `messages` and `callOutcomes` of an earlier branch, while that is shown
       failure: null,
       revision: 0, // counts the runs that have begun or ended, after which other views may be out of date
     });
@@ -91,9 +91,10 @@ export class LiveThread extends Store {
   async showVersion(checkpointId) {
     if (checkpointId === this.state.checkpointId) return this.set({ version: null });
     try {
-      const { values } = await this.#read(this.url + path`/state/${checkpointId}?select=values`);
-      const messages = reconciled(this.shownMessages, messagesOf(values));
-      if (!this.state.running && !this.state.sending) this.set({ version: { checkpointId, messages } });
+      const stored = await this.#read(this.url + path`/state/${checkpointId}?select=values&select=call_outcomes`);
+      const messages = reconciled(this.shownMessages, messagesOf(stored.values));
+      const version = { checkpointId, messages, callOutcomes: stored.call_outcomes };
+      if (!this.state.running && !this.state.sending) this.set({ version });
     } catch (error) {
       this.set({ failure: { error, retry: () => this.load() } });
     }

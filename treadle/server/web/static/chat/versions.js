@@ -84,7 +84,8 @@ export function VersionSwitch({ versions: { tips, position }, conversation }) {
 /** The state as the transcript draws it. Nothing is pending or running on a branch that the thread has left. */
 export function asShown(state) {
   if (!state.version) return state;
-  const atRest = { interrupts: [], replies: [], approvals: {}, callOutcomes: {}, unfinished: false };
+  const { messages, callOutcomes } = state.version;
+  const atRest = { interrupts: [], replies: [], approvals: {}, unfinished: false };
   const failure = state.failure?.retry ? state.failure : null; // one with no retry of its own is the latest run's
-  return { ...state, ...atRest, messages: state.version.messages, failure };
+  return { ...state, ...atRest, messages, callOutcomes, failure };
 }
