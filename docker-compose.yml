@@ -24,6 +24,7 @@ services:
       TREADLE_DATABASE_URL: postgresql://app@postgres:5432/treadle?sslmode=disable
       PGPASSWORD: ${POSTGRES_PASSWORD:?set it in .env, as the top of docker-compose.yml shows}
       TREADLE_HOME: /home/treadle/.local/share/treadle
+      TREADLE_BUBBLE_FILE: ${TREADLE_BUBBLE_FILE:+/etc/treadle/bubble.toml}
       TREADLE_SMTP_CA_FILE: ${TREADLE_SMTP_CA_FILE:+/etc/treadle/smtp-ca.pem}
       # These two may also come from the shell.
       TREADLE_MODEL: ${TREADLE_MODEL:-}
@@ -32,6 +33,10 @@ services:
       - type: bind
         source: ${TREADLE_SMTP_CA_FILE:-/dev/null}
         target: /etc/treadle/smtp-ca.pem
+        read_only: true
+      - type: bind
+        source: ${TREADLE_BUBBLE_FILE:-/dev/null}
+        target: /etc/treadle/bubble.toml
         read_only: true
     extra_hosts:
       - host.docker.internal:host-gateway

@@ -174,14 +174,14 @@ def test_demo_plays_a_tour_and_sends_nothing(ana):
 def test_a_stale_answer_to_one_question_does_not_answer_the_next(ana):
     ana.chat(calls(("confirm", {})))
     stale = ana.new_tab(stale=True)
-    expect(stale.page.locator(".approval-words")).to_have_text("Keep it?")
+    expect(stale.page.locator(".approval-words:visible")).to_have_text("Keep it?")
     ana.button("Yes").click()
-    expect(ana.page.locator(".approval-words")).to_have_text("Delete the rest?")
+    expect(ana.page.locator(".approval-words:visible")).to_have_text("Delete the rest?")
     ana.wait_until_idle()
 
     stale.button("Yes").click()
     expect(stale.page.get_by_role("alert")).to_contain_text("too late")
-    expect(stale.page.locator(".approval-words")).to_have_text("Delete the rest?")
+    expect(stale.page.locator(".approval-words:visible")).to_have_text("Delete the rest?")
     stale.button("No").click()
     expect(ana.answers).to_have_text(["done"])
     assert ana.stored()[-2]["content"] == "True False"

@@ -8,7 +8,7 @@ import { inBrowser, inTab } from "../base/saved.js";
 import { checkpointOf } from "./branches.js";
 import { STREAM_MODES } from "./events.js";
 import { LiveThread } from "./live-thread.js";
-import { contentOf, isApproval, textOf, turnsOf } from "./messages.js";
+import { contentOf, textOf, turnsOf } from "./messages.js";
 import { watchQuestions } from "./settling.js";
 import { Tray } from "./tray.js";
 import { keepTyped, readTyped, withoutText, withText } from "./typed.js";
@@ -164,7 +164,6 @@ export class Conversation extends LiveThread {
     this.set({ answered: [...this.state.answered, id], unconfirmed: [...this.state.unconfirmed, id] });
     const request = { command: { resume: { [id]: answer } }, metadata: { answers: id }, ...this.#runOptions() };
     try {
-      await this.#checkStillAsked(id);
       await this.#start("runs", () => request);
       await this.syncApprovals().catch(() => {}); // the run's end reads them again, and reports a failure
     } catch (error) {
@@ -176,17 +175,6 @@ export class Conversation extends LiveThread {
     } finally {
       this.set({ unconfirmed: this.state.unconfirmed.filter((other) => other !== id) });
     }
-  }
-
-  /** A tool's second `interrupt()` has the id of its first, so the server cannot tell which an answer is for. */
-  async #checkStillAsked(id) {
-    const shown = this.state.interrupts.find((interrupt) => interrupt.id === id);
-    if (!shown || isApproval(shown) || this.busy) return;
-    const read = (signal) => api.get(`${this.url}/state?select=interrupts`, undefined, {}, signal);
-    const { interrupts } = await insisting(read, { tries: 3 });
-    if (!interrupts.some((stored) => stored.id === id && !isSame(stored.value, shown.value))) return;
-    await this.load();
-    throw refusal("LateAnswer");
   }
 
   async call(name, args) {
