@@ -14,7 +14,9 @@ OWNERS = {
     "procrastinate_jobs": {"runs/queue.py"},
     "procrastinate_workers": {"runs/queue.py"},
     "worker_agents": {"runs/queue.py"},
-    "threads": {"store/threads.py", "store/leases.py"},  # The second owns the lease columns.
+    "threads": {"store/threads.py", "store/leases.py", "store/updates.py"},  # The last two own a few columns.
+    "thread_updates": {"store/updates.py"},
+    "schedules": {"store/schedules.py"},
     "checkpoints": {"store/checkpoints.py", "store/checkpoint_rows.py"},
     "checkpoint_blobs": {"store/checkpoints.py", "store/checkpoint_rows.py"},
     "checkpoint_writes": {"store/checkpoints.py", "store/checkpoint_rows.py"},

@@ -11,6 +11,9 @@ from treadle.state.values import clean
 # The key in `response_metadata` that tells Treadle's own messages from the model's.
 ORIGIN = "treadle"
 
+UPDATE_ID_PREFIX = "update-"
+"""The beginning of the id of each message that stands for a thread update."""
+
 _TITLE_CHARS = 80
 
 

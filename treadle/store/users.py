@@ -33,6 +33,9 @@ TABLES = (
     "assistant_versions",
     "thread_attachments",
     "attachments",
+    "schedules",
+    "thread_updates",
+    "handoffs",
 )
 
 _RUNS = "SELECT id, thread_id, status, metadata, error, created_at FROM runs WHERE user_id = %s ORDER BY created_at"

@@ -1,0 +1,143 @@
+"""The `schedules` table: all work that is due at some time. A row stays until its work is done.
+
+A transaction that changes a schedule and its thread locks the thread first, with `lock_thread`.
+"""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+from treadle.store.connection import Connection
+from treadle.store.database import Database
+from treadle.store.first_agent import OWNING_AGENT
+
+ScheduleKind = Literal["review", "updates", "hold"]
+"""
+    Kind      Subject           Work
+    review    an approval's id  Expire a request for review, or act on its decision.
+    updates   a thread's id     Put the thread's updates in its graph, and have the agent reply.
+    hold      a thread's id     Hand back a thread that staff have left idle.
+"""
+
+SCHEDULE_DUE = "treadle_schedule_due"
+"""The channel on which a trigger announces work that is due at once."""
+
+_FIRST_RETRY_SECONDS = 30
+_LONGEST_RETRY_SECONDS = 3600
+
+_COLUMNS = "kind, subject, user_id, thread_id, agent, owner"
+_SET = f"""
+INSERT INTO schedules (kind, subject, user_id, thread_id, agent, due_at, owner)
+SELECT %(kind)s, %(subject)s, user_id, id, {OWNING_AGENT}, coalesce(%(due_at)s, now()), %(owner)s
+FROM threads WHERE id = %(thread_id)s
+ON CONFLICT (kind, subject) DO UPDATE SET
+    due_at = excluded.due_at, attempts = 0, owner = coalesce(excluded.owner, schedules.owner)
+"""
+_RETRY_LATER = f"""
+UPDATE schedules SET attempts = attempts + 1, due_at = now() + make_interval(
+    secs => least({_FIRST_RETRY_SECONDS} * 2 ^ least(attempts, 16), {_LONGEST_RETRY_SECONDS})
+) WHERE kind = %s AND subject = %s
+"""
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """One piece of work."""
+
+    kind: ScheduleKind
+    subject: str
+    user_id: str
+    thread_id: str
+    agent: str | None
+    owner: bytes | None = field(repr=False)
+    """The `StoredOwner` as whom it is done."""
+
+
+async def lock_thread(connection: Connection, thread_id: str, user_id: str) -> bool:
+    """Lock the user's thread until the transaction ends, and return whether it exists. A run can still write to it."""
+    cursor = await connection.execute(
+        "SELECT FROM threads WHERE id = %s AND user_id = %s FOR NO KEY UPDATE", [thread_id, user_id]
+    )
+    return cursor.rowcount == 1
+
+
+async def set_due(
+    connection: Connection,
+    kind: ScheduleKind,
+    subject: str,
+    thread_id: str,
+    *,
+    due_at: datetime | None = None,
+    owner: bytes | None = None,
+) -> None:
+    """Add a thread's work, or change its time. By default it is due now, and keeps any owner that it has."""
+    params = {"kind": kind, "subject": subject, "thread_id": thread_id, "due_at": due_at, "owner": owner}
+    await connection.execute(_SET, params)
+
+
+async def find(database: Database, kind: ScheduleKind, subject: str) -> Schedule | None:
+    """Return a schedule, whether or not it is due."""
+    rows = await database.fetch(f"SELECT {_COLUMNS} FROM schedules WHERE kind = %s AND subject = %s", [kind, subject])
+    if not rows:
+        return None
+    return Schedule(**rows[0])
+
+
+async def list_due(database: Database, agents: list[str], kinds: list[ScheduleKind], limit: int) -> list[Schedule]:
+    """List these agents' work that is due, the oldest first."""
+    rows = await database.fetch(
+        f"SELECT {_COLUMNS} FROM schedules WHERE due_at <= now() AND kind = ANY(%s) AND {OWNING_AGENT} = ANY(%s)"
+        " ORDER BY due_at LIMIT %s",
+        [kinds, agents, limit],
+    )
+    return [Schedule(**row) for row in rows]
+
+
+async def list_due_in_thread(database: Database, thread_id: str, user_id: str) -> list[Schedule]:
+    """List the work that is due in the user's thread, the oldest first."""
+    rows = await database.fetch(
+        f"SELECT {_COLUMNS} FROM schedules WHERE thread_id = %s AND user_id = %s AND due_at <= now() ORDER BY due_at",
+        [thread_id, user_id],
+    )
+    return [Schedule(**row) for row in rows]
+
+
+async def lock_if_due(connection: Connection, schedule: Schedule) -> bool:
+    """Lock a schedule and its thread, and return whether it is still due. Another worker may have been first."""
+    if not await lock_thread(connection, schedule.thread_id, schedule.user_id):
+        return False
+    cursor = await connection.execute(
+        "SELECT FROM schedules WHERE kind = %s AND subject = %s AND due_at <= clock_timestamp() FOR UPDATE",
+        [schedule.kind, schedule.subject],
+    )
+    return cursor.rowcount == 1
+
+
+async def retry_later(connection: Connection, schedule: Schedule) -> None:
+    """Make the work due again after a growing delay, in case the attempt that begins now does not finish it."""
+    await connection.execute(_RETRY_LATER, [schedule.kind, schedule.subject])
+
+
+async def wait_for_thread(connection: Connection, kind: ScheduleKind, subject: str) -> None:
+    """Put the work off until its thread's lease is next released, or `wake_thread` is called."""
+    await connection.execute(
+        "UPDATE schedules SET due_at = 'infinity', attempts = 0 WHERE kind = %s AND subject = %s", [kind, subject]
+    )
+
+
+async def wake_thread(connection: Connection, thread_id: str) -> None:
+    """Make all the work that waits for this thread due now."""
+    await connection.execute(
+        "UPDATE schedules SET due_at = now() WHERE thread_id = %s AND due_at = 'infinity'", [thread_id]
+    )
+
+
+async def finish(connection: Connection, kind: ScheduleKind, subject: str) -> Schedule | None:
+    """Remove work that is done, and return it. Return None if someone else has removed it."""
+    cursor = await connection.execute(
+        f"DELETE FROM schedules WHERE kind = %s AND subject = %s RETURNING {_COLUMNS}", [kind, subject]
+    )
+    row = await cursor.fetchone()
+    if row is None:
+        return None
+    return Schedule(**row)
