@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from treadle.agent import Agent
     from treadle.attachments.for_tools import aread_attachment, read_attachment
     from treadle.calls.decorator import tool
+    from treadle.calls.handoff import arequest_handoff, request_handoff
     from treadle.calls.runtime import idempotency_key, transaction
     from treadle.errors import TreadleError
     from treadle.models.providers import chat_model
@@ -31,10 +32,12 @@ __all__ = [
     "TreadleError",
     "Turn",
     "aread_attachment",
+    "arequest_handoff",
     "chat_model",
     "create_app",
     "idempotency_key",
     "read_attachment",
+    "request_handoff",
     "tool",
     "transaction",
 ]
@@ -52,10 +55,12 @@ _HOMES = {
     "TreadleError": "treadle.errors",
     "Turn": "treadle.state.turn",
     "aread_attachment": "treadle.attachments.for_tools",
+    "arequest_handoff": "treadle.calls.handoff",
     "chat_model": "treadle.models.providers",
     "create_app": "treadle.server",
     "idempotency_key": "treadle.calls.runtime",
     "read_attachment": "treadle.attachments.for_tools",
+    "request_handoff": "treadle.calls.handoff",
     "tool": "treadle.calls.decorator",
     "transaction": "treadle.calls.runtime",
 }

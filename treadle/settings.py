@@ -203,6 +203,8 @@ class Limits(_Environment):
     """Tokens that one user may spend in a UTC day."""
     approval_seconds: PositiveFloat = 24 * 60 * 60
     """How long a call stays pending."""
+    hold_seconds: Annotated[float, Field(gt=0, le=10**8)] = 60 * 60
+    """How long staff keep a thread without acting on it, before it goes back to the agent."""
     wait_seconds: PositiveFloat = 300
     """How long a run waits for its turn on a busy thread."""
     lease_seconds: PositiveFloat = 10

@@ -16,6 +16,8 @@ OWNERS = {
     "worker_agents": {"runs/queue.py"},
     "threads": {"store/threads.py", "store/leases.py", "store/updates.py"},  # The last two own a few columns.
     "thread_updates": {"store/updates.py"},
+    "handoffs": {"store/handoffs.py"},
+    "staff_actions": {"store/staff_actions.py"},
     "schedules": {"store/schedules.py"},
     "checkpoints": {"store/checkpoints.py", "store/checkpoint_rows.py"},
     "checkpoint_blobs": {"store/checkpoints.py", "store/checkpoint_rows.py"},

@@ -36,6 +36,7 @@ TABLES = (
     "schedules",
     "thread_updates",
     "handoffs",
+    "staff_actions",
 )
 
 _RUNS = "SELECT id, thread_id, status, metadata, error, created_at FROM runs WHERE user_id = %s ORDER BY created_at"
