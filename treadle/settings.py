@@ -158,6 +158,13 @@ class ServiceSettings(_Environment):
     bubble_file: Path | None = None
     """A TOML file that sets up the chat that another site embeds."""
 
+    webhook_url: SecretStr | None = None
+    """Where the operator's events go."""
+    webhook_secret: SecretStr | None = None
+    """Several, separated by spaces, while one replaces another."""
+    webhook_hosts: str = ""
+    """The hosts that a run's `webhook` may name, separated by commas."""
+
     jwt_secret: SecretStr | None = Field(default=None, min_length=32)
     jwt_jwks_url: str | None = None
     jwt_issuer: str | None = None

@@ -36,7 +36,9 @@ OWNERS = {
     "sessions": {"store/sessions.py"},
     "treadle_probe": {"store/database.py"},  # A temporary table.
     "migrations": {"store/migrate.py"},
-    "ledger": {"store/ledger.py"},
+    "ledger": {"store/ledger.py", "store/lost_calls.py"},  # The second owns one column.
+    "webhook_deliveries": {"store/webhooks.py"},
+    "webhook_receiver": {"store/webhooks.py"},
     "call_history": {"store/ledger.py"},
     "approvals": {"store/approvals.py"},
     "nested_calls": {"store/nested_calls.py"},

@@ -16,6 +16,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metr
 from prometheus_client.multiprocess import MultiProcessCollector
 
 from treadle.errors import DatabaseError
+from treadle.store import webhooks
 from treadle.store.database import Database
 
 _BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 180)
@@ -23,13 +24,15 @@ _REFRESH_SECONDS = 10.0
 _WAIT_SECONDS = 2.0
 
 # Only a week of the ledger is counted, which its index by time can find, since the whole of it grows without end.
-_BACKLOG = """
+_BACKLOG = f"""
 SELECT (
     SELECT coalesce(extract(epoch FROM clock_timestamp() - min(updated_at)), 0)::float
     FROM runs WHERE job_id IS NOT NULL AND status = 'pending'
 ) AS oldest_queued_seconds, (
     SELECT count(*) FROM audit WHERE outcome = 'unknown' AND started_at > now() - interval '7 days'
-) AS unknown_outcomes
+) AS unknown_outcomes, (
+    SELECT count(*) FROM webhook_deliveries WHERE {webhooks.IS_FAILING}
+) AS failing_webhooks
 """
 
 
@@ -78,6 +81,10 @@ class Metrics:
         self.unknown_outcomes = database_gauge(
             "treadle_unknown_outcomes", "Calls of the last 7 days whose outcome is unknown."
         )
+        self.webhooks = Counter(
+            "treadle_webhook_attempts", "Attempts to deliver a webhook.", ["event", "result"], registry=registry
+        )
+        self.failing_webhooks = database_gauge("treadle_webhooks_failing", "Deliveries that keep failing.")
         self.database_outage = database_gauge(
             "treadle_database_outage", "1 while the database is down, frozen, read-only or full."
         )
@@ -106,3 +113,4 @@ class Metrics:
             [row] = await database.fetch(_BACKLOG)
             self.oldest_queued_seconds.set(row["oldest_queued_seconds"])
             self.unknown_outcomes.set(row["unknown_outcomes"])
+            self.failing_webhooks.set(row["failing_webhooks"])

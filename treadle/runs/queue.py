@@ -1,7 +1,7 @@
 """The job queue, which is Procrastinate on Treadle's pool. This module owns the `procrastinate_` tables.
 
 A job names a run, and a thread's jobs share a lock that keeps them in order. A worker takes only the jobs of its own
-agents, which it lists in `worker_agents`.
+agents, which it lists in `worker_agents`. `side_jobs.py` describes the jobs that are not runs.
 """
 
 import asyncio
@@ -21,6 +21,7 @@ from psycopg.types.json import Jsonb
 from treadle.errors import DatabaseError
 from treadle.host.adapter import Outline
 from treadle.runs.agents import ServedAgents
+from treadle.runs.side_jobs import SideTask
 from treadle.runs.slots import Slots
 from treadle.store.connection import Connection
 from treadle.store.database import Database
@@ -29,6 +30,7 @@ from treadle.store.first_agent import OWNING_AGENT
 log = logging.getLogger("treadle.runs")
 
 _QUEUE = "treadle"
+_SIDE_QUEUE = "treadle.side"
 _TASK = "treadle.run"
 _FIRST_ATTEMPT_PRIORITY = 0
 _LATER_ATTEMPT_PRIORITY = 1
@@ -45,10 +47,21 @@ INSERT INTO worker_agents (worker_id, agent, tools, digest, dead_after_seconds)
 SELECT %(worker_id)s, * FROM jsonb_to_recordset(%(agents)s) AS (agent text, tools text[], digest text, seconds float)
 ON CONFLICT DO NOTHING
 """
-_TAKE_JOB = """
-SELECT id, status, task_name, priority, lock, queueing_lock, args, scheduled_at, queue_name, attempts, worker_id,
+_JOB_COLUMNS = (
+    "id, status, task_name, priority, lock, queueing_lock, args, scheduled_at, queue_name, attempts, worker_id"
+)
+_TAKE_JOB = f"""
+SELECT {_JOB_COLUMNS},
     coalesce((SELECT user_id FROM runs WHERE runs.id = (args->>'run_id')::uuid), '') AS user_id
 FROM take_job(%s, %s::text[], %s::text[])
+"""
+_TAKE_SIDE_JOB = f"""
+UPDATE procrastinate_jobs SET status = 'doing', worker_id = %s WHERE id = (
+    SELECT id FROM procrastinate_jobs
+    WHERE status = 'todo' AND queue_name = '{_SIDE_QUEUE}' AND task_name = %s
+        AND coalesce(args->>'agent' = ANY(%s), true) AND args->>'user_id' <> ALL(%s)
+    ORDER BY priority DESC, id LIMIT 1 FOR UPDATE SKIP LOCKED
+) RETURNING {_JOB_COLUMNS}
 """
 # A worker is judged by its own limit. One of release 0.1.0 states none, so the parameter stands in.
 _IS_ALIVE = "last_heartbeat > now() - make_interval(secs => coalesce(dead_after_seconds, %s))"
@@ -76,6 +89,7 @@ DELETE FROM procrastinate_jobs AS jobs WHERE id = %(job_id)s
 
 JOB_ADDED = f"procrastinate_queue_v1#{_QUEUE}"
 """The channel on which Procrastinate announces a new job."""
+SIDE_JOB_ADDED = f"procrastinate_queue_v1#{_SIDE_QUEUE}"
 
 JobHandler = Callable[[UUID, int, int], Awaitable[None]]
 """Called with the run's id, the job's id, and how many times a worker has crashed under the run."""
@@ -90,6 +104,7 @@ class _Connector(BaseAsyncConnector):
         self._slots = slots
         self._may_have_jobs = False
         self._wakeup = asyncio.Event()
+        self.side_tasks: list[SideTask] = []
         self.paused = False
         self.worker_id: int | None = None
         self.registered = asyncio.Event()
@@ -136,12 +151,36 @@ class _Connector(BaseAsyncConnector):
         while self._may_have_jobs and not self.paused:
             self._may_have_jobs = False
             with contextlib.suppress(DatabaseError):
-                job = await self._take_fairest_job()
-                self.fetched_at = time.monotonic()
+                job = await self._take_run_job() or await self._take_side_job()
                 if job:
-                    self._slots.take(job["id"], job["user_id"])
                     return job
         return {"id": None}
+
+    async def _take_run_job(self) -> dict[str, Any] | None:
+        if self._slots.free <= 0:  # Procrastinate's own limit includes the slots of side jobs.
+            self.fetched_at = time.monotonic()
+            return None
+        job = await self._take_fairest_job()
+        self.fetched_at = time.monotonic()
+        if job:
+            self._slots.take(job["id"], job["user_id"])
+        return job
+
+    async def _take_side_job(self) -> dict[str, Any] | None:
+        for task in self.side_tasks:
+            if not task.begin_look():
+                continue
+            # A job that is no user's may fill every slot.
+            skipped_users = task.slots.users_at_limit() - {""}
+            params = [self.worker_id, task.name, self._agents, list(skipped_users)]
+            rows = await self._database.fetch(_TAKE_SIDE_JOB, params, outage_timeout=1)
+            if rows:
+                [job] = rows
+                task.slots.take(job["id"], job["args"]["user_id"])
+                task.wake()
+                # Procrastinate logs a job's arguments, and its handler needs only this one.
+                return job | {"args": {"subject": job["args"]["subject"]}}
+        return None
 
     async def _take_fairest_job(self) -> dict[str, Any] | None:
         """Take the oldest job of a user who holds few slots, or else of any user who may have another."""
@@ -165,6 +204,10 @@ class _Connector(BaseAsyncConnector):
                 await self._database.fetch(_FINISH_JOB, {"job_id": job_id}, outage_timeout=1)
         finally:
             self._slots.release(job_id)
+            for task in self.side_tasks:
+                if task.slots.holds(job_id):
+                    task.slots.release(job_id)
+                    task.wake()
         self.wake()  # Nothing else announces that the thread's next job is free.
 
 
@@ -208,11 +251,12 @@ class JobQueue:
         return [row["id"] for row in rows]
 
     async def list_own_jobs(self) -> set[int]:
-        """List the jobs that the database has given to this process."""
+        """List the jobs that the database has given to this process, without the side jobs that it is working on."""
         rows = await self._database.fetch(
             "SELECT id FROM procrastinate_jobs WHERE status = 'doing' AND worker_id = %s", [self._connector.worker_id]
         )
-        return {row["id"] for row in rows}
+        side_tasks = self._connector.side_tasks
+        return {row["id"] for row in rows if not any(task.slots.holds(row["id"]) for task in side_tasks)}
 
     async def send_heartbeat(self) -> None:
         """Record that this process's worker is alive, and what it serves, as soon as it has registered."""
@@ -254,6 +298,21 @@ class JobQueue:
         """Look for a job now, without waiting for the next poll."""
         self._connector.wake()
 
+    def add_side_task(self, task: SideTask) -> None:
+        """Take one more kind of job. Call it before `process_jobs`."""
+        self._connector.side_tasks.append(task)
+
+        @self._app.task(name=task.name, queue=_SIDE_QUEUE, pass_context=True)
+        async def handle_side_job(context: JobContext, subject: str) -> None:
+            assert context.job.id is not None
+            await task.handler(subject, context.job.id)
+
+    def wake_side_tasks(self) -> None:
+        """Look for side jobs now."""
+        for task in self._connector.side_tasks:
+            task.wake()
+            self.wake()
+
     def pause(self) -> None:
         """Take no more jobs."""
         self._connector.paused = True
@@ -266,11 +325,12 @@ class JobQueue:
             assert context.job.id is not None
             await handler(UUID(run_id), context.job.id, crashes)
 
+        side_slots = sum(task.slots.size for task in self._connector.side_tasks)
         while True:
             try:
                 await self._app.run_worker_async(
-                    queues=[_QUEUE],
-                    concurrency=self._slots.size,
+                    queues=[_QUEUE, _SIDE_QUEUE],
+                    concurrency=self._slots.size + side_slots,
                     delete_jobs="always",
                     install_signal_handlers=False,
                     fetch_job_polling_interval=1,

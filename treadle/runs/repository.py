@@ -211,11 +211,11 @@ class RunRepository:
             f"""
             INSERT INTO runs (
                 id, thread_id, user_id, job_id, request, strategy, modes, metadata, idempotency_key, fingerprint,
-                agent, key_id, assistant_id, auth_user, graph_options
+                agent, key_id, assistant_id, auth_user, graph_options, webhook
             ) VALUES (
                 %(id)s, %(thread_id)s, %(user_id)s, %(job_id)s, %(request)s, %(strategy)s, %(modes)s, %(metadata)s,
                 %(idempotency_key)s, %(fingerprint)s, %(agent)s, %(key_id)s, %(assistant_id)s, %(auth_user)s,
-                %(graph_options)s
+                %(graph_options)s, %(webhook)s
             )
             RETURNING {RUN_COLUMNS}
             """,
@@ -235,6 +235,7 @@ class RunRepository:
                 "assistant_id": options.assistant_id,
                 "auth_user": options.auth_user and Jsonb(options.auth_user),
                 "graph_options": graph_options and Jsonb(vars(graph_options)),
+                "webhook": options.webhook and Jsonb({"url": options.webhook.url, "host": options.webhook.host}),
             },
         )
         [row] = await cursor.fetchall()

@@ -10,6 +10,7 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.types import Command
 
 from treadle.errors import ConflictError
+from treadle.runs.webhooks.targets import Target
 from treadle.store.first_agent import OWNING_AGENT
 
 RunStatus = Literal["pending", "running", "success", "error", "interrupted"]
@@ -159,6 +160,8 @@ class RunOptions:
     """Whether a message creates its thread if there is none, and whether that thread is kept."""
     thread_metadata: dict[str, Any] = field(default_factory=dict)
     """The metadata of a thread that the run creates."""
+    webhook: Target | None = None
+    """Where the run is sent when it ends."""
     idempotency_key: str | None = None
     fingerprint: str = ""
     """A digest of the request, which tells a retry from another use of its idempotency key."""

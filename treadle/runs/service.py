@@ -19,13 +19,15 @@ from treadle.runs.event_log import SKIP_ALL_EVENTS, EventLog, EventReader
 from treadle.runs.health import BackgroundTask, Health
 from treadle.runs.metrics import Metrics
 from treadle.runs.namesakes import Namesakes
-from treadle.runs.queue import JOB_ADDED, JobQueue
+from treadle.runs.queue import JOB_ADDED, SIDE_JOB_ADDED, JobQueue
 from treadle.runs.repository import RunRepository
 from treadle.runs.run import OPEN_STATUSES, CancelAction, DirectCall, Run, RunOptions, RunStatus, Submission
 from treadle.runs.stall_monitor import StallMonitor
 from treadle.runs.thread_watcher import ThreadWatcher
 from treadle.runs.unserved import UnservedRuns
 from treadle.runs.validation import CheckedRun
+from treadle.runs.webhooks.sender import WebhookSender
+from treadle.runs.webhooks.targets import Targets
 from treadle.runs.worker import Worker
 from treadle.settings import ServiceSettings
 from treadle.state.context import Context
@@ -53,6 +55,7 @@ class RunService:
         self._repository = RunRepository(self._database)
         self._queue = JobQueue(self.agents, settings.concurrency)
         self._event_log = EventLog(self._database)
+        self.webhook_targets = Targets(settings)
         self.thread_watcher = ThreadWatcher(self._database)
         self._has_worker = worker
         self._has_claimed = False
@@ -310,6 +313,9 @@ class RunService:
         handlers: dict[str, Callable[[str], None]] = {notifications.RUN_CHANGED: self._event_log.handle_notification}
         tasks: dict[str, BackgroundTask] = {"notifications": lambda: notifications.listen(self._database, handlers)}
         tasks["thread watcher"] = self.thread_watcher.poll_forever
+        webhooks = WebhookSender(self.agents, self.webhook_targets, self._metrics)
+        if webhooks.side_tasks:
+            tasks["webhooks"] = webhooks.watch
         if self._has_worker:
             # A queue that has been drained stays paused.
             self._queue = JobQueue(self.agents, self._settings.concurrency)
@@ -325,6 +331,9 @@ class RunService:
             self._worker = worker
             handlers[notifications.RUN_CANCELLED] = worker.stop_run
             handlers[JOB_ADDED] = lambda _: self._queue.wake()
+            handlers[SIDE_JOB_ADDED] = lambda _: self._queue.wake_side_tasks()
+            for side_task in webhooks.side_tasks:
+                self._queue.add_side_task(side_task)
             tasks["event writer"] = self._event_log.write_forever
             tasks["worker"] = partial(self._after_claim, worker.process_jobs)
             tasks["heartbeat"] = worker.heartbeat.send_forever

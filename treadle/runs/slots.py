@@ -26,6 +26,9 @@ class Slots:
     def take(self, job_id: int, user_id: str) -> None:
         self._user_by_job[job_id] = user_id
 
+    def holds(self, job_id: int) -> bool:
+        return job_id in self._user_by_job
+
     def release(self, job_id: int) -> None:
         self._user_by_job.pop(job_id, None)
 

@@ -38,6 +38,7 @@ from treadle.server.routes import (
     system,
     threads,
     tools,
+    webhooks,
 )
 from treadle.server.web import embedding, pages
 from treadle.server.web.bubble import read_bubble
@@ -116,7 +117,7 @@ def create_app(
     app.include_router(embedding.router)
     app.include_router(sessions.public, responses=problems.DOCUMENTED)
     langgraph_api = (assistants, graphs, threads, state, following, crons, runs, store, system)
-    treadle_api = (sessions, account, tools, documents, attachments, memories)
+    treadle_api = (sessions, account, tools, documents, attachments, memories, webhooks)
     disabled = [module for group in disable_routes for module in ROUTE_GROUPS[group]]
     protected = [module for module in (*langgraph_api, *treadle_api) if module not in disabled]
     if "meta" in disable_routes:

@@ -21,6 +21,12 @@ _ATTACHMENTS = ("/attachments", "/attachments/{attachment_id}", "/attachments/{a
 UNGUARDED = ("/me", "/usage", "/session", "/documents", "/memories", "/memories/{memory_id}", *_ATTACHMENTS, *_CRONS)
 """These touch no thread, run, assistant or Store item."""
 
+BY_PERMISSION = (
+    "/desk/webhooks",
+    "/desk/webhooks/{delivery_id}/retry",
+)
+"""These are for staff, and each checks a permission. The handlers know only of a caller's own things."""
+
 # These ask by themselves, since the handler must see their body, or they work on many things at once.
 _ASK_BY_THEMSELVES = {
     ("POST", "/threads"),
@@ -59,7 +65,9 @@ async def authorize(request: Request, _: Caller) -> None:
     if not request.app.state.handlers:
         return
     path = request.scope["route"].path
-    if path in UNGUARDED or (request.method, path) in _ASK_BY_THEMSELVES or path.startswith(_GROUPS_THAT_ASK):
+    if path in UNGUARDED or path in BY_PERMISSION:
+        return
+    if (request.method, path) in _ASK_BY_THEMSELVES or path.startswith(_GROUPS_THAT_ASK):
         return
     if not path.startswith(_THREAD):
         raise RuntimeError(f"{request.method} {path} has no rule that says which @auth.on handler it goes through.")

@@ -54,6 +54,7 @@ class NewRun(AtCheckpoint):
     expected_checkpoint_id: ExpectedCheckpoint = None
     on_disconnect: Literal["cancel", "continue"] = "continue"
     on_completion: Literal["delete", "keep"] = Field("delete", description="For the thread of a run that names none.")
+    webhook: str | None = Field(None, description="Gets the run when it ends. The operator must list its host.")
     after_seconds: NoDelay = 0
     stream_resumable: bool = Field(True, description="Every stream is.")
     durability: Literal["sync", "async", "exit"] = Field("sync", description="It is always sync.")

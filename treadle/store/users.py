@@ -11,7 +11,7 @@ from typing import Any
 from treadle.errors import NotFoundError
 from treadle.state.context import SHARED
 from treadle.state.values import check_id, to_json
-from treadle.store import assistants, attachments, audit, erasures, items, threads
+from treadle.store import assistants, attachments, audit, erasures, items, threads, webhooks
 from treadle.store.connection import Connection
 from treadle.store.database import Database
 from treadle.store.export import export_thread
@@ -37,6 +37,7 @@ TABLES = (
     "thread_updates",
     "handoffs",
     "staff_actions",
+    "webhook_deliveries",  # It is the last, since deleting from the others may add to it.
 )
 
 _RUNS = "SELECT id, thread_id, status, metadata, error, created_at FROM runs WHERE user_id = %s ORDER BY created_at"
@@ -96,6 +97,7 @@ async def export(database: Database, user_id: str) -> dict[str, Any]:
         "keys": to_json(await database.fetch(_KEYS, [user_id])),
         "documents": to_json(await database.fetch(_DOCUMENTS, [user_id])),
         "unsent_attachments": await attachments.export(database, user_id, None),
+        "webhooks": to_json(await webhooks.export(database, user_id)),
         "memories": to_json(await database.fetch(_MEMORIES, [user_id])),
     }
 

@@ -109,6 +109,9 @@ async def _to_submission(
     assistant_id = None
     if not finder.is_default(assistant.assistant_id):
         assistant_id = assistant.assistant_id
+    webhook = None
+    if body.webhook:
+        webhook = runs.webhook_targets.for_run(body.webhook)
 
     options = RunOptions(
         agent=assistant.graph_id,
@@ -126,6 +129,7 @@ async def _to_submission(
         strategy=body.multitask_strategy,
         create_thread=creation,
         thread_metadata=thread_metadata,
+        webhook=webhook,
         idempotency_key=idempotency_key,
         fingerprint=fingerprint,
         key_id=request.state.key_id,
