@@ -29,6 +29,9 @@ from treadle.host.host import Host
 from treadle.host.validation import check_thread_id
 from treadle.models.providers import ModelSource
 from treadle.settings import Limits, Settings
+from treadle.staff.member import Staff
+from treadle.staff.private_tools import PrivateTools
+from treadle.staff.reading import AgentThreads
 from treadle.state.context import Context
 from treadle.state.messages import new_id
 from treadle.state.schema import AgentState
@@ -199,6 +202,11 @@ class Agent:
 
     async def athreads(self, user: str, *, limit: int | None = 100, offset: int = 0) -> list[ThreadInfo]:
         return await threads.of_user(self.host.database, Context(user).user_id, limit, offset, agent=self.name)
+
+    def staff(self, context: Context) -> Staff:
+        """Return all users' threads as this member of staff has them. They need the permission `threads:staff`."""
+        private_tools = PrivateTools(self.toolbox, self.host.limits.private_tools)
+        return Staff([AgentThreads(self.host, self.hosted, private_tools)], context)
 
     def store(self, user: str, *, permissions: Collection[str] = ()) -> BaseStore:
         """Return the store as this user's tools see it."""

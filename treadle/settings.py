@@ -212,6 +212,8 @@ class Limits(_Environment):
     """How long a call stays pending."""
     hold_seconds: Annotated[float, Field(gt=0, le=10**8)] = 60 * 60
     """How long staff keep a thread without acting on it, before it goes back to the agent."""
+    private_tools: str = ""
+    """Your tools whose arguments and results staff may not read in a transcript, separated by commas, or "*"."""
     wait_seconds: PositiveFloat = 300
     """How long a run waits for its turn on a busy thread."""
     lease_seconds: PositiveFloat = 10

@@ -81,6 +81,7 @@ def test_a_filter_hides_a_thread_or_an_assistant_from_every_route_that_names_it(
     ana.assistants.create("writer", assistant_id="poet", metadata={"team": "blue"})
     site.handler = lambda ctx, value: {"team": ctx.user.team}
     routes = [route for route in guarded_routes(site.app) if "{" in route[1] and not route[1].endswith("/calls")]
+    routes = [route for route in routes if route[1] not in route_rules.BY_PERMISSION]
 
     answers = {route: send(ana, *route, thread_id=thread, run_id=run, assistant_id="poet") for route in routes}
 
@@ -90,6 +91,18 @@ def test_a_filter_hides_a_thread_or_an_assistant_from_every_route_that_names_it(
         ana.threads.create(thread_id=thread, if_exists="do_nothing")
     with pytest.raises(NotFoundError):
         ana.runs.create(None, "poet", input={})
+
+
+def test_a_filter_closes_the_routes_that_reach_other_users(site, ana):
+    site.handler = lambda ctx, value: {"team": ctx.user.team}
+    routes = [route for route in guarded_routes(site.app) if route[1] in route_rules.BY_PERMISSION]
+
+    answers = [send(ana, *route) for route in routes]
+
+    assert {path for _, path in routes} == set(route_rules.BY_PERMISSION)
+    assert {(each.status_code, "gave a filter" in each.text) for each in answers} == {(403, True)}
+    site.handler = lambda ctx, value: (ctx.resource, ctx.action, value["route"]) == ("desk", "read", "/desk/access")
+    assert set(ana.raw.get("/desk/access").json().values()) == {False}
 
 
 def test_a_route_with_no_rule_is_closed(site, ana):

@@ -53,6 +53,9 @@ class Toolbox:
                 "Merge some, or share them among several agents."
             )
 
+    def __iter__(self) -> Iterator[BaseTool]:
+        return (known.tool for known in self._signatures.values())
+
     def get(self, name: str) -> Signature | None:
         return self._signatures.get(name)
 

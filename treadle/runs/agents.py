@@ -15,6 +15,8 @@ from treadle.host.host import Host
 from treadle.host.validation import check_caller
 from treadle.runs.thread_state import ThreadStates
 from treadle.settings import ServiceSettings
+from treadle.staff.private_tools import PrivateTools
+from treadle.staff.reading import AgentThreads
 from treadle.state.context import Context
 from treadle.store.items import UserStore
 from treadle.store.shared_items import SharingStore
@@ -36,6 +38,10 @@ class ServedAgent:
     @property
     def clients(self) -> ClientRules:
         return self.states.clients
+
+    @property
+    def for_staff(self) -> AgentThreads:
+        return AgentThreads(self.host, self.hosted, PrivateTools(self.agent.toolbox, self.host.limits.private_tools))
 
     def fields_of(self, caller: Context) -> dict[str, Any]:
         """Return the caller's fields, without those that only another agent's subclass of `Context` has."""

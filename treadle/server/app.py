@@ -27,12 +27,16 @@ from treadle.server.routes import (
     assistants,
     attachments,
     crons,
+    desk,
+    desk_audit,
     documents,
     following,
     graphs,
     memories,
+    outcomes,
     runs,
     sessions,
+    staff,
     state,
     store,
     system,
@@ -48,8 +52,8 @@ from treadle.store.database import Database
 # What each `http.disable_*` of langgraph.json removes. Treadle's own routes go with those whose data they reach.
 ROUTE_GROUPS = {
     "assistants": (assistants, graphs),
-    "threads": (threads, state, following, attachments),
-    "runs": (runs, tools, crons),
+    "threads": (threads, state, following, attachments, staff, desk_audit),
+    "runs": (runs, tools, outcomes, crons),
     "store": (store, documents, memories),
     "meta": (),
 }
@@ -118,8 +122,10 @@ def create_app(
     app.include_router(sessions.public, responses=problems.DOCUMENTED)
     langgraph_api = (assistants, graphs, threads, state, following, crons, runs, store, system)
     treadle_api = (sessions, account, tools, documents, attachments, memories, webhooks)
+    desk_api = (desk, staff, outcomes, desk_audit)
     disabled = [module for group in disable_routes for module in ROUTE_GROUPS[group]]
-    protected = [module for module in (*langgraph_api, *treadle_api) if module not in disabled]
+    protected = [module for module in (*langgraph_api, *treadle_api, *desk_api) if module not in disabled]
+    app.state.protected_paths = {route.path for module in protected for route in module.router.routes}
     if "meta" in disable_routes:
         hidden = [Route(path, _refuse_disabled) for path in ("/info", "/metrics", "/docs", "/openapi.json")]
         app.router.routes[:0] = hidden

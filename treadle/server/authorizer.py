@@ -15,7 +15,7 @@ from treadle.server.sdk_auth import as_http_error
 from treadle.store import thread_search, threads
 from treadle.store.metadata_filter import EVERYTHING, MetadataFilter
 
-Resource = Literal["threads", "assistants", "store"]
+Resource = Literal["threads", "assistants", "store", "desk"]
 Action = Literal["create", "read", "update", "delete", "search", "create_run", "put", "get", "list_namespaces"]
 Handlers = Mapping[tuple[str, str], private.AsyncFunction]
 
@@ -48,7 +48,8 @@ class Authorizer:
         if handler is None:
             return EVERYTHING
         user = self._caller.user
-        ctx = Auth.types.AuthContext(permissions=user.permissions, user=user, resource=resource, action=action)
+        named: Any = resource  # The SDK's types do not know of "desk".
+        ctx = Auth.types.AuthContext(permissions=user.permissions, user=user, resource=named, action=action)
         _give_ids_their_type(value)
         refusal = f"The server does not allow you this action: {resource}.{action}."
         try:

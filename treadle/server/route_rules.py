@@ -10,6 +10,7 @@ from uuid import UUID
 
 from fastapi import Request
 
+from treadle.errors import PermissionDeniedError
 from treadle.server.authorizer import Action
 from treadle.server.dependencies import Caller, get_authorizer
 from treadle.state.values import clean
@@ -24,8 +25,19 @@ UNGUARDED = ("/me", "/usage", "/session", "/documents", "/memories", "/memories/
 BY_PERMISSION = (
     "/desk/webhooks",
     "/desk/webhooks/{delivery_id}/retry",
+    "/desk/access",
+    "/desk/audit",
+    "/desk/audit.csv",
+    "/desk/outcomes",
+    "/effects/{key}/settle",
+    "/staff/handoffs",
+    "/staff/threads",
+    "/staff/threads/{thread_id}",
+    "/staff/threads/{thread_id}/takeover",
+    "/staff/threads/{thread_id}/replies",
+    "/staff/threads/{thread_id}/handback",
 )
-"""These are for staff, and each checks a permission. The handlers know only of a caller's own things."""
+"""These reach other users' things, and each checks a permission. A global handler gets them as the resource "desk"."""
 
 # These ask by themselves, since the handler must see their body, or they work on many things at once.
 _ASK_BY_THEMSELVES = {
@@ -65,9 +77,10 @@ async def authorize(request: Request, _: Caller) -> None:
     if not request.app.state.handlers:
         return
     path = request.scope["route"].path
-    if path in UNGUARDED or path in BY_PERMISSION:
+    if path in UNGUARDED or (request.method, path) in _ASK_BY_THEMSELVES or path.startswith(_GROUPS_THAT_ASK):
         return
-    if (request.method, path) in _ASK_BY_THEMSELVES or path.startswith(_GROUPS_THAT_ASK):
+    if path in BY_PERMISSION:
+        await _check_desk(request, path)
         return
     if not path.startswith(_THREAD):
         raise RuntimeError(f"{request.method} {path} has no rule that says which @auth.on handler it goes through.")
@@ -76,6 +89,16 @@ async def authorize(request: Request, _: Caller) -> None:
     await _check_thread(request, action)
     if request.query_params.get("cancel_on_disconnect", "false").lower() not in _FALSE_IN_A_QUERY:
         await _check_thread(request, "update")  # Such a reader can cancel the run.
+
+
+async def _check_desk(request: Request, path: str) -> None:
+    """A filter cannot narrow approvals or the audit, which have no metadata. So it refuses, and is not ignored."""
+    action = _ACTIONS_BY_METHOD.get(request.method, "update")
+    if await get_authorizer(request).ask("desk", action, {"route": path, **clean(request.path_params)}):
+        raise PermissionDeniedError(
+            "The server's @auth.on handler gave a filter, which the desk cannot apply. "
+            "It must return True or False when ctx.resource is 'desk'."
+        )
 
 
 async def _check_thread(request: Request, action: Action) -> None:

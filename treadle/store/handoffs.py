@@ -174,7 +174,7 @@ async def hand_back(database: Database, action: StaffAction) -> Handoff:
 
 
 async def end_if_idle(connection: Connection, thread_id: str) -> None:
-    """End a hold that has run out, and leave the schedule true. The caller's transaction must have locked the thread."""
+    """End a hold that has run out, and leave the schedule true. The caller must have locked the thread."""
     cursor = await connection.execute(
         "SELECT user_id, held_until, held_until <= clock_timestamp() AS has_run_out"
         " FROM handoffs WHERE thread_id = %s AND held_until IS NOT NULL",

@@ -43,6 +43,10 @@ TABLES = (
 _RUNS = "SELECT id, thread_id, status, metadata, error, created_at FROM runs WHERE user_id = %s ORDER BY created_at"
 _KEYS = "SELECT id, permissions, timezone, created_at, revoked_at FROM api_keys WHERE user_id = %s ORDER BY created_at"
 _MEMORIES = "SELECT id, text, updated_at FROM memories WHERE user_id = %s ORDER BY updated_at"
+_UPDATES = """
+    SELECT id, thread_id, kind, author, text, data, created_at FROM thread_updates WHERE user_id = %s ORDER BY number
+"""
+_HANDOFFS = "SELECT thread_id, reason, requested_at, held_by, held_until FROM handoffs WHERE user_id = %s ORDER BY 1"
 _DOCUMENTS = """
     SELECT source, size, added_at, (
         SELECT json_agg(json_build_object('text', text, 'page', page, 'heading', heading) ORDER BY position)
@@ -89,6 +93,8 @@ async def export(database: Database, user_id: str) -> dict[str, Any]:
     return {
         "user_id": user_id,
         "threads": [await export_thread(database, thread) for thread in own_threads],
+        "thread_updates": to_json(await database.fetch(_UPDATES, [user_id])),
+        "handoffs": to_json(await database.fetch(_HANDOFFS, [user_id])),
         "store": [to_json(item.dict()) for item in stored],
         "audit": [entry.to_dict() for entry in await audit.search(database, user_id=user_id)],
         "usage": to_json(await database.fetch("SELECT * FROM usage WHERE user_id = %s ORDER BY day", [user_id])),

@@ -1,0 +1,131 @@
+"""A thread's messages as staff see them.
+
+Each message is made anew from the few parts that they may see, so a part that no one thought of is left out.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage, ToolCall, ToolMessage
+
+from treadle.attachments import blocks
+from treadle.staff.private_tools import PrivateTools
+from treadle.state.messages import ORIGIN, origin
+from treadle.state.turn import Pending
+from treadle.state.updates import ThreadUpdate
+
+WITHHELD = "Withheld from staff."
+
+_RESULT_METADATA = ("outcome", "approval_id", "reference", "decided_by", "seconds")
+_UPDATE_DATA = ("event", "ending", "approval_id", "key", "call_id", "name", "edited", "outcome")
+
+
+def for_staff(
+    messages: Sequence[AnyMessage], updates: Sequence[ThreadUpdate], private: PrivateTools, *, is_plain: bool
+) -> list[AnyMessage]:
+    """Return what staff see of a state's messages, followed by the updates that have not entered it yet."""
+    waiting = {update.message_id: update for update in updates}
+    tool_names: dict[str | None, str] = {}
+    shown: list[AnyMessage] = []
+    for message in messages:
+        if message.id in waiting:
+            shown.append(_stored_update(waiting.pop(message.id), private))
+        elif isinstance(message, SystemMessage):
+            # A copy of a thread has the messages of its original's updates, but not their rows. In a graph of the
+            # user's own, a client could have written such a message itself.
+            if not is_plain and "update" in message.response_metadata:
+                shown.append(_update(message.id, message.response_metadata["update"], private))
+        elif isinstance(message, HumanMessage):
+            if "update" not in message.response_metadata:
+                shown.append(HumanMessage(_text_of(message.content), id=message.id))
+        elif isinstance(message, AIMessage):
+            tool_names |= {call["id"]: call["name"] for call in message.tool_calls}
+            shown.append(_reply(message, private))
+        elif isinstance(message, ToolMessage):
+            shown.append(_result(message, tool_names.get(message.tool_call_id, message.name), private))
+    return shown + [_stored_update(update, private) for update in waiting.values()]
+
+
+def pending_for_staff(pending: Pending, private: PrivateTools) -> Pending:
+    """Return what staff see of a call that waits for a person."""
+    if pending.name in private:
+        return replace(pending, args={}, description=WITHHELD)
+    return pending
+
+
+def words_in(transcript: Sequence[AnyMessage]) -> list[str]:
+    """Return what the customer, the model and staff have said in a transcript that `for_staff` made."""
+    return [
+        message.text
+        for message in transcript
+        if message.type in ("human", "ai") or message.response_metadata.get("update", {}).get("kind") == "staff"
+    ]
+
+
+def _text_of(content: Any) -> str:
+    """Return a message's text and the names of its files, without its reasoning or any other block."""
+    if not isinstance(content, list):
+        return str(content)
+    parts = []
+    for block in content:
+        if isinstance(block, str):
+            parts.append(block)
+        elif blocks.is_file(block):
+            parts.append(f"[Attachment: {blocks.name_of(block) or 'unnamed'}]")
+        elif block.get("type") == "text":
+            parts.append(str(block.get("text", "")))
+    return "\n".join(parts)
+
+
+def _reply(message: AIMessage, private: PrivateTools) -> AIMessage:
+    calls = []
+    for call in message.tool_calls:
+        args = call["args"]
+        if call["name"] in private:
+            args = {}
+        calls.append(ToolCall(name=call["name"], args=args, id=call["id"], type="tool_call"))
+    metadata = {}
+    if origin(message) in ("notice", "call"):
+        metadata[ORIGIN] = origin(message)
+    return AIMessage(_text_of(message.content), id=message.id, tool_calls=calls, response_metadata=metadata)
+
+
+def _result(message: ToolMessage, name: str | None, private: PrivateTools) -> ToolMessage:
+    metadata = _only(message.response_metadata, _RESULT_METADATA)
+    if name in private:
+        text = WITHHELD
+        metadata["withheld"] = True
+    else:
+        text = _text_of(message.content)
+        metadata |= _only(message.response_metadata, ["edited_args"])
+    return ToolMessage(
+        text,
+        id=message.id,
+        name=name,
+        tool_call_id=message.tool_call_id,
+        status=message.status,
+        response_metadata=metadata,
+    )
+
+
+def _stored_update(update: ThreadUpdate, private: PrivateTools) -> AnyMessage:
+    if update.kind == "message":
+        return HumanMessage(_text_of(update.data.get("content", update.text)), id=update.message_id)
+    return _update(update.message_id, update.to_dict(), private)
+
+
+def _update(message_id: str | None, update: Mapping[str, Any], private: PrivateTools) -> SystemMessage:
+    text = update["text"]
+    data = _only(update["data"], _UPDATE_DATA)
+    if update["kind"] == "approval" and data.get("name") in private:
+        text = WITHHELD
+        data |= {"args": {}, "withheld": True}
+    else:
+        data |= _only(update["data"], ["args", "reason"])
+    shown = _only(update, ["id", "number", "kind", "author", "created_at"]) | {"text": text, "data": data}
+    return SystemMessage(text, id=message_id, response_metadata={ORIGIN: "update", "update": shown})
+
+
+def _only(values: Mapping[str, Any], keys: Sequence[str]) -> dict[str, Any]:
+    return {key: values[key] for key in keys if key in values}
