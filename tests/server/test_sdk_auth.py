@@ -51,7 +51,7 @@ def ana(site):
 
 def guarded_routes(app):
     for path, methods in app.openapi()["paths"].items():
-        if path not in (*PUBLIC, *route_rules.UNGUARDED, *route_rules.BY_PERMISSION):
+        if path not in (*PUBLIC, *route_rules.UNGUARDED):
             yield from ((method.upper(), path) for method in methods)
 
 

@@ -99,7 +99,9 @@ def test_the_audits_filters(send, enter, thread):
     send("kim", "/staff/threads/t")
 
     def found(**filters):
-        return [each["tool"].removeprefix("pay") or each["key"] for each in send("sam", "/desk/audit", **filters).json()]
+        return [
+            each["tool"].removeprefix("pay") or each["key"] for each in send("sam", "/desk/audit", **filters).json()
+        ]
 
     assert found(user_id="ana") == ["staff:read", old]
     assert found(outcome="failed") == found(tool="pay", since="2020-01-01T00:00:01") == [bos]
