@@ -1,5 +1,6 @@
 """An agent: a model, its tools and its database."""
 
+import asyncio
 import copy
 import hashlib
 import re
@@ -15,6 +16,7 @@ from langgraph.store.base import BaseStore
 
 from treadle import loops
 from treadle.calls.toolbox import Toolbox
+from treadle.deferred import deciding, work
 from treadle.errors import DefinitionError, InvalidInputError
 from treadle.graph.adapter import ChatAdapter
 from treadle.graph.build import build_graph
@@ -23,10 +25,10 @@ from treadle.graph.plain.adapter import PlainAdapter
 from treadle.graph.plain.build import host_plain_graph
 from treadle.graph.structured import ResponseFormat
 from treadle.graph.subagent import subagent_tool
-from treadle.host.adapter import HostedGraph, Outline
+from treadle.host.adapter import HostedGraph, Outline, RefreshContext
 from treadle.host.checkpoints import Graph
 from treadle.host.host import Host
-from treadle.host.validation import check_thread_id
+from treadle.host.validation import check_caller, check_thread_id
 from treadle.models.providers import ModelSource
 from treadle.settings import Limits, Settings
 from treadle.staff.member import Staff
@@ -34,9 +36,10 @@ from treadle.staff.private_tools import PrivateTools
 from treadle.staff.reading import AgentThreads
 from treadle.state.context import Context
 from treadle.state.messages import new_id
+from treadle.state.reviews import ApprovalRequest
 from treadle.state.schema import AgentState
 from treadle.state.values import clean
-from treadle.store import threads
+from treadle.store import reviews, threads
 from treadle.store.database import Database
 from treadle.store.shared_items import check_namespaces
 from treadle.store.threads import ThreadInfo
@@ -67,6 +70,8 @@ class Agent:
         middleware: LangChain middleware, outermost first.
         response_format: A pydantic model, dataclass, TypedDict or JSON Schema, for `turn.structured`.
         limits: Budgets. By default, those in the settings.
+        refresh_context: Called before work is done in an absent user's name, with their stored context. It returns
+            their context as it is now, or None if their access has ended.
     """
 
     description: str | None = None
@@ -85,6 +90,7 @@ class Agent:
         middleware: Sequence[AgentMiddleware[Any, Any, Any]] = (),
         response_format: Any = None,
         limits: Limits | None = None,
+        refresh_context: RefreshContext | None = None,
     ) -> None:
         _check_name(name)
         settings = Settings()
@@ -108,7 +114,9 @@ class Agent:
         )
         self.host = Host(Database(settings, database), limits)
         adapter = ChatAdapter(self.toolbox, context_schema, limits)
-        self._as_built = HostedGraph(name, graph, adapter, _outline(graph, system_prompt))
+        self._as_built = HostedGraph(
+            name, graph, adapter, _outline(graph, system_prompt), refresh_context=refresh_context
+        )
         self.graph = AgentGraph.wrap(self.host, self._as_built)
         """The compiled LangGraph graph. A run needs a `thread_id` in its config, and a `context`."""
 
@@ -121,6 +129,7 @@ class Agent:
         database: str | None = None,
         limits: Limits | None = None,
         shared_namespaces: Iterable[str | Sequence[str]] = (),
+        refresh_context: RefreshContext | None = None,
     ) -> Self:
         """Return an agent that runs a graph of your own. Treadle's saver and Store replace any that it has.
 
@@ -137,7 +146,7 @@ class Agent:
         agent._model = None
         agent._response_format = None
         agent.toolbox = Toolbox((), ())
-        agent._as_built = host_plain_graph(graph_or_factory, name, limits)
+        agent._as_built = replace(host_plain_graph(graph_or_factory, name, limits), refresh_context=refresh_context)
         agent.host = Host(Database(Settings(), database), limits, shared)
         agent.graph = AgentGraph.wrap(agent.host, agent._as_built)
         return agent
@@ -202,6 +211,40 @@ class Agent:
 
     async def athreads(self, user: str, *, limit: int | None = 100, offset: int = 0) -> list[ThreadInfo]:
         return await threads.of_user(self.host.database, Context(user).user_id, limit, offset, agent=self.name)
+
+    def approvals(self, *, context: Context, limit: int | None = 100, offset: int = 0) -> list[ApprovalRequest]:
+        """Return other people's requests that this person holds the permission to decide, the oldest first."""
+        return loops.call(self.aapprovals(context=context, limit=limit, offset=offset))
+
+    async def aapprovals(self, *, context: Context, limit: int | None = 100, offset: int = 0) -> list[ApprovalRequest]:
+        return await reviews.list_pending(
+            self.host.database, [self.name], check_caller(context, Context), limit, offset
+        )
+
+    def decide(self, request_id: str, answer: Any, *, context: Context, revision: int | None = None) -> ApprovalRequest:
+        """Answer one of those with True, False, `Reject` or `Edit`. If it is approved, its call runs now, as its user.
+
+        Only the first decision counts: a later one raises ConflictError. So does one whose `revision` is out of date.
+        """
+        return loops.call(self._decide(request_id, answer, context, revision, loops.tool_loop()))
+
+    async def adecide(
+        self, request_id: str, answer: Any, *, context: Context, revision: int | None = None
+    ) -> ApprovalRequest:
+        return await loops.acall(self._decide(request_id, answer, context, revision, loops.callers_loop()))
+
+    async def _decide(
+        self, request_id: str, answer: Any, context: Context, revision: int | None, tool_loop: asyncio.AbstractEventLoop
+    ) -> ApprovalRequest:
+        approver = check_caller(context, Context)
+        review = await deciding.find_for_approver(self.host.database, [self.name], request_id, approver)
+        decider = deciding.Decider(self.host, self.hosted, review, approver, tool_loop)
+        decided = await decider.decide(answer, revision=revision)
+        await work.act_on_review(self.host, self.hosted, decided.id, tool_loop)
+        after = await reviews.find(self.host.database, [self.name], decided.id)
+        if after is None:
+            return decided  # Its thread has just been deleted.
+        return after.to_request()
 
     def staff(self, context: Context) -> Staff:
         """Return all users' threads as this member of staff has them. They need the permission `threads:staff`."""

@@ -120,6 +120,11 @@ def with_configurable(config: RunnableConfig, values: dict[str, Any]) -> Runnabl
     return {**config, "configurable": config.get("configurable", {}) | values}
 
 
+def call_with_state(call: Any, state: Any) -> dict[str, Any]:
+    """Return the input with which a ToolNode makes one call, whether or not that is in the state's last message."""
+    return {"__type": "tool_call_with_context", "tool_call": call, "state": state}
+
+
 def as_new_turn(config: RunnableConfig) -> RunnableConfig:
     """Mark input as new. Otherwise, input that repeats the last run's `run_id` is taken for a reconnect."""
     return with_configurable(config, {CONFIG_KEY_RESUMING: False})

@@ -214,6 +214,8 @@ class Limits(_Environment):
     """How long staff keep a thread without acting on it, before it goes back to the agent."""
     private_tools: str = ""
     """Your tools whose arguments and results staff may not read in a transcript, separated by commas, or "*"."""
+    context_seconds: PositiveFloat = 7 * 24 * 60 * 60
+    """How long work may be done in an absent user's name, unless they used an API key or `refresh_context` is set."""
     wait_seconds: PositiveFloat = 300
     """How long a run waits for its turn on a busy thread."""
     lease_seconds: PositiveFloat = 10

@@ -10,6 +10,7 @@ from langchain_core.messages import AnyMessage, HumanMessage
 from langgraph.types import Command, Interrupt, StateSnapshot
 
 from treadle import loops
+from treadle.deferred import deciding, work
 from treadle.errors import InvalidAnswerError, InvalidInputError
 from treadle.events import End, Event
 from treadle.graph.compiled import AgentGraph
@@ -21,9 +22,11 @@ from treadle.host.checkpoints import fields_of, output_of
 from treadle.host.execution import Invocation, Listener
 from treadle.state.context import Context
 from treadle.state.messages import current_turn, direct_call, messages_in
+from treadle.state.reviews import ApprovalRequest
 from treadle.state.turn import Pending, Turn, Usage
+from treadle.state.updates import ThreadUpdate
 from treadle.state.values import check_json, to_json
-from treadle.store import threads
+from treadle.store import reviews, threads, updates
 
 Message = str | HumanMessage | Any
 """What begins a turn. An agent that was made from a graph also takes that graph's own input."""
@@ -99,6 +102,21 @@ class Thread:
         """
         return loops.call(self._preview(pending_id, args, loops.tool_loop()))
 
+    def approvals(self) -> list[ApprovalRequest]:
+        """Return the thread's calls that were put to a second person, and how each stands, the oldest first."""
+        return loops.call(self.aapprovals())
+
+    def withdraw(self, request_id: str) -> ApprovalRequest:
+        """Withdraw one of those. Raises ConflictError if its call has started, or it has ended."""
+        return loops.call(self._withdraw(request_id, loops.tool_loop()))
+
+    def updates(self, *, after: int = 0) -> list[ThreadUpdate]:
+        """Return what has reached the thread from others, such as a decision or a reply of staff, in order.
+
+        `after` is the `number` of the last one that you have read.
+        """
+        return loops.call(self.aupdates(after=after))
+
     def delete(self) -> None:
         """Stop the thread's run, and remove all of it but the audit."""
         loops.call(self.adelete())
@@ -147,6 +165,18 @@ class Thread:
     async def apreview(self, pending_id: str, args: Mapping[str, Any]) -> Pending:
         return await loops.acall(self._preview(pending_id, args, loops.callers_loop()))
 
+    async def aapprovals(self) -> list[ApprovalRequest]:
+        return await reviews.of_thread(self._host.database, [self._hosted.name], self.id, self.context.user_id)
+
+    async def awithdraw(self, request_id: str) -> ApprovalRequest:
+        return await loops.acall(self._withdraw(request_id, loops.callers_loop()))
+
+    async def aupdates(self, *, after: int = 0) -> list[ThreadUpdate]:
+        database = self._host.database
+        if await threads.find(database, self.id, self.context.user_id, agent=self._hosted.name) is None:
+            return []
+        return await updates.of_thread(database, self.id, self.context.user_id, after=after)
+
     async def adelete(self) -> None:
         database = self._host.database
         await threads.get(database, self.id, self.context.user_id, agent=self._hosted.name)
@@ -156,6 +186,12 @@ class Thread:
         if not isinstance(pending_id, str):
             raise InvalidAnswerError('A preview takes an id, as in thread.preview(call.id, {"amount": 5}).')
         return await self._host.preview_edit(self._hosted, self.context, self.id, pending_id, args, tool_loop)
+
+    async def _withdraw(self, request_id: str, tool_loop: asyncio.AbstractEventLoop) -> ApprovalRequest:
+        database = self._host.database
+        request = await deciding.withdraw(database, [self._hosted.name], self.id, self.context.user_id, request_id)
+        await work.act_on_review(self._host, self._hosted, request.id, tool_loop)
+        return request
 
     async def _read_state(self) -> StateSnapshot | None:
         """Return the thread's state, or None if no one has begun it."""
@@ -168,6 +204,7 @@ class Thread:
         )
 
     async def _execute(self, invocation: Invocation, listener: Listener | None = None) -> Turn:
+        await work.catch_up(self._host, self._hosted, self.id, self.context.user_id, invocation.tool_loop)
         latest: Any = None
         raised: dict[str, Interrupt] = {}
 

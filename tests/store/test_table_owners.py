@@ -40,7 +40,7 @@ OWNERS = {
     "webhook_deliveries": {"store/webhooks.py"},
     "webhook_receiver": {"store/webhooks.py"},
     "call_history": {"store/ledger.py"},
-    "approvals": {"store/approvals.py"},
+    "approvals": {"store/approvals.py", "store/reviews.py"},
     "nested_calls": {"store/nested_calls.py"},
     "memories": {"knowledge/memories.py"},
     "knowledge_documents": {"knowledge/documents.py"},

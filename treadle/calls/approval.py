@@ -7,7 +7,7 @@ from langchain_core.tools import ToolException
 from langgraph.errors import GraphInterrupt
 
 from treadle.calls import arguments as validating
-from treadle.calls import edits, previews, refusals, registry, values
+from treadle.calls import edits, previews, refusals, registry, review, values
 from treadle.calls.arguments import Arguments, ArgumentsChangedError
 from treadle.calls.call import GuardedCall
 from treadle.calls.signature import Signature
@@ -28,6 +28,7 @@ _LEDGER_OUTCOMES: dict[ApprovalStatus, Outcome] = {
     "expired": "expired",
     "lapsed": "expired",
     "refused": "declined",
+    "withdrawn": "declined",
 }
 
 
@@ -42,7 +43,7 @@ async def find(call: GuardedCall) -> Approval | None:
     if approval.is_open and is_another_call and not call.was_checked:
         await approvals.withdraw(execution.database, execution.lease, [approval.id], "The call was rewritten.")
         return await find(call)
-    if approval.status == "withdrawn":
+    if approval.is_void:
         call.was_asked = True
         return None
     call.decided_by = approval.decided_by
@@ -53,8 +54,10 @@ async def enforce_refusal(call: GuardedCall, approval: Approval | None) -> None:
     """Raise the refusal of a call that was rejected or has expired. It holds whatever the tool has become."""
     if approval is None:
         return
+    if approval.is_deferred and not (approval.is_open or approval.has_started):
+        raise refusals.of_approval(approval, approval.status, approval.reason)
     if approval.status == "rejected":
-        await _refuse(call, approval, "rejected", approval.reason)
+        await _refuse(call, approval, approval.shown_status, approval.reason)
     if approval.has_expired:
         await _refuse(call, approval, "expired")
 
@@ -99,6 +102,10 @@ async def require(call: GuardedCall, arguments: Arguments, approval: Approval | 
         raise call.overtaken()
     if _has_new_warning(approval, warning) or await _preview_has_changed(call, arguments, approval):
         await _refuse(call, approval, "lapsed", refusals.LAPSED)
+    # The answer may differ from the one that it gave for the question, after an edit or a deploy.
+    permission = await review.find_approver(_policy_runner(call), arguments)
+    if permission not in (None, approval.approver_permission):
+        raise _pause(call, await review.refer(call, arguments, approval, str(permission)))
     return approval
 
 
@@ -118,7 +125,7 @@ async def close(
     execution: Execution, claim: Claim, approval: Approval, status: ApprovalStatus, reason: str = ""
 ) -> bool:
     """Record that a call will not run, so that no later answer can revive it. False if the decision has changed."""
-    decided_by = execution.caller.user_id if status == "declined" else None
+    decided_by = execution.caller.user_id if status in ("declined", "withdrawn") else None
 
     async def work(connection: Connection) -> bool:
         async with connection.transaction():
@@ -134,17 +141,21 @@ async def _refuse(call: GuardedCall, approval: Approval, status: ApprovalStatus,
     call.edited_args = None
     if not await close(call.execution, call.claim(approval.final_args), approval, status, reason):
         raise call.overtaken()
-    raise refusals.not_approved(status, reason)
+    raise refusals.of_approval(approval, status, reason)
 
 
-def _pause(call: GuardedCall, approval: Approval) -> GraphInterrupt:
+def _pause(call: GuardedCall, approval: Approval) -> Exception:
+    """Return what stops a call until it is decided. Only the call waits for a deferred review, and not its turn."""
+    if approval.is_deferred:
+        call.decided_by = None
+        return review.awaiting(approval)
     # This is not `interrupt()`, which would keep the first answer in the checkpoint, though a newer one rejects.
     call.task.has_approvals = True
     return GraphInterrupt((interrupts.from_approval(approval),))
 
 
 async def _needs_approval(call: GuardedCall, arguments: Arguments) -> bool:
-    rule = arguments.signature.policy.approval
+    rule = arguments.signature.policy.when_to_ask
     if isinstance(rule, bool):
         return rule
     try:
@@ -169,6 +180,11 @@ async def _ask(call: GuardedCall, arguments: Arguments, warning: str) -> Approva
             f"Not run: {call.name} needs approval, and was invoked inside an effect, which cannot pause to ask. "
             f"Invoke it from a tool that is not marked as an effect. {warning}".strip()
         )
+    if call.execution.deferred:
+        raise refusals.CallRefusedError(
+            f"Not run: {call.name} needs approval, and was invoked inside a call that runs after its own review, "
+            f"which cannot pause to ask. {warning}".strip()
+        )
     _refuse_if_it_replaces_approved_call(call, arguments)
     execution = call.execution
     signature = arguments.signature
@@ -192,6 +208,9 @@ async def _ask(call: GuardedCall, arguments: Arguments, warning: str) -> Approva
         description=clean(f"{summary}\n\n{warning}".strip()),
         validated=True,
     )
+    permission = await review.find_approver(_policy_runner(call), arguments)
+    if permission:
+        return await review.ask(call, arguments, question, permission)
     return await approvals.ask(execution.database, execution.lease, question, execution.limits.approval_seconds)
 
 

@@ -130,6 +130,8 @@ class ToolAttempt:
         except GraphInterrupt:
             if self.scope.in_effect:
                 raise DefinitionError("An effect cannot interrupt(): it would run again. Use approval=.") from None
+            if self._call.execution.deferred:
+                raise DefinitionError("A call that runs after its review has no turn to interrupt().") from None
             raise
 
     def _never_began_error(self) -> NeverBeganError:

@@ -10,7 +10,7 @@ from langchain_core.tools import tool as langchain_tool
 from langgraph.prebuilt import ToolRuntime
 
 from treadle.calls import guarded_tool, injection, registry
-from treadle.calls.policy import Policy, Predicate, Preview, policy_of, set_policy
+from treadle.calls.policy import Approver, Policy, Predicate, Preview, policy_of, set_policy
 from treadle.errors import DefinitionError
 
 ToolSource = Callable[..., Any] | Runnable[Any, Any]
@@ -21,6 +21,7 @@ _ERROR_HANDLERS = ("handle_tool_error", "handle_validation_error")
 class _Options(TypedDict, total=False):
     permission: str | None
     approval: bool | Predicate
+    approver: str | Approver | None
     preview: Preview | None
     effect: bool | Literal["transaction"]
     idempotent: bool
@@ -53,6 +54,8 @@ def tool(
     Args:
         permission: Only users who hold it are offered the tool, or can call it.
         approval: A person decides first: always, or when `approval(args, context)` is true.
+        approver: That person is someone else, who holds this permission. `approver(args, context)` may give the
+            permission, or None for the thread's owner. With no `approval`, they are always asked.
         preview: `preview(args, context)` tells that person what will happen. If it raises ToolException,
             the call is refused and no one is asked.
         effect: The tool changes something, so a call never runs twice. With "transaction", it writes to

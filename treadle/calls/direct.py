@@ -57,6 +57,16 @@ async def arun(scope: CallScope, tool: BaseTool, tool_input: ToolInput, options:
             await job.acancel()
 
 
+async def make_again(scope: CallScope, tool: BaseTool, tool_call: ToolCall, key: str) -> Any:
+    """Make a model's call that was deferred, under the key that it had then."""
+    options = {"tool_call_id": tool_call["id"], "config": scope.runtime.config}
+    loop = asyncio.get_running_loop() if scope.task.is_plain else scope.task.execution.tool_loop
+    invoker = _DirectInvoker(tool.name, options, loop, None)
+    call = _build_call(scope, tool, tool_call["args"], invoker)
+    call.key = key
+    return await _guard_as_langchain(call, tool, invoker)
+
+
 def given_runtime(tool_input: Any) -> ToolRuntime[Any, Any] | None:
     """Return the runtime that a caller has put among a tool's arguments."""
     if not isinstance(tool_input, dict):

@@ -9,6 +9,7 @@ from treadle.state.context import Context
 
 Predicate = Callable[[dict[str, Any], Any], bool | Awaitable[bool]]
 Preview = Callable[[dict[str, Any], Any], str | Awaitable[str]]
+Approver = Callable[[dict[str, Any], Any], str | Awaitable[str | None] | None]
 
 _ATTRIBUTE = "_treadle_policy"
 
@@ -23,6 +24,7 @@ class Policy:
     effect: bool | Literal["transaction"] = False
     idempotent: bool = False
     timeout: float | None = None
+    approver: str | Approver | None = None
 
     @property
     def is_empty(self) -> bool:
@@ -31,7 +33,12 @@ class Policy:
     @property
     def is_audited(self) -> bool:
         """Whether a call may be put to a person, or entered in the ledger."""
-        return bool(self.effect or self.approval)
+        return bool(self.effect or self.approval or self.approver)
+
+    @property
+    def when_to_ask(self) -> bool | Predicate:
+        """The rule for asking a person. With an approver and no rule, they are always asked."""
+        return self.approval or self.approver is not None
 
     @property
     def may_repeat(self) -> bool:
@@ -47,6 +54,9 @@ class Policy:
             return 'permission= takes one name, such as "refunds"'
         if not isinstance(self.approval, bool) and not _takes_two_arguments(self.approval):
             return "approval= takes True, or a function of (args, context)"
+        is_name = isinstance(self.approver, str) and self.approver
+        if self.approver is not None and not (is_name or _takes_two_arguments(self.approver)):
+            return 'approver= takes one permission, such as "refunds:approve", or a function of (args, context)'
         if self.preview is not None and not _takes_two_arguments(self.preview):
             return "preview= takes a function of (args, context)"
         if self.effect not in (True, False, "transaction"):

@@ -8,6 +8,7 @@ from langchain_core.messages import ToolCall, ToolMessage
 from langchain_core.tools import ToolException
 
 from treadle.state.messages import error_result
+from treadle.store.approvals import Approval, describe_review
 from treadle.store.ledger import LedgerEntry
 
 DISMISSED = "The user declined this call by dismissing the request for approval."
@@ -54,6 +55,18 @@ def not_approved(status: str, reason: str = "") -> CallRefusedError:
     return CallRefusedError(text, outcome="declined")
 
 
+def not_approved_by_reviewer(status: str, reason: str) -> CallRefusedError:
+    """Return the refusal of a call that was put to a second person."""
+    return CallRefusedError(describe_review(status, reason), outcome=status)
+
+
+def of_approval(approval: Approval, status: str, reason: str) -> CallRefusedError:
+    """Return the refusal of a call whose approval has ended so, whoever was to decide."""
+    if approval.approver_permission:
+        return not_approved_by_reviewer(status, reason)
+    return not_approved(status, reason)
+
+
 def unknown_outcome(name: str, key: str, causes: Sequence[str] = ()) -> CallRefusedError:
     text = (
         f"Outcome unknown: {name} was started, and may or may not have taken effect. Do not call it "
@@ -77,6 +90,8 @@ def from_ledger(entry: LedgerEntry) -> CallRefusedError:
         return unknown_outcome(entry.tool, entry.key)
     if entry.outcome == "failed":
         return CallRefusedError(f"{entry.tool} failed, and took no effect.")
+    if entry.is_reviewed:
+        return not_approved_by_reviewer(entry.exact_outcome, entry.note)
     return not_approved(entry.exact_outcome, entry.note)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from langchain_core.messages import AIMessage, AnyMessage
 
 from treadle.graph.execution import ChatExecution
-from treadle.state.messages import notice, origin
+from treadle.state.messages import notice, origin, since_last_update
 from treadle.store import usage
 
 _CHINESE = re.compile("[\u4e00-\u9fff]")
@@ -26,6 +26,10 @@ _NOTICES = {
     "empty": (
         "The model gave no usable answer, although I asked twice. Send a message to try again.",
         "模型连续两次都没有给出可用的回答。再发一条消息即可重试。",
+    ),
+    "staff": (
+        "A member of staff has joined, and will answer you here.",
+        "人工客服已接入，将在这里回复你。",
     ),
     "length": (
         "(The reply was cut off at the model's output limit. Ask me to go on.)",
@@ -52,7 +56,7 @@ def count_stored(chat: ChatExecution, turn: Sequence[AnyMessage]) -> None:
 
     The count is never lowered, since a middleware may have rewritten the turn.
     """
-    replies = [message for message in turn if isinstance(message, AIMessage)]
+    replies = [message for message in since_last_update(turn) if isinstance(message, AIMessage)]
     chat.spending.steps = max(chat.spending.steps, len(replies))
     chat.spending.calls = max(chat.spending.calls, sum(len(reply.tool_calls) for reply in replies))
 

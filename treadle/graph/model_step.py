@@ -25,10 +25,20 @@ from treadle.graph.execution import ChatExecution, current_chat
 from treadle.graph.model_call import ModelHandler, estimate_fixed_tokens
 from treadle.graph.summary import summarise
 from treadle.graph.view import View, estimate_message_tokens
+from treadle.host import delivery
 from treadle.models import failures, replies
 from treadle.models.providers import ModelSource
-from treadle.state.messages import cleaned, current_turn, last_reply, notice, origin, unanswered_calls
-from treadle.store import preferences
+from treadle.state.messages import (
+    begins_turn,
+    cleaned,
+    current_turn,
+    last_reply,
+    notice,
+    origin,
+    since_last_update,
+    unanswered_calls,
+)
+from treadle.store import handoffs, preferences
 
 VIEW = "model_view"
 """The private state field that holds the `View`."""
@@ -53,8 +63,12 @@ class ModelStep(AgentMiddleware[Any, Any]):
         self._stated_window: int | None = None
 
     async def awrap_model_call(self, request: ModelRequest[Any], handler: ModelHandler) -> Any:
-        messages, update = await self._step(current_chat.get(), request, handler)
-        response: ModelResponse[Any] = ModelResponse(messages)
+        chat = current_chat.get()
+        arrived = await _take_waiting_updates(chat, request.messages)
+        if arrived:
+            request = request.override(messages=[*request.messages, *arrived])
+        messages, update = await self._step(chat, request, handler)
+        response: ModelResponse[Any] = ModelResponse([*arrived, *messages])
         if not update:
             return response
         return ExtendedModelResponse(response, Command(update=update))
@@ -67,9 +81,9 @@ class ModelStep(AgentMiddleware[Any, Any]):
         reply, _ = last_reply(request.messages)
         if reply and origin(reply) == "call" and unanswered_calls(request.messages):
             return [], {}  # A direct call needs no model: the edge sends it to the tools.
-        if turn and origin(turn[0]) == "call":
+        if turn and origin(since_last_update(turn)[0]) == "call":
             return [notice(turn[-1].text)], {}  # A middleware has answered the direct call.
-        limit_notice = await budgets.check(chat, turn)
+        limit_notice = await _check_staff(chat, turn) or await budgets.check(chat, turn)
         if limit_notice:
             _emit_unheard(chat, [limit_notice])
             return [limit_notice], {}
@@ -186,6 +200,26 @@ class ModelStep(AgentMiddleware[Any, Any]):
         profile = getattr(model, "profile", None) or {}
         known = chat.execution.limits.context_tokens or profile.get("max_input_tokens") or _DEFAULT_WINDOW
         return int(min(known, self._stated_window or known))
+
+
+async def _take_waiting_updates(chat: ChatExecution, history: list[AnyMessage]) -> list[AnyMessage]:
+    """Return the updates that came while the turn was paused, or that its branch lacks, once its calls have results."""
+    if chat.is_subagent or not chat.execution.waiting_updates or unanswered_calls(history):
+        return []
+    return await delivery.take_waiting(chat.execution, history)
+
+
+async def _check_staff(chat: ChatExecution, turn: list[AnyMessage]) -> AIMessage | None:
+    """Return the notice that ends the turn, if staff have taken the thread over."""
+    if chat.is_subagent:
+        return None
+    execution = chat.execution
+    is_held = execution.lease.is_held_by_staff
+    if turn and not begins_turn(turn[-1]):  # Tools have run since the lease was taken.
+        is_held = await execution.database.run(lambda connection: handoffs.is_held(connection, execution.thread_id))
+    if not is_held:
+        return None
+    return budgets.limit_notice("staff", turn)
 
 
 def _as_overflow(error: Exception) -> ModelContextError:

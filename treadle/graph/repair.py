@@ -14,7 +14,7 @@ from langgraph.graph import END, START
 from langgraph.types import Command, StateSnapshot
 
 from treadle.calls import approval as approving
-from treadle.calls import refusals, repeats
+from treadle.calls import refusals, repeats, review
 from treadle.calls.toolbox import Toolbox
 from treadle.errors import TreadleError
 from treadle.graph import results
@@ -23,7 +23,7 @@ from treadle.host import pauses
 from treadle.host.adapter import Ending
 from treadle.host.checkpoints import Graph, at_latest, names_checkpoint
 from treadle.host.execution import Execution, call_key
-from treadle.state.messages import error_result, last_reply, new_id, unanswered_calls
+from treadle.state.messages import UPDATE_ID_PREFIX, error_result, last_reply, new_id, unanswered_calls
 from treadle.store import approvals, ledger
 from treadle.store.approvals import Approval, ApprovalStatus
 from treadle.store.database import Database
@@ -94,7 +94,8 @@ async def closing_result(database: Database, toolbox: Toolbox, call: OpenCall, e
     entry = await ledger.find(database, call.key)
     asked = await approvals.find(database, call.thread_id, task_keys=[call.key])
     own = next((approval for approval in asked if not approval.is_nested), None)
-    unapproved = [approval for approval in asked if not approval.has_started and approval.status != "withdrawn"]
+    unapproved = [approval for approval in asked if not (approval.has_started or approval.is_void)]
+    deferred = await deferred_result(database, tool_call, call.key)
     signature = toolbox.get(tool_call["name"])
 
     if entry:
@@ -105,6 +106,8 @@ async def closing_result(database: Database, toolbox: Toolbox, call: OpenCall, e
             was_edited = own.edit is not None
         if entry.approver and was_edited:
             output.message.response_metadata["edited_args"] = entry.args
+    elif deferred:
+        output = ToolOutput(deferred)
     elif unapproved:
         output = ToolOutput(unapproved_result(tool_call, unapproved[-1], ending, is_own=not unapproved[-1].is_nested))
     elif signature and signature.policy.effect:
@@ -113,6 +116,14 @@ async def closing_result(database: Database, toolbox: Toolbox, call: OpenCall, e
         output = ToolOutput(error_result(tool_call, "The turn was interrupted before this call returned a result."))
     repeats.add_nested_calls(output.message, await ledger.nested_effects(database, call.thread_id, call.key))
     return output
+
+
+async def deferred_result(database: Database, tool_call: ToolCall, key: str) -> ToolMessage | None:
+    """Return the result of a call that has been put to a second person, if this one has. An update gives the rest."""
+    approval = await approvals.of_call(database, key)
+    if approval is None or not approval.is_deferred:
+        return None
+    return review.awaiting(approval).as_result(tool_call)
 
 
 async def with_free_ids(
@@ -132,6 +143,7 @@ async def with_free_ids(
     for message in messages:
         begins_turn = new_turn and message is messages[-1]
         clashes = message.id in others or (begins_turn and message.id in answered)
+        clashes = clashes or str(message.id).startswith(UPDATE_ID_PREFIX)
         if isinstance(message, HumanMessage) and clashes:
             message = message.model_copy(update={"id": new_id()})
         checked.append(message)
@@ -183,11 +195,13 @@ async def close_approvals(
 def _closing_status(approval: Approval, ending: Ending) -> tuple[ApprovalStatus, str]:
     """Return how an approval ends when its turn is closed, and why."""
     if approval.status == "rejected" or not approval.is_open:
-        return approval.status, approval.reason
+        return approval.shown_status, approval.reason
     if approval.has_expired:
         return "expired", ""
     if ending == "copy":
         return "declined", refusals.COPIED
+    if approval.approver_permission:
+        return "withdrawn", "The user went on without waiting for it."
     if approval.status == "approved":
         return "declined", refusals.SUPERSEDED
     if ending == "dismissal":
@@ -197,7 +211,7 @@ def _closing_status(approval: Approval, ending: Ending) -> tuple[ApprovalStatus,
 
 def unapproved_result(tool_call: ToolCall, approval: Approval, ending: Ending, *, is_own: bool) -> ToolMessage:
     """Return the result of a call that a person never let start. For a copy or a branch, its approval stays open."""
-    result = refusals.not_approved(*_closing_status(approval, ending)).as_result(tool_call)
+    result = refusals.of_approval(approval, *_closing_status(approval, ending)).as_result(tool_call)
     if not is_own:
         result.content = f"{tool_call['name']} did not finish. It had asked to call {approval.tool}. {result.content}"
     return result

@@ -12,7 +12,7 @@ from treadle.graph.model_call import within_deadline
 from treadle.graph.view import View, estimate_message_tokens, estimate_tokens, shorten_text
 from treadle.host.execution import Execution
 from treadle.models import failures
-from treadle.state.messages import begins_turn
+from treadle.state.messages import begins_turn, origin
 from treadle.state.values import clean
 
 _MAX_CHARS = 6000
@@ -31,7 +31,7 @@ async def summarise(
     shown = view.select_shown(messages)
     cut = end = len(shown)
     kept = 0
-    for start in (i for i in reversed(range(len(shown))) if begins_turn(shown[i])):
+    for start in (i for i in reversed(range(len(shown))) if begins_turn(shown[i]) or origin(shown[i]) == "update"):
         kept += estimate_message_tokens(view.render(shown[start:end], chars))
         if kept > room // 4 and cut < len(shown):
             break

@@ -177,6 +177,9 @@ def _build_task(chat: ChatExecution, request: ToolCallRequest) -> GraphTask:
     execution = chat.execution
     history = request.state["messages"]
     call_id = request.tool_call["id"]
+    if execution.deferred:
+        approval = execution.deferred
+        return GraphTask(execution, approval.key, history, approval.message_id, chat.toolbox.has, call_id)
     reply, _ = last_reply(history)
     message_id = None
     call_ids = []

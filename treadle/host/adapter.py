@@ -1,7 +1,7 @@
 """What the host must know about one kind of graph."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
@@ -23,6 +23,8 @@ from treadle.store.database import Database
 
 Ending = Literal["message", "dismissal", "copy"]
 """Why an unfinished turn is closed: new input has arrived, the caller sent `Command(goto=END)`, or it is copied."""
+RefreshContext = Callable[[Any], Context | Awaitable[Context | None] | None]
+"""Given an absent user's stored context, it returns theirs as it is now, or None if their access has ended."""
 
 
 @dataclass(frozen=True)
@@ -124,6 +126,7 @@ class HostedGraph:
     adapter: GraphAdapter
     outline: Outline = Outline()
     factory: GraphFactory | None = None
+    refresh_context: RefreshContext | None = None
 
     @property
     def is_plain(self) -> bool:
@@ -147,9 +150,13 @@ class HostedGraph:
 
         If the graph has a context of its own, `user` names the caller, by their id or with a `Context`.
         """
-        checked_config = validation.check_config(self.graph.config, config)
+        checked_config = self.check_config(config)
         caller, context = self.check_caller_and_context(options.pop("user", None), options.pop("context", None))
         return Invocation(self.adapter.check_input(given), checked_config, caller, tool_loop, options, context=context)
+
+    def check_config(self, config: RunnableConfig | None) -> RunnableConfig:
+        """Return a run's config, merged with the graph's own."""
+        return validation.check_config(self.graph.config, config)
 
     def check_caller_and_context(self, user: Any, context: Any) -> tuple[Context, Any]:
         """Return the caller, and the graph's own context. That may hold a `user_id`, and still never names them."""

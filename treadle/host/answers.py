@@ -12,6 +12,7 @@ from treadle.host import interrupts
 from treadle.host.pauses import Pause
 from treadle.state.turn import Edit, Reject
 from treadle.state.values import check_json, to_json
+from treadle.store import approvals
 
 MAX_REASON_CHARS = 10_000
 
@@ -62,6 +63,15 @@ def not_pending(key: object, pause: Pause) -> InvalidAnswerError:
     return InvalidAnswerError(f"No call {key!r} is pending; it may be answered already. {_listing(pause)}")
 
 
+def check_decision(answer: Any, name: str) -> dict[str, Any]:
+    """Return True, False, `Reject`, `Edit` or one of LangChain's decisions on a call as a well-formed decision."""
+    question = Interrupt({"action_requests": [{"name": name}]})
+    if isinstance(answer, Mapping):
+        answer = {"decisions": [dict(answer)]}
+    [decision] = _check_form(_expand(answer, question), question)["decisions"]
+    return dict(decision)
+
+
 def _is_interrupt_id(key: object) -> bool:
     return isinstance(key, str) and _INTERRUPT_ID.fullmatch(key) is not None
 
@@ -69,13 +79,15 @@ def _is_interrupt_id(key: object) -> bool:
 def _interrupt(key: str, pause: Pause) -> Interrupt:
     if key not in pause.interrupts:
         raise not_pending(key, pause)
+    if pause.is_someone_elses(key):
+        raise approvals.someone_elses(pause.approvals[key])
     return pause.interrupts[key]
 
 
 def _bind(answer: Any, pause: Pause) -> dict[str, Any]:
     """Tie an answer that has no id to the one pending call, or a list of decisions to each in order."""
     # With none pending, the answer goes to a call that has started, and learns why it is too late.
-    waiting = pause.pending or list(pause.interrupts.values())
+    waiting = pause.answerable or pause.pending or list(pause.interrupts.values())
     are_approvals = all(interrupts.is_approval(interrupt) for interrupt in waiting)
     decisions = _decisions_in(answer)
     if waiting and are_approvals and decisions is not None and len(decisions) == len(waiting):
@@ -90,7 +102,7 @@ def _bind(answer: Any, pause: Pause) -> dict[str, Any]:
 
 def _ungroup(resume: dict[str, Any], pause: Pause) -> dict[str, Any]:
     """Split the answer to a reply's approvals as one interrupt into an answer for each."""
-    members = [interrupt for interrupt in pause.pending if interrupts.is_approval(interrupt)]
+    members = [interrupt for interrupt in pause.answerable if interrupts.is_approval(interrupt)]
     answers = dict(resume)
     group_id = interrupts.group_id(members)
     if group_id not in answers:
@@ -115,7 +127,8 @@ def _one_each(decisions: list[Any], waiting: list[Interrupt]) -> dict[str, Any]:
 
 def _shorthand_by_id(answers: Mapping[str, Any] | Sequence[Any], pause: Pause) -> dict[str, Any]:
     if not isinstance(answers, Mapping):
-        ids = [interrupt.id for interrupt in pause.pending if not pause.has_expired(interrupt.id)]
+        waiting = pause.answerable or pause.pending  # An answer to someone else's request learns why it is refused.
+        ids = [interrupt.id for interrupt in waiting if not pause.has_expired(interrupt.id)]
         if len(ids) != len(answers):
             raise InvalidAnswerError(f"A list needs one answer for each pending call, in order. {_listing(pause)}")
         if len(ids) > 1 and not all(key in pause.approvals for key in ids):

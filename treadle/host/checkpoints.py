@@ -1,14 +1,16 @@
-"""Reading a graph's state, and finding the checkpoint that a run starts from."""
+"""Reading and writing a graph's state, and finding the checkpoint that a run starts from."""
 
 import logging
 from collections.abc import Awaitable, Callable
+from operator import itemgetter
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
+from langgraph.channels import BinaryOperatorAggregate, DeltaChannel
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.graph import END
 from langgraph.graph.state import CompiledStateGraph
-from langgraph.pregel import Pregel
+from langgraph.pregel import NodeBuilder, Pregel
 from langgraph.types import Command, StateSnapshot
 
 from treadle import private
@@ -17,6 +19,8 @@ from treadle.errors import NotFoundError, TreadleError
 log = logging.getLogger("treadle.graph")
 
 Graph = Pregel[Any, Any, Any, Any]
+
+_WRITER = "__close_turn__"
 
 
 def state_schema(graph: Graph) -> Any:
@@ -36,6 +40,11 @@ def input_schema(graph: Graph) -> Any:
 def has_fields(graph: Graph) -> bool:
     """Whether the graph's input is made of state fields. That of an `@entrypoint` is one value of any type."""
     return state_schema(graph) is not None and "__root__" not in graph.channels
+
+
+def has_reducer(graph: Graph, key: str) -> bool:
+    """Whether a field adds what it is given to what it has."""
+    return isinstance(graph.channels[key], BinaryOperatorAggregate | DeltaChannel)
 
 
 def fields_of(snapshot: StateSnapshot) -> dict[str, Any]:
@@ -115,3 +124,17 @@ async def starting_point(graph: Graph, config: RunnableConfig) -> tuple[Checkpoi
         # LangGraph would begin from nothing, and the thread's history would be out of reach.
         raise NotFoundError(f"The thread has no checkpoint {named!r}.")
     return saved, config
+
+
+async def write_state(graph: Graph, config: RunnableConfig, writes: list[tuple[str, Any]]) -> RunnableConfig:
+    """Update the state as a node that has no edges, and return the config to go on from.
+
+    Any of the graph's own nodes would run its router.
+    """
+    writer = NodeBuilder()
+    for position, (key, _) in enumerate(writes):
+        writer.write_to(**{key: itemgetter(position)})
+    writing = without_schemas(graph)
+    writing.nodes[_WRITER] = writer.build()
+    await writing.aupdate_state(config, [value for _, value in writes], as_node=_WRITER)
+    return at_latest(config)

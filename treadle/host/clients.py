@@ -9,7 +9,7 @@ from langgraph.types import Command, StateSnapshot, StateUpdate
 from treadle.host import pauses
 from treadle.host.execution import Execution
 from treadle.state.context import Context
-from treadle.store import ledger, threads
+from treadle.store import ledger, reviews, threads
 from treadle.store.database import Database
 
 Supersteps = Sequence[Sequence[StateUpdate]]
@@ -54,10 +54,15 @@ async def inherit_calls(database: Database, caller: Context, source: StateSnapsh
 
     The copy has new keys, so it must know of them to ask before it repeats one.
     """
-    started = await ledger.started_in_thread(database, caller.user_id, source.config["configurable"]["thread_id"])
+    source_id = source.config["configurable"]["thread_id"]
+    started = await ledger.started_in_thread(database, caller.user_id, source_id)
     inherited = {entry.key: entry.message_id for entry in started}
     # The copy is told that a pending call did not run. If the original runs it, no message of the copy made it.
     pause = await pauses.read(database, source)
     inherited |= {approval.key: "" for approval in pause.approvals.values() if approval.is_open}
+    waiting = [each for each in await reviews.list_open(database, source_id) if each.is_deferred]
+    inherited |= {approval.key: "" for approval in waiting}
     await threads.inherit_calls(database, copy_id, inherited)
+    for approval in waiting:
+        await reviews.report_not_copied(database, approval, copy_id)
     return bool(inherited)

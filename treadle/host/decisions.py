@@ -52,7 +52,7 @@ async def check(resume: Any, pause: Pause, user_id: str, check_edit: EditCheck) 
         approval = pause.approvals.get(key)
         if approval is None:
             continue
-        decision = _to_decision(key, answer, user_id)
+        decision = to_decision(key, answer, user_id)
         if approval.has_expired and decision.status == "approved":
             continue  # The guard tells the model that it expired.
         if not approval.is_open:
@@ -61,7 +61,7 @@ async def check(resume: Any, pause: Pause, user_id: str, check_edit: EditCheck) 
             continue
         if decision.edit:
             edit = await check_edit(approval, decision.edit.sent)
-            _check_unchanged(edit, answer["decisions"][0]["edited_action"].get("description"))
+            check_unchanged(edit, answer["decisions"][0]["edited_action"].get("description"))
             decision = replace(decision, edit=edit)
         decisions.append(decision)
     return CheckedAnswers(by_id, decisions, pause)
@@ -98,7 +98,8 @@ def edit_refused(cause: object) -> InvalidAnswerError:
     return InvalidAnswerError(f"The edit was refused, and the call is still pending. {cause}")
 
 
-def _to_decision(approval_id: str, answer: dict[str, Any], user_id: str) -> Decision:
+def to_decision(approval_id: str, answer: dict[str, Any], user_id: str) -> Decision:
+    """Return the decision in a well-formed answer. Its edit has yet to be checked."""
     [given] = answer["decisions"]
     if given["type"] == "reject":
         return Decision(approval_id, user_id, "rejected", reason=given.get("message") or "")
@@ -107,7 +108,7 @@ def _to_decision(approval_id: str, answer: dict[str, Any], user_id: str) -> Deci
     return Decision(approval_id, user_id, "approved")
 
 
-def _check_unchanged(edit: EditedArguments, seen: object) -> None:
+def check_unchanged(edit: EditedArguments, seen: object) -> None:
     """Refuse an edit whose preview is no longer the one that its sender was shown."""
     if seen is not None and edit.preview is not None and seen != edit.preview:
         raise edit_refused(f"What it would do has changed since it was previewed. It is now: {edit.preview}")
@@ -120,6 +121,6 @@ def _was_carried_out(approval: Approval | None, answer: Any, user_id: str) -> bo
     """
     if approval is None:
         return False
-    decision = _to_decision(approval.id, answer, user_id)
+    decision = to_decision(approval.id, answer, user_id)
     is_plain_approval = decision.status == "approved" and decision.edit is None
     return approval.agrees_with(decision) and not is_plain_approval

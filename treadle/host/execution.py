@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 from uuid import NAMESPACE_URL, uuid5
 
@@ -16,7 +17,9 @@ from treadle.events import Event
 from treadle.host.checkpoints import Graph
 from treadle.settings import Limits
 from treadle.state.context import Context
+from treadle.state.messages import new_id
 from treadle.state.turn import Usage
+from treadle.state.updates import ThreadUpdate
 from treadle.store.approvals import Approval
 from treadle.store.database import Database
 from treadle.store.leases import Lease
@@ -27,10 +30,17 @@ LeaseHook = Callable[["Execution", Any, RunnableConfig], Awaitable[tuple[Any, Ru
 
 
 @dataclass(frozen=True)
+class Delivery:
+    """The input of a run that only puts the thread's updates in its graph, and lets the agent reply to them."""
+
+    may_reply: bool
+
+
+@dataclass(frozen=True)
 class Invocation:
     """A validated request to run a graph."""
 
-    input: dict[str, Any] | Command[Any] | None
+    input: dict[str, Any] | Command[Any] | Delivery | None
     config: RunnableConfig
     caller: Context
     tool_loop: asyncio.AbstractEventLoop
@@ -38,10 +48,12 @@ class Invocation:
     options: dict[str, Any] = field(default_factory=dict)
     """The other arguments of LangGraph's `astream`."""
     listener: Listener | None = None
+    run_id: str | None = None
+    """The service's run that this is an attempt at. Unlike the config's metadata, no caller can set it."""
     may_create_thread: bool = True
     """Whether new input creates its thread, if there is none."""
     answers_are_recorded: bool = False
-    """Whether a resume was checked, and its decisions stored, when its run was accepted."""
+    """Whether the input was checked against the thread, and its decisions stored, when its run was accepted."""
     on_lease: LeaseHook | None = None
     """Called once the lease is taken, to replace the input and config when a run resumes."""
     key_id: str | None = None
@@ -58,6 +70,8 @@ class Invocation:
     """Whether `values` and `updates` have only the fields of the graph's output schema, as on the Agent Server."""
     only_keeps_input: bool = False
     """Whether no node is to run, so that the graph's context and its factory may be broken."""
+    vouched_at: datetime | None = None
+    """For work in an absent user's name, when their credentials were last seen."""
 
     @property
     def thread_id(self) -> str:
@@ -81,6 +95,14 @@ class Execution:
     key_id: str | None = None
     pseudonym: str | None = None
     """The name by which a model's provider knows the caller."""
+    invocation: Invocation | None = None
+    """None if the thread is held only to read or write its state."""
+    run_id: str = field(default_factory=new_id)
+    """It is the same for each attempt at one run of the service."""
+    is_made_per_run: bool = False
+    """Whether a factory has made the graph."""
+    waiting_updates: list[ThreadUpdate] = field(default_factory=list)
+    """The updates that a resumed turn may lack."""
 
     approvals: list[Approval] = field(default_factory=list)
     """The approvals behind the interrupts that the thread had when this execution began."""
@@ -90,6 +112,10 @@ class Execution:
     """The approvals that it has paused for."""
     refused_answer: InvalidAnswerError | None = None
     """Why an edit was refused, if only its running tool could tell."""
+    deferred: Approval | None = None
+    """The approved call that this execution makes, outside any turn, if that is what it is for."""
+    asking: asyncio.Lock = field(default_factory=asyncio.Lock)
+    """Held while a review is asked for, so that two equal calls make one request."""
 
     @property
     def thread_id(self) -> str:
@@ -97,6 +123,8 @@ class Execution:
 
     def may_carry_out(self, approval: Approval) -> bool:
         """Whether this execution may run an approved call: it answers that call, or goes on with the whole turn."""
+        if approval.is_deferred:
+            return self.deferred is not None and self.deferred.id == approval.id
         return self.answered_ids is None or approval.id in self.answered_ids
 
     def emit(self, event: Event) -> None:

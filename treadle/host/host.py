@@ -15,7 +15,18 @@ from langgraph.types import Command, StateSnapshot
 
 from treadle import private
 from treadle.errors import ConflictError, InvalidAnswerError, NotFoundError, ThreadNotFoundError
-from treadle.host import answers, binding, breakpoints, commands, decisions, interrupts, missing_context, pauses
+from treadle.host import (
+    answers,
+    binding,
+    breakpoints,
+    commands,
+    decisions,
+    delivery,
+    held,
+    interrupts,
+    missing_context,
+    pauses,
+)
 from treadle.host.adapter import EditEnvironment, HostedGraph
 from treadle.host.answers import Shorthand
 from treadle.host.checkpoints import (
@@ -30,13 +41,14 @@ from treadle.host.checkpoints import (
     without_schemas,
 )
 from treadle.host.decisions import CheckedAnswers, EditCheck
-from treadle.host.execution import Execution, Invocation, current_execution
+from treadle.host.execution import Delivery, Execution, Invocation, current_execution
 from treadle.host.factory import Access
 from treadle.host.stream import OutputStream
 from treadle.settings import Limits
 from treadle.state.context import Context
 from treadle.state.turn import Edit, Pending, Usage
-from treadle.store import approvals, checkpoint_ids, erasures, threads
+from treadle.store import approvals, checkpoint_ids, erasures, reviews, threads
+from treadle.store.checkpoints import FOLLOW_UP
 from treadle.store.database import Database
 from treadle.store.items import Namespace, UserStore
 from treadle.store.leases import Leases
@@ -94,7 +106,42 @@ class Host:
                 self.saver.under(lease, stores_differences=hosted.adapter.stores_differences()) as saver,
                 self.open_graph(hosted, caller, access, saver) as graph,
             ):
-                yield Execution(self.database, self.limits, caller, lease, saver, graph)
+                is_made_per_run = hosted.factory is not None
+                yield Execution(
+                    self.database, self.limits, caller, lease, saver, graph, is_made_per_run=is_made_per_run
+                )
+
+    @contextlib.asynccontextmanager
+    async def hold_for(
+        self, hosted: HostedGraph, invocation: Invocation
+    ) -> AsyncIterator[tuple[Execution, RunnableConfig]]:
+        """Hold an invocation's thread, in order to run the user's code. Give the config as that code gets it."""
+        var_child_runnable_config.set(None)  # Validation has merged the ambient config into the invocation's.
+        given = invocation.input
+        caller = invocation.caller
+        config = _build_config(hosted, invocation)
+        title = ""
+        if isinstance(given, dict):
+            title = hosted.adapter.title(given)
+        access = Access("threads.create_run", config, invocation.context)
+        if invocation.only_keeps_input:
+            access = Access("threads.update", config, kept_fields=list(given) if isinstance(given, dict) else ())
+
+        create = invocation.may_create_thread and _can_begin_thread(hosted, given)
+        async with self.hold(
+            hosted, invocation.thread_id, caller, title=title, create=create, access=access
+        ) as execution:
+            execution.invocation = invocation
+            execution.run_id = invocation.run_id or execution.run_id
+            execution.tool_loop = invocation.tool_loop
+            execution.listener = invocation.listener
+            execution.key_id = invocation.key_id
+            execution.pseudonym = await self._pseudonyms.of(caller.user_id)
+            token = current_execution.set(execution)
+            try:
+                yield execution, config
+            finally:
+                current_execution.reset(token)
 
     @contextlib.asynccontextmanager
     async def open_graph(
@@ -130,6 +177,8 @@ class Host:
             if before:
                 dropped = before - await pauses.approval_ids(saver, at_latest(config))
                 await approvals.withdraw(self.database, lease, dropped, "An operator's update_state dropped the call.")
+            if names_checkpoint(config):
+                await delivery.after_fork(self.database, lease)
             return updated
 
     async def find_state(self, hosted: HostedGraph, caller: Context, config: RunnableConfig) -> StateSnapshot | None:
@@ -192,36 +241,11 @@ class Host:
 
     async def _run(self, hosted: HostedGraph, invocation: Invocation, emit: Callable[[Any], None]) -> Usage:
         var_child_runnable_config.set(None)  # Validation has merged the ambient config into the invocation's.
-        given = invocation.input
-        config = hosted.adapter.build_config(
-            invocation.config, invocation.caller, invocation.assistant_id, invocation.auth_user
-        )
-        thread_id = invocation.thread_id
-        if isinstance(given, Command) and given.resume is not None and not invocation.answers_are_recorded:
-            # This does not wait for the lease, so a rejection can overtake a run that has yet to start the call.
-            checked = await self.check_answers(hosted, invocation.caller, config, given.resume, invocation.tool_loop)
-            await decisions.record(self.database, invocation.caller.user_id, checked.decisions)
-            given = replace(given, resume=checked.resume)
-
-        title = ""
-        create = False
-        if isinstance(given, dict):
-            title = hosted.adapter.title(given)
-            create = invocation.may_create_thread
-        elif hosted.is_plain and given and given.resume is None and not is_dismissal(given):
-            create = invocation.may_create_thread
-
+        if not (invocation.answers_are_recorded or invocation.only_keeps_input):
+            invocation = await self._accept(hosted, invocation)
+        given: Any = invocation.input
         stream = OutputStream(hosted, invocation, emit)
-        access = Access("threads.create_run", config, invocation.context)
-        if invocation.only_keeps_input and isinstance(given, dict):
-            access = Access("threads.update", config, kept_fields=list(given))
-        holding = self.hold(hosted, thread_id, invocation.caller, title=title, create=create, access=access)
-        async with holding as execution:
-            execution.tool_loop = invocation.tool_loop
-            execution.listener = invocation.listener
-            execution.key_id = invocation.key_id
-            execution.pseudonym = await self._pseudonyms.of(invocation.caller.user_id)
-            current_execution.set(execution)
+        async with self.hold_for(hosted, invocation) as (execution, config):
             if invocation.on_lease:
                 given, config = await invocation.on_lease(execution, given, config)
             prepared = await self._prepare(hosted, execution, replace(invocation, input=given, config=config))
@@ -238,6 +262,22 @@ class Host:
             raise execution.refused_answer
         return execution.usage
 
+    async def _accept(self, hosted: HostedGraph, invocation: Invocation) -> Invocation:
+        """Check the input against the thread, and record its decisions, as the service does when it accepts a run.
+
+        This does not wait for the lease, so a rejection can overtake a run that has yet to start the call.
+        """
+        given = invocation.input
+        caller = invocation.caller
+        if not held.is_message(given):
+            await self.database.run(lambda connection: held.check_is_free(connection, invocation.thread_id, caller))
+        if not (isinstance(given, Command) and given.resume is not None):
+            return invocation
+        config = _build_config(hosted, invocation)
+        checked = await self.check_answers(hosted, caller, config, given.resume, invocation.tool_loop)
+        await decisions.record(self.database, caller.user_id, checked.decisions)
+        return replace(invocation, input=replace(given, resume=checked.resume))
+
     async def _prepare(self, hosted: HostedGraph, execution: Execution, invocation: Invocation) -> Invocation | None:
         """Return the invocation as the graph gets it, or None if it leaves nothing to run."""
         graph = execution.graph
@@ -246,10 +286,17 @@ class Host:
         if saved:
             execution.lease.checkpoint_id = saved.checkpoint["id"]
 
+        if isinstance(given, dict) and await held.keeps(execution, given):
+            given = Delivery(may_reply=False)
+            saved, config = await starting_point(graph, at_latest(config))
+        elif saved and names_checkpoint(config):
+            await reviews.withdraw_left_behind(self.database, execution.lease, saved.checkpoint["id"])
+        if isinstance(given, Delivery):
+            return await _prepare_delivery(hosted, execution, replace(invocation, config=config), saved, given)
         if isinstance(given, dict):
-            new_input, config = await hosted.adapter.begin_turn(execution, config, saved, given)
-            return replace(invocation, input=new_input, config=private.as_new_turn(config))
+            return await _begin_turn(hosted, execution, replace(invocation, config=config), saved, given)
 
+        config = await delivery.pass_on(execution, config, saved)
         if given and given.update and has_fields(graph):
             hosted.adapter.check_for_graph(graph, commands.pairs_of(given))
         if saved is None:
@@ -297,14 +344,64 @@ class Host:
     async def _values(self, execution: Execution, config: RunnableConfig) -> Any:
         """Return the thread's state as the stream mode `values` gives it."""
         snapshot = await pauses.without_started(self.database, await execution.graph.aget_state(at_latest(config)))
-        values = snapshot.values
+        values = await delivery.with_waiting(execution, snapshot.values)
         if snapshot.interrupts:
-            return {**fields_of(snapshot), "__interrupt__": snapshot.interrupts}
+            return {**fields_of(snapshot._replace(values=values)), "__interrupt__": snapshot.interrupts}
         return values
 
     def _edit_check(self, hosted: HostedGraph, caller: Context, snapshot: StateSnapshot, tool_loop: Loop) -> EditCheck:
         environment = EditEnvironment(caller, snapshot, self.store(caller), tool_loop)
         return lambda approval, args: hosted.adapter.check_edit(approval, args, environment)
+
+
+def _build_config(hosted: HostedGraph, invocation: Invocation) -> RunnableConfig:
+    return hosted.adapter.build_config(
+        invocation.config, invocation.caller, invocation.assistant_id, invocation.auth_user
+    )
+
+
+def _can_begin_thread(hosted: HostedGraph, given: Any) -> bool:
+    if isinstance(given, Command):
+        return hosted.is_plain and given.resume is None and not is_dismissal(given)
+    return isinstance(given, dict)
+
+
+async def _begin_turn(
+    hosted: HostedGraph,
+    execution: Execution,
+    invocation: Invocation,
+    saved: CheckpointTuple | None,
+    given: dict[str, Any],
+) -> Invocation:
+    """Close the last turn, and put the thread's updates ahead of the new input."""
+    new_input, config = await hosted.adapter.begin_turn(execution, invocation.config, saved, given)
+    config = await delivery.enter(hosted, execution, config)
+    if not invocation.only_keeps_input:
+        await delivery.finish(execution, replies=held.is_message(given) or isinstance(invocation.input, Delivery))
+    return replace(invocation, input=new_input, config=private.as_new_turn(config))
+
+
+async def _prepare_delivery(
+    hosted: HostedGraph, execution: Execution, invocation: Invocation, saved: CheckpointTuple | None, given: Delivery
+) -> Invocation | None:
+    """Deliver the thread's updates if it is at rest. Return the agent's turn, if one of them is owed a reply."""
+    rest = await delivery.check_rest(execution, invocation.config, saved)
+    if rest.is_paused:
+        await delivery.wait_for_answer(execution)
+        return None
+    is_held = execution.lease.is_held_by_staff
+    may_reply = given.may_reply and not is_held
+    if may_reply and await delivery.is_reply_owed(execution):
+        no_input = await delivery.empty_input(execution, invocation.config)
+        if no_input is not None:
+            metadata = (invocation.config.get("metadata") or {}) | {FOLLOW_UP: True}
+            invocation = replace(invocation, config={**invocation.config, "metadata": metadata})
+            return await _begin_turn(hosted, execution, invocation, saved, no_input)
+    if not rest.is_unfinished:  # A turn that failed or was stopped is left for its user to resume or replace.
+        await delivery.enter(hosted, execution, invocation.config)
+    was_kept = isinstance(invocation.input, dict)
+    await delivery.finish(execution, replies=not (is_held or was_kept))
+    return None
 
 
 def _check_due_nodes(execution: Execution, saved: CheckpointTuple) -> None:

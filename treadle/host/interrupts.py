@@ -32,12 +32,21 @@ def from_approval(approval: Approval) -> Interrupt:
         "preview": approval.preview,
         "warning": approval.warning,
     }
+    if approval.approver_permission:
+        action["args"] = approval.final_args
+        review["allowed_decisions"] = []
+        value["approver"] = approval.approver_permission
     return Interrupt(value, id=approval.id)
 
 
 def is_approval(interrupt: Interrupt) -> bool:
     """Whether Treadle's guard raised this. The rest come from a tool's own `interrupt()`, or from a middleware."""
     return len(actions_of(interrupt)) == 1 and {"call_id", "expires_at"} <= interrupt.value.keys()
+
+
+def is_own_approval(interrupt: Interrupt) -> bool:
+    """Whether this is an approval that the thread's owner decides."""
+    return is_approval(interrupt) and "approver" not in interrupt.value
 
 
 def actions_of(interrupt: Interrupt) -> list[dict[str, Any]]:
@@ -72,7 +81,10 @@ def to_pending(interrupt: Interrupt) -> Pending:
         expires_at = datetime.fromisoformat(value["expires_at"])
     [action] = actions
     description = action.get("description", "")
-    return Pending(interrupt.id, action["name"], action["args"], description, value.get("call_id"), expires_at)
+    call_id = value.get("call_id")
+    return Pending(
+        interrupt.id, action["name"], action["args"], description, call_id, expires_at, value.get("approver")
+    )
 
 
 def announcement(interrupt: Interrupt) -> dict[str, Any]:
@@ -90,7 +102,7 @@ def group_id(approvals: Sequence[Interrupt]) -> str:
 def grouped(interrupts: Iterable[Interrupt]) -> list[Interrupt]:
     """Return the interrupts with several approvals joined into one, as LangChain's middleware would raise them."""
     ordered = in_order(interrupts)
-    approvals = [interrupt for interrupt in ordered if is_approval(interrupt)]
+    approvals = [interrupt for interrupt in ordered if is_own_approval(interrupt)]
     if len(approvals) < 2:
         return ordered
     value = {
@@ -98,7 +110,7 @@ def grouped(interrupts: Iterable[Interrupt]) -> list[Interrupt]:
         "review_configs": [interrupt.value["review_configs"][0] for interrupt in approvals],
         "members": approvals,
     }
-    others = [interrupt for interrupt in ordered if not is_approval(interrupt)]
+    others = [interrupt for interrupt in ordered if not is_own_approval(interrupt)]
     return [Interrupt(value, id=group_id(approvals)), *others]
 
 

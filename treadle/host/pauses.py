@@ -33,9 +33,19 @@ class Pause:
         closed = {approval.id for approval in self.approvals.values() if not approval.is_open}
         return [interrupt for interrupt in self.interrupts.values() if interrupt.id not in closed]
 
-    def is_undecided(self, interrupt_id: str) -> bool:
+    @property
+    def answerable(self) -> list[Interrupt]:
+        """Those of the pending interrupts that are the owner's to answer."""
+        return [interrupt for interrupt in self.pending if not self.is_someone_elses(interrupt.id)]
+
+    def is_someone_elses(self, interrupt_id: str) -> bool:
         approval = self.approvals.get(interrupt_id)
-        return approval is None or approval.status == "pending"
+        return approval is not None and approval.approver_permission is not None
+
+    def is_undecided(self, interrupt_id: str) -> bool:
+        """Whether no answer of the owner's is on record, although it is theirs to give."""
+        approval = self.approvals.get(interrupt_id)
+        return approval is None or (approval.status == "pending" and approval.approver_permission is None)
 
     def has_expired(self, interrupt_id: str) -> bool:
         approval = self.approvals.get(interrupt_id)

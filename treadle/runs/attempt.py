@@ -14,6 +14,8 @@ from langgraph.types import Command
 
 from treadle import private
 from treadle.calls.refusals import CallRefusedError
+from treadle.deferred import work as deferred
+from treadle.deferred.work import Work
 from treadle.errors import (
     DatabaseError,
     LeaseLostError,
@@ -186,7 +188,10 @@ class RunAttempt:
     async def _run_graph(self, invocation: Invocation, emit: Callable[[Any], None]) -> None:
         run = partial(self._host.run, self._hosted, emit=emit)
         try:
-            if callback_events.MODE in self.run.modes:
+            if self.run.purpose:
+                work = Work(self.run.purpose, str(self.run.subject), self._request.context["owner"])
+                await deferred.do(self._host, self._hosted, work, invocation, emit)
+            elif callback_events.MODE in self.run.modes:
                 await callback_events.run_with_events(run, invocation, emit)
             else:
                 await run(invocation)
@@ -204,13 +209,16 @@ class RunAttempt:
         config: Any = request.config | {"metadata": metadata}
         if self._hosted.is_plain:
             config["run_name"] = self._hosted.name
-        caller = self._hosted.adapter.check_caller(request.context)
+        caller = Context(self.run.user_id)
+        if self.run.purpose is None:
+            caller = self._hosted.adapter.check_caller(request.context)
         return Invocation(
             request.input,
             check_config(self._hosted.graph.config, config),
             caller,
             self._tool_loop,
             options,
+            run_id=str(self.run.id),
             may_create_thread=False,
             answers_are_recorded=True,
             on_lease=partial(self._on_lease, may_have_begun=may_have_begun),

@@ -107,6 +107,7 @@ class InputSaver:
             Context(self._run.user_id),
             loops.tool_loop(),
             _RUN_NO_NODE,
+            run_id=str(self._run.id),
             may_create_thread=False,
             on_lease=self._on_lease,
             only_keeps_input=True,

@@ -9,6 +9,7 @@ from psycopg.abc import Params
 from psycopg.rows import DictRow
 from psycopg.types.json import Jsonb
 
+from treadle.deferred.work import Work
 from treadle.runs.notifications import RUN_CANCELLED, RUN_CHANGED
 from treadle.runs.run import (
     OPEN_STATUSES,
@@ -27,6 +28,7 @@ from treadle.store.first_agent import OWNING_AGENT
 _EXPIRY_BATCH = 500
 _RUNS_READ_AT_ONCE = 20
 
+# An approved call is never stopped, since its outcome would be unknown.
 _CANCEL = f"""
 UPDATE runs SET
     cancel = CASE WHEN cancel = 'rollback' THEN cancel ELSE %(action)s END, updated_at = clock_timestamp(),
@@ -34,6 +36,7 @@ UPDATE runs SET
 WHERE user_id = %(user_id)s AND job_id IS NOT NULL AND status = ANY(%(statuses)s)
     AND coalesce({OWNING_AGENT} = ANY(%(agents)s), true)
     AND coalesce(thread_id = %(thread_id)s, true) AND coalesce(id = ANY(%(run_ids)s::uuid[]), true)
+    AND (purpose IS NULL OR (purpose <> 'call' AND NOT %(only_users)s))
 RETURNING pg_notify('{RUN_CANCELLED}', id::text), pg_notify('{RUN_CHANGED}', id::text)
 """
 
@@ -133,10 +136,14 @@ class RunRepository:
         since: datetime = row["since"]
         return since
 
-    async def has_open_run(self, connection: Connection, thread_id: str, user_id: str) -> bool:
-        """Return whether a job still has work to do on the thread."""
+    async def has_open_run(
+        self, connection: Connection, thread_id: str, user_id: str, subject: str | None = None
+    ) -> bool:
+        """Return whether a job still has work to do on the thread, or on that subject of a schedule in it."""
         cursor = await connection.execute(
-            "SELECT 1 FROM runs WHERE user_id = %s AND thread_id = %s AND job_id IS NOT NULL", [user_id, thread_id]
+            "SELECT 1 FROM runs WHERE user_id = %s AND thread_id = %s AND job_id IS NOT NULL"
+            " AND (%s::text IS NULL OR subject = %s)",
+            [user_id, thread_id, subject, subject],
         )
         return cursor.rowcount > 0
 
@@ -205,17 +212,18 @@ class RunRepository:
         request: RunRequest,
         options: RunOptions,
         graph_options: GraphOptions | None = None,
+        work: Work | None = None,
     ) -> Run:
         """Add a pending run."""
         cursor = await connection.execute(
             f"""
             INSERT INTO runs (
                 id, thread_id, user_id, job_id, request, strategy, modes, metadata, idempotency_key, fingerprint,
-                agent, key_id, assistant_id, auth_user, graph_options, webhook
+                agent, key_id, assistant_id, auth_user, graph_options, webhook, purpose, subject
             ) VALUES (
                 %(id)s, %(thread_id)s, %(user_id)s, %(job_id)s, %(request)s, %(strategy)s, %(modes)s, %(metadata)s,
                 %(idempotency_key)s, %(fingerprint)s, %(agent)s, %(key_id)s, %(assistant_id)s, %(auth_user)s,
-                %(graph_options)s, %(webhook)s
+                %(graph_options)s, %(webhook)s, %(purpose)s, %(subject)s
             )
             RETURNING {RUN_COLUMNS}
             """,
@@ -236,6 +244,8 @@ class RunRepository:
                 "auth_user": options.auth_user and Jsonb(options.auth_user),
                 "graph_options": graph_options and Jsonb(vars(graph_options)),
                 "webhook": options.webhook and Jsonb({"url": options.webhook.url, "host": options.webhook.host}),
+                "purpose": work and work.purpose,
+                "subject": work and work.subject,
             },
         )
         [row] = await cursor.fetchall()
@@ -250,9 +260,13 @@ class RunRepository:
         thread_id: str | None = None,
         run_ids: list[UUID] | None = None,
         statuses: Collection[RunStatus] = OPEN_STATUSES,
+        only_users: bool = False,
         connection: Connection | None = None,
     ) -> int:
-        """Mark the user's open runs that match as cancelled, notify their workers, and return how many there were."""
+        """Mark the user's open runs that match as cancelled, notify their workers, and return how many there were.
+
+        With `only_users`, the runs that were made from schedules go on.
+        """
         params = {
             "user_id": user_id,
             "agents": agents,
@@ -260,6 +274,7 @@ class RunRepository:
             "thread_id": thread_id,
             "run_ids": run_ids,
             "statuses": list(statuses),
+            "only_users": only_users,
         }
         return len(await self._fetch(_CANCEL, params, connection))
 

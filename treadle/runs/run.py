@@ -9,6 +9,7 @@ from uuid import UUID
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.types import Command
 
+from treadle.deferred.work import Purpose
 from treadle.errors import ConflictError
 from treadle.runs.webhooks.targets import Target
 from treadle.store.first_agent import OWNING_AGENT
@@ -48,6 +49,9 @@ class Run:
     created_at: datetime
     started_at: datetime | None
     updated_at: datetime
+    purpose: Purpose | None
+    """What it is for, if it was made from a schedule, and not sent by its user."""
+    subject: str | None
     request: bytes | None = field(default=None, repr=False)
     """The serialised `RunRequest`. It is loaded only when a worker starts the run."""
     key_is_revoked: bool = False

@@ -12,7 +12,10 @@ from langgraph.types import Command
 
 from treadle import loops
 from treadle.agent import Agent
+from treadle.deferred import deciding
+from treadle.deferred.deciding import Decider
 from treadle.errors import ConflictError, DatabaseError, InvalidInputError, LimitError, NotFoundError, StaleThreadError
+from treadle.host import held
 from treadle.runs import notifications, validation
 from treadle.runs.agents import ServedAgents
 from treadle.runs.event_log import SKIP_ALL_EVENTS, EventLog, EventReader
@@ -22,6 +25,7 @@ from treadle.runs.namesakes import Namesakes
 from treadle.runs.queue import JOB_ADDED, SIDE_JOB_ADDED, JobQueue
 from treadle.runs.repository import RunRepository
 from treadle.runs.run import OPEN_STATUSES, CancelAction, DirectCall, Run, RunOptions, RunStatus, Submission
+from treadle.runs.scheduler import Scheduler
 from treadle.runs.stall_monitor import StallMonitor
 from treadle.runs.thread_watcher import ThreadWatcher
 from treadle.runs.unserved import UnservedRuns
@@ -34,6 +38,7 @@ from treadle.state.context import Context
 from treadle.state.turn import Pending
 from treadle.store import approvals, attachments, checkpoints, first_agent, threads
 from treadle.store.connection import Connection
+from treadle.store.schedules import SCHEDULE_DUE
 
 _STORING_SECONDS = 15.0
 _STORING_POLL_SECONDS = 0.1
@@ -116,6 +121,12 @@ class RunService:
         caller = agent.hosted.adapter.check_caller(validation.caller_fields_for(agent, caller, timezone))
         return await agent.host.preview_edit(agent.hosted, caller, thread_id, approval_id, args, self._tool_loop)
 
+    async def find_decider(self, approver: Context, request_id: str) -> Decider:
+        """Return what decides a request for review, if it is this person's to decide."""
+        review = await deciding.find_for_approver(self._database, self.agents.names, request_id, approver)
+        agent = self.agents.get(review.agent or self.agents.heir)
+        return Decider(agent.host, agent.hosted, review, approver, self._tool_loop)
+
     async def _accept(self, user_id: str, batch: list[CheckedRun | Run]) -> list[Run]:
         """Store runs together with their jobs and their decisions, in one transaction."""
         run_ids = [uuid4() for _ in batch]
@@ -154,6 +165,8 @@ class RunService:
                 connection, thread_id, user_id, options.thread_metadata, ttl, agent=agent.name, temporary=temporary
             )
         await self._reserve_thread(connection, user_id, thread_id, options)
+        if not held.is_message(run.request.input):
+            await held.check_is_free(connection, thread_id, Context(user_id))
         await attachments.link(connection, user_id, thread_id, run.attachment_ids)
         await approvals.decide(connection, user_id, run.decisions, api_key_id=options.key_id)
         job_id = await self._queue.add_job(connection, run_id, thread_id)
@@ -197,7 +210,12 @@ class RunService:
                 raise ConflictError(f"Thread {thread_id!r} is busy, and multitask_strategy is 'reject'.")
         elif options.strategy != "enqueue":
             await self._repository.cancel_runs(
-                user_id, options.strategy, agents=[agent.name], thread_id=thread_id, connection=connection
+                user_id,
+                options.strategy,
+                agents=[agent.name],
+                thread_id=thread_id,
+                only_users=True,
+                connection=connection,
             )
 
     async def _find_original(
@@ -334,6 +352,9 @@ class RunService:
             handlers[SIDE_JOB_ADDED] = lambda _: self._queue.wake_side_tasks()
             for side_task in webhooks.side_tasks:
                 self._queue.add_side_task(side_task)
+            scheduler = Scheduler(self.agents, self._repository, self._queue)
+            handlers[SCHEDULE_DUE] = lambda _: scheduler.wake()
+            tasks["scheduler"] = partial(self._after_claim, scheduler.run_forever)
             tasks["event writer"] = self._event_log.write_forever
             tasks["worker"] = partial(self._after_claim, worker.process_jobs)
             tasks["heartbeat"] = worker.heartbeat.send_forever

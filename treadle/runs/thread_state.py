@@ -12,7 +12,7 @@ from langgraph.types import StateSnapshot, StateUpdate
 from treadle import loops
 from treadle.errors import ConflictError, InvalidInputError, NotFoundError, ThreadNotFoundError, TreadleError
 from treadle.graph.compiled import AgentGraph
-from treadle.host import interrupts
+from treadle.host import delivery, interrupts
 from treadle.host.adapter import HostedGraph
 from treadle.host.clients import Supersteps
 from treadle.host.host import Host
@@ -227,7 +227,10 @@ class ThreadStates:
                 if namespace:
                     path = await self.path_to(thread_id, checkpoint_id, namespace)
                     config["configurable"]["checkpoint_map"] = path
-                return await self.clients.apply_updates(execution, config, supersteps)
+                updated = await self.clients.apply_updates(execution, config, supersteps)
+                if checkpoint_id:
+                    await delivery.after_fork(execution.database, execution.lease)
+                return updated
 
         return await loops.acall(apply())
 

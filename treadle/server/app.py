@@ -24,6 +24,7 @@ from treadle.server.middleware import RequestMiddleware
 from treadle.server.route_rules import authorize
 from treadle.server.routes import (
     account,
+    approvals,
     assistants,
     attachments,
     crons,
@@ -53,7 +54,7 @@ from treadle.store.database import Database
 ROUTE_GROUPS = {
     "assistants": (assistants, graphs),
     "threads": (threads, state, following, attachments, staff, desk_audit),
-    "runs": (runs, tools, outcomes, crons),
+    "runs": (runs, tools, outcomes, crons, approvals),
     "store": (store, documents, memories),
     "meta": (),
 }
@@ -121,7 +122,7 @@ def create_app(
     app.include_router(embedding.router)
     app.include_router(sessions.public, responses=problems.DOCUMENTED)
     langgraph_api = (assistants, graphs, threads, state, following, crons, runs, store, system)
-    treadle_api = (sessions, account, tools, documents, attachments, memories, webhooks)
+    treadle_api = (sessions, account, approvals, tools, documents, attachments, memories, webhooks)
     desk_api = (desk, staff, outcomes, desk_audit)
     disabled = [module for group in disable_routes for module in ROUTE_GROUPS[group]]
     protected = [module for module in (*langgraph_api, *treadle_api, *desk_api) if module not in disabled]

@@ -1,5 +1,6 @@
 """The parts that request bodies share. An option that is not one of a body's fields is refused by name."""
 
+import json
 from collections.abc import Mapping
 from typing import Annotated, Any, TypeVar
 
@@ -9,7 +10,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from pydantic_core import to_json
 
 from treadle.errors import InvalidInputError
-from treadle.state.values import check_id
+from treadle.state.values import check_id, check_json
 from treadle.state.values import to_json as to_plain_json
 
 _RUN_SETTINGS_BYTES = 65_536
@@ -131,3 +132,11 @@ def check_run_settings(metadata: dict[str, Any], config: BaseModel, context: dic
             f"A run's metadata, config and context may have {_RUN_SETTINGS_BYTES:,} bytes of JSON in all, and these "
             f"have {size:,}. Keep large values in the Store, and send their keys."
         )
+
+
+def check_sent_arguments(body: bytes) -> None:
+    """Check a body's numbers as they were sent, since cleaning it has replaced any that is not allowed."""
+    try:
+        check_json(json.loads(body))
+    except InvalidInputError as error:
+        raise InvalidInputError(f"The call was refused: {error}.") from None

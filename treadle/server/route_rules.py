@@ -23,6 +23,9 @@ UNGUARDED = ("/me", "/usage", "/session", "/documents", "/memories", "/memories/
 """These touch no thread, run, assistant or Store item."""
 
 BY_PERMISSION = (
+    "/approvals",
+    "/approvals/{approval_id}",
+    "/approvals/{approval_id}/preview",
     "/desk/webhooks",
     "/desk/webhooks/{delivery_id}/retry",
     "/desk/access",
@@ -66,6 +69,7 @@ _ACTIONS: dict[tuple[str, str], Action] = {
     ("POST", f"{_THREAD}/history"): "read",
     ("POST", f"{_THREAD}/copy"): "read",
     ("POST", f"{_THREAD}/approvals/{{approval_id}}/preview"): "read",
+    ("DELETE", f"{_THREAD}/approvals/{{approval_id}}"): "update",
     ("GET", f"{_THREAD}/runs"): "search",
 }
 _ACTIONS_BY_METHOD: dict[str, Action] = {"GET": "read", "DELETE": "delete"}

@@ -21,6 +21,7 @@ from treadle.runs.service import RunService
 from treadle.runs.thread_watcher import Watch
 from treadle.server import views
 from treadle.server.responses import HEARTBEAT, RUN_DELETED, STREAM_HEADERS, ServerStoppedError
+from treadle.store import updates
 from treadle.store.threads import ThreadDetails
 
 ThreadStreamMode = Literal["run_modes", "lifecycle", "state_update"]
@@ -29,6 +30,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _START_EVENT = 1  # A run's first stored event is its `metadata`. This stream sends that even if none is stored.
 _OUTAGE_WAIT_SECONDS = 0.5
+_UPDATE_WAIT_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,7 @@ class ThreadStream(StreamingResponse):
         self._heartbeat_seconds = heartbeat_seconds
         self._position = subscription.start
         self._sent_state: tuple[Position, str | None] | None = None
+        self._last_update = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         watcher = self._service.thread_watcher
@@ -122,6 +125,7 @@ class ThreadStream(StreamingResponse):
         while True:
             run = await self._service.find_next(wanted.user_id, wanted.thread_id, self._position.accepted_at)
             thread = await self._check_access()
+            yield await self._new_updates()
             # Only the newest state is read, so a replay would send the same one before each of its runs.
             is_replaying = run is not None and run.ended and self._sent_state is not None
             if "state_update" in wanted.modes and not is_replaying:
@@ -131,6 +135,21 @@ class ThreadStream(StreamingResponse):
             async with contextlib.aclosing(self._follow(run)) as chunks:
                 async for chunk in chunks:
                     yield chunk
+
+    async def _new_updates(self) -> bytes:
+        """Return the events of the thread's updates since the stream's start. After a reconnect, some come again."""
+        wanted = self._subscription
+        found = await updates.of_thread(
+            self._service.agents.database,
+            wanted.thread_id,
+            wanted.user_id,
+            after=self._last_update,
+            since=wanted.start.accepted_at,
+        )
+        if not found:
+            return HEARTBEAT
+        self._last_update = found[-1].number
+        return b"".join(self._event("thread_update", update.to_dict()) for update in found)
 
     async def _state_if_new(self, thread: ThreadDetails) -> bytes:
         """Return the state's event if it has a new checkpoint, or a run has ended, which may have made none."""
@@ -160,10 +179,13 @@ class ThreadStream(StreamingResponse):
             while not reader.ended:
                 self._check_running()
                 chunk = b""
-                for event in await reader.read(self._heartbeat_seconds):
+                for event in await reader.read(min(self._heartbeat_seconds, _UPDATE_WAIT_SECONDS)):
                     self._position = Position(run.created_at, event.id)
                     chunk += sse.with_id(event.encoded, str(self._position))
                 yield chunk or HEARTBEAT
+                if await self._watch.wait(0):
+                    await self._check_access()
+                    yield await self._new_updates()
         finally:
             with anyio.CancelScope(shield=True):
                 await self._service.unsubscribe(reader)

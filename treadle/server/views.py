@@ -67,14 +67,11 @@ def state_view(snapshot: StateSnapshot) -> dict[str, Any]:
 
 
 def approval_view(approval: Approval) -> dict[str, Any]:
-    """Describe how an approval stands. A rejection holds even once the time to answer has run out."""
-    status = approval.status
-    if approval.has_expired and status != "rejected":
-        status = "expired"
+    """Describe how an approval stands."""
     return {
         "call_id": approval.call_id,
         "tool": approval.tool,
-        "status": status,
+        "status": approval.shown_status,
         "args": approval.final_args,
         "edited": approval.edit is not None,
         "decided_by": approval.decided_by,

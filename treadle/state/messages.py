@@ -14,6 +14,9 @@ ORIGIN = "treadle"
 UPDATE_ID_PREFIX = "update-"
 """The beginning of the id of each message that stands for a thread update."""
 
+UPDATE_LABEL = "[Update, not the user's words."
+"""The beginning of its text."""
+
 _TITLE_CHARS = 80
 
 
@@ -21,7 +24,7 @@ def new_id() -> str:
     return str(uuid4())
 
 
-def origin(message: BaseMessage) -> Literal["notice", "call"] | None:
+def origin(message: BaseMessage) -> Literal["notice", "call", "update"] | None:
     """Return which kind of Treadle's own messages this is, or None for anyone else's."""
     return message.response_metadata.get(ORIGIN)
 
@@ -42,7 +45,10 @@ def error_result(call: ToolCall, text: str) -> ToolMessage:
 
 
 def begins_turn(message: BaseMessage) -> bool:
-    return isinstance(message, HumanMessage) or origin(message) == "call"
+    """Whether this is a user's message or a direct call. An update begins no turn, even in the user's role."""
+    if isinstance(message, HumanMessage):
+        return origin(message) != "update"
+    return origin(message) == "call"
 
 
 def messages_in(values: Any) -> list[AnyMessage]:
@@ -57,6 +63,12 @@ def current_turn(messages: Sequence[AnyMessage]) -> list[AnyMessage]:
     """Return the last user message or direct call, and all that follows it."""
     start = next((i for i in reversed(range(len(messages))) if begins_turn(messages[i])), 0)
     return list(messages[start:])
+
+
+def since_last_update(turn: Sequence[AnyMessage]) -> list[AnyMessage]:
+    """Return a turn from its last update on, or all of it. The agent's reply to an update has budgets of its own."""
+    start = next((i for i in reversed(range(len(turn))) if origin(turn[i]) == "update"), 0)
+    return list(turn[start:])
 
 
 def last_reply(messages: Sequence[AnyMessage]) -> tuple[AIMessage | None, list[ToolMessage]]:

@@ -21,6 +21,8 @@ class Pending:
     call_id: str | None = None
     """The model's call. For a nested call, it is the one within which that was made."""
     expires_at: datetime | None = None
+    approver: str | None = None
+    """If someone else must decide, the permission that they hold. The thread's owner can then only withdraw it."""
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,12 @@ An approval's status moves like this:
              -> lapsed               The preview or the arguments are no longer those that were approved.
              -> refused              Another check failed, such as the permission.
              -> withdrawn            Nothing waits for the answer any more.
+
+`reviews.py` has what is particular to the approvals that a second person decides.
 """
 
 from collections.abc import Collection
-from dataclasses import asdict, dataclass, fields
+from dataclasses import KW_ONLY, asdict, dataclass, fields
 from datetime import datetime
 from typing import Any, Literal
 
@@ -31,7 +33,7 @@ ApprovalStatus = Literal["pending", "approved", "rejected", "declined", "expired
 
 @dataclass(frozen=True)
 class Question:
-    """What a person is asked. The migration that made the table explains each field."""
+    """What a person is asked. The migrations 0006 and 0014 explain each field."""
 
     id: str
     key: str
@@ -50,6 +52,11 @@ class Question:
     preview: str | None
     description: str
     validated: bool
+    _: KW_ONLY
+    approver_permission: str | None = None
+    is_deferred: bool = False
+    checkpoint_id: str | None = None
+    message_id: str | None = None
 
     @property
     def is_nested(self) -> bool:
@@ -96,6 +103,7 @@ class Approval(Question):
     decided_by: str | None
     api_key_id: str | None
     """The API key under which the latest decision was made, if there was one."""
+    asked_at: datetime
     expires_at: datetime
     has_expired: bool
     """Whether it was still open when its time ran out, by the database's clock."""
@@ -111,6 +119,33 @@ class Approval(Question):
             return self.edit.args
         return self.args
 
+    @property
+    def final_description(self) -> str:
+        """The description of the call as it would now run."""
+        if self.edit is None or self.edit.preview is None:
+            return self.description
+        return f"{self.edit.preview}\n\n{self.warning}".strip()
+
+    @property
+    def is_withdrawn_by_requester(self) -> bool:
+        """Whether this is a review that its own user has stopped. That holds if the call is made again."""
+        is_stopped = self.status in ("rejected", "withdrawn")
+        return self.approver_permission is not None and is_stopped and self.decided_by == self.user_id
+
+    @property
+    def is_void(self) -> bool:
+        """Whether it was withdrawn only because nothing waited for it. If the call is made again, it is asked anew."""
+        return self.status == "withdrawn" and not self.is_withdrawn_by_requester
+
+    @property
+    def shown_status(self) -> ApprovalStatus:
+        """The status as a person understands it. A rejection holds even once the time to answer has run out."""
+        if self.is_withdrawn_by_requester:
+            return "withdrawn"
+        if self.has_expired and self.status != "rejected":
+            return "expired"
+        return self.status
+
     def agrees_with(self, decision: Decision) -> bool:
         """Whether this decision is the one that holds already."""
         return self.status == decision.status and _sent(self.edit) == _sent(decision.edit)
@@ -125,8 +160,8 @@ class Approval(Question):
 
 
 _QUESTION_COLUMNS = [field.name for field in fields(Question)]
-_COLUMNS = ", ".join(field.name for field in fields(Approval) if field.name != "has_expired")
-_COLUMNS += ", is_open AND expires_at < now() AS has_expired"
+COLUMNS = ", ".join(field.name for field in fields(Approval) if field.name != "has_expired")
+COLUMNS += ", is_open AND expires_at < now() AS has_expired"
 
 _INSERT = f"""
 INSERT INTO approvals ({", ".join(_QUESTION_COLUMNS)}, expires_at)
@@ -138,7 +173,9 @@ ON CONFLICT (key) DO UPDATE SET
     id = excluded.id, tool = excluded.tool, args_schema = excluded.args_schema, position = excluded.position,
     given = excluded.given, args = excluded.args, preview = excluded.preview, description = excluded.description,
     validated = true, asked_at = excluded.asked_at, expires_at = excluded.expires_at,
-    status = 'pending', is_open = true, revision = approvals.revision + 1, edit = NULL, reason = '', decided_by = NULL
+    status = 'pending', is_open = true, revision = approvals.revision + 1, edit = NULL, reason = '', decided_by = NULL,
+    api_key_id = NULL, approver_permission = excluded.approver_permission, is_deferred = excluded.is_deferred,
+    checkpoint_id = excluded.checkpoint_id, message_id = excluded.message_id
 WHERE approvals.status = 'withdrawn'
 """
 _ADOPT = f"""
@@ -176,18 +213,23 @@ FROM hold_lease(%(lease)s) WHERE thread_id = %(thread_id)s AND is_open
 
 async def ask(database: Database, lease: Lease, question: Question, seconds: float) -> Approval:
     """Store a question that expires after `seconds`. One that was withdrawn is asked anew."""
-    await database.fetch(_ASK, _as_params(question) | {"seconds": seconds, "lease": lease.token})
+    await database.run(lambda connection: insert(connection, lease, question, seconds))
     approval = await of_call(database, question.key)
     assert approval, "it has just been stored, under the lease"
     return approval
 
 
+async def insert(connection: Connection, lease: Lease, question: Question, seconds: float) -> None:
+    """Do the same in the caller's transaction."""
+    await connection.execute(_ASK, _as_params(question) | {"seconds": seconds, "lease": lease.token})
+
+
 async def of_call(database: Database, key: str) -> Approval | None:
     """Return the approval of the call with this idempotency key. A call has one, on however many branches."""
-    rows = await database.fetch(f"SELECT {_COLUMNS} FROM approvals WHERE key = %s", [key])
+    rows = await database.fetch(f"SELECT {COLUMNS} FROM approvals WHERE key = %s", [key])
     if not rows:
         return None
-    return _from_row(rows[0])
+    return from_row(rows[0])
 
 
 async def adopt(database: Database, question: Question, expires_at: datetime) -> None:
@@ -199,13 +241,16 @@ async def adopt(database: Database, question: Question, expires_at: datetime) ->
 async def find(
     database: Database, thread_id: str, *, ids: Collection[str] = (), task_keys: Collection[str] = ()
 ) -> list[Approval]:
-    """Return the thread's approvals that have one of these ids or task keys, in the order in which they are shown."""
+    """Return the thread's approvals that have one of these ids or task keys, in the order in which they are shown.
+
+    No task waits for a deferred one, so those are left out.
+    """
     rows = await database.fetch(
-        f"SELECT {_COLUMNS} FROM approvals WHERE thread_id = %s AND (id = ANY(%s) OR task_key = ANY(%s::uuid[]))"
-        " ORDER BY position, asked_at",
+        f"SELECT {COLUMNS} FROM approvals WHERE thread_id = %s AND (id = ANY(%s) OR task_key = ANY(%s::uuid[]))"
+        " AND NOT is_deferred ORDER BY position, asked_at",
         [thread_id, list(ids), list(task_keys)],
     )
-    return [_from_row(row) for row in rows]
+    return [from_row(row) for row in rows]
 
 
 async def decide(
@@ -222,6 +267,8 @@ async def decide(
         await connection.execute("SET LOCAL lock_timeout = '2s'")
         for decision in sorted(decisions, key=lambda each: each.approval_id):
             approval = await _lock(connection, user_id, decision.approval_id)
+            if approval.approver_permission:
+                raise someone_elses(approval)
             if approval.has_expired and decision.status == "approved":
                 continue  # The guard tells the model that it expired.
             if approval.is_open:
@@ -298,14 +345,14 @@ async def forget_threads(connection: Connection, thread_ids: list[str]) -> None:
 async def _lock(connection: Connection, user_id: str, approval_id: str) -> Approval:
     try:
         cursor = await connection.execute(
-            f"SELECT {_COLUMNS} FROM approvals WHERE id = %s AND user_id = %s FOR UPDATE", [approval_id, user_id]
+            f"SELECT {COLUMNS} FROM approvals WHERE id = %s AND user_id = %s FOR UPDATE", [approval_id, user_id]
         )
     except psycopg.errors.LockNotAvailable:
         raise _has_started("the call") from None
     row = await cursor.fetchone()
     if row is None:
         raise InvalidAnswerError(f"No call {approval_id!r} is pending.")
-    return _from_row(row)
+    return from_row(row)
 
 
 async def _record(connection: Connection, approval: Approval, decision: Decision, api_key_id: str | None) -> None:
@@ -318,6 +365,30 @@ async def _record(connection: Connection, approval: Approval, decision: Decision
     if approval.api_key_id != api_key_id:
         # A repeated decision counts too, since its key may be the only one that is still valid.
         await connection.execute("UPDATE approvals SET api_key_id = %s WHERE id = %s", [api_key_id, approval.id])
+
+
+def someone_elses(approval: Approval) -> InvalidAnswerError:
+    """Return the error for the requester's own answer to a review."""
+    return InvalidAnswerError(
+        f"The call of {approval.tool} is for someone with the permission {approval.approver_permission} to decide. "
+        "You can wait, or withdraw it."
+    )
+
+
+def describe_review(status: str, reason: str) -> str:
+    """Return why a call that was put to a second person did not run."""
+    if status == "refused":
+        return reason
+    if status == "rejected":
+        text = "Not run: the reviewer rejected this call."
+        if reason:
+            text += f" Their reason: {reason}"
+        return text
+    if status == "expired":
+        return "Not run: the request for review expired before the call could run."
+    if status == "lapsed":
+        return "Not run: the approval has lapsed, because what the call would do has changed since the review."
+    return f"Not run: the request for review was withdrawn. {reason or 'The user withdrew it.'}"
 
 
 def _has_started(tool: str) -> InvalidAnswerError:
@@ -333,10 +404,11 @@ def _sent(edit: EditedArguments | None) -> dict[str, Any] | None:
 
 
 def _as_params(question: Question) -> dict[str, Any]:
-    return vars(question) | {name: Json(getattr(question, name)) for name in ("given", "args", "args_schema")}
+    asked = {name: getattr(question, name) for name in _QUESTION_COLUMNS}
+    return asked | {name: Json(getattr(question, name)) for name in ("given", "args", "args_schema")}
 
 
-def _from_row(row: DictRow) -> Approval:
+def from_row(row: DictRow) -> Approval:
     row["key"] = str(row["key"])
     row["task_key"] = str(row["task_key"])
     if row["edit"] is not None:

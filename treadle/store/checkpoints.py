@@ -16,6 +16,9 @@ from treadle.store.connection import Connection
 from treadle.store.database import Database
 from treadle.store.leases import Lease
 
+FOLLOW_UP = "treadle_follow_up"
+"""A key in the metadata of the checkpoints in which a graph replies to updates. They go on with the turn before."""
+
 # A repair that closes the previous turn carries the run's id too, but is no part of the run.
 _BELONGS_TO_RUN = "metadata->>'run_id' = %(run_id)s AND metadata->>'source' <> 'update'"
 
@@ -128,7 +131,7 @@ DELETE FROM checkpoint_writes AS w WHERE thread_id = %(thread_id)s AND NOT EXIST
 )
 """
 
-_SELECT_ANCESTRY = """
+_SELECT_ANCESTRY = f"""
 WITH RECURSIVE ancestry AS (
     SELECT checkpoint_id, parent_checkpoint_id, metadata FROM checkpoints
     WHERE thread_id = %(thread_id)s AND checkpoint_ns = '' AND checkpoint_id = %(checkpoint_id)s
@@ -137,8 +140,20 @@ WITH RECURSIVE ancestry AS (
     WHERE thread_id = %(thread_id)s AND checkpoint_ns = '' AND parent.checkpoint_id = ancestry.parent_checkpoint_id
 )
 SELECT parent_checkpoint_id AS parent_id, metadata->>'source' AS source,
-    metadata->>'source' = 'update' AND metadata ? %(mark)s AS is_marked
+    metadata->>'source' = 'update' AND metadata ? %(mark)s AS is_marked, metadata ? '{FOLLOW_UP}' AS is_follow_up
 FROM ancestry ORDER BY checkpoint_id DESC
+"""
+_SELECT_OFF_BRANCH = """
+WITH RECURSIVE branch (id) AS (
+    VALUES (%(tip_id)s::text)
+    UNION ALL
+    SELECT parent_checkpoint_id FROM checkpoints, branch
+    WHERE thread_id = %(thread_id)s AND checkpoint_ns = '' AND checkpoint_id = branch.id AND id > %(checkpoint_id)s
+)
+SELECT NOT EXISTS (SELECT FROM branch WHERE id = %(checkpoint_id)s) AND EXISTS (
+    SELECT FROM checkpoints
+    WHERE thread_id = %(thread_id)s AND checkpoint_ns = '' AND checkpoint_id <= %(checkpoint_id)s
+) AS is_off_branch
 """
 
 
@@ -149,12 +164,20 @@ class Step:
     parent_id: str | None
     source: str
     is_marked: bool
+    is_follow_up: bool
 
 
 async def list_ancestry(database: Database, thread_id: str, checkpoint_id: str, mark: str) -> list[Step]:
     """Return the steps that led to a checkpoint, the last first. An update is marked if its metadata has that key."""
     params = {"thread_id": thread_id, "checkpoint_id": checkpoint_id, "mark": mark}
     return [Step(**row) for row in await database.fetch(_SELECT_ANCESTRY, params)]
+
+
+async def is_off_branch(database: Database, thread_id: str, checkpoint_id: str, tip_id: str) -> bool:
+    """Whether a checkpoint is neither `tip_id` nor an ancestor of it. One that was pruned came before all the rest."""
+    params = {"thread_id": thread_id, "checkpoint_id": checkpoint_id, "tip_id": tip_id}
+    [row] = await database.fetch(_SELECT_OFF_BRANCH, params)
+    return bool(row["is_off_branch"])
 
 
 @dataclass(frozen=True)

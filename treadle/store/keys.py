@@ -76,6 +76,12 @@ async def is_revoked(database: Database, key_id: str) -> bool:
     return not await database.fetch("SELECT 1 FROM api_keys WHERE id = %s AND revoked_at IS NULL", [key_id])
 
 
+async def find_permissions(database: Database, key_id: str) -> list[str] | None:
+    """Return what a key allows now, or None if it has been revoked."""
+    rows = await database.fetch("SELECT permissions FROM api_keys WHERE id = %s AND revoked_at IS NULL", [key_id])
+    return next((row["permissions"] for row in rows), None)
+
+
 async def of_user(database: Database, user_id: str | None) -> list[KeyInfo]:
     """List the user's keys, or everyone's if `user_id` is None."""
     rows = await database.fetch(

@@ -32,6 +32,8 @@ log = logging.getLogger("treadle.store")
 
 T = TypeVar("T")
 
+# This reads `handoffs`, which saves every turn a round trip.
+_IS_HELD_BY_STAFF = "EXISTS (SELECT FROM handoffs WHERE handoffs.thread_id = threads.id AND held_until > now())"
 _TAKE = f"""
 UPDATE threads SET
     lease = %(token)s, lease_until = now() + make_interval(secs => %(seconds)s), updated_at = now(),
@@ -41,7 +43,7 @@ WHERE id = (
     WHERE id = %(thread)s AND coalesce(user_id = %(user)s, true) AND coalesce({OWNING_AGENT} = %(agent)s, true)
         AND (lease IS NULL OR lease = %(token)s OR (lease_until < now() AND %(may_take_over)s))
     FOR UPDATE SKIP LOCKED
-) RETURNING id
+) RETURNING status, last_update, {_IS_HELD_BY_STAFF} AS is_held_by_staff
 """
 _CREATE_AND_TAKE = """
 INSERT INTO threads (id, user_id, agent, title, lease, lease_until)
@@ -71,6 +73,12 @@ class Lease:
     """The last one that the holder wrote, or began from."""
     spent: Usage = field(default_factory=Usage)
     """Added to its user's day as the lease is released."""
+    found_status: str = "idle"
+    """The thread's status when the lease was taken."""
+    last_update: int | None = None
+    """The number of the thread's newest update at that time, or of one that the holder has added."""
+    is_held_by_staff: bool = False
+    """Whether staff held the thread at that time."""
     deletions: int = 0
     """How often the holder has deleted checkpoints. After each time, the saver bases no value on an earlier one."""
     _writes: set[asyncio.Task[Any]] = field(default_factory=set)
@@ -158,7 +166,13 @@ class Leases:
             # These are found anew for each try, since the one before may have met an outage.
             params["age"] = erasures.seconds_since(began)
             cursor = await connection.execute(_TAKE, params | {"may_take_over": self._may_take_over()})
-            return cursor.rowcount == 1
+            row = await cursor.fetchone()
+            if row is None:
+                return False
+            lease.found_status = row["status"]
+            lease.last_update = row["last_update"]
+            lease.is_held_by_staff = row["is_held_by_staff"]
+            return True
 
         if await lease.finish(self._database.run(take)):
             return True

@@ -38,12 +38,14 @@ class LedgerEntry:
     is_nested: bool
     approval_status: str | None
     """For a refused call, this is more exact than its outcome."""
+    is_reviewed: bool
+    """Whether it was put to someone other than its user."""
     result: bytes | None = field(default=None, repr=False)
 
     @property
     def exact_outcome(self) -> str:
         """The outcome as the audit shows it."""
-        if self.approval_status in ("lapsed", "refused"):
+        if self.approval_status in ("lapsed", "refused") or (self.is_reviewed and self.approval_status == "withdrawn"):
             return self.approval_status
         return self.outcome
 
@@ -82,7 +84,8 @@ FOR KEY SHARE -- so that it cannot follow the user's erasure
 """
 _COLUMNS = """key::text, tool, args, approver, outcome, note, started_at,
     EXISTS (SELECT FROM nested_calls WHERE key = audit.key) AS is_nested,
-    (SELECT status FROM approvals WHERE key = audit.key) AS approval_status"""
+    (SELECT status FROM approvals WHERE key = audit.key) AS approval_status,
+    EXISTS (SELECT FROM approvals WHERE key = audit.key AND approver_permission IS NOT NULL) AS is_reviewed"""
 _STARTED_IN_THREAD = f"""
 SELECT {_COLUMNS}, message_id FROM audit WHERE thread_id = %(thread_id)s AND user_id = %(user_id)s
     AND message_id IS NOT NULL AND outcome = ANY(%(outcomes)s)

@@ -102,15 +102,24 @@ async def list_due_in_thread(database: Database, thread_id: str, user_id: str) -
     return [Schedule(**row) for row in rows]
 
 
-async def lock_if_due(connection: Connection, schedule: Schedule) -> bool:
-    """Lock a schedule and its thread, and return whether it is still due. Another worker may have been first."""
+async def lock_if_due(connection: Connection, schedule: Schedule) -> Schedule | None:
+    """Lock a schedule and its thread, and return it if it is still due. Another worker may have been first."""
     if not await lock_thread(connection, schedule.thread_id, schedule.user_id):
-        return False
+        return None
     cursor = await connection.execute(
-        "SELECT FROM schedules WHERE kind = %s AND subject = %s AND due_at <= clock_timestamp() FOR UPDATE",
-        [schedule.kind, schedule.subject],
+        f"SELECT {_COLUMNS} FROM schedules WHERE kind = %s AND subject = %s AND user_id = %s"
+        " AND due_at <= clock_timestamp() FOR UPDATE",
+        [schedule.kind, schedule.subject, schedule.user_id],
     )
-    return cursor.rowcount == 1
+    return next((Schedule(**row) for row in await cursor.fetchall()), None)
+
+
+async def postpone(connection: Connection, schedule: Schedule, seconds: float) -> None:
+    """Make the work due a little later, without counting an attempt."""
+    await connection.execute(
+        "UPDATE schedules SET due_at = clock_timestamp() + make_interval(secs => %s) WHERE kind = %s AND subject = %s",
+        [seconds, schedule.kind, schedule.subject],
+    )
 
 
 async def retry_later(connection: Connection, schedule: Schedule) -> None:

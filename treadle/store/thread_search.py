@@ -101,6 +101,7 @@ async def count(database: Database, query: ThreadQuery) -> int:
 async def read_versions(database: Database, thread_ids: list[str]) -> dict[str, tuple[Any, ...]]:
     """Return, by id, a value that changes when a thread gets a run or a write, or comes to rest. It may be anyone's."""
     rows = await database.fetch(
-        f"SELECT id, created_at, updated_at, lease, {STATUS} AS status FROM threads WHERE id = ANY(%s)", [thread_ids]
+        f"SELECT id, created_at, updated_at, lease, last_update, {STATUS} AS status FROM threads WHERE id = ANY(%s)",
+        [thread_ids],
     )
     return {row["id"]: tuple(row.values()) for row in rows}

@@ -31,6 +31,7 @@ _RETRY_MARGIN_SECONDS = 1.0
 _HAS_OPEN_RUN = """EXISTS (
     SELECT FROM runs WHERE runs.user_id = threads.user_id AND thread_id = threads.id AND job_id IS NOT NULL
 )"""
+_AWAITS_SOMEONE = "EXISTS (SELECT FROM schedules WHERE thread_id = threads.id AND kind <> 'updates')"
 STATUS = f"CASE WHEN lease_until > now() OR {_HAS_OPEN_RUN} THEN 'busy' ELSE status END"
 OF_AGENT = f"coalesce({OWNING_AGENT} = ANY(%s::text[]), true)"
 _INFO_COLUMNS = "id, user_id, title, created_at, updated_at"
@@ -145,6 +146,14 @@ async def get_details(
     if not rows:
         raise ThreadNotFoundError(thread_id)
     return ThreadDetails(**rows[0])
+
+
+async def get_status(connection: Connection, thread_id: str) -> ThreadStatus:
+    """Return the status of a thread that the caller's transaction has locked."""
+    cursor = await connection.execute(f"SELECT {STATUS} AS status FROM threads WHERE id = %s", [thread_id])
+    [row] = await cursor.fetchall()
+    status: ThreadStatus = row["status"]
+    return status
 
 
 async def of_user(
@@ -310,7 +319,8 @@ async def delete_expired(database: Database, ttl_days: float | None, *, agent: A
     if ttl_days:
         too_old = f"({too_old}) OR ({OF_AGENT} AND updated_at < now() - {ttl_days:f} * interval '1 day')"
         params.append(_names(agent))
-    expired = f"({too_old}) AND coalesce(lease_until < now(), true) AND NOT {_HAS_OPEN_RUN}"
+    is_in_use = f"coalesce(lease_until >= now(), false) OR {_HAS_OPEN_RUN} OR {_AWAITS_SOMEONE}"
+    expired = f"({too_old}) AND NOT ({is_in_use})"
     while True:
         rows = await database.fetch(f"SELECT id FROM threads WHERE {expired} LIMIT {_EXPIRY_BATCH}", params)
         if not rows:

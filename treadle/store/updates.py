@@ -1,6 +1,6 @@
 """The `thread_updates` table, and the column `threads.last_update`."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
@@ -13,7 +13,7 @@ from treadle.store import schedules
 from treadle.store.connection import Connection
 from treadle.store.database import Database
 
-_COLUMNS = ", ".join(each.name for each in fields(ThreadUpdate)).replace("id", "id::text", 1)
+_COLUMNS = "id::text, number, kind, author, text, data, message_id, created_at, writes"
 _ADD = """
 WITH thread AS (
     UPDATE threads SET last_update = nextval('thread_update_numbers'), updated_at = now()
@@ -103,11 +103,9 @@ async def claim_replies(
     )
 
 
-async def release_replies(connection: Connection, thread_id: str, by: str) -> None:
-    """Take back the claims of a run that has been rolled back."""
-    await connection.execute(
-        "UPDATE thread_updates SET replied_by = NULL WHERE thread_id = %s AND replied_by = %s", [thread_id, by]
-    )
+async def exists(database: Database, update_id: str) -> bool:
+    """Return whether an update of this id has been stored."""
+    return bool(await database.fetch("SELECT 1 FROM thread_updates WHERE id = %s", [update_id]))
 
 
 async def find_last_number(connection: Connection, thread_id: str) -> int | None:

@@ -4,15 +4,13 @@ On new input, LangGraph drops the results of the last step's finished nodes, and
 """
 
 from collections.abc import Collection
-from operator import itemgetter
 from typing import Any
 
 from langchain_core.messages import AIMessage, ToolCall, ToolMessage
 from langchain_core.runnables import RunnableConfig
-from langgraph.channels import BinaryOperatorAggregate, DeltaChannel
+from langgraph.channels import DeltaChannel
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.graph import END, START
-from langgraph.pregel import NodeBuilder
 from langgraph.types import Overwrite, StateSnapshot
 
 from treadle import private
@@ -24,12 +22,10 @@ from treadle.graph.plain.tasks import task_key
 from treadle.graph.repair import OpenCall
 from treadle.host import commands, pauses
 from treadle.host.adapter import Ending
-from treadle.host.checkpoints import Graph, at_latest, has_fields, names_checkpoint, read_state, without_schemas
+from treadle.host.checkpoints import Graph, has_fields, has_reducer, names_checkpoint, read_state, write_state
 from treadle.host.execution import Execution, call_key
 from treadle.state.messages import last_reply, messages_in
 from treadle.store import ledger, nested_calls
-
-_WRITER = "__close_turn__"
 
 
 def may_be_open(graph: Graph, saved: CheckpointTuple) -> bool:
@@ -115,13 +111,9 @@ async def end_step(
     """
     writes = [private.silent_write(""), *values.items()]
     for key, value in commands.unapplied_update(graph, saved):
-        if key not in values or _has_reducer(graph, key):
+        if key not in values or has_reducer(graph, key):
             writes.append((key, value))
-    return await _write(graph, config, writes)
-
-
-def _has_reducer(graph: Graph, key: str) -> bool:
-    return isinstance(graph.channels[key], BinaryOperatorAggregate | DeltaChannel)
+    return await write_state(graph, config, writes)
 
 
 async def add_results(
@@ -133,12 +125,12 @@ async def add_results(
     """
     history, later = _split_after_results(snapshot.values)
     messages: Any = [*history, *added, *later]
-    if _has_reducer(graph, "messages"):
+    if has_reducer(graph, "messages"):
         if later:
             messages = Overwrite(messages)
         else:
             messages = added
-    return await _write(graph, config, [("messages", messages)])
+    return await write_state(graph, config, [("messages", messages)])
 
 
 def _split_after_results(values: dict[str, Any]) -> tuple[list[Any], list[Any]]:
@@ -183,17 +175,3 @@ async def _unapplied_input(graph: Graph, saved: CheckpointTuple) -> dict[str, An
     except InvalidInputError:
         return {}
     return await validation.without_refused(graph, saved, fields)
-
-
-async def _write(graph: Graph, config: RunnableConfig, writes: list[tuple[str, Any]]) -> RunnableConfig:
-    """Update the state as a node that has no edges, and return the config to go on from.
-
-    Any of the graph's own nodes would run its router.
-    """
-    writer = NodeBuilder()
-    for position, (key, _) in enumerate(writes):
-        writer.write_to(**{key: itemgetter(position)})
-    writing = without_schemas(graph)
-    writing.nodes[_WRITER] = writer.build()
-    await writing.aupdate_state(config, [value for _, value in writes], as_node=_WRITER)
-    return at_latest(config)

@@ -17,15 +17,19 @@ async def closing_result(database: Database, call: OpenCall, ending: Ending) -> 
     made = await nested_calls.within(database, call.thread_id, call.key)
     own_keys = [each.key for each in made if each.parent_key == call.key and each.tool == tool_call["name"]]
     asked = await approvals.find(database, call.thread_id, ids=[each.key.replace("-", "") for each in made])
-    unapproved = [approval for approval in asked if not approval.has_started and approval.status != "withdrawn"]
+    unapproved = [approval for approval in asked if not (approval.has_started or approval.is_void)]
     entry = None
+    deferred = None
     if own_keys:
+        deferred = await repair.deferred_result(database, tool_call, own_keys[-1])
         entry = await ledger.find(database, own_keys[-1])
 
     if entry and (entry.result is not None or entry.outcome == "succeeded"):
         result = direct.stored_result(entry.result, tool_call)
     elif entry:
         result = refusals.from_ledger(entry).as_result(tool_call)
+    elif deferred:
+        result = deferred
     elif unapproved:
         result = repair.unapproved_result(tool_call, unapproved[-1], ending, is_own=unapproved[-1].key in own_keys)
     else:

@@ -24,7 +24,7 @@ async def read_turns(execution: Execution, checkpoint_id: str) -> tuple[set[str 
     earlier_turns: set[str | None] = {_PRUNED}
     turn = this_turn
     for step in await checkpoints.list_ancestry(execution.database, execution.thread_id, checkpoint_id, ACCOUNTED_FOR):
-        if step.source == "input":
+        if step.source == "input" and not step.is_follow_up:
             turn = earlier_turns
         elif step.source == "loop" or step.is_marked:
             turn.add(step.parent_id)

@@ -9,10 +9,12 @@ from fastapi import Header, Query, Request, Response
 from treadle.errors import InvalidInputError, ThreadNotFoundError
 from treadle.server.auth import unauthorized
 from treadle.server.authorizer import Authorizer
-from treadle.server.dependencies import Caller, Credential, HeartbeatSeconds, OwnThread, Runs, new_router
+from treadle.server.bodies import Limit
+from treadle.server.dependencies import Caller, Credential, Db, HeartbeatSeconds, OwnThread, Runs, new_router
+from treadle.server.responses import Json
 from treadle.server.routes.runs import parse_stream_modes
 from treadle.server.thread_stream import Position, Subscription, ThreadStream, ThreadStreamMode
-from treadle.store import threads
+from treadle.store import threads, updates
 
 router = new_router("threads")
 
@@ -45,6 +47,19 @@ async def join_thread_stream(
     subscription = Subscription(user.user_id, thread.id, modes or ["run_modes"], select, start, location)
     check_access = partial(_check_access, request, credential, user.user_id, thread)
     return ThreadStream(runs, subscription, check_access, heartbeat)
+
+
+@router.get("/threads/{thread_id}/updates")
+async def list_thread_updates(
+    thread: OwnThread,
+    user: Caller,
+    database: Db,
+    after: Annotated[int, Query(ge=0, le=2**62, description="The `number` of the last one that was read.")] = 0,
+    limit: Annotated[Limit, Query()] = 1000,
+) -> Json:
+    """What has reached the thread from outside its owner's turns, in order. It may not be in the state yet."""
+    found = await updates.of_thread(database, thread.id, user.user_id, after=after, limit=limit)
+    return Json([update.to_dict() for update in found])
 
 
 async def _check_access(

@@ -1,19 +1,17 @@
 """The tools that the caller may use, calling one without the model, and previewing an edit of a call."""
 
-import json
 from typing import Any, Literal
 
 from fastapi import Request
 
 from treadle.calls.signature import Signature
-from treadle.errors import ConflictError, InvalidInputError, NoPreviewError, NotFoundError, PermissionDeniedError
+from treadle.errors import ConflictError, NoPreviewError, NotFoundError, PermissionDeniedError
 from treadle.runs.run import DirectCall
-from treadle.server.bodies import Body, ContextBody, Id
+from treadle.server.bodies import Body, ContextBody, Id, check_sent_arguments
 from treadle.server.dependencies import Caller, OwnAssistants, Runs, ThreadId, new_router
 from treadle.server.responses import Json
 from treadle.server.routes.runs import IdempotencyKey, accepted_response, submit_run
 from treadle.server.run_bodies import ExpectedCheckpoint, NewRun, StreamMode
-from treadle.state.values import check_json
 
 router = new_router("tools")
 
@@ -36,9 +34,9 @@ class EditPreview(Body):
 
 
 def _when_approval_is_needed(signature: Signature) -> str:
-    if callable(signature.policy.approval):
+    if callable(signature.policy.when_to_ask):
         return "sometimes"
-    if signature.policy.approval:
+    if signature.policy.when_to_ask:
         return "always"
     return "never"
 
@@ -49,6 +47,7 @@ def _tool_view(signature: Signature) -> dict[str, Any]:
         "description": signature.tool.description,
         "parameters": signature.definition.get("function", {}).get("parameters", {}),
         "approval": _when_approval_is_needed(signature),
+        "approver": signature.policy.approver is not None,
         "effect": bool(signature.policy.effect),
     }
 
@@ -91,11 +90,7 @@ async def call_tool(
     signature = agent.agent.toolbox.get(body.name)
     if signature is None or not signature.policy.permits(user):
         raise NotFoundError(f"You have no tool named {body.name!r}. GET /tools lists yours.")
-    try:
-        # Check the arguments as they were sent, since cleaning the body has replaced any number that is not allowed.
-        check_json(json.loads(await request.body()).get("args"))
-    except InvalidInputError as error:
-        raise InvalidInputError(f"The call was refused: {error}.") from None
+    check_sent_arguments(await request.body())
 
     new_run = NewRun.model_validate(body.model_dump(exclude={"name", "args"}, exclude_unset=True))
     call = DirectCall(body.name, body.args)

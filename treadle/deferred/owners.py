@@ -1,0 +1,75 @@
+"""Deferred work runs as the thread's owner, and only while their credential holds."""
+
+import asyncio
+import inspect
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+
+from treadle import loops, private
+from treadle.errors import InvalidInputError, PermissionDeniedError
+from treadle.host.adapter import HostedGraph
+from treadle.host.execution import Invocation
+from treadle.host.host import Host
+from treadle.host.owner import StoredOwner
+from treadle.state.context import Context
+from treadle.store import keys
+
+
+class RevokedError(PermissionDeniedError):
+    """Nothing new may start in the owner's name."""
+
+
+async def act_as(host: Host, hosted: HostedGraph, stored: bytes | None, invocation: Invocation) -> Invocation:
+    """Return the invocation as the stored owner would make it now, or raise RevokedError."""
+    if stored is None:
+        raise RevokedError("No credential of the user's is stored.")
+    owner = StoredOwner.loads(stored)
+    caller_fields = owner.caller
+    if owner.key_id:
+        permissions = await keys.find_permissions(host.database, owner.key_id)
+        if permissions is None:
+            raise RevokedError("The API key that sent the request has been revoked.")
+        caller_fields = caller_fields | {"permissions": permissions}
+    elif hosted.refresh_context is None and _age_in_seconds(owner) > host.limits.context_seconds:
+        raise RevokedError("The user signed in too long ago for anything to be done in their name.")
+
+    return replace(
+        invocation,
+        caller=await _build_caller(host, hosted, caller_fields, invocation.tool_loop),
+        config=private.with_configurable(invocation.config, owner.configurable),
+        key_id=owner.key_id,
+        context=owner.context,
+        assistant_id=owner.assistant_id,
+        auth_user=owner.auth_user,
+        vouched_at=owner.vouched_at,
+    )
+
+
+def _age_in_seconds(owner: StoredOwner) -> float:
+    return (datetime.now(UTC) - owner.vouched_at).total_seconds()
+
+
+async def _build_caller(
+    host: Host, hosted: HostedGraph, stored: dict[str, Any], tool_loop: asyncio.AbstractEventLoop
+) -> Context:
+    try:
+        caller = hosted.adapter.check_caller(stored)
+    except InvalidInputError as error:
+        if hosted.refresh_context is None:
+            raise RevokedError("The user's stored context no longer fits the agent.") from error
+        caller = Context(stored["user_id"], permissions=stored["permissions"], timezone=stored["timezone"])
+    refresh = hosted.refresh_context
+    if refresh is None:
+        return caller
+
+    async with asyncio.timeout(host.limits.tool_seconds):
+        refreshed = await asyncio.wrap_future(loops.in_thread(lambda: refresh(caller)))
+        if inspect.iscoroutine(refreshed):
+            refreshed = await asyncio.wrap_future(loops.Job(refreshed, tool_loop).outcome)
+    if refreshed is None:
+        raise RevokedError("The user no longer has access.")
+    checked = hosted.adapter.check_caller(refreshed)
+    if checked.user_id != stored["user_id"]:
+        raise InvalidInputError("refresh_context must return the same user's context, or None.")
+    return checked

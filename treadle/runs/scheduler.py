@@ -1,0 +1,101 @@
+"""Turning due schedules into runs. Every worker does this, and a row's lock lets only one of them take it."""
+
+import asyncio
+import contextlib
+import logging
+from functools import partial
+from uuid import uuid4
+
+from treadle.deferred import work as deferred
+from treadle.deferred.work import Work
+from treadle.errors import DatabaseError
+from treadle.runs.agents import ServedAgents
+from treadle.runs.queue import JobQueue
+from treadle.runs.repository import RunRepository
+from treadle.runs.run import GraphOptions, RunOptions, RunRequest
+from treadle.store import schedules, threads
+from treadle.store.connection import Connection
+from treadle.store.schedules import Schedule, ScheduleKind
+
+log = logging.getLogger("treadle.runs")
+
+_KINDS: list[ScheduleKind] = ["review", "updates", "hold"]
+_STREAM_MODES = ["values", "updates", "messages-tuple", "custom", "tools"]
+_BATCH = 100
+_IDLE_POLL_SECONDS = 1.0
+_BUSY_POLL_SECONDS = 0.2
+
+
+class Scheduler:
+    """Takes the due schedules of this process's agents."""
+
+    def __init__(self, agents: ServedAgents, repository: RunRepository, queue: JobQueue) -> None:
+        self._agents = agents
+        self._database = agents.database
+        self._repository = repository
+        self._queue = queue
+        self._wakeup = asyncio.Event()
+
+    def wake(self) -> None:
+        """Look for due work now, without waiting for the next poll."""
+        self._wakeup.set()
+
+    async def run_forever(self) -> None:
+        """Take due work, until cancelled."""
+        while True:
+            self._wakeup.clear()
+            due = await schedules.list_due(self._database, self._agents.names, _KINDS, _BATCH)
+            for schedule in due:
+                await self._take(schedule)
+            if len(due) < _BATCH:
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(_BUSY_POLL_SECONDS if due else _IDLE_POLL_SECONDS):
+                        await self._wakeup.wait()
+
+    async def _take(self, schedule: Schedule) -> None:
+        try:
+            await self._database.run(partial(self._start, schedule=schedule))
+        except DatabaseError:
+            # The database has refused this one, which must not hold up those behind it.
+            log.exception("Work of the kind %r could not be started, and will be tried again", schedule.kind)
+            await self._database.run(partial(schedules.retry_later, schedule=schedule))
+
+    async def _start(self, connection: Connection, schedule: Schedule) -> None:
+        async with connection.transaction():
+            locked = await schedules.lock_if_due(connection, schedule)
+            if locked is None or await self._wait_for_rest(connection, locked):
+                return
+            work = await deferred.advance(connection, locked)
+            if work is None:
+                return
+            await schedules.retry_later(connection, locked)
+            if not await self._repository.has_open_run(connection, locked.thread_id, locked.user_id, work.subject):
+                await self._add_run(connection, locked, work)
+
+    async def _wait_for_rest(self, connection: Connection, schedule: Schedule) -> bool:
+        """Put updates off while their thread is busy or paused, and return whether it is."""
+        if schedule.kind != "updates":
+            return False
+        status = await threads.get_status(connection, schedule.thread_id)
+        if status == "interrupted":
+            await schedules.wait_for_thread(connection, schedule.kind, schedule.subject)
+        elif status == "busy":
+            await schedules.postpone(connection, schedule, _BUSY_POLL_SECONDS)
+        return status in ("interrupted", "busy")
+
+    async def _add_run(self, connection: Connection, schedule: Schedule, work: Work) -> None:
+        run_id = uuid4()
+        metadata = {"treadle_purpose": work.purpose}
+        config = {"configurable": {"thread_id": schedule.thread_id}}
+        await self._repository.insert_run(
+            connection,
+            run_id=run_id,
+            thread_id=schedule.thread_id,
+            user_id=schedule.user_id,
+            agent=self._agents.get(schedule.agent or self._agents.heir).name,
+            job_id=await self._queue.add_job(connection, run_id, schedule.thread_id),
+            request=RunRequest(None, config, {"owner": work.owner}),
+            options=RunOptions(stream_modes=_STREAM_MODES, metadata=metadata),
+            graph_options=GraphOptions(),  # This keeps the run from a worker of release 0.1.0.
+            work=work,
+        )
