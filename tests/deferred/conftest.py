@@ -1,6 +1,7 @@
 """A till whose refunds above 100 need a supervisor, and above 1,000 a manager."""
 
 from types import SimpleNamespace
+from uuid import uuid4
 
 import pytest
 from langchain_core.tools import ToolException
@@ -28,6 +29,8 @@ def till():
         if args["amount"] < 0:
             raise ToolException("That is no amount.")
         return f"Refund {args['amount']} to {context.user_id}, less {till.fee}."
+
+    preview.__qualname__ += uuid4().hex  # Otherwise, an earlier test's tool could be taken for this one.
 
     @tool(effect=True, preview=preview, approver=who_approves)
     def refund(amount: int, runtime: ToolRuntime[Context]) -> str:

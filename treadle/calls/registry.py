@@ -39,6 +39,14 @@ def find(wanted: str | None) -> BaseTool | None:
     return found[0]
 
 
+def find_only(wanted: str) -> BaseTool | None:
+    """Return the tool of this reference, unless there are several that would run differently."""
+    found = [tool for tool in _all() if reference(tool) == wanted]
+    if any((_function_of(tool), policy_of(tool)) != (_function_of(found[0]), policy_of(found[0])) for tool in found):
+        return None
+    return next(iter(found), None)
+
+
 def has_name(name: str) -> bool:
     """Whether this process has a tool of this name that has a policy."""
     return any(tool.name == name for tool in _all())
@@ -47,6 +55,10 @@ def has_name(name: str) -> bool:
 def _all() -> list[BaseTool]:
     with _lock:
         return list(_tools.values())
+
+
+def _function_of(tool: BaseTool) -> object:
+    return getattr(tool, "func", None) or getattr(tool, "coroutine", None) or id(tool)
 
 
 def _full_name(function: object) -> str:

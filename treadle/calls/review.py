@@ -90,7 +90,7 @@ def find_tool(graph: Graph, name: str, reference: str | None, *, is_made_per_run
             return tool
     if is_made_per_run:
         return None
-    return registry.find(reference)
+    return registry.find_only(reference)
 
 
 def tools_in(graph: Graph, name: str) -> list[BaseTool]:
@@ -138,7 +138,7 @@ def _can_defer(call: GuardedCall, signature: Signature) -> bool:
     execution = call.execution
     reference = registry.reference(signature.tool)
     found = find_tool(execution.graph, call.name, reference, is_made_per_run=execution.is_made_per_run)
-    return policy_of(found) is signature.policy
+    return policy_of(found) == signature.policy
 
 
 def _owner(call: GuardedCall) -> bytes:
