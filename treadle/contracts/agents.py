@@ -9,6 +9,7 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import AgentMiddleware, after_agent, before_model, dynamic_prompt
 from langchain_core.tools import BaseTool, InjectedToolArg, StructuredTool
 from langgraph.graph import END, START, StateGraph
+from langgraph.prebuilt import InjectedState, ToolNode
 from pydantic import create_model
 
 from treadle import loops, private
@@ -40,6 +41,23 @@ def the_agent_has_its_shape() -> None:
     options = {field.name for field in dataclasses.fields(plain)} - {"runnable", "input_schema", "trace_policy"}
     for node in builder.nodes.values():
         expect([option for option in options if getattr(node, option) != getattr(plain, option)], [])
+
+
+@contract("langgraph", "a ToolNode makes one call with the state that it is given")
+def a_tool_node_takes_a_call_and_a_state() -> None:
+    def count(state: Annotated[dict[str, Any], InjectedState]) -> int:
+        """Count the state's fields."""
+        return len(state)
+
+    given = private.call_with_state({"name": "count", "args": {}, "id": "1", "type": "tool_call"}, {"a": 1, "b": 2})
+    returned = []
+
+    def make_call(state: Any) -> None:
+        returned.append(ToolNode([count]).invoke(given))
+
+    schema: Any = dict
+    StateGraph(schema).add_node(make_call).add_edge(START, "make_call").compile().invoke({})
+    expect([message.content for each in returned for message in each["messages"]], ["2"])
 
 
 @contract("langchain", "the function of a sync @dynamic_prompt can be kept off the event loop")
