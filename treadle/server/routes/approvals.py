@@ -41,6 +41,13 @@ async def list_approvals(
     return Json([each.to_dict() for each in found])
 
 
+@router.get("/approvals/{approval_id}")
+async def get_approval(approval_id: Id, user: Caller, agents: Agents) -> Json:
+    """A request that the caller holds the permission to decide, as it stands now. It may have ended."""
+    found = await deciding.find_for_approver(agents.database, agents.names, approval_id, user)
+    return Json(found.to_request().to_dict())
+
+
 @router.post("/approvals/{approval_id}")
 async def decide_approval(
     request: Request,

@@ -1,4 +1,4 @@
-"""Serving the chat and the API's reference. Neither may load anything from another host."""
+"""Serving the chat, the desk and the API's reference. None may load anything from another host."""
 
 import gzip
 import hashlib
@@ -47,6 +47,11 @@ _MEDIA_TYPES = {
 @router.api_route("/", methods=["GET", "HEAD"])
 async def chat(request: Request) -> Response:
     return respond(request, STATIC / "index.html", CHAT_POLICY)
+
+
+@router.api_route("/desk", methods=["GET", "HEAD"])
+async def desk(request: Request) -> Response:
+    return respond(request, STATIC / "desk.html", CHAT_POLICY)
 
 
 @router.get("/docs")

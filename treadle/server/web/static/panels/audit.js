@@ -6,10 +6,10 @@ import { moment } from "../base/format.js";
 import { visible } from "../base/json.js";
 import { t } from "../base/look.js";
 import { usePages } from "../base/requests.js";
-import { STRINGS } from "../base/strings.js";
 import { html } from "../base/view.js";
 import { addressOf } from "../shell/navigation.js";
 import { brief, Fields } from "../widgets/fields.js";
+import { History } from "../widgets/history.js";
 import { Outcome } from "../widgets/outcome.js";
 import { Problem } from "../widgets/problem.js";
 
@@ -22,28 +22,6 @@ export function Audit({ revision, onLeave }) {
     ${entries?.length === 0 && html`<p class="empty">${t("noAudit")}</p>`}
     <ul class="rows">${entries?.map((entry) => html`<${Entry} key=${entry.key} entry=${entry} onLeave=${onLeave} />`)}</ul>
     ${more && html`<button type="button" class="button quiet" onClick=${more}>${t("showMore")}</button>`}
-  `;
-}
-
-function History({ events }) {
-  const label = (event) => (`event.${event}` in STRINGS ? t(`event.${event}`) : event);
-  return html`
-    <p class="eyebrow">${t("history")}</p>
-    <ol class="history" aria-label=${t("history")}>
-      ${events.map(
-        ({ event, by, args, note, at }) => html`
-          <li>
-            <p class="history-head">
-              <strong>${label(event)}</strong>
-              ${by && html`<bdi>${visible(by)}</bdi>`}
-              <time class="hint" datetime=${at}>${moment(at)}</time>
-            </p>
-            ${note && !audience.isCustomer && html`<p class="history-note">${visible(note)}</p>`}
-            ${args && html`<${Fields} values=${args} />`}
-          </li>
-        `,
-      )}
-    </ol>
   `;
 }
 

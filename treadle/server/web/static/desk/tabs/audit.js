@@ -1,0 +1,127 @@
+// Calls, decisions and what staff did, the newest first.
+
+import { api, request, unreachable } from "../../api/client.js";
+import { moment } from "../../base/format.js";
+import { visible } from "../../base/json.js";
+import { t } from "../../base/look.js";
+import { useAction, usePages } from "../../base/requests.js";
+import { html, submitted, useState } from "../../base/view.js";
+import { brief, Fields } from "../../widgets/fields.js";
+import { History } from "../../widgets/history.js";
+import { Icon } from "../../widgets/icon.js";
+import { Problem } from "../../widgets/problem.js";
+import { CallOutcome, Facts, threadFact } from "../parts.js";
+import { filledIn } from "../query.js";
+import { say } from "../words.js";
+
+export const audit = { name: "audit", needs: "audit", View: Audit };
+
+const OUTCOMES = "pending approved running succeeded failed unknown rejected declined expired lapsed refused withdrawn";
+
+function Audit({ access }) {
+  const [filters, setFilters] = useState({});
+  const fetchPage = (page) => api.get(`desk/audit?${new URLSearchParams({ ...filters, ...page })}`);
+  const { data: entries, error, reload, more } = usePages(fetchPage, [filters]);
+  const download = useAction();
+
+  // The list is brought up to the form too, so that the file holds what the page shows.
+  function onDownload({ currentTarget: { form } }) {
+    if (!form.reportValidity()) return;
+    setFilters(filtersIn(form));
+    download.run(() => saveCsv(filtersIn(form)));
+  }
+
+  return html`
+    <div class="audit" tabindex="-1">
+      <div class="stack">
+        <p class="muted">${say(access.staff ? "about.audit" : "about.ownAudit")}</p>
+        <form class="audit-filters" role="search" onSubmit=${submitted((form) => setFilters(filtersIn(form)))}
+          onReset=${() => setFilters({})}>
+          <${Filter} name="user_id" label=${say("user")} aria-keyshortcuts="/" />
+          <${Filter} name="actor" label=${say("actor")} />
+          <${Filter} name="tool" label=${say("tool")} />
+          <${Filter} name="thread_id" label=${say("thread")} />
+          <${Filter} name="since" label=${say("since")} type="date" max="9998-12-31" />
+          <${Filter} name="until" label=${say("until")} type="date" max="9998-12-31" />
+          <div class="field">
+            <label for="filter-outcome">${say("outcome")}</label>
+            <select id="filter-outcome" name="outcome">
+              <option value="">${say("any")}</option>
+              ${OUTCOMES.split(" ").map(
+                (name) => html`<option value=${name}>${name === "pending" ? say("undecided") : t(`outcome.${name}`)}</option>`,
+              )}
+            </select>
+          </div>
+          <div class="buttons">
+            <button class="button primary">${say("filter")}</button>
+            <button type="reset" class="button">${say("clear")}</button>
+            <button type="button" class="button download" aria-disabled=${Boolean(download.busy)} onClick=${onDownload}>
+              <${Icon} name=${download.busy ? "loader-circle" : "arrow-down"} />${say("downloadCsv")}
+            </button>
+          </div>
+        </form>
+        <${Problem} error=${download.error} />
+        <${Problem} error=${error} onRetry=${reload} />
+        ${entries?.length === 0 && html`<p class="empty" role="status">${say("nothingFound")}</p>`}
+        <ul class="rows">${entries?.map((entry) => html`<${Entry} key=${entry.key} entry=${entry} access=${access} />`)}</ul>
+        ${more && html`<button type="button" class="button quiet" onClick=${more}>${t("showMore")}</button>`}
+      </div>
+    </div>
+  `;
+}
+
+function Filter({ name, label, ...rest }) {
+  return html`
+    <div class="field">
+      <label for="filter-${name}">${label}</label>
+      <input id="filter-${name}" name=${name} autocapitalize="off" ...${rest} />
+    </div>
+  `;
+}
+
+/** The days are the reader's own, and both are included. */
+function filtersIn(form) {
+  const filters = filledIn(form);
+  if (filters.since) filters.since = new Date(`${filters.since}T00:00`).toISOString();
+  if (filters.until) filters.until = new Date(`${filters.until}T24:00`).toISOString();
+  return filters;
+}
+
+/** It is fetched and not linked, since the token goes only in a header. */
+async function saveCsv(filters) {
+  const response = await request("GET", `desk/audit.csv?${new URLSearchParams(filters)}`);
+  const href = URL.createObjectURL(await response.blob().catch(unreachable));
+  Object.assign(document.createElement("a"), { href, download: "audit.csv" }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+function Entry({ entry, access }) {
+  const facts = [
+    [say("user"), entry.user_id],
+    [say("actor"), entry.decided_by],
+    [t("settledBy"), entry.settled_by],
+    [t("note"), entry.note],
+    [t("referenceName"), entry.key],
+    [t("withinCall"), entry.parent_key],
+    threadFact(entry.thread_id, access),
+  ];
+  const people = [entry.user_id, entry.decided_by !== entry.user_id && entry.decided_by && say("by", { user: entry.decided_by })];
+  return html`
+    <li>
+      <details>
+        <summary class="entry">
+          <code class="clipped">${visible(entry.tool)}</code>
+          <${CallOutcome} outcome=${entry.outcome} />
+          <span class="clipped people">${visible(people.filter(Boolean).join(" · "))}</span>
+          <time class="hint" datetime=${entry.started_at}>${moment(entry.started_at)}</time>
+          <span class="hint clipped arguments">${brief(entry.args)}</span>
+        </summary>
+        <div class="stack entry-body">
+          <${Fields} values=${entry.args} />
+          <${Facts} facts=${facts} />
+          ${entry.history?.length > 0 && html`<${History} events=${entry.history} />`}
+        </div>
+      </details>
+    </li>
+  `;
+}

@@ -1,0 +1,114 @@
+// A thread as staff read it. Only the model's replies are Markdown.
+
+import { moment } from "../base/format.js";
+import { inWords, visible } from "../base/json.js";
+import { look, t } from "../base/look.js";
+import { html, memo, useMemo, useRef } from "../base/view.js";
+import { useFollowing } from "../chat/following.js";
+import { messagesOf, outcomeOf, reconciled, textOf } from "../chat/messages.js";
+import { brief, Fields } from "../widgets/fields.js";
+import { Icon, IconButton } from "../widgets/icon.js";
+import { Markdown } from "../widgets/markdown.js";
+import { CallOutcome } from "./parts.js";
+import { canSay, say } from "./words.js";
+
+export function Transcript({ thread }) {
+  const known = useRef([]);
+  const messages = useMemo(() => (known.current = reconciled(known.current, messagesOf(thread))), [thread]);
+  const { scroller, away, toEnd } = useFollowing(thread.thread_id, false);
+  const reviews = new Map(messages.map(updateOf).map((update) => [update?.data?.approval_id, update?.data?.outcome]));
+
+  const drawn = messages.map((message, at) => {
+    const results = message.tool_calls?.map(({ id }) => messages.find((each, i) => i > at && each.tool_call_id === id));
+    const outcomes = results?.map((result) => outcomeNow(result, reviews));
+    return html`
+      <${Message} key=${message.id} message=${message} results=${results} outcomes=${outcomes} customer=${thread.user_id}
+        language=${look.state.language} />
+    `;
+  });
+  return html`
+    <div class="transcript">
+      <div ref=${scroller} class="scroller" role="log" aria-label=${t("messages")} tabindex="0">
+        <div class="column lines">
+          ${drawn}
+          ${!messages.length && html`<p class="empty">${say("noMessages")}</p>`}
+          ${thread.pending.map((call) => html`<${Pending} key=${call.id} call=${call} />`)}
+        </div>
+      </div>
+      ${away && html`<${IconButton} kind="to-end" icon="arrow-down" label=${t("toEnd")} onClick=${toEnd} />`}
+    </div>
+  `;
+}
+
+const updateOf = ({ response_metadata: about }) => (about?.treadle === "update" ? about.update : undefined);
+
+/** The result of a call that awaited review says so for good. A later update says what became of it. */
+function outcomeNow(result, reviews) {
+  if (!result) return "open";
+  const { outcome, approval_id } = result.response_metadata ?? {};
+  return outcome === "pending" ? (reviews.get(approval_id) ?? "pending") : outcomeOf(result);
+}
+
+const Message = memo(({ message, results, outcomes, customer }) => {
+  const update = updateOf(message);
+  if (update?.kind === "staff") return html`<${Line} kind="staff" who=${update.author} at=${update.created_at} text=${update.text} />`;
+  if (update) return html`<${Event} update=${update} />`;
+  if (message.type === "human") return html`<${Line} kind="customer" who=${customer} text=${textOf(message)} />`;
+  if (message.type !== "ai") return null;
+  return html`
+    ${
+      textOf(message) &&
+      html`<div class="line assistant"><p class="eyebrow">${say("assistant")}</p><${Markdown} text=${textOf(message)} /></div>`
+    }
+    ${message.tool_calls?.map((call, at) => html`<${Call} call=${call} result=${results[at]} outcome=${outcomes[at]} />`)}
+  `;
+});
+
+function Line({ kind, who, at, text }) {
+  return html`
+    <div class="line ${kind}">
+      <p class="eyebrow"><bdi>${visible(who ?? "")}</bdi>${at && html` · <time datetime=${at}>${moment(at)}</time>`}</p>
+      ${text && html`<p class="bubble" dir="auto">${text}</p>`}
+    </div>
+  `;
+}
+
+function Event({ update: { kind, author, text, data, created_at } }) {
+  function words() {
+    const name = `event.${data?.event}${author ? "" : "Alone"}`;
+    if (kind === "handoff" && canSay(name)) return say(name, { user: author });
+    if (kind !== "approval") return visible(text);
+    return html`<code>${visible(data.name)}</code><${CallOutcome} outcome=${data.outcome} />${author && say("by", { user: author })}`;
+  }
+  return html`<p class="event hint">${words()} · <time datetime=${created_at}>${moment(created_at)}</time></p>`;
+}
+
+function Call({ call, result, outcome }) {
+  const isWithheld = result?.response_metadata?.withheld;
+  return html`
+    <details class="call">
+      <summary class="call-head">
+        <${Icon} name="chevron-right" />
+        <span class="call-name">${visible(call.name)}</span>
+        <span class="call-brief clipped">${brief(call.args)}</span>
+        <${CallOutcome} outcome=${outcome} />
+      </summary>
+      <div class="call-body call-details">
+        ${isWithheld ? html`<p class="muted">${say("withheld")}</p>` : html`<${Fields} values=${call.args} />`}
+        ${result && !isWithheld && html`<p class="eyebrow">${t("toldToModel")}</p><p class="call-result" tabindex="0">${textOf(result)}</p>`}
+      </div>
+    </details>
+  `;
+}
+
+function Pending({ call }) {
+  return html`
+    <div class="callout">
+      <${Icon} name="clock" />
+      <div>
+        <strong>${call.approver ? say("awaitsApprover", { tool: call.name, permission: call.approver }) : say("awaitsCustomer", { tool: call.name })}</strong>
+        <p>${visible(inWords(call.description))}</p>
+      </div>
+    </div>
+  `;
+}
