@@ -4,7 +4,7 @@ VERSIONS ?= build/versions
 PARITY ?= build/parity
 UV := $(VERSIONS)/uv/bin/uv
 
-.PHONY: run serve shop test test-model test-parity test-versions test-lowest test-highest lint constraints
+.PHONY: run serve shop test test-long test-model test-parity test-versions test-lowest test-highest lint constraints
 
 run: .venv/.run
 	@$(BIN)/treadle chat $(ARGS)
@@ -21,6 +21,9 @@ test: .venv/.dev
 	@$(BIN)/python tests/web/chromium.py </dev/null
 	@$(BIN)/python -m tests.store.pgbouncer </dev/null
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n auto --dist worksteal $(ARGS)
+
+test-long: .venv/.dev
+	FULL_LENGTH=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n auto --dist worksteal -m long $(ARGS)
 
 test-model: .venv/.dev
 	$(BIN)/pytest -q -m real_model

@@ -2,15 +2,17 @@
 
 import gc
 import os
+import shutil
 
 import psycopg
 import pytest
 from psycopg.rows import dict_row
 
-from tests.databases import migrated_database, server_with_template
+import treadle
 from tests.standin import serving
-from treadle import Agent, Limits
-from treadle.testing import temporary_database
+
+# Whatever imports LangChain is imported in the fixtures. The process that starts the workers loads this file too,
+# and they would all wait for it.
 
 
 @pytest.hookimpl(wrapper=True, optionalhook=True)
@@ -25,10 +27,32 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.get_closest_marker("slow") is None)
 
 
-def pytest_collection_finish():
-    """What is imported by now stays for good, so the garbage collector need not look through it again and again."""
-    gc.collect()
-    gc.freeze()
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What is imported now stays for good, so the garbage collector need not look through it again and again."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.collect()
+        gc.freeze()
+        gc.set_threshold(20_000, 10, 10)  # as in `treadle serve`
+        gc.enable()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _builtin_tools_are_described_once():
+    """Describing the built-in tools is most of the work of building an agent, and the result is always the same."""
+    from langchain_core.tools import BaseTool
+
+    from treadle import tools
+    from treadle.calls import toolbox
+    from treadle.calls.signature import Signature
+
+    known = {id(each): Signature(each) for each in vars(tools).values() if isinstance(each, BaseTool)}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(toolbox, "Signature", lambda tool: known.get(id(tool)) or Signature(tool))
+        yield
 
 
 @pytest.fixture(autouse=True)
@@ -45,8 +69,33 @@ def _own_settings(request, monkeypatch, tmp_path):
 
 @pytest.fixture(scope="session")
 def server():
+    from tests.databases import server_with_template
+
     with server_with_template() as url:
         yield url
+
+
+@pytest.fixture(scope="session")
+def _new_cluster(tmp_path_factory):
+    """The data folder of a private PostgreSQL that has been started once, and stopped."""
+    from treadle.settings import Settings
+    from treadle.store.local import LocalPostgres
+
+    postgres = LocalPostgres(tmp_path_factory.mktemp("cluster"), programs=Settings().home / "programs")
+    postgres.start()
+    postgres.stop()
+    return postgres.status().data
+
+
+@pytest.fixture
+def with_data(_new_cluster):
+    """`with_data(LocalPostgres(...))` gives a server a copy of a new one's data, which spares it `initdb`."""
+
+    def with_data(postgres):
+        shutil.copytree(_new_cluster, postgres.status().data)
+        return postgres
+
+    return with_data
 
 
 @pytest.fixture
@@ -55,6 +104,9 @@ def database(request, server, monkeypatch, _own_settings):
 
     It has Treadle's tables already, unless the test is marked `unmigrated`.
     """
+    from tests.databases import migrated_database
+    from treadle.testing import temporary_database
+
     create = temporary_database if request.node.get_closest_marker("unmigrated") else migrated_database
     with create(server) as url:
         monkeypatch.setenv("TREADLE_DATABASE_URL", url)
@@ -90,7 +142,7 @@ def make_agent(database, standin, monkeypatch):
     agents = []
 
     def make(*tools, limits=None, **options):
-        agents.append(Agent(list(tools) or None, limits=Limits(**limits or {}), **options))
+        agents.append(treadle.Agent(list(tools) or None, limits=treadle.Limits(**limits or {}), **options))
         return agents[-1]
 
     yield make

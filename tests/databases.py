@@ -1,15 +1,23 @@
 """The tests' own PostgreSQL, and databases on it that are copied from a migrated one."""
 
 import contextlib
+import os
+import shutil
+import tempfile
+from pathlib import Path
 from urllib.parse import urlsplit
 from uuid import uuid4
 
 import psycopg
 
 from treadle import Agent
-from treadle.testing import ScriptedModel, temporary_database
+from treadle.settings import Settings
+from treadle.store.local import LocalPostgres
+from treadle.testing import ScriptedModel
 
 _TEMPLATE = "migrated"
+_MEMORY = "/dev/shm"
+_MEMORY_NEEDED = 4 * 2**30  # There is a server for each worker, and a container may have only 64 MB.
 
 
 def _address(server, name):
@@ -17,10 +25,27 @@ def _address(server, name):
     return f"{parts.scheme}://{parts.netloc}/{name}?{parts.query}"
 
 
+def _fastest_folder():
+    """A folder in memory if there is a roomy one, or else None for the usual temporary one."""
+    if os.access(_MEMORY, os.W_OK) and shutil.disk_usage(_MEMORY).free > _MEMORY_NEEDED:
+        return _MEMORY
+    return None
+
+
+@contextlib.contextmanager
+def _private_server():
+    with tempfile.TemporaryDirectory(prefix="treadle-", dir=_fastest_folder()) as home:
+        postgres = LocalPostgres(Path(home), programs=Settings().home / "programs")
+        try:
+            yield postgres.start()
+        finally:
+            postgres.stop()
+
+
 @contextlib.contextmanager
 def server_with_template():
     """The URL of a private server. It never waits for the disk, so a test that kills PostgreSQL starts its own."""
-    with temporary_database() as server:
+    with _private_server() as server:
         with psycopg.connect(server, autocommit=True) as connection:
             connection.execute("ALTER SYSTEM SET fsync = off")
             connection.execute("ALTER SYSTEM SET full_page_writes = off")
@@ -36,7 +61,7 @@ def migrated_database(server):
     """The URL of a database that has Treadle's tables and no data. It is gone afterwards."""
     name = f"treadle_test_{uuid4().hex}"
     with psycopg.connect(server, autocommit=True) as connection:
-        connection.execute(f"CREATE DATABASE {name} TEMPLATE {_TEMPLATE}")
+        connection.execute(f"CREATE DATABASE {name} TEMPLATE {_TEMPLATE} STRATEGY FILE_COPY")
     try:
         yield _address(server, name)
     finally:

@@ -19,7 +19,19 @@ import time
 import types
 
 # What a first turn or a first request would import.
-LIBRARIES = ["httpcore2", "openai.resources.chat", "treadle.models.deepseek", "uvicorn", "uvloop"]
+LIBRARIES = [
+    "httpcore2",
+    "openai.resources.chat.chat",
+    "procrastinate.worker",
+    "treadle.cli.chat.loop",
+    "treadle.cli.loading",
+    "treadle.cli.serving",
+    "treadle.models.deepseek",
+    "treadle.server.process",
+    "uvicorn.protocols.http.auto",
+    "uvicorn.protocols.websockets.auto",
+    "uvloop",
+]
 
 
 def preload():

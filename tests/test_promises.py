@@ -17,6 +17,7 @@ import pytest
 
 from tests.callers import WAYS, callers, through
 from tests.helpers import eventually, results
+from tests.lengths import tries
 from tests.standin import calls, script
 from treadle import Context, Edit, ToolRuntime, errors, loops, tool
 from treadle.calls import approval, guarded_tool
@@ -304,7 +305,8 @@ class World:
                         assert f": {number}}}" in text or "Outcome unknown" in text, "lost: what a tool did"
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.long
+@pytest.mark.parametrize("seed", range(tries(quick=1, full=3)))
 def test_the_promises_hold(make_agent, standin, seed):
     world = World(make_agent, standin, seed)
 

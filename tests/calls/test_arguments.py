@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from tests.helpers import results
+from tests.lengths import tries
 from tests.standin import calls, script
 from treadle import Edit, tool
 from treadle.calls import arguments
@@ -225,7 +226,8 @@ LINES = st.lists(
 )
 
 
-@settings(derandomize=True, max_examples=60, deadline=None, database=None)
+@pytest.mark.long
+@settings(derandomize=True, max_examples=tries(quick=20, full=60), deadline=None, database=None)
 @given(
     st.fixed_dictionaries(
         {"order": st.text(max_size=3)}, optional={"amount": st.integers(0, 9).map(str), "lines": LINES}

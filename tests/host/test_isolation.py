@@ -10,6 +10,7 @@ from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command
 
 from tests.helpers import ANA, config, said
+from tests.lengths import tries
 from tests.standin import calls, script
 from treadle import Context, ToolRuntime, loops, tool
 from treadle.errors import InvalidInputError, NotFoundError, PermissionDeniedError, ThreadNotFoundError
@@ -129,7 +130,10 @@ paths = st.lists(labels | st.just("*"), max_size=3).map(tuple)
 rows = st.tuples(st.lists(labels, min_size=1, max_size=3).map(tuple), st.sampled_from("xyz"), st.integers(-20, 120))
 
 
-@settings(max_examples=40, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
+@pytest.mark.long
+@settings(
+    max_examples=tries(quick=15, full=40), deadline=None, derandomize=True, suppress_health_check=list(HealthCheck)
+)
 @given(st.lists(rows, max_size=12), paths, paths, st.none() | st.integers(1, 3), st.integers(0, 100))
 def test_a_users_store_answers_as_if_it_were_alone(make_agent, sql, items, prefix, suffix, depth, bound):
     with make_agent() as agent:

@@ -7,11 +7,14 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from tests.lengths import tries
 from treadle.models import replies
 from treadle.models.assembly import ReplyReader
 from treadle.models.failures import StreamError
 
-seeded = settings(max_examples=200, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+seeded = settings(
+    max_examples=tries(quick=60, full=200), derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
+)
 
 # The first character occurs once. Text that begins by repeating itself cannot be told from a cumulative stream.
 texts = st.text('ab <>/{}"\\\n好🙂\u2028', max_size=30).map(lambda rest: "Z" + rest)
@@ -119,6 +122,7 @@ def says(*pieces, finish="stop"):
     return events(*({"choices": [{"delta": {"content": p}}]} for p in pieces), {"choices": [{"finish_reason": finish}]})
 
 
+@pytest.mark.long
 @seeded
 @given(messages, st.randoms(use_true_random=True))
 def test_the_message_is_the_same_however_it_is_sent(message, random):
@@ -127,6 +131,7 @@ def test_the_message_is_the_same_however_it_is_sent(message, random):
     assert read(*divide(random, data)) == message | {"usage": {"prompt_tokens": 1000, "completion_tokens": 50}}
 
 
+@pytest.mark.long
 @seeded
 @given(messages, st.randoms(use_true_random=True))
 def test_no_prefix_has_a_call_that_may_run(message, random):
@@ -140,6 +145,7 @@ def test_no_prefix_has_a_call_that_may_run(message, random):
                 assert length < len(body)
 
 
+@pytest.mark.long
 @seeded
 @given(messages, st.randoms(use_true_random=True), st.sampled_from(["length", "aborted", "MALFORMED_FUNCTION_CALL"]))
 def test_a_bad_ending_stands_wherever_it_comes(message, random, reason):
@@ -171,6 +177,7 @@ odd_documents = st.one_of(
 )
 
 
+@pytest.mark.long
 @seeded
 @given(st.lists(odd_documents.map(events) | st.binary(max_size=20), max_size=6))
 def test_any_bytes_give_a_storable_reply_or_a_stream_error(parts):

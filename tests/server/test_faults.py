@@ -148,8 +148,8 @@ def test_a_run_that_keeps_killing_its_worker_ends_and_frees_its_thread(site):
     assert (found[0], found[-2:], site.effects()) == (message, ["Next", "done"], ["die"] * 3)
 
 
-def test_a_stream_goes_on_across_a_restart_of_postgresql(standin, tmp_path, gate):
-    postgres = LocalPostgres(tmp_path / "other")
+def test_a_stream_goes_on_across_a_restart_of_postgresql(standin, with_data, tmp_path, gate):
+    postgres = with_data(LocalPostgres(tmp_path / "other"))
     with Site(postgres.start(), standin, tmp_path) as site:
         site.callback(postgres.stop)
         client = site.client(site.start(), site.key("ana"))

@@ -16,6 +16,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from fastapi import FastAPI
 
 from tests import processes
+from tests.lengths import tries
 from tests.server.conftest import SECRET
 from tests.server.harness import texts, user
 from tests.standin import calls, script
@@ -307,6 +308,7 @@ async def test_rate_and_open_runs_are_limited_for_each_user(mount):
     assert rates[1].headers["retry-after"] == "1"
 
 
+@pytest.mark.long
 @pytest.mark.slow
 def test_schemathesis_finds_no_server_error(shared, client, thread, tmp_path):
     run_id = client.runs.create(thread, "agent", input=user("Hi"))["run_id"]
@@ -315,7 +317,8 @@ def test_schemathesis_finds_no_server_error(shared, client, thread, tmp_path):
         f'[parameters]\n"path.thread_id" = "{thread}"\n"path.run_id" = "{run_id}"\n'
     )
     command = [sys.executable, "-m", "schemathesis.cli", "run", f"{shared.process.url}/openapi.json"]
-    options = "--checks not_a_server_error --phases fuzzing --max-examples 12 --seed 1 --no-color"
+    examples = tries(quick=3, full=12)
+    options = f"--checks not_a_server_error --phases fuzzing --max-examples {examples} --seed 1 --no-color"
     skipped = ["--exclude-operation-id", "delete_thread_threads__thread_id__delete", "--suppress-health-check", "all"]
     skipped += ["--exclude-path", "/threads/{thread_id}/stream"]  # Its response never ends.
 

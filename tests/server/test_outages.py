@@ -44,8 +44,8 @@ def ride_out(site, gate, fail, mend, reason):
     assert texts(client.runs.wait(thread, "agent", input=user("Next")))[-1] == "done"
 
 
-def test_a_standby_that_is_promoted_later(standin, tmp_path, gate):
-    postgres = LocalPostgres(tmp_path / "other")
+def test_a_standby_that_is_promoted_later(standin, with_data, tmp_path, gate):
+    postgres = with_data(LocalPostgres(tmp_path / "other"))
 
     def demote():
         postgres.stop()

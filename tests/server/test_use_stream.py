@@ -16,7 +16,8 @@ JS = Path(__file__).parent / "js"
 @pytest.mark.skipif(not shutil.which("npm"), reason="needs Node.js")
 def test_use_stream_holds_a_conversation_with_an_approval(client, shared):
     if not (JS / "node_modules" / ".package-lock.json").exists():
-        subprocess.run(["npm", "install", "--silent", "--no-package-lock", "--ignore-scripts"], cwd=JS, check=True)
+        options = ["--silent", "--no-package-lock", "--ignore-scripts", "--no-audit", "--prefer-offline"]
+        subprocess.run(["npm", "install", *options], cwd=JS, check=True)
     first = script(calls(("refund", {"amount": 5})), "Refunded.")
 
     ran = subprocess.run(

@@ -9,6 +9,7 @@ from psycopg import Connection
 from psycopg.rows import dict_row
 
 from tests.helpers import ANA, config, said
+from tests.lengths import tries
 from tests.standin import calls, script
 from treadle import tool
 
@@ -28,7 +29,8 @@ def stored(database, make_agent):
         yield lambda at: graph.get_state(at).values.get("messages", [])
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.long
+@pytest.mark.parametrize("seed", range(tries(quick=2, full=4)))
 def test_it_agrees_with_the_stock_saver_whatever_happens_to_the_thread(make_agent, stored, seed):
     dice = random.Random(seed)
     agents = [make_agent(look, tool("ask", look.func, approval=True)) for _ in range(2)]

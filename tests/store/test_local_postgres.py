@@ -58,6 +58,12 @@ def server(server_in, home):
 
 
 @pytest.fixture
+def existing(server, with_data):
+    """A server that has its data already, for the tests that are not about the first start."""
+    return with_data(server)
+
+
+@pytest.fixture
 def open_folder():
     """A folder that other users can enter, unlike tmp_path."""
     with tempfile.TemporaryDirectory(dir="/tmp") as name:
@@ -135,8 +141,8 @@ def test_awkward_paths(server_in, tmp_path, name):
     assert ask(server.start(), "SHOW data_directory") == str(tmp_path / name / "postgres" / "data")
 
 
-def test_the_link_for_a_long_path_is_restored_and_never_borrowed(server_in, tmp_path):
-    server = server_in(tmp_path / ("long" * 30))
+def test_the_link_for_a_long_path_is_restored_and_never_borrowed(server_in, with_data, tmp_path):
+    server = with_data(server_in(tmp_path / ("long" * 30)))
     link = Path(conninfo_to_dict(server.start())["host"])
     link.unlink()
     assert server.status().running
@@ -195,42 +201,42 @@ def test_processes_that_start_at_once_share_one_server(server, home):
     assert ask(outputs.pop()) == 1
 
 
-def test_ctrl_c_does_not_reach_the_server(server, home):
+def test_ctrl_c_does_not_reach_the_server(existing, home):
     wait = "import signal; signal.signal(signal.SIGINT, signal.SIG_DFL); print(flush=True); signal.pause()"
     with starter(home, then=wait, start_new_session=True) as process:
         url = process.stdout.readline().strip()
         process.stdout.readline()
         os.killpg(process.pid, signal.SIGINT)
-    assert os.getsid(postmaster(server)) != process.pid
+    assert os.getsid(postmaster(existing)) != process.pid
     assert ask(url) == 1
 
 
 @pytest.mark.parametrize("state", ["reused", "zombie"])
-def test_kill_9_and_a_stale_pid(server, state):
-    remember(server.start())
-    data = server.status().data
-    kill_postmaster(server)
+def test_kill_9_and_a_stale_pid(existing, state):
+    remember(existing.start())
+    data = existing.status().data
+    kill_postmaster(existing)
     # Under the server's own account, where PostgreSQL would take it for a live postmaster.
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE, user=data.stat().st_uid) as stranger:
         if state == "zombie":
             stranger.kill()
         for file in (data / "postmaster.pid", data.parent / f"{SOCKET}.lock"):
             file.write_bytes(b"%d\n" % stranger.pid + file.read_bytes().partition(b"\n")[2])
-        assert not server.status().running
-        assert server.stop() is False
-        assert recall(server.start()) == "你好"
+        assert not existing.status().running
+        assert existing.stop() is False
+        assert recall(existing.start()) == "你好"
     assert stranger.returncode == (0 if state == "reused" else -signal.SIGKILL)
 
 
-def test_a_busy_backend_that_outlives_its_postmaster_is_ended(server):
-    url = server.start()
+def test_a_busy_backend_that_outlives_its_postmaster_is_ended(existing):
+    url = existing.start()
     remember(url)
     with psycopg.connect(url, autocommit=True) as busy, ThreadPoolExecutor(1) as thread:
         busy.execute("SET statement_timeout = '150s'")
         query = thread.submit(busy.execute, "DO $$ BEGIN LOOP END LOOP; END $$")
         wait_until(lambda: ask(url, "SELECT count(*) FROM pg_stat_activity WHERE query LIKE 'DO%'"))
-        kill_postmaster(server)
-        assert recall(server.start()) == "你好"
+        kill_postmaster(existing)
+        assert recall(existing.start()) == "你好"
         assert isinstance(query.exception(), psycopg.OperationalError)
 
 
@@ -280,12 +286,12 @@ def test_the_datas_version_is_preferred_to_the_newest(tmp_path, monkeypatch):
     assert found == [folders[17], folders[16], None]
 
 
-def test_a_failed_start_quotes_the_server(server):
-    server.start()
-    server.stop()
-    (server.status().data / "postgresql.auto.conf").write_text("no_such_setting = 1\n")
+def test_a_failed_start_quotes_the_server(existing):
+    existing.start()
+    existing.stop()
+    (existing.status().data / "postgresql.auto.conf").write_text("no_such_setting = 1\n")
     with pytest.raises(DatabaseError, match=r"(?s)no_such_setting.*server\.log"):
-        server.start()
+        existing.start()
 
 
 def test_a_home_that_cannot_be_made(server, home):
@@ -379,9 +385,9 @@ def test_root_without_the_capabilities_is_told_which(server, home):
 
 
 @as_root
-def test_a_copy_made_by_root_starts(server, server_in, home, tmp_path):
-    remember(server.start())
-    server.stop()
+def test_a_copy_made_by_root_starts(existing, server_in, home, tmp_path):
+    remember(existing.start())
+    existing.stop()
     shutil.copytree(home, tmp_path / "copy")
     assert recall(server_in(tmp_path / "copy").start()) == "你好"
 

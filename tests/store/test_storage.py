@@ -82,8 +82,8 @@ def test_a_bad_address_names_the_setting_and_not_the_password(url, error):
     assert "hunter2" not in str(raised.value)
 
 
-def test_a_turn_rides_out_a_restart_of_postgresql(standin, tmp_path):
-    server, runs = LocalPostgres(tmp_path / "other"), []
+def test_a_turn_rides_out_a_restart_of_postgresql(standin, with_data, tmp_path):
+    server, runs = with_data(LocalPostgres(tmp_path / "other")), []
 
     @tool(effect=True)
     def restart() -> str:
