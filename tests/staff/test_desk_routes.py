@@ -34,7 +34,8 @@ def enter(sql):
     def enter(user="ana", outcome="running", note="", at=None):
         key = uuid4()
         sql(
-            "INSERT INTO treadle.ledger (key, user_id, thread_id, tool, args, outcome, note, lease, attempt, started_at)"
+            "INSERT INTO treadle.ledger"
+            " (key, user_id, thread_id, tool, args, outcome, note, lease, attempt, started_at)"
             " VALUES (%s, %s, 't', 'pay', '{\"to\": \"张三\"}', %s, %s, -1, %s, coalesce(%s, clock_timestamp()))",
             *(key, user, outcome, note, key, at),
         )

@@ -1,6 +1,7 @@
 """Asking for staff, holding a thread, and giving it back."""
 
 import asyncio
+import re
 from typing import TypedDict
 from uuid import uuid4
 
@@ -11,12 +12,12 @@ from langchain_core.tools import tool as langchain_tool
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
 
-from tests.staff.conftest import ASK_FOR_STAFF, member
+from tests.staff.conftest import ASK_FOR_STAFF, member, refund
 from treadle import Agent, ToolRuntime, arequest_handoff, loops, request_handoff, tool
 from treadle.errors import ConflictError, DefinitionError, InvalidInputError, LeaseLostError, PermissionDeniedError
 from treadle.store import handoffs, schedules, updates
 from treadle.store.leases import Lease
-from treadle.testing import call
+from treadle.testing import ScriptedModel, call
 
 
 def told(agent, thread_id="t"):
@@ -161,6 +162,33 @@ def test_a_hold_ends_when_its_holder_is_idle(agent, thread, sam, kim, sql):
     loops.call(agent.host.database.run(end_if_idle))
     assert told(agent) == ["requested", "taken", "One moment", "idle", "taken", "idle"]
     assert list(due(sql)) == ["updates"]
+
+
+def test_the_model_is_silent_during_a_hold_and_is_then_told_what_was_said(make_agent):
+    model = ScriptedModel([call("refund", amount=5), *["Noted."] * 3])
+    agent = make_agent(refund, model=model)
+    thread = agent.thread("t", user="ana")
+    [pending] = thread.run("Refund it").pending
+    sam = agent.staff(member("sam"))
+
+    sam.take_over("t"), thread.run("First"), sam.reply("t", "Staff's answer"), thread.run("Second")
+
+    assert (len(model.requests), thread.pending(), sam.read("t").pending) == (1, [pending], [pending])
+    assert [each.text for each in sam.read("t").messages[-3:]] == ["First", "Staff's answer", "Second"]
+    sam.hand_back("t")
+    thread.resume({pending.id: True})
+    thread.run("Third")
+    told_model = "".join(each.text for each in model.requests[-1])
+    assert re.findall("First|Staff's answer|Second|Third", told_model) == ["First", "Staff's answer", "Second", "Third"]
+    assert [each.text for each in sam.read("t").messages].count("First") == 1
+
+
+def test_a_reply_answers_the_messages_before_it(agent, thread, sam, sql):
+    sam.take_over("t"), thread.run("First"), sam.reply("t", "Hello"), thread.run("Second")
+
+    kept = sql("SELECT text, replied_by FROM treadle.thread_updates WHERE wants_reply ORDER BY number")
+
+    assert [tuple(row.values()) for row in kept] == [("First", "sam"), ("Second", None)]
 
 
 def test_a_graph_with_no_messages_cannot_be_taken_over(database):

@@ -15,9 +15,10 @@ from treadle.staff import transcript
 from treadle.staff.private_tools import PrivateTools
 from treadle.state.context import Context
 from treadle.state.messages import messages_in
+from treadle.state.reviews import ApprovalRequest
 from treadle.state.turn import Pending
 from treadle.state.values import to_json
-from treadle.store import handoffs, updates
+from treadle.store import handoffs, reviews, updates
 from treadle.store.handoffs import Handoff
 from treadle.store.staff_search import ThreadSummary
 
@@ -94,6 +95,20 @@ class AgentThreads:
 
     async def _pending(self, thread: ThreadSummary, snapshot: StateSnapshot) -> list[Pending]:
         """A graph's own interrupts are left out, since their values may hold any part of its state."""
-        pause = await pauses.read(self.host.database, snapshot)
-        asked = [each for each in pause.pending if interrupts.is_approval(each) and not pause.has_expired(each.id)]
-        return [interrupts.to_pending(each) for each in asked]
+        database = self.host.database
+        pause = await pauses.read(database, snapshot)
+        own = [each for each in pause.pending if interrupts.is_own_approval(each) and not pause.has_expired(each.id)]
+        requests = await reviews.of_thread(database, [self.hosted.name], thread.thread_id, thread.user_id)
+        return [*map(interrupts.to_pending, own), *(_to_pending(each) for each in requests if each.status == "pending")]
+
+
+def _to_pending(request: ApprovalRequest) -> Pending:
+    return Pending(
+        request.id,
+        request.name,
+        request.args,
+        request.description,
+        request.call_id,
+        request.expires_at,
+        request.approver,
+    )

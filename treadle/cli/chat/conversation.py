@@ -10,6 +10,7 @@ from treadle.cli.display.graphs import describe_breakpoint, with_unstreamed
 from treadle.cli.display.stopped import StoppedCalls
 from treadle.cli.display.transcript import show_messages
 from treadle.cli.display.turn import Events, show_turn
+from treadle.cli.display.updates import ThreadNews
 from treadle.cli.options import CallerOptions
 from treadle.errors import InvalidAnswerError, InvalidInputError
 from treadle.state.messages import current_turn
@@ -28,7 +29,8 @@ class Conversation:
         self.agents = agents or [agent]
         self.thread = thread
         self.pending: list[Pending] = []
-        """The calls to ask about before the next message."""
+        """The calls to ask about before the next message. Those that someone else decides are never among them."""
+        self.news = ThreadNews(thread)
 
     def switch_thread(self, thread_id: str | None) -> None:
         """Switch to a thread and its agent, or to a new thread. Another user's is "not found", and nothing changes."""
@@ -59,7 +61,8 @@ class Conversation:
                 context=context,
             )
         messages = thread.messages()
-        self.pending = thread.pending()
+        self.pending = _own(thread.pending())
+        self.news = ThreadNews(thread)
         self.agent = agent
         self.thread = thread
 
@@ -75,7 +78,35 @@ class Conversation:
         output.print_line(f"Thread {thread.id} ({size}),{partner} as {thread.context.user_id}.", "dim")
         if sys.stdout.isatty():
             show_messages(current_turn(messages))
+        self.news.skip_those_in(messages)
         self._mention_breakpoint()
+
+    def has_news(self) -> bool:
+        """Return whether an update has arrived that has not been shown."""
+        return bool(self.news.read_updates())
+
+    def show_news(self) -> None:
+        """Show the updates that have arrived, and the calls that have begun to await review."""
+        console = output.console(sys.stdout)
+        self.news.show_updates(console)
+        for request in self.news.show_requests(console):
+            hint = f"/withdraw {request.id} takes it back."
+            if request.pauses_turn:
+                hint += " So does a new message."
+            output.print_line(hint, "dim")
+
+    def withdraw(self, request_id: str) -> None:
+        """Withdraw a request for review. With no id, there must be only one."""
+        if not request_id:
+            waiting = [each.id for each in self.thread.approvals() if each.status == "pending"]
+            if not waiting:
+                raise InvalidInputError("No call awaits review in this thread.")
+            if len(waiting) > 1:
+                raise InvalidInputError(f"Several calls await review. Name one of: {', '.join(waiting)}.")
+            [request_id] = waiting
+        request = self.thread.withdraw(request_id)
+        output.print_line(f"Withdrew the request to run {request.name}.", "dim")
+        self.pending = _own(self.thread.pending())
 
     def _mention_breakpoint(self) -> None:
         where = describe_breakpoint(self.agent, self.thread)
@@ -85,10 +116,11 @@ class Conversation:
     def run_turn(self, events: Events, *, brief: bool = True) -> None:
         """Show a turn's events as they arrive, and keep the calls that it leaves pending."""
         self.pending = []
+        self.news.show_updates(output.console(sys.stdout))
         stopped = StoppedCalls(self.agent, self.thread)
         events = with_unstreamed(events, self.agent, self.thread)
         turn = show_turn(events, output.console(sys.stdout), stopped, brief=brief)
-        self.pending = turn.pending
+        self.pending = _own(turn.pending)
         self._mention_breakpoint()
 
     def answer(self, call: Pending, answer: Answer) -> None:
@@ -97,4 +129,8 @@ class Conversation:
             self.run_turn(self.thread.stream_resume({call.id: answer.value}))
         except InvalidAnswerError as error:
             output.print_error(error)
-            self.pending = self.thread.pending()
+            self.pending = _own(self.thread.pending())
+
+
+def _own(pending: list[Pending]) -> list[Pending]:
+    return [call for call in pending if call.approver is None]

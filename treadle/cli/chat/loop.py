@@ -16,7 +16,7 @@ def run_chat(conversation: Conversation, caller: CallerOptions) -> None:
     interactive = sys.stdin.isatty()
     reader: InputReader
     if interactive:
-        reader = KeyboardReader(slash.command_names())
+        reader = KeyboardReader(slash.command_names(), conversation)
         output.print_line("/help lists the commands. Ctrl-C stops a turn, and Ctrl-D leaves.", "dim")
     else:
         reader = PipeReader()
@@ -58,6 +58,10 @@ def _warn_if_no_model(conversation: Conversation) -> None:
 
 
 def _read_input(conversation: Conversation, reader: InputReader) -> Answer | str:
+    try:
+        conversation.show_news()
+    except TreadleError as error:  # The next line must still be read, or an outage would make the loop spin.
+        output.print_error(error)
     if conversation.pending:
         return reader.read_answer(conversation.thread, conversation.pending[0])
     return reader.read_line()

@@ -1,27 +1,33 @@
 """Reading a chat's messages and approvals, from a person at a keyboard or from a pipe."""
 
+import asyncio
+import contextlib
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from prompt_toolkit import PromptSession
+from prompt_toolkit.application import run_in_terminal
 from prompt_toolkit.completion import WordCompleter
 from prompt_toolkit.input.typeahead import clear_typeahead
 from prompt_toolkit.key_binding import KeyBindings
 from prompt_toolkit.output import create_output
 from rich.console import Console
 
+from treadle import loops
 from treadle.cli import answers, output
 from treadle.cli.display.calls import is_question, show_pending
 from treadle.cli.escaping import as_json
-from treadle.errors import InvalidAnswerError
+from treadle.errors import InvalidAnswerError, TreadleError
 from treadle.state.turn import Pending
 from treadle.thread import Thread
 
 _YES = {"y", "yes", "approve", "是", "是的", "同意", "批准", "确认"}
 _NO = {"n", "no", "reject", "否", "不", "不要", "不同意", "拒绝"}
 _EDIT = {"e", "edit", "改", "修改"}
+
+_NEWS_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,14 @@ class InputReader(Protocol):
 
     def read_answer(self, thread: Thread, call: Pending) -> Answer | str:
         """Show a pending call, and read the answer. A string is a line that the user gave in place of one."""
+
+
+class News(Protocol):
+    """What may arrive while the user is at the prompt."""
+
+    def has_news(self) -> bool: ...
+
+    def show_news(self) -> None: ...
 
 
 class PipeReader(InputReader):
@@ -68,7 +82,8 @@ class PipeReader(InputReader):
 class KeyboardReader(InputReader):
     """Prompts a person at a terminal, with history and with completion of the given slash commands."""
 
-    def __init__(self, commands: Iterable[str] = ()) -> None:
+    def __init__(self, commands: Iterable[str] = (), news: News | None = None) -> None:
+        self._news = news
         keys = KeyBindings()
         keys.add("escape", "enter")(lambda event: event.current_buffer.insert_text("\n"))
         screen = create_output(always_prefer_tty=True)
@@ -89,7 +104,7 @@ class KeyboardReader(InputReader):
         output.print_line()
         while True:
             try:
-                line = self._messages.prompt()
+                line = self._messages.prompt(pre_run=self._start_watching)
                 if line.strip():
                     return line
             except KeyboardInterrupt:
@@ -120,6 +135,18 @@ class KeyboardReader(InputReader):
                 show_pending(_visible_console(), call)
             else:
                 output.print_note("Type y, n or e. Ctrl-C leaves the call waiting.", "dim")
+
+    def _start_watching(self) -> None:
+        if self._news:
+            self._messages.app.create_background_task(self._watch(self._news))
+
+    async def _watch(self, news: News) -> None:
+        """Print what arrives above the prompt, until the prompt ends."""
+        while True:
+            await asyncio.sleep(_NEWS_SECONDS)
+            with contextlib.suppress(TreadleError):
+                if await asyncio.wrap_future(loops.in_thread(news.has_news)):
+                    await run_in_terminal(news.show_news)
 
     def _read_reply(self, question: Pending) -> Answer | str:
         """Read the answer to an `interrupt()`. Yes and no are sent as booleans, since "no" is true to Python."""

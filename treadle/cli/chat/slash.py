@@ -53,7 +53,8 @@ def run_command(conversation: Conversation, line: str) -> None:
     name, argument = _split_first_word(line.strip())
     name = name.lower()
     command = _find_command(name)
-    if bool(argument) != bool(command.usage):
+    is_optional = command.usage.startswith("[")
+    if bool(argument) != bool(command.usage) and not is_optional:
         raise InvalidInputError(f"Write it as: {name} {command.usage}".rstrip())
     command.run(conversation, argument)
 
@@ -147,7 +148,7 @@ def _list_tools(conversation: Conversation, _: str) -> None:
     for tool in conversation.agent.tools(conversation.thread.context):
         first_paragraph = tool.description.strip().split("\n\n")[0]
         summary = " ".join(first_paragraph.split())
-        approval = policy_of(tool).approval
+        approval = policy_of(tool).when_to_ask
         if approval is True:
             summary += " Asks first."
         elif approval:
@@ -213,6 +214,7 @@ _COMMANDS = (
     _SlashCommand(("/agents",), "", "List the agents.", _list_agents),
     _SlashCommand(("/agent",), "NAME", "Begin a new thread with that agent.", Conversation.switch_agent),
     _SlashCommand(("/answer",), "TEXT", "Answer a waiting question in your own words.", _answer_question),
+    _SlashCommand(("/withdraw",), "[ID]", "Take back a call that awaits someone's review.", Conversation.withdraw),
     _SlashCommand(("/tools",), "", "List the tools that you may use.", _list_tools),
     _SlashCommand(("/tool",), "NAME [ARGS]", "Call a tool with no model. ARGS is JSON, or key=value pairs.", _run_tool),
     _SlashCommand(("/preferences", "/prefs"), "", "Show your saved preferences.", _list_preferences),

@@ -43,10 +43,12 @@ def _audit(
     user: Annotated[str | None, typer.Option("--user", metavar="USER", help="Only this user's calls.")] = None,
     thread: Annotated[str | None, typer.Option(metavar="ID", help="Only this thread's calls.")] = None,
     outcome: Annotated[Outcome | None, typer.Option(help="Only calls with this outcome.")] = None,
+    tool: Annotated[str | None, typer.Option(metavar="NAME", help="Only this tool, such as staff:read.")] = None,
+    actor: Annotated[str | None, typer.Option(metavar="USER", help="Only what this person decided or did.")] = None,
     limit: Annotated[int, typer.Option(min=1, max=2**31, metavar="N", help="How many, from the newest.")] = 100,
     as_json: JsonOption = False,
 ) -> None:
-    """Show who called what, who decided, and the outcome."""
+    """Show who called what, who decided, and the outcome, and what staff have read and done."""
     if context.invoked_subcommand:
         pass_to_subcommand(context, as_json=as_json)
         return
@@ -55,7 +57,10 @@ def _audit(
     from treadle.store import audit
 
     with open_database() as database:
-        found = loops.call(audit.search(database, user_id=user, thread_id=thread, outcome=outcome, limit=limit + 1))
+        search = audit.search(
+            database, user_id=user, thread_id=thread, tool=tool, outcome=outcome, actor=actor, limit=limit + 1
+        )
+        found = loops.call(search)
     if as_json:
         output.write_json([entry.to_dict() for entry in found[:limit]])
     else:

@@ -85,6 +85,7 @@ def ask(
     from treadle.cli.display.graphs import describe_breakpoint, with_unstreamed
     from treadle.cli.display.stopped import StoppedCalls
     from treadle.cli.display.turn import show_turn
+    from treadle.cli.display.updates import ThreadNews
     from treadle.cli.loading import open_agents
     from treadle.state.values import to_json
 
@@ -103,6 +104,10 @@ def ask(
     with redirect_stdout(sys.stderr), open_agents(agent) as loaded:
         opened = caller.choose_agent(loaded.agents, thread)
         current = caller.open_thread(opened, thread)
+        news = ThreadNews(current)
+        if thread is not None:
+            news.skip_those_in(current.messages())
+            news.show_updates(progress)
         if text is None:
             events = current.stream_resume(answer_options.to_answers(current))
         elif text == "-":
@@ -111,14 +116,17 @@ def ask(
             events = current.stream(text)
         events = with_unstreamed(events, opened, current)
         turn = show_turn(events, progress, StoppedCalls(opened, current), show_text=False)
+        news.show_updates(progress)
+        news.show_requests(progress)
         breakpoint_reached = describe_breakpoint(opened, current)
 
     _print_turn(turn, as_json=as_json)
     if breakpoint_reached:
         print_continue_command(caller, turn.thread_id, breakpoint_reached)
     for call in turn.pending:
-        show_pending(progress, call)
-        print_answer_commands(caller, turn.thread_id, call)
+        if call.approver is None:
+            show_pending(progress, call)
+            print_answer_commands(caller, turn.thread_id, call)
 
 
 def _print_turn(turn: "Turn", *, as_json: bool) -> None:

@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from treadle.cli.escaping import as_json, exact, one_line, safe
+from treadle.state.reviews import ApprovalRequest
 from treadle.state.turn import Pending
 
 _BRIEF_LINES = 6
@@ -30,6 +31,8 @@ _OTHER_OUTCOMES = {
     "declined": _OutcomeLook("–", "declined", "dim"),
     "expired": _OutcomeLook("–", "expired", "dim"),
     "lapsed": _OutcomeLook("–", "approval lapsed", "dim"),
+    "withdrawn": _OutcomeLook("–", "withdrawn", "dim"),
+    "pending": _OutcomeLook("…", "awaits review", "yellow"),
 }
 
 
@@ -99,7 +102,12 @@ def show_edit(console: Console, call: Pending) -> None:
     _show_whole(console, "With your changes", call)
 
 
-def _show_whole(console: Console, title: str, call: Pending) -> None:
+def show_request(console: Console, title: str, request: ApprovalRequest) -> None:
+    """Print a call that a second person decides."""
+    _show_whole(console, exact(one_line(title)), request)
+
+
+def _show_whole(console: Console, title: str, call: Pending | ApprovalRequest) -> None:
     """Print a call for a person to judge. They must see all that it would do, so nothing is cut or invisible."""
     console.print(Text(f"{title}: {exact(one_line(call.name))}", "bold yellow"), soft_wrap=True)
     if call.description:

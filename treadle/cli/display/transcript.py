@@ -8,6 +8,7 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from treadle.cli import output
 from treadle.cli.display import calls
 from treadle.cli.display.markdown import Prose
+from treadle.cli.display.updates import show_update
 from treadle.state.messages import origin
 from treadle.store.threads import ThreadInfo
 
@@ -33,6 +34,8 @@ def show_messages(messages: Sequence[BaseMessage]) -> None:
     for message in messages:
         if isinstance(message, ToolMessage):
             output.print_wrapped(console, calls.format_result(message))
+        elif _is_update(message):
+            show_update(console, message.response_metadata["update"])
         elif isinstance(message, AIMessage):
             if message.text:
                 output.print_line(f"{_speaker(message)}:", "bold")
@@ -44,6 +47,16 @@ def show_messages(messages: Sequence[BaseMessage]) -> None:
                 output.print_line()
             output.print_line(f"{_speaker(message)}:", "bold cyan")
             output.write(message.text)
+
+
+def _is_update(message: BaseMessage) -> bool:
+    """A client can write any metadata in a graph of the user's own, so this checks all that is to be shown."""
+    match message.response_metadata.get("update"):
+        case {"kind": "staff" | "handoff", "author": str() | None, "text": str()}:
+            return origin(message) == "update"
+        case {"kind": "approval", "author": str() | None, "text": str(), "data": {"name": str(), "args": dict()}}:
+            return origin(message) == "update"
+    return False
 
 
 def _speaker(message: BaseMessage) -> str:
