@@ -49,7 +49,9 @@ def test_an_approver_lists_approves_edits_and_rejects(treadle, effects):
     assert (effects(), waiting(treadle)) == (["1", "20"], [])
     assert "lee" in treadle(*LEAD, "approve", first, code=1).err
     assert (asked.err.count("Awaits someone else's approval"), "--approve" in asked.err) == (3, False)
-    assert ("pay for ana: succeeded" in approved.out, "Pay 20." in edited.err, "rejected" in rejected.out) == (True,) * 3
+    assert ("pay for ana: succeeded" in approved.out, "Pay 20." in edited.err, "rejected" in rejected.out) == (
+        True,
+    ) * 3
     assert (chat.out.count("Reviewed by lee"), "Paid 20" in chat.out, "Too much" in chat.out) == (3, True, True)
     assert "\x1b" not in "".join(each.out + each.err for each in (asked, listed, approved, edited, rejected, chat))
 
@@ -62,7 +64,9 @@ def test_the_chat_offers_no_approval_of_anothers_request_and_can_withdraw_it(tre
 
     assert all(f"/withdraw {request_id}" in each.out for each in (asked, withdrawn))
     assert "approve" not in (asked.out + asked.err + withdrawn.out).lower()
-    assert ("Withdrew" in withdrawn.out, "no request" in withdrawn.err, "No call awaits" in withdrawn.err) == (True,) * 3
+    assert ("Withdrew" in withdrawn.out, "no request" in withdrawn.err, "No call awaits" in withdrawn.err) == (
+        True,
+    ) * 3
     assert (effects(), waiting(treadle)) == ([], [])
     for filters in ([], ["--outcome", "withdrawn"]):
         assert [each["outcome"] for each in json.loads(treadle("audit", "--json", *filters).out)] == ["withdrawn"]

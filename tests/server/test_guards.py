@@ -49,7 +49,9 @@ def test_every_data_route_needs_credentials(http):
             assert http.request(method, re.sub("{.*?}", "x", path), headers=headers, json={}).status_code == 401, path
 
 
-def test_every_route_again_as_a_second_user(http, client, connect, thread):
+@pytest.mark.parametrize("permissions", [(), ("threads:staff", "effects:settle", "refunds:approve")])
+def test_every_route_again_as_a_second_user(http, client, connect, thread, permissions):
+    """No permission opens an ordinary route. `tests/staff/test_access.py` has all that each one does open."""
     paused = user(script(calls(("refund", {"amount": 5})), text="owner-secret"))
     run_id = client.runs.create(thread, "agent", input=paused)["run_id"]
     client.runs.join(thread, run_id)
@@ -57,11 +59,11 @@ def test_every_route_again_as_a_second_user(http, client, connect, thread):
     before = client.threads.get_state(thread)
     names = {"thread_id": thread, "run_id": run_id, "checkpoint_id": before["checkpoint_id"]}
     names["approval_id"] = before["interrupts"][0]["id"]
-    other = connect("refunds", "tools:call")
+    other = connect("refunds", "tools:call", *permissions)
 
     bodies = {"runs": {"input": user("Hi"), "if_not_exists": "create"}, "calls": {"name": "calculate", "args": {}}}
     bodies["preview"] = {"args": {"amount": 6}}
-    routes = [(method, path) for method, path, _ in operations(http) if "{thread_id}" in path]
+    routes = [(method, path) for method, path, _ in operations(http) if path.startswith("/threads/{thread_id}")]
     for method, path in routes:
         body = (
             next((body for word, body in bodies.items() if word in path), {}) if method in ("POST", "PATCH") else None

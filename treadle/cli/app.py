@@ -10,7 +10,21 @@ from typing import Annotated
 import typer
 
 from treadle.cli import environment, output
-from treadle.cli.commands import approvals, audit, chat, db, doctor, init, keys, knowledge, serve, staff, threads, users, webhooks
+from treadle.cli.commands import (
+    approvals,
+    audit,
+    chat,
+    db,
+    doctor,
+    init,
+    keys,
+    knowledge,
+    serve,
+    staff,
+    threads,
+    users,
+    webhooks,
+)
 from treadle.errors import TreadleError
 
 
@@ -20,7 +34,17 @@ def build() -> typer.Typer:
     app.callback(context_settings={"help_option_names": ["-h", "--help"]})(_root)
     for command in (init.init, chat.chat, chat.ask, chat.demo, serve.serve, serve.worker, doctor.doctor):
         app.command()(command)
-    for group in (threads.app, users.app, approvals.app, staff.app, audit.app, keys.app, knowledge.app, webhooks.app, db.app):
+    for group in (
+        threads.app,
+        users.app,
+        approvals.app,
+        staff.app,
+        audit.app,
+        keys.app,
+        knowledge.app,
+        webhooks.app,
+        db.app,
+    ):
         app.add_typer(group)
     return app
 

@@ -52,19 +52,24 @@ class AuditEntry:
         return {name: to_json(value) for name, value in vars(self).items()}
 
 
+# A turn that has paused for a review hears of its withdrawal as a rejection.
+_WITHDRAWN_BY_REQUESTER = "status = 'rejected' AND approver_permission IS NOT NULL AND decided_by = approvals.user_id"
+
 # The ledger has no outcomes "lapsed", "refused" and "withdrawn", so the approval supplies those.
-_IN_LEDGER = """
+_IN_LEDGER = f"""
 SELECT key, audit.user_id, audit.thread_id, audit.tool, audit.args, approver,
     coalesce(decided_by, approver) AS decided_by,
-    CASE WHEN status IN ('lapsed', 'refused', 'withdrawn') AND outcome IN ('rejected', 'declined', 'expired')
+    CASE WHEN {_WITHDRAWN_BY_REQUESTER} THEN 'withdrawn'
+        WHEN status IN ('lapsed', 'refused', 'withdrawn') AND outcome IN ('rejected', 'declined', 'expired')
         THEN status ELSE outcome END AS outcome,
     outcome AS ledger_outcome, note, settled_by, started_at, finished_at
 FROM audit LEFT JOIN approvals USING (key)
 """
-_ONLY_ASKED = """
+_ONLY_ASKED = f"""
 SELECT key, user_id, thread_id, tool, coalesce(nullif((edit->'args')::jsonb, 'null'), args::jsonb) AS args,
     CASE WHEN status = 'approved' THEN decided_by END AS approver, decided_by,
-    CASE WHEN is_open AND status <> 'rejected' AND expires_at < now() THEN 'expired' ELSE status END AS outcome,
+    CASE WHEN {_WITHDRAWN_BY_REQUESTER} THEN 'withdrawn'
+        WHEN is_open AND status <> 'rejected' AND expires_at < now() THEN 'expired' ELSE status END AS outcome,
     NULL AS ledger_outcome, reason AS note, NULL AS settled_by, asked_at AS started_at, NULL::timestamptz AS finished_at
 FROM approvals WHERE NOT is_in_ledger AND NOT EXISTS (SELECT FROM ledger WHERE key = approvals.key)
 """

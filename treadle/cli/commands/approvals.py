@@ -29,7 +29,8 @@ AgentOption = Annotated[
 ]
 IdArgument = Annotated[str, typer.Argument(metavar="ID", help="The request's id, from `treadle approvals`.")]
 RevisionOption = Annotated[
-    int | None, typer.Option(metavar="N", help="The revision that you have read. If it has changed, nothing is decided.")
+    int | None,
+    typer.Option(metavar="N", help="The revision that you have read. If it has changed, nothing is decided."),
 ]
 
 
