@@ -18,14 +18,23 @@ function chatToken() {
   }
 }
 
+const endOf = (token) => token?.slice(-8);
+
+/** Someone who has signed out of the desk is not let back in by the session that the chat had then. */
+function borrowedToken() {
+  const token = chatToken();
+  return endOf(token) === inBrowser.get("notToBorrow") ? null : token;
+}
+
 export function borrowChatSession() {
-  credentials.tokens = { read: () => inBrowser.get("token") ?? chatToken() };
+  credentials.tokens = { read: () => inBrowser.get("token") ?? borrowedToken() };
 }
 
 function leave() {
   const isBorrowed = credentials.tokens.read() === chatToken();
   signOut(); // It reads the token before it returns.
   if (isBorrowed) localStorage.removeItem(chatTokenName());
+  inBrowser.set("notToBorrow", endOf(chatToken()));
 }
 
 export function Account({ me }) {

@@ -1,9 +1,11 @@
 // The signed-in page: the tabs that this person may use, each queue's count, and the open tab.
 
+import { credentials } from "../api/client.js";
 import { session } from "../api/session.js";
 import { t } from "../base/look.js";
 import { useStore } from "../base/store.js";
-import { html, useEffect, useLayoutEffect, useReducer, useState } from "../base/view.js";
+import { html, useEffect, useLayoutEffect, useReducer, useRef, useState } from "../base/view.js";
+import { SignIn } from "../shell/sign-in.js";
 import { Icon } from "../widgets/icon.js";
 import { Problem } from "../widgets/problem.js";
 import { Account } from "./account.js";
@@ -34,9 +36,10 @@ export function Desk({ me }) {
   const tabs = TABS.filter(({ needs }) => access?.[needs]);
   const queues = useQueues(tabs);
   // Once a tab has been shown it stays open, even if another comes to stand before it.
-  const shown = useState({})[0];
-  const tab = tabs.find(({ name }) => name === place.tab) ?? tabs.find((each) => each === shown.tab) ?? tabs[0];
-  shown.tab = tab;
+  const shown = useRef();
+  const tab = tabs.find(({ name }) => name === place.tab) ?? tabs.find((each) => each === shown.current) ?? tabs[0];
+  shown.current = tab;
+  const [replacing, setReplacing] = useState(); // the token of someone with no access, while they give another
 
   const lengthOf = ({ name }) => queues[name]?.state.data?.length ?? 0;
   const waiting = tabs.reduce((sum, each) => sum + lengthOf(each), 0);
@@ -46,9 +49,12 @@ export function Desk({ me }) {
     return () => (document.title = "Treadle");
   }, [title]);
 
+  if (!tab && replacing === credentials.tokens.read()) return html`<${SignIn} problem=${session.state.problem} />`;
+  const isOffline = access && (error || tabs.some(({ name }) => queues[name]?.state.error?.mayPass));
+
   function content() {
     if (!access) return html`<div class="blank"><${Problem} error=${error} /></div>`;
-    if (!tab) return html`<${NoAccess} me=${me} />`;
+    if (!tab) return html`<${NoAccess} me=${me} onOtherKey=${() => setReplacing(credentials.tokens.read())} />`;
     const id = place.tab === tab.name ? place.id : undefined;
     return html`<${tab.View} key=${tab.name} tab=${tab} id=${id} queue=${queues[tab.name]} me=${me} access=${access} />`;
   }
@@ -69,7 +75,7 @@ export function Desk({ me }) {
       <main>
         ${content()}
         <p class="desk-offline" role="status">
-          ${access && error && html`<${Icon} name="loader-circle" />${t("reconnecting")}`}
+          ${isOffline && html`<${Icon} name="loader-circle" />${t("reconnecting")}`}
         </p>
       </main>
     </div>
@@ -106,7 +112,7 @@ function TabLink({ name, shortcut, length, isOpen }) {
   `;
 }
 
-function NoAccess({ me }) {
+function NoAccess({ me, onOtherKey }) {
   return html`
     <div class="blank no-access">
       <${Icon} name="shield-check" />
@@ -114,9 +120,7 @@ function NoAccess({ me }) {
       <p class="muted">${say("noAccessWhy", { user: me.user_id })}</p>
       <div class="buttons">
         <a class="button primary" href="./">${say("toChat")}</a>
-        <button type="button" class="button" onClick=${() => session.set({ me: null, problem: null })}>
-          ${say("otherKey")}
-        </button>
+        <button type="button" class="button" onClick=${onOtherKey}>${say("otherKey")}</button>
       </div>
     </div>
   `;

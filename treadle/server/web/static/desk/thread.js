@@ -66,7 +66,7 @@ export function Thread({ id, me, onTaken, onDone }) {
             onAct=${handBack} />`
         }
       </div>
-      <${Problem} error=${error} />
+      <${Problem} error=${error ?? (readError?.mayPass ? null : readError)} />
     </div>
     <${Transcript} thread=${thread} />
     <${Reply} key=${isMine} url=${url} draftName="reply:${me.user_id}:${id}" isMine=${isMine} takesFocus=${isMine && hasTaken}

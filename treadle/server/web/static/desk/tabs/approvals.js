@@ -126,9 +126,15 @@ function Editor({ item, busy, refusal, decide, onCancel }) {
   `;
 }
 
+function endingOf({ status, edited, decided_by, user_id }) {
+  if (status === "approved" && edited) return "edited";
+  // A requester withdraws a request that has paused the turn by rejecting it.
+  return status === "rejected" && decided_by === user_id ? "withdrawn" : status;
+}
+
 /** What became of a request that left the queue while it was open, and who decided it. */
 function Ending({ request }) {
-  const name = `ended.${request?.status === "approved" && request.edited ? "edited" : request?.status}`;
+  const name = `ended.${request && endingOf(request)}`;
   if (!canSay(name)) return html`<${Warning} title=${say("notWaiting")}><p>${say("notWaitingWhy")}</p><//>`;
   return html`
     <${Warning} title=${say(name, { user: request.decided_by })}>
