@@ -98,14 +98,8 @@ function useQueues(tabs) {
 }
 
 function TabLink({ name, shortcut, length, isOpen }) {
-  const id = `tab-${name}`;
-  useLayoutEffect(() => {
-    const link = document.getElementById(id);
-    // On a phone the tabs scroll sideways.
-    if (isOpen) link.parentElement.scrollLeft = link.offsetLeft - (link.parentElement.clientWidth - link.clientWidth) / 2;
-  }, [isOpen]);
   return html`
-    <a id=${id} href=${addressOf(name)} aria-current=${isOpen ? "page" : undefined} aria-keyshortcuts=${shortcut}>
+    <a href=${addressOf(name)} aria-current=${isOpen ? "page" : undefined} aria-keyshortcuts=${shortcut}>
       <${Key} name=${shortcut} />${say(`tab.${name}`)}
       ${length > 0 && html` <span class="count">${length}${length >= LONGEST_QUEUE && "+"}</span>`}
     </a>
