@@ -8,8 +8,11 @@ from uuid import uuid4
 import pytest
 from starlette.testclient import TestClient
 
+from tests.helpers import eventually
+from tests.staff.conftest import member, transfer
 from treadle import Context, create_app
 from treadle.server.routes import desk_audit
+from treadle.testing import ScriptedModel
 
 PERMISSIONS = {"sam": {"threads:staff"}, "kim": {"threads:staff"}, "sue": {"effects:settle"}, "ana": {"effects:settle"}}
 
@@ -145,3 +148,20 @@ def test_disabled_routes_leave_the_desk(agent, group, gone, parts):
         access = client.get("/desk/access").json()
 
     assert [part for part in ("staff", "outcomes", "audit") if not access[part]] == parts
+
+
+def test_a_worker_ends_an_idle_hold_and_the_agent_answers_what_staff_left(make_agent, sql):
+    model = ScriptedModel(["Hello", "I am back"])
+    agent = make_agent(transfer, model=model)
+    agent.thread("t", user="ana").run("Hi")
+    sam = agent.staff(member("sam"))
+
+    with TestClient(create_app(agent, auth=authenticate), headers={"x-user": "ana"}) as client:
+        sam.take_over("t")
+        client.post("/threads/t/runs/wait", json={"input": {"messages": [["user", "Anyone?"]]}}).raise_for_status()
+        assert len(model.requests) == 1
+        sql("UPDATE treadle.handoffs SET held_until = now()")
+        sql("UPDATE treadle.schedules SET due_at = now() WHERE kind = 'hold'")
+        eventually(lambda: sam.read("t").messages[-1].text == "I am back")
+
+    assert [each.type for each in sam.read("t").messages] == ["human", "ai", "system", "human", "system", "ai"]
