@@ -15,7 +15,7 @@ import { TextBox } from "../widgets/text-box.js";
 import { EditPreview, useEditPreview } from "./edit-preview.js";
 
 /** `request` is LangChain's HITLRequest. It is hidden and not removed, so that a refused edit is still there. */
-export function Approval({ request, hidden, settling, onAnswer, onPreview, standsAlone }) {
+export function Approval({ request, hidden, settling, held, onAnswer, onPreview, standsAlone }) {
   const { action_requests: actions, review_configs: [config] = [], expires_at: expires } = request;
   const allowed = config?.allowed_decisions ?? ["approve", "edit", "reject"];
   const [mode, setMode] = useState("approve");
@@ -24,7 +24,7 @@ export function Approval({ request, hidden, settling, onAnswer, onPreview, stand
   const [unreadable, setUnreadable] = useState(false); // a field's text is not a value, so `args` lacks it
   const { run, error } = useAction();
   const preview = useEditPreview(mode === "edit" && !unreadable ? args : null, onPreview);
-  const blocked = (mode === "edit" && !preview.mayApprove) || (settling && mode !== "reject");
+  const blocked = held || (mode === "edit" && !preview.mayApprove) || (settling && mode !== "reject");
   // A card's heading names the model's call, and any other tool must be named here.
   const titleOf = ({ name }) => toolTitle(name, name);
   const ownName = request.nested || (standsAlone && actions.length === 1) ? titleOf(actions[0]) : undefined;
@@ -62,7 +62,8 @@ export function Approval({ request, hidden, settling, onAnswer, onPreview, stand
   const onInput = () => setUnreadable([...form.current.elements].some(({ validity }) => validity.customError));
   const offer = (next) =>
     allowed.includes(next) &&
-    html`<button type="button" class="button" name=${next} onClick=${singleClick(() => go(next))}>${t(next)}</button>`;
+    html`<button type="button" class="button" name=${next} aria-disabled=${held}
+      onClick=${singleClick(() => held || go(next))}>${t(next)}</button>`;
 
   return html`
     <form ref=${form} class="call-body approval" aria-label=${ownName} hidden=${hidden}
@@ -107,6 +108,7 @@ export function Approval({ request, hidden, settling, onAnswer, onPreview, stand
         }
         ${expires && html`<span class="hint expiry">${t("expires", { when: moment(expires) })}</span>`}
       </div>
+      ${held && html`<p class="hint">${t("heldWhy")}</p>`}
     </form>
   `;
 }
@@ -121,40 +123,42 @@ function forCustomer({ preview, warning = "" }, { description }) {
 const notHeld = (event) => event.repeat && event.key === "Enter" && event.preventDefault();
 
 /** A pause that belongs to no one call's card. */
-export function Question({ value, hidden, settling, onAnswer, onPreview }) {
+export function Question({ value, hidden, settling, held, onAnswer, onPreview }) {
   return html`
     <div class="call pending" role="group" aria-label=${t("question")} hidden=${hidden}>
       <div class="call-head"><strong class="clipped">${t("question")}</strong><${Outcome} outcome="pending" /></div>
       ${
         value?.action_requests?.length
-          ? html`<${Approval} standsAlone request=${value} settling=${settling} onAnswer=${onAnswer} onPreview=${onPreview} />`
-          : html`<${OpenQuestion} value=${value} settling=${settling} onAnswer=${onAnswer} />`
+          ? html`<${Approval} standsAlone request=${value} settling=${settling} held=${held} onAnswer=${onAnswer} onPreview=${onPreview} />`
+          : html`<${OpenQuestion} value=${value} settling=${settling} held=${held} onAnswer=${onAnswer} />`
       }
     </div>
   `;
 }
 
 /** The code that asked gets the answer as it is, so it may be words, yes or no as a boolean, or any JSON. */
-function OpenQuestion({ value, settling, onAnswer }) {
+function OpenQuestion({ value, settling, held, onAnswer }) {
+  const blocked = settling || held;
   const [text, setText] = useState("");
   const [asJson, setAsJson] = useState(false);
   const { run, error } = useAction();
-  const answer = () => !settling && text.trim() && run(() => onAnswer(asJson ? parseAnswer(text) : text.trim()));
+  const answer = () => !blocked && text.trim() && run(() => onAnswer(asJson ? parseAnswer(text) : text.trim()));
   const offer = (name, given) =>
-    html`<button type="button" class="button" aria-disabled=${settling}
-      onClick=${singleClick(() => settling || run(() => onAnswer(given)))}>${t(name)}</button>`;
+    html`<button type="button" class="button" aria-disabled=${blocked}
+      onClick=${singleClick(() => blocked || run(() => onAnswer(given)))}>${t(name)}</button>`;
   return html`
     <form class="call-body approval" onSubmit=${submitted(answer)}>
       ${isRecord(value) ? html`<${Fields} values=${value} />` : html`<p class="approval-words">${visible(inWords(value))}</p>`}
       <${TextBox} aria-label=${t("yourAnswer")} required value=${text} onText=${setText} onEnter=${answer} />
       <${Problem} error=${error} />
       <div class="buttons">
-        <button class="button primary" aria-disabled=${settling}>${t("answer")}</button>
+        <button class="button primary" aria-disabled=${blocked}>${t("answer")}</button>
         ${offer("yes", true)} ${offer("no", false)}
         <label class="hint as-json">
           <input type="checkbox" checked=${asJson} onChange=${() => setAsJson(!asJson)} />${t("sendAsJson")}
         </label>
       </div>
+      ${held && html`<p class="hint">${t("heldWhy")}</p>`}
     </form>
   `;
 }

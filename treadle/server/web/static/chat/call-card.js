@@ -11,18 +11,25 @@ import { Icon } from "../widgets/icon.js";
 import { Outcome } from "../widgets/outcome.js";
 import { Approval } from "./approval.js";
 import { artifactView } from "./artifact.js";
-import { attachmentsOf, isApproval, outcomeOf, textOf } from "./messages.js";
+import { attachmentsOf, isApproval, isReview, outcomeOf, reviewIdOf, textOf } from "./messages.js";
+import { resultOf, Review, reviewOutcome } from "./review.js";
 
 /** `live` is the conversation's state, for a call that may still get a result. `isAnswer`: no reply follows it. */
-export function CallCard({ call, result, live, isAnswer, conversation }) {
-  const unfinished = Boolean(live) && !result;
-  const approvals = unfinished ? live.interrupts.filter((each) => isApproval(each) && each.value.call_id === call.id) : [];
+export function CallCard({ call, result: reply, live, isAnswer, conversation, reviews, held, settling }) {
+  // A call that awaits review has a reply that only says so. Its result comes later, as an update.
+  const deferred = reply && reviews.get(reviewIdOf(reply));
+  const result = useMemo(() => (deferred ? deferred.ending && resultOf(deferred.ending) : reply), [reply, deferred]);
+  const unfinished = Boolean(live) && !reply;
+  const pauses = unfinished ? live.interrupts.filter((each) => isApproval(each) && each.value.call_id === call.id) : [];
+  const approvals = pauses.filter((each) => !isReview(each));
+  const pausedFor = pauses.filter(isReview);
   const waiting = approvals.filter(({ id }) => !live.answered.includes(id));
   const working = unfinished && (live.running || live.sending);
   const recorded = unfinished && Object.hasOwn(live.callOutcomes, call.id) ? live.callOutcomes[call.id] : null;
   const decision = unfinished && !waiting.length ? decisionOn(call, live) : null;
   const unconfirmed = approvals.some(({ id }) => live.unconfirmed.includes(id));
-  const outcome = currentOutcome({ result, asks: waiting.length > 0, unconfirmed, decision, working, recorded });
+  const review = deferred || reviews.get(pausedFor[0]?.id);
+  const outcome = currentOutcome({ result, review, asks: waiting.length > 0, unconfirmed, decision, working, recorded });
   const { seconds, edited_args: ranWith, reference = recorded?.key } = result?.response_metadata ?? {};
   const edited = ranWith ?? (decision?.edited ? decision.args : undefined);
   const args = edited ?? recorded?.args ?? call.args;
@@ -59,9 +66,13 @@ export function CallCard({ call, result, live, isAnswer, conversation }) {
       ${working && html`<${Progress} name=${title} ...${live.progress[call.id]} />`}
       ${approvals.map(
         ({ id, value }) => html`
-          <${Approval} key=${id} request=${value} hidden=${live.answered.includes(id)} settling=${live.settling}
+          <${Approval} key=${id} request=${value} hidden=${live.answered.includes(id)} settling=${live.settling} held=${held}
             onAnswer=${(answer) => onAnswer(id, answer)} onPreview=${(edit) => conversation.preview(id, edit)} />
         `,
+      )}
+      ${deferred && html`<${Review} review=${deferred} settling=${settling} />`}
+      ${pausedFor.map(
+        ({ id, value }) => html`<${Review} key=${id} review=${reviews.get(id)} settling=${settling} isNamed=${value.nested} />`,
       )}
       ${outcome === "lapsed" && html`<p class="call-body">${t("lapsedWhy")}</p>`}
       ${
@@ -91,9 +102,11 @@ function decisionOn(call, { approvals, answered, carriedOut }) {
 }
 
 /** `recorded` is the ledger's entry, which is all that is known of a call whose run was stopped. */
-function currentOutcome({ result, asks, unconfirmed, decision, working, recorded }) {
+function currentOutcome({ result, review, asks, unconfirmed, decision, working, recorded }) {
+  if (review?.ending) return review.ending.data.outcome;
   if (result) return outcomeOf(result);
   if (asks) return "pending";
+  if (review) return reviewOutcome(review);
   if (unconfirmed) return "sending";
   if (decision && !["pending", "approved"].includes(decision.status)) return decision.status;
   if (decision?.queued && !recorded) return "approved";

@@ -7,6 +7,7 @@ import { AgentPicker, NoMessages, ThreadValues } from "./agents.js";
 import { Composer } from "./composer.js";
 import { Tour } from "./tour.js";
 import { Transcript } from "./transcript.js";
+import { HandoffBanner } from "./update.js";
 
 export function Chat({ me, conversation, onTools }) {
   const state = useStore(conversation);
@@ -32,7 +33,7 @@ export function Chat({ me, conversation, onTools }) {
   const { agent } = conversation;
   const modelProblem = me.agents.find(({ name }) => name === agent.name)?.model_problem; // `me` may be newer
   const loading = state.phase === "loading";
-  const empty = !state.messages.length && !state.interrupts.length && !state.failure && !conversation.busy;
+  const empty = !state.messages.length && !state.updates.length && !state.interrupts.length && !state.failure && !conversation.busy;
   const attachmentLimits = !agent.from_graph && me.attachments;
   const send = () => {
     if (audience.isCustomer || state.draft.trim() !== "/demo") return conversation.send();
@@ -48,6 +49,7 @@ export function Chat({ me, conversation, onTools }) {
   };
   return html`
     ${body()}
+    <${HandoffBanner} state=${state} />
     ${modelProblem && !audience.isCustomer && html`<${NoModel} problem=${modelProblem} permissions=${me.permissions} />`}
     ${
       agent.has_messages || loading

@@ -4,10 +4,14 @@ import { html, singleClick, submitted, useLayoutEffect, useRef } from "../base/v
 import { Icon, IconButton } from "../widgets/icon.js";
 import { TextBox } from "../widgets/text-box.js";
 import { TrayFiles, useDrop } from "./attachments.js";
+import { isReview } from "./messages.js";
+import { isHeld } from "./updates.js";
 
 /** `limits` are those on attachments, if this agent takes any. */
 export function Composer({ conversation, state, limits, onSend }) {
-  const { busy, tray } = conversation;
+  const { tray } = conversation;
+  // A run that the server begins by itself must not turn Send into Stop under the pointer.
+  const busy = !conversation.takesMessage;
   const { files } = useStore(tray);
   const loading = state.phase === "loading";
   const send = () => loading || onSend();
@@ -40,7 +44,8 @@ export function Composer({ conversation, state, limits, onSend }) {
     if (state.offline || state.unheard) return html`<${Icon} name="loader-circle" />${t("reconnecting")}`;
     if (isDraggedOver) return t("dropToAttach");
     if (files.some(({ error }) => error)) return t("removeRefused");
-    return !busy && state.interrupts.length > 0 && hasMessage && t("sendingDeclines");
+    if (busy || !hasMessage || !state.interrupts.length || isHeld(state)) return null;
+    return t(state.interrupts.every(isReview) ? "sendingWithdraws" : "sendingDeclines");
   }
 
   return html`

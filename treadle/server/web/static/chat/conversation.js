@@ -1,5 +1,6 @@
 // What a user can do in a thread. Each act is a run, with a key that makes it safe to send again.
 // It names the checkpoint that the page shows, so that the server refuses it if the thread has gone on elsewhere.
+// A message or a call is then sent again if it was only an update that moved the thread.
 
 import { api, insisting, newId, path } from "../api/client.js";
 import { checkSignedIn } from "../api/session.js";
@@ -12,6 +13,7 @@ import { contentOf, textOf, turnsOf } from "./messages.js";
 import { watchQuestions } from "./settling.js";
 import { Tray } from "./tray.js";
 import { keepTyped, readTyped, withoutText, withText } from "./typed.js";
+import { isHeld } from "./updates.js";
 
 const STOP_GRACE_MS = 1500; // a request that is answered this soon after Stop gives a run, which is then cancelled
 const FINAL_REFUSALS = [404, 409, 412, 413, 422]; // after any other failure, an earlier try may have been accepted
@@ -67,6 +69,10 @@ export class Conversation extends LiveThread {
     return this.state.sending || this.state.running;
   }
 
+  get takesMessage() {
+    return !this.state.sending && this.runsInBackground;
+  }
+
   /** Reads the thread. A new one may exist after all, if the answer to its first message was lost. */
   open() {
     if (this.state.phase === "loading") this.load();
@@ -82,11 +88,11 @@ export class Conversation extends LiveThread {
       this.type(withoutText(this.state.draft, text));
     }
     // A message that is still in the queue is in no state that the server can show, so the tab keeps a copy.
-    const { message, place } = JSON.parse(inTab.get(`queued:${this.id}`)) ?? {};
+    const { message, place, isQueued } = JSON.parse(inTab.get(`queued:${this.id}`)) ?? {};
     const { messages } = this.state;
-    if (message && this.awaits(message.id) && !messages.some(({ id }) => id === message.id)) {
-      this.set({ messages: [...messages.slice(0, place), message], interrupts: [] });
-    }
+    if (!message || !this.awaits(message.id) || this.hasStored(message.id)) return;
+    if (isQueued) this.#enqueue(message);
+    else this.set({ messages: [...messages.slice(0, place), message], interrupts: [] });
   }
 
   type(draft) {
@@ -111,7 +117,7 @@ export class Conversation extends LiveThread {
   async send() {
     const { draft, version } = this.state;
     const typed = { text: draft.trim(), files: this.tray.blocks };
-    if (this.busy || !this.tray.isReady || !(typed.text || typed.files.length)) return;
+    if (!this.takesMessage || !this.tray.isReady || !(typed.text || typed.files.length)) return;
     this.set({ draft: "" });
     this.tray.takeOut(typed.files);
     const find = version ? () => ({ checkpoint_id: version.checkpointId }) : undefined;
@@ -121,6 +127,7 @@ export class Conversation extends LiveThread {
 
   /** Begins a branch on which `content` stands in place of `message`. */
   replace(message, content) {
+    if (isHeld(this.state)) throw refusal("Held");
     if (this.busy) throw refusal("ThreadBusyError");
     const messages = this.shownMessages;
     const earlier = messages.slice(
@@ -131,7 +138,7 @@ export class Conversation extends LiveThread {
       (await checkpointOf(this.id, message.id, signal)) ?? Promise.reject(refusal("NoCheckpoint"));
     const edited = textOf({ content }) === textOf(message) ? "" : textOf({ content });
     const retry = () => {
-      if (this.busy) return;
+      if (this.busy || isHeld(this.state)) return;
       if (edited) this.set({ draft: withoutText(this.state.draft, edited) });
       this.replace(message, content);
     };
@@ -141,7 +148,7 @@ export class Conversation extends LiveThread {
 
   regenerate() {
     const [first] = turnsOf(this.shownMessages).at(-1) ?? [];
-    if (!this.busy && first?.type === "human") this.replace(first, first.content);
+    if (!this.busy && !isHeld(this.state) && first?.type === "human") this.replace(first, first.content);
   }
 
   /** Goes on with a turn that failed or was stopped. */
@@ -179,12 +186,14 @@ export class Conversation extends LiveThread {
 
   async call(name, args) {
     const request = { name, args, ...this.#runOptions(), ...(!this.busy && this.#expectation()) };
+    const seen = this.#seen();
     const prepare = async (signal) => {
       const thread = { thread_id: this.id, title: name, if_exists: "do_nothing" };
       if (this.state.phase === "new") await api.post("threads", thread, {}, signal);
       return request;
     };
-    await this.#start("calls", prepare, { stale: true });
+    const mayResend = () => this.#dropExpectation(request, seen);
+    await this.#start("calls", prepare, { stale: true, mayResend });
   }
 
   async stop() {
@@ -214,7 +223,10 @@ export class Conversation extends LiveThread {
 
   /** `typed` has the `text` and `files` that the user gave for it, which go back to the box if it is not sent. */
   async #say(content, earlier, typed, findCheckpoint) {
-    const { messages, interrupts, unfinished, phase, version } = this.state;
+    const { messages, interrupts, unfinished, phase, version, updates, running } = this.state;
+    const seen = this.#seen();
+    // Only the server knows where a message goes among updates and the agent's replies to them.
+    const isQueued = !findCheckpoint && (running || updates.length > 0);
     // The same words are the same request, in case the last try was accepted and only its answer was lost.
     const place = earlier.length;
     const after = earlier.at(-1)?.id;
@@ -224,8 +236,9 @@ export class Conversation extends LiveThread {
     const { message } = unsent;
     this.#unsent = unsent;
     this.#keep();
-    inTab.set(`queued:${this.id}`, JSON.stringify({ message, place }));
-    this.anticipate([...earlier, message]);
+    inTab.set(`queued:${this.id}`, JSON.stringify({ message, place, isQueued }));
+    if (isQueued) this.#enqueue(message);
+    else this.anticipate([...earlier, message]);
 
     const request = {
       input: { messages: [message] },
@@ -241,28 +254,57 @@ export class Conversation extends LiveThread {
     };
     const onEnd = () => {
       const { messages: stored, failure } = this.state;
-      if (stored.some(({ id }) => id === message.id)) return;
+      this.#dequeue(message);
+      if (this.hasStored(message.id)) return;
       if (this.agent.from_graph && !isSame(stored, messages)) return; // the graph took it, and did not keep it
       if (failure) this.#fail(failure.error, () => this.send(), { ...typed, text: textOf(message) });
-      else this.set({ messages: [...earlier, message] }); // stopped in the queue, and stored a little later
+      else this.set({ messages: [...(isQueued ? stored : earlier), message] }); // stopped in the queue, and stored later
     };
+    const stale = isQueued || unfinished || interrupts.length > 0 || updates.length > 0;
+    const mayResend = () => !findCheckpoint && this.#dropExpectation(unsent.request, seen);
     try {
-      await this.#start("runs", prepare, { key: message.id, stale: unfinished || interrupts.length > 0, onEnd });
+      await this.#start("runs", prepare, { key: message.id, stale, onEnd, mayResend });
       this.#unsent = null;
       this.#keep();
     } catch (error) {
       if (FINAL_REFUSALS.includes(error.status)) this.#unsent = null;
-      this.set({ messages, interrupts, version });
+      if (isQueued) this.#dequeue(message);
+      else this.set({ messages, interrupts, version });
       throw error;
     }
   }
 
-  /** `prepare` gives the request's body, which must be the same each time. */
-  async #start(route, prepare, { key = newId(), ...following } = {}) {
-    const post = async (signal) => {
+  #enqueue(message) {
+    this.set({ queued: [...this.state.queued.filter(({ id }) => id !== message.id), message] });
+  }
+
+  #dequeue(message) {
+    this.set({ queued: this.state.queued.filter(({ id }) => id !== message.id) });
+  }
+
+  #seen() {
+    return { runIds: this.knownRuns, messages: [...this.state.messages, ...this.state.queued] };
+  }
+
+  /** Lets a request that was refused as outdated go without its checkpoint, if the user has missed only updates. */
+  async #dropExpectation(request, seen) {
+    if (!(await this.hasOnlyBeenUpdated(seen))) return false;
+    delete request.expected_checkpoint_id;
+    return true;
+  }
+
+  /** `prepare` gives the request's body, which must be the same each time, unless `mayResend` has changed it. */
+  async #start(route, prepare, { key = newId(), mayResend, ...following } = {}) {
+    const send = async (signal) => {
       checkSignedIn(this.#me);
       return api.post(`${this.url}/${route}`, await prepare(signal), { "Idempotency-Key": key }, signal);
     };
+    const post = (signal) =>
+      send(signal).catch(async (error) => {
+        if (error.status !== 412 || !(await mayResend?.())) throw error;
+        following.stale = true;
+        return send(signal);
+      });
     if (this.#giveUp.signal.aborted) this.#giveUp = new AbortController();
     const options = { tries: 3, signal: this.#giveUp.signal, onWait: () => this.set({ offline: true }) };
     this.set({ sending: true, failure: null, lateAnswer: null, outdated: null });
@@ -270,12 +312,19 @@ export class Conversation extends LiveThread {
     try {
       this.follow(await (this.#posting = insisting(post, options)), following);
     } catch (error) {
+      if (error.status === 409) await this.#refuseIfHeld();
       if (error.status !== 412) throw error;
       this.load();
       throw Object.assign(refusal("Outdated"), { status: 412 }); // the server's words are for a programmer
     } finally {
       this.set({ sending: false, offline: false });
     }
+  }
+
+  /** Staff may have taken the thread a moment ago. The server's words for that are English. */
+  async #refuseIfHeld() {
+    await this.readUpdates();
+    if (isHeld(this.state)) throw Object.assign(refusal("Held"), { status: 409 });
   }
 
   #expectation() {

@@ -2,7 +2,10 @@ import { useLayoutEffect, useRef, useState } from "../base/view.js";
 
 const NEAR_END_PX = 40;
 
-/** Keeps a scroller at its end as it grows, until the reader scrolls up or unfolds something. */
+/**
+ * Keeps a scroller at its end as it grows, until the reader scrolls up or unfolds something.
+ * A card's button that the mouse rests on stays where it is instead.
+ */
 export function useFollowing(lastTurn, busy) {
   const scroller = useRef();
   const place = useRef({ following: true, top: 0 }).current;
@@ -10,6 +13,7 @@ export function useFollowing(lastTurn, busy) {
   const gap = ({ scrollHeight, scrollTop, clientHeight } = scroller.current) => scrollHeight - scrollTop - clientHeight;
 
   function toEnd() {
+    place.aim = null;
     scroller.current.scrollTop = scroller.current.scrollHeight;
     Object.assign(place, { following: true, top: scroller.current.scrollTop });
     setAway(false);
@@ -24,6 +28,17 @@ export function useFollowing(lastTurn, busy) {
     setAway(!place.following && gap() > NEAR_END_PX);
   }
 
+  function aimAt(button) {
+    place.aim = button && { button, top: button.getBoundingClientRect().top };
+  }
+
+  function onResize() {
+    if (!place.aim?.button.checkVisibility()) return place.following ? toEnd() : notice();
+    scroller.current.scrollTop += place.aim.button.getBoundingClientRect().top - place.aim.top;
+    if (gap() > NEAR_END_PX) place.following = false;
+    notice();
+  }
+
   useLayoutEffect(toEnd, [lastTurn]);
 
   // An answer to a card near the end is followed by a reply that the reader is waiting for.
@@ -34,11 +49,17 @@ export function useFollowing(lastTurn, busy) {
 
   useLayoutEffect(() => {
     const { current } = scroller;
-    const observer = new ResizeObserver(() => (place.following ? toEnd() : notice()));
+    const observer = new ResizeObserver(onResize);
     observer.observe(current);
     observer.observe(current.firstElementChild);
-    current.onscroll = notice;
+    current.onscroll = () => {
+      if (current.scrollTop !== place.top) aimAt(null);
+      notice();
+    };
+    current.onpointermove = ({ pointerType, target }) => aimAt(pointerType === "mouse" ? target.closest(".call .button") : null);
+    current.onpointerleave = () => aimAt(null);
     current.onclick = (event) => {
+      aimAt(null);
       const unfolds = event.composedPath().some((node) => node.matches?.("summary, .call-head, [name=edit]"));
       if (unfolds && !place.busy) place.following = false;
     };

@@ -23,17 +23,23 @@ export function keepCurrent(conversation) {
     for (const { event, data } of events) {
       if (event === "metadata") heard.runs.push(data.run_id);
       if (event === "state_update") heard.checkpointId = data.checkpoint_id ?? "";
+      if (event === "thread_update") conversation.hear([data]);
     }
     catchUp();
   }
 
   async function listen(signal) {
-    const onConnection = (up) => signal.aborted || conversation.set({ unheard: !up });
+    const showConnection = (up) => signal.aborted || conversation.set({ unheard: !up });
+    function onConnection(up) {
+      showConnection(up);
+      // An update may have come before the stream was open. If this read fails, the next `load` reports why.
+      if (up) conversation.readUpdates().catch(() => {});
+    }
     while (!signal.aborted) {
       const refusal = await followThread(`${conversation.url}/stream?${QUERY}`, { signal, onEvents, onConnection }).catch(
         (error) => error,
       );
-      onConnection(true);
+      showConnection(true);
       // A process of an earlier release has no such route, so a 404 alone does not mean that the thread is gone.
       if (refusal.status === 404 && (await conversation.exists()) === false) conversation.set({ phase: "missing" });
       await sleep(REFUSED_WAIT_MS);

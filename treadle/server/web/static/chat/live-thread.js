@@ -5,6 +5,7 @@ import { followRun } from "../api/stream.js";
 import { Store } from "../base/store.js";
 import { afterEvent } from "./events.js";
 import { countWaitingTasks, messagesOf, reconciled, ungrouped } from "./messages.js";
+import { isHeld, withUpdates } from "./updates.js";
 
 export class LiveThread extends Store {
   #closing = new AbortController();
@@ -12,6 +13,7 @@ export class LiveThread extends Store {
   #anticipated = 0;
   #approvalReads = 0;
   #shownRead = 0; // the read of the state that the page shows
+  #lastUpdateRead = 0; // the stream may skip some, so only a read says that none is missing below this number
   #knownRuns = new Set();
   #brought = new Set(); // the ids of the messages that its recent runs came with
 
@@ -24,6 +26,9 @@ export class LiveThread extends Store {
       graph: null, // the name of its agent, once it has one
       values: null, // its state, if that has no messages
       replies: [], // those that are streaming, or were cut off
+      updates: [], // all that have reached it from outside the user's turns
+      lastEntered: 0, // the number of the last one that its state has had
+      queued: [], // the user's messages that have been sent, and go after those updates
       interrupts: [],
       answered: [], // ids of the interrupts whose answers are on their way
       unconfirmed: [], // those of them that the server is not yet known to have recorded
@@ -87,6 +92,38 @@ export class LiveThread extends Store {
     return this.#knownRuns.has(runId);
   }
 
+  get knownRuns() {
+    return new Set(this.#knownRuns);
+  }
+
+  /** Whether its open runs are only of the kind that a new message can wait behind. */
+  get runsInBackground() {
+    return isHeld(this.state) || this.#runs.every(({ run }) => isServersOwn(run));
+  }
+
+  hear(updates) {
+    this.set({ updates: withUpdates(this.state.updates, updates) });
+  }
+
+  async readUpdates() {
+    const url = `${this.url}/updates?after=${this.#lastUpdateRead}`;
+    // A process of an earlier release has no such route.
+    const updates = await this.#read(url).catch((error) => (error.status === 404 ? [] : Promise.reject(error)));
+    this.#lastUpdateRead = Math.max(this.#lastUpdateRead, updates.at(-1)?.number ?? 0);
+    this.hear(updates);
+  }
+
+  /** Whether updates, and the agent's work on them, are all that has happened since the page knew these. */
+  async hasOnlyBeenUpdated({ runIds, messages }) {
+    const [runs] = await Promise.all([this.#read(`${this.url}/runs?limit=50`), this.readUpdates()]);
+    if (!this.state.updates.length && !runs.some(isServersOwn)) return false;
+    if (!runs.every((run) => runIds.has(run.run_id) || isServersOwn(run))) return false;
+    // A turn that a program takes through the library makes no run.
+    const { values } = await this.#read(`${this.url}/state?select=values`);
+    const seen = new Set([...messages.map(({ id }) => id), ...this.state.updates.map((update) => update.message_id)]);
+    return messagesOf(values).every(({ id, type }) => type !== "human" || seen.has(id));
+  }
+
   /** Shows the branch that ends at this checkpoint. Nothing changes on the server until a message is sent from it. */
   async showVersion(checkpointId) {
     if (checkpointId === this.state.checkpointId) return this.set({ version: null });
@@ -106,7 +143,13 @@ export class LiveThread extends Store {
 
   /** Whether the last `load` found that the server had accepted this message. */
   hasAccepted(messageId) {
-    return this.#brought.has(messageId) || this.state.messages.some(({ id }) => id === messageId);
+    return this.#brought.has(messageId) || this.hasStored(messageId);
+  }
+
+  /** A message that is sent while staff hold the thread is stored as an update. */
+  hasStored(messageId) {
+    const { messages, updates } = this.state;
+    return messages.some(({ id }) => id === messageId) || updates.some((update) => update.message_id === messageId);
   }
 
   /** Shows messages ahead of the server. A read that is under way is too old to overrule them. */
@@ -121,7 +164,7 @@ export class LiveThread extends Store {
     const fields = ["values", "next", "interrupts", "metadata", "checkpoint_id", "call_outcomes", "approvals"];
     const select = fields.map((name) => `select=${name}`).join("&");
     const read = ++this.#approvalReads;
-    const stored = await this.#read(`${this.url}/state?${select}`);
+    const [stored] = await Promise.all([this.#read(`${this.url}/state?${select}`), this.readUpdates()]);
     if (anticipated !== this.#anticipated || read < this.#shownRead) return stored;
     this.#shownRead = read;
     const { approvals = {} } = stored; // a process of an earlier release gives none
@@ -133,6 +176,7 @@ export class LiveThread extends Store {
       values: stored.values?.messages ? null : stored.values,
       checkpointId: stored.checkpoint_id ?? "",
       ...(stored.checkpoint_id !== this.state.checkpointId && { version: null }),
+      lastEntered: stored.metadata?.treadle_last_update ?? 0,
       next: stored.next,
       interrupts,
       callOutcomes: stored.call_outcomes ?? {},
@@ -216,5 +260,8 @@ export class LiveThread extends Store {
     return insisting(read, options).finally(() => this.set({ offline: false }));
   }
 }
+
+/** Whether the server began this run by itself, to act on a decision or to deliver updates. */
+const isServersOwn = (run) => Boolean(run.metadata.treadle_purpose);
 
 const failureOf = ({ error, message }) => ({ error: { name: error, message } });

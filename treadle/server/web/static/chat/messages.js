@@ -19,8 +19,11 @@ export const contentOf = (text, files) => (files.length ? [...(text ? [{ type: "
 /** Images, files and the like. */
 export const attachmentsOf = (message) => blocks(message).filter(({ type }) => /image|file|audio/.test(type));
 
-/** "notice" or "call" for a message that Treadle wrote itself. */
+/** "notice", "call" or "update" for a message that Treadle wrote itself. */
 export const originOf = (message) => message.response_metadata?.treadle;
+
+/** The thread update that a message stands for, if it stands for one. */
+export const updateOf = (message) => (originOf(message) === "update" ? message.response_metadata.update : undefined);
 
 const TYPES = { user: "human", assistant: "ai" };
 
@@ -30,16 +33,17 @@ export function messagesOf(values) {
     let message = given ?? {};
     if (typeof given === "string") message = { type: "ai", content: given };
     if (Array.isArray(given)) message = { role: given[0], content: given[1] };
-    const type = message.role ?? message.type;
+    // In a graph of the user's own, an update is stored as a human message.
+    const type = updateOf(message) ? "update" : (message.role ?? message.type);
     return { ...message, id: message.id ?? `at-${at}`, type: TYPES[type] ?? type?.replace(/^AIMessageChunk$/, "ai") };
   });
 }
 
-/** Lists of messages, each of which begins with the user's message or a direct call. */
+/** Lists of messages, each of which begins with the user's message, a direct call or an update. */
 export function turnsOf(messages) {
   const turns = [];
   for (const message of messages) {
-    if (!turns.length || message.type === "human" || originOf(message) === "call") turns.push([]);
+    if (!turns.length || ["human", "update"].includes(message.type) || originOf(message) === "call") turns.push([]);
     turns.at(-1).push(message);
   }
   return turns;
@@ -58,6 +62,12 @@ export function stepsOf(turn) {
 /** Whether an interrupt is Treadle's request to approve one call, and so belongs on that call's card. */
 export const isApproval = ({ value }) => Boolean(value?.call_id && value.action_requests?.length);
 
+/** Whether an interrupt waits for someone other than the user. */
+export const isReview = ({ value }) => Boolean(value?.approver && value.action_requests?.length);
+
+/** The id of the review that a tool's message says its call is awaiting. */
+export const reviewIdOf = ({ response_metadata: metadata }) => (metadata?.outcome === "pending" ? metadata.approval_id : undefined);
+
 /** The interrupts, with each group of approvals replaced by its members, which can be answered one by one. */
 export const ungrouped = (interrupts) =>
   interrupts.flatMap((interrupt) => (isGroup(interrupt) ? interrupt.value.members : [interrupt]));
@@ -71,7 +81,7 @@ export const countWaitingTasks = (interrupts) =>
 
 export function outcomeOf(result) {
   const outcome = result.response_metadata?.outcome;
-  if (["unknown", "rejected", "declined", "expired", "lapsed"].includes(outcome)) return outcome;
+  if (["unknown", "rejected", "declined", "expired", "lapsed", "withdrawn"].includes(outcome)) return outcome;
   return result.status === "error" ? "failed" : "succeeded";
 }
 

@@ -18,7 +18,7 @@ class Script extends Store {
   #onAnswer;
 
   constructor() {
-    const lists = { messages: [], replies: [], interrupts: [], answered: [], unconfirmed: [], next: [] };
+    const lists = { messages: [], replies: [], interrupts: [], answered: [], unconfirmed: [], next: [], updates: [], queued: [] };
     super({ ...lists, approvals: {}, callOutcomes: {}, progress: {}, running: true });
   }
 

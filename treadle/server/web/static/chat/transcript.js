@@ -8,8 +8,11 @@ import { useEditing } from "../widgets/inline-editor.js";
 import { Problem } from "../widgets/problem.js";
 import { Question } from "./approval.js";
 import { useFollowing } from "./following.js";
-import { isApproval, stepsOf, textOf, turnsOf } from "./messages.js";
+import { isApproval, isReview, stepsOf, textOf, turnsOf, updateOf } from "./messages.js";
+import { ReviewCard, useReviews } from "./review.js";
 import { MessageEditor, Turn } from "./turn.js";
+import { noticeOf } from "./update.js";
+import { isHeld, waitingMessages } from "./updates.js";
 import { asShown, useVersions } from "./versions.js";
 
 const TURNS_AT_ONCE = 20;
@@ -19,8 +22,18 @@ export function Transcript({ conversation, state: stored }) {
   const state = asShown(stored);
   const turns = useMemo(() => turnsOf(state.messages), [state.messages]);
   const versions = useVersions(conversation, state, turns);
-  const lastTurnId = useMemo(() => turnsOf(stored.messages).at(-1)?.[0].id, [stored.messages]);
-  const { scroller, away, toEnd } = useFollowing(lastTurnId, conversation.busy);
+  const reviews = useReviews(conversation, state);
+  const { updates, lastEntered, queued } = state;
+  const waiting = useMemo(() => waitingMessages(state), [state.messages, updates, lastEntered, queued]);
+  // The page jumps to a turn that the user begins. An update leaves a reader who has scrolled up where they are.
+  const lastOwnId = useMemo(
+    () => turnsOf([...stored.messages, ...waitingMessages(stored)]).findLast(([first]) => first.type !== "update")?.[0].id,
+    [stored.messages, updates, queued],
+  );
+  const { scroller, away, toEnd } = useFollowing(lastOwnId, conversation.busy && !conversation.takesMessage);
+  // A message that was kept for staff, or is in the queue, has no checkpoint at which an edit could begin.
+  const isFixed = ({ id }) => updates.some((update) => update.message_id === id) || queued.some((each) => each.id === id);
+  const held = isHeld(state);
 
   // A long thread opens on its last turns, and the earlier ones fill in above without holding up the page.
   const [undrawn, setUndrawn] = useState(Math.max(0, turns.length - TURNS_AT_ONCE));
@@ -33,13 +46,14 @@ export function Transcript({ conversation, state: stored }) {
     <div class="transcript ${conversation.busy ? "busy" : ""}">
       <div ref=${scroller} class="scroller" role="region" aria-label=${t("messages")} tabindex="0">
         <div class="column">
-          ${turns.slice(undrawn).map(
+          ${[...turns.slice(undrawn), ...turnsOf(waiting)].map(
             (messages) => html`
               <${Turn} key=${messages[0].id} messages=${messages} conversation=${conversation}
+                reviews=${reviews} held=${held} isFixed=${isFixed(messages[0])} settling=${reviews.size > 0 && state.settling}
                 versions=${versions.get(messages[0].id)} language=${look.state.language} live=${messages === turns.at(-1) ? state : null} />
             `,
           )}
-          <${Status} conversation=${conversation} state=${state} />
+          <${Status} conversation=${conversation} state=${state} reviews=${reviews} waiting=${waiting} />
         </div>
       </div>
       ${away && html`<${IconButton} kind="to-end" icon="arrow-down" label=${t("toEnd")} onClick=${toEnd} />`}
@@ -47,36 +61,38 @@ export function Transcript({ conversation, state: stored }) {
   `;
 }
 
-function Status({ conversation, state }) {
+function Status({ conversation, state, reviews, waiting }) {
   const { failure, lateAnswer, outdated, interrupts, answered, unfinished, next, replies, messages } = state;
   const { busy } = conversation;
   useExpiry(conversation, interrupts);
-  const asks = interrupts.some(({ id }) => !answered.includes(id));
+  const held = isHeld(state);
+  const isWorking = busy && !held;
+  const asks = interrupts.some((interrupt) => !answered.includes(interrupt.id) && !isReview(interrupt));
   // An approval goes on its call's card. A call that a paused subgraph made is not in the thread yet, and has none.
   const step = stepsOf(turnsOf(messages).at(-1) ?? []).at(-1);
   const hasCard = (id) => step?.reply.tool_calls?.some((call) => call.id === id) && !step.results.has(id);
-  const last = messages.at(-1);
-  const lastWords = last?.type === "ai" && t("answered", { text: textOf(last).slice(0, 300) });
+  const lastWords = announcementOf(waiting.at(-1) ?? messages.at(-1));
   // Trying a refused answer again would regenerate the turn, which is not what its sender meant.
   const isRefusedAnswer = failure?.error.name === "InvalidAnswerError";
-  const stopped = !busy && unfinished && (!failure || isRefusedAnswer);
+  const stopped = !busy && !held && unfinished && (!failure || isRefusedAnswer);
   // A graph's breakpoint looks the same as a stop, so these words fit both.
   const namesNodes = conversation.agent.from_graph && !audience.isCustomer;
   const where = namesNodes ? t("pausedBefore", { nodes: [...new Set(next)].join(", ") }) : t("stopped");
   const expired = Object.values(state.approvals).some(({ status }) => status === "expired");
-  const retry = failure?.retry ?? (() => conversation.retry());
+  const retry = failure?.retry ?? (!held && (() => conversation.retry()));
   return html`
     <div class="status">
       ${interrupts
         .filter((interrupt) => !(isApproval(interrupt) && hasCard(interrupt.value.call_id)))
-        .map(
-          ({ id, value }) => html`
-            <${Question} key=${id} value=${value} hidden=${answered.includes(id)} settling=${state.settling}
+        .map(({ id, value }) => {
+          if (isReview({ value })) return html`<${ReviewCard} key=${id} review=${reviews.get(id)} settling=${state.settling} />`;
+          return html`
+            <${Question} key=${id} value=${value} hidden=${answered.includes(id)} settling=${state.settling} held=${held}
               onAnswer=${(answer) => conversation.answer(id, answer)}
               onPreview=${(args) => conversation.preview(id, args)} />
-          `,
-        )}
-      ${busy && html`<div class="working" aria-hidden="true"><i /><i /><i /></div>`}
+          `;
+        })}
+      ${isWorking && html`<div class="working" aria-hidden="true"><i /><i /><i /></div>`}
       ${
         stopped &&
         html`
@@ -105,10 +121,16 @@ function Status({ conversation, state }) {
           : html`<${Problem} error=${failure?.error} note=${failure?.unsent && t("unsent")} onRetry=${!isRefusedAnswer && retry} />`
       }
       <p class="unseen" role="status">
-        ${asks ? t("outcome.pending") : busy ? t("working") : lastWords}
+        ${asks && !held ? t("outcome.pending") : isWorking ? t("working") : lastWords}
       </p>
     </div>
   `;
+}
+
+/** What a screen reader says of the newest message. */
+function announcementOf(message) {
+  if (message?.type === "update") return noticeOf(updateOf(message)).slice(0, 300);
+  return message?.type === "ai" && t("answered", { text: textOf(message).slice(0, 300) });
 }
 
 /** Trying again would only send the model a placeholder for what was refused, so this offers an edit. */

@@ -1,4 +1,4 @@
-// One turn: what the user said or called, and all that came of it.
+// One turn: what the user said or called, or an update, and all that came of it.
 
 import { audience } from "../base/audience.js";
 import { number } from "../base/format.js";
@@ -12,7 +12,8 @@ import { InlineEditor, useEditing } from "../widgets/inline-editor.js";
 import { Markdown } from "../widgets/markdown.js";
 import { Attachments } from "./attachments.js";
 import { CallCard } from "./call-card.js";
-import { attachmentsOf, contentOf, originOf, reasoningOf, stepsOf, textOf } from "./messages.js";
+import { attachmentsOf, contentOf, originOf, reasoningOf, stepsOf, textOf, updateOf } from "./messages.js";
+import { Update } from "./update.js";
 import { VersionSwitch } from "./versions.js";
 
 /** Only the last turn is given `live`, the conversation's state, so the others are drawn once. */
@@ -31,7 +32,8 @@ function Undrawable({ messages }) {
   return html`<${CodeBlock} caption="JSON" code=${pretty(messages)} />`;
 }
 
-function Content({ messages, live, versions, conversation }) {
+/** `held`: staff hold the thread. `isFixed`: its first message cannot be edited or sent again. */
+function Content({ messages, live, versions, conversation, reviews, held, isFixed, settling }) {
   const [first] = messages;
   const direct = originOf(first) === "call";
   const streaming = live?.replies.filter((reply) => !messages.some(({ id }) => id === reply.id)) ?? [];
@@ -44,7 +46,8 @@ function Content({ messages, live, versions, conversation }) {
   const settled = !live || !(live.running || live.sending || live.interrupts.length || live.unfinished);
 
   return html`
-    ${first.type === "human" && html`<${UserMessage} message=${first} conversation=${conversation} />`}
+    ${first.type === "human" && html`<${UserMessage} message=${first} conversation=${conversation} held=${held} isFixed=${isFixed} />`}
+    ${first.type === "update" && html`<${Update} update=${updateOf(first)} />`}
     ${direct && html`<p class="direct"><${Icon} name="play" />${t("calledDirectly")}</p>`}
     ${versions && html`<${VersionSwitch} versions=${versions} conversation=${conversation} />`}
     ${steps.map(({ reply, results }, at) => {
@@ -55,7 +58,7 @@ function Content({ messages, live, versions, conversation }) {
           ${reply.tool_calls?.map(
             (call) => html`
               <${CallCard} key=${call.id} call=${call} result=${results.get(call.id)} conversation=${conversation}
-                live=${isLast ? live : null} isAnswer=${isLast && (direct || settled)} />
+                reviews=${reviews} held=${held} settling=${settling} live=${isLast ? live : null} isAnswer=${isLast && (direct || settled)} />
             `,
           )}
         </div>
@@ -72,8 +75,9 @@ function Content({ messages, live, versions, conversation }) {
           live &&
           !conversation.isReadOnly &&
           first.type === "human" &&
-          html`<${IconButton} icon="refresh-cw" label=${t("regenerate")}
-          onClick=${singleClick(() => conversation.regenerate())} />`
+          !isFixed &&
+          html`<${IconButton} icon="refresh-cw" label=${t("regenerate")} ...${whileHeld(held)}
+          onClick=${singleClick(() => held || conversation.regenerate())} />`
         }
         <${Tokens} replies=${steps.map(({ reply }) => reply)} />
       </div>
@@ -82,7 +86,9 @@ function Content({ messages, live, versions, conversation }) {
   `;
 }
 
-function UserMessage({ message, conversation }) {
+const whileHeld = (held) => held && { "aria-disabled": true, title: t("heldWhy") };
+
+function UserMessage({ message, conversation, held, isFixed }) {
   const { editing, opener, open, close } = useEditing();
   const text = textOf(message);
   const attachments = attachmentsOf(message);
@@ -90,8 +96,8 @@ function UserMessage({ message, conversation }) {
   return html`
     ${attachments.length > 0 && html`<${Attachments} blocks=${attachments} />`}
     <div class="said">
-      <${IconButton} ref=${opener} kind="idle-only" icon="pencil" label=${t("editMessage")} onClick=${open}
-        hidden=${conversation.isReadOnly} />
+      <${IconButton} ref=${opener} kind="idle-only" icon="pencil" label=${t("editMessage")} onClick=${() => held || open()}
+        hidden=${conversation.isReadOnly || isFixed} ...${whileHeld(held)} />
       ${text && html`<p class="bubble"><span class="unseen">${t("you")}</span>${text}</p>`}
     </div>
   `;

@@ -85,7 +85,7 @@ export function VersionSwitch({ versions: { tips, position }, conversation }) {
 export function asShown(state) {
   if (!state.version) return state;
   const { messages, callOutcomes } = state.version;
-  const atRest = { interrupts: [], replies: [], approvals: {}, unfinished: false };
+  const atRest = { interrupts: [], replies: [], approvals: {}, unfinished: false, lastEntered: Infinity };
   const failure = state.failure?.retry ? state.failure : null; // one with no retry of its own is the latest run's
   return { ...state, ...atRest, messages, callOutcomes, failure };
 }

@@ -1,4 +1,4 @@
-// The calls that were effects, or were put to the user.
+// The calls that were effects, or were put to someone, and what staff did in the user's threads.
 
 import { api, path } from "../api/client.js";
 import { audience, toolTitle } from "../base/audience.js";
@@ -6,6 +6,7 @@ import { moment } from "../base/format.js";
 import { visible } from "../base/json.js";
 import { t } from "../base/look.js";
 import { usePages } from "../base/requests.js";
+import { STRINGS } from "../base/strings.js";
 import { html } from "../base/view.js";
 import { addressOf } from "../shell/navigation.js";
 import { brief, Fields } from "../widgets/fields.js";
@@ -25,9 +26,18 @@ export function Audit({ revision, onLeave }) {
   `;
 }
 
+/** What a member of staff did has a name such as "staff:read" in place of a tool's. */
+const isByStaff = ({ tool }) => tool.startsWith("staff:");
+
+function titleOf(entry) {
+  if (!isByStaff(entry)) return toolTitle(entry.tool);
+  const name = `staffDid.${entry.tool.slice("staff:".length)}`;
+  return t(name in STRINGS ? name : "staffDid.other");
+}
+
 function Entry({ entry, onLeave }) {
   const facts = {
-    decidedBy: entry.decided_by,
+    [isByStaff(entry) ? "staff" : "decidedBy"]: entry.decided_by,
     settledBy: entry.settled_by,
     note: !audience.isCustomer && entry.note,
     referenceName: entry.key,
@@ -38,7 +48,7 @@ function Entry({ entry, onLeave }) {
     <li>
       <details>
         <summary class="entry">
-          <code class="clipped">${toolTitle(entry.tool)}</code>
+          <code class="clipped">${titleOf(entry)}</code>
           <${Outcome} outcome=${entry.outcome} />
           <span class="hint clipped">${brief(entry.args)}</span>
           <time class="hint" datetime=${entry.started_at}>${moment(entry.started_at)}</time>
@@ -47,7 +57,7 @@ function Entry({ entry, onLeave }) {
           <${Fields} values=${entry.args} />
           <dl class="fields">${known.map(([name, value]) => html`<dt>${t(name)}</dt><dd>${visible(value)}</dd>`)}</dl>
           ${entry.history.length > 0 && html`<${History} events=${entry.history} />`}
-          <a href=${addressOf(entry.thread_id)} onClick=${onLeave}>${t("openChat")}</a>
+          ${entry.thread_id && html`<a href=${addressOf(entry.thread_id)} onClick=${onLeave}>${t("openChat")}</a>`}
         </div>
       </details>
     </li>

@@ -6,6 +6,7 @@ import { t } from "../base/look.js";
 import { useAction, useFetched } from "../base/requests.js";
 import { useField } from "../base/store.js";
 import { html, notSubmitted, pressed, useState } from "../base/view.js";
+import { isHeld } from "../chat/updates.js";
 import { Icon } from "../widgets/icon.js";
 import { Problem } from "../widgets/problem.js";
 import { blankFields } from "../widgets/schema.js";
@@ -26,6 +27,7 @@ function ToolList({ me, agent, conversation, forms, onLeave }) {
   const { data: tools, error, reload } = useFetched(() => api.get(path`tools?assistant_id=${agent}`), []);
   const mayCall = me.permissions.includes("tools:call");
   const declines = useField(conversation, "interrupts").length > 0;
+  const held = isHeld({ updates: useField(conversation, "updates") });
   const call = (name, args) => conversation.call(name, args).then(onLeave);
   return html`
     <p class="muted">${t(mayCall ? "toolsCallable" : "toolsListed")}</p>
@@ -35,7 +37,7 @@ function ToolList({ me, agent, conversation, forms, onLeave }) {
       ${tools?.map((tool) => {
         const key = JSON.stringify([agent, tool.name]);
         return html`
-          <${Tool} key=${key} tool=${tool} declines=${declines} onCall=${mayCall && call}
+          <${Tool} key=${key} tool=${tool} declines=${declines && !held} held=${held} onCall=${mayCall && call}
             kept=${forms.get(key)} onKeep=${(args) => forms.set(key, args)} />
         `;
       })}
@@ -43,10 +45,17 @@ function ToolList({ me, agent, conversation, forms, onLeave }) {
   `;
 }
 
+/** The name of the string that says who approves a tool's calls, or that it has an effect. */
+function markOf({ approval, approver, effect }) {
+  if (approver) return "approval.bySomeoneElse";
+  if (approval !== "never") return `approval.${approval}`;
+  return effect && "hasEffect";
+}
+
 function Tool({ tool, kept, onCall, ...forForm }) {
   const [beginsOpen] = useState(Boolean(kept));
   const [opened, setOpened] = useState(beginsOpen);
-  const mark = tool.approval === "never" ? tool.effect && "hasEffect" : `approval.${tool.approval}`;
+  const mark = markOf(tool);
   const about = html`
     <span class="tool-name"><code>${toolTitle(tool.name)}</code>${mark && html`<span class="tag">${t(mark)}</span>`}</span>
     ${!audience.isCustomer && html`<span class="tool-about">${tool.description}</span>`}
@@ -63,14 +72,14 @@ function Tool({ tool, kept, onCall, ...forForm }) {
 }
 
 /** `declines`: something in the chat waits for an answer, and a new call would decline it. */
-function ToolForm({ tool, kept, declines, onKeep, onCall }) {
+function ToolForm({ tool, kept, declines, held, onKeep, onCall }) {
   const [args, setArgs] = useState(() => kept ?? blankFields(tool.parameters));
   const onChange = (changed) => {
     setArgs(changed);
     onKeep(changed);
   };
   const { run, error } = useAction();
-  const call = pressed(() => run(() => onCall(tool.name, args)));
+  const call = pressed(() => held || run(() => onCall(tool.name, args)));
   return html`
     <form class="stack tool-form" aria-label=${toolTitle(tool.name)} onSubmit=${notSubmitted}>
       <${SchemaFields} schema=${tool.parameters} values=${args} onChange=${onChange} />
@@ -85,10 +94,11 @@ function ToolForm({ tool, kept, declines, onKeep, onCall }) {
       `
       }
       <div class="buttons">
-        <button type="button" class="button primary" onClick=${call}>
+        <button type="button" class="button primary" aria-disabled=${held} onClick=${call}>
           <${Icon} name="play" />${t(declines ? "declineAndCall" : "callTool")}
         </button>
       </div>
+      ${held && html`<p class="hint">${t("heldWhy")}</p>`}
     </form>
   `;
 }

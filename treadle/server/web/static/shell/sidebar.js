@@ -4,7 +4,7 @@ import { api, path } from "../api/client.js";
 import { canSignOut, signOut } from "../api/session.js";
 import { audience } from "../base/audience.js";
 import { t } from "../base/look.js";
-import { usePages } from "../base/requests.js";
+import { useFetched, usePages } from "../base/requests.js";
 import { html, useEffect, useRef, useState } from "../base/view.js";
 import { DeleteButton } from "../widgets/dialogs.js";
 import { Icon, IconButton } from "../widgets/icon.js";
@@ -59,6 +59,7 @@ export function Sidebar({ me, conversation, revision, onClose }) {
       </div>
       <div class="sidebar-top">
         <a ref=${newChat} class="button" href="#/" onClick=${onClose}><${Icon} name="plus" />${t("newChat")}</a>
+        ${!audience.isCustomer && html`<${DeskLink} />`}
         <label class="search">
           <${Icon} name="search" />
           <input type="search" aria-label=${t("searchChats")} placeholder=${t("searchChats")} maxlength="200"
@@ -80,6 +81,12 @@ export function Sidebar({ me, conversation, revision, onClose }) {
       </div>
     </nav>
   `;
+}
+
+function DeskLink() {
+  const { data: access } = useFetched(() => api.get("desk/access"), []);
+  if (!Object.values(access ?? {}).includes(true)) return null;
+  return html`<a class="button" href="desk"><${Icon} name="shield-check" />${t("openDesk")}</a>`;
 }
 
 function Row({ thread, current, onOpen, onRename, onDelete }) {

@@ -6,6 +6,8 @@ import { Icon } from "./icon.js";
 
 const ICONS = {
   pending: "shield-check",
+  review: "clock",
+  cleared: "check",
   sending: "loader-circle",
   approved: "check",
   running: "loader-circle",
