@@ -130,6 +130,19 @@ def stamp() -> str:
     return press.invoke({"copies": 1})
 
 
+@tool(approver="credits:approve", effect=True, response_format="content_and_artifact")
+def credit(amount: int) -> tuple[str, Any]:
+    """Credit the account."""
+    note(f"credit {amount}")
+    return f"credited {amount}", [{"voucher": f"V-{amount}"}]
+
+
+@tool
+def compensate() -> str:
+    """Invoke a tool that needs a review, and use its value."""
+    return f"Sorry, {credit.invoke({'amount': 5})}"
+
+
 @before_agent
 def buy_first(state, runtime):
     """Invoke a tool outside any call of the model's."""
@@ -138,7 +151,7 @@ def buy_first(state, runtime):
 
 
 clerk = Agent([refund, buy, pack, wire]).as_tool("clerk", "Hand a task to the clerk.")
-with_approval = [refund, ship, buy, wire, post, stamp, clerk]
+with_approval = [refund, ship, buy, wire, post, stamp, clerk, credit, compensate]
 agent = Agent(
     [track, email, pack, charge, show, book, deliver, ask, confirm, calculate, search_knowledge, *with_approval],
     middleware=[buy_first],

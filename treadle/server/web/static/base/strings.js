@@ -270,6 +270,7 @@ export const STRINGS = {
   "handoff.requested": ["Staff have been asked to join.", "已请求人工客服。"],
   "handoff.taken": ["A member of staff has joined.", "人工客服已接入。"],
   "handoff.returned": ["The chat is back with the assistant.", "对话已交还给助手。"],
+  "staffDid.search": ["Staff searched the chats", "客服搜索了对话"],
   "staffDid.read": ["Staff read the chat", "客服查看了对话"],
   "staffDid.takeover": ["Staff took over", "客服接入了对话"],
   "staffDid.reply": ["Staff replied", "客服回复了消息"],
