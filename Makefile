@@ -4,7 +4,7 @@ VERSIONS ?= build/versions
 PARITY ?= build/parity
 UV := $(VERSIONS)/uv/bin/uv
 
-.PHONY: run serve shop test test-long test-model test-parity test-versions test-lowest test-highest lint constraints
+.PHONY: run serve shop desk test test-long test-model test-parity test-versions test-lowest test-highest lint constraints
 
 run: .venv/.run
 	@$(BIN)/treadle chat $(ARGS)
@@ -15,6 +15,12 @@ serve: .venv/.run
 shop: .venv/.run
 	@$(BIN)/python -m examples.shop sample $(if $(CUSTOMER),--user '$(CUSTOMER)') </dev/null
 	@$(BIN)/treadle chat examples.shop:agent $(if $(CUSTOMER),--user '$(CUSTOMER)') $(ARGS)
+
+desk: export SHOP_REFUND_LIMIT ?= 40
+desk: .venv/.run
+	@$(BIN)/python -m examples.shop sample --web </dev/null
+	@$(BIN)/treadle serve examples.shop:agent \
+		--desk-permission refunds:approve --desk-permission threads:staff --desk-permission effects:settle $(ARGS)
 
 # Bytecode is cached even where the environment forbids it, or every process would compile Treadle again.
 test: .venv/.dev

@@ -16,6 +16,7 @@ from examples.shop.imports.catalogue_csv import read_catalogue, save_catalogue
 from examples.shop.imports.files import BadFileError
 from examples.shop.imports.prices import Mark
 from examples.shop.imports.retail_json import read_retail, save_retail
+from examples.shop.refund_limit import read_refund_limit
 from examples.shop.sample import add_sample
 from treadle import TreadleError
 
@@ -27,7 +28,10 @@ database = Database(agent.database_url)
 
 
 @app.command()
-def sample(user: Annotated[str, typer.Option(help="By default, the OS user.")] = "") -> None:
+def sample(
+    user: Annotated[str, typer.Option(help="By default, the OS user.")] = "",
+    web: Annotated[bool, typer.Option("--web", help="Say what to try in the web chat, and not the terminal.")] = False,
+) -> None:
     """Add the sample catalogue, and make a user a sample customer with five orders."""
     user = user or getpass.getuser()
     with database.writing() as connection:
@@ -35,7 +39,13 @@ def sample(user: Annotated[str, typer.Option(help="By default, the OS user.")] =
         orders = Account(connection, user).orders()
     print(f"You are the customer {user}. Your orders:")
     for order in orders:
-        print(f"  {order.order_id}  {order.status}: {', '.join(line.name for line in order.lines)}")
+        print(f"  {order.order_id}  {order.status}, {order.total:.2f}: {', '.join(line.name for line in order.lines)}")
+    if web:
+        if (limit := read_refund_limit()) is not None:
+            print(f"A supervisor decides on a refund above {limit:.2f}.")
+        print('Ask "Cancel my kettle order" or "我要找人工客服".')
+        print("With no API key, call cancel_order or transfer_to_human from the chat's panel of tools.")
+        return
     print('Ask "有哪些茶壶？" or "Cancel my kettle order". With no API key, call the tools yourself:')
     print("  /tool search_products keyword=茶壶 max_price=100")
     for order in [order for order in orders if order.status == "pending"][:1]:

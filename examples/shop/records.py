@@ -1,7 +1,6 @@
 """Writing customers, orders and mail. Nothing here checks a rule."""
 
 from collections.abc import Iterable
-from typing import Literal
 
 from psycopg.types.json import Json, Jsonb
 
@@ -69,9 +68,9 @@ def pay(connection: Connection, user_id: str, order_id: str, payment: Payment) -
     connection.execute(_DRAW, [payment.amount, user_id, payment.method_id])
 
 
-def queue_mail(connection: Connection, user_id: str, recipient: Literal["customer", "staff"], body: str) -> None:
+def queue_mail(connection: Connection, user_id: str, body: str) -> None:
     connection.execute(
-        "INSERT INTO shop.outbox (user_id, recipient, body) VALUES (%s, %s, %s)", [user_id, recipient, body]
+        "INSERT INTO shop.outbox (user_id, recipient, body) VALUES (%s, 'customer', %s)", [user_id, body]
     )
 
 

@@ -73,9 +73,11 @@ def test_a_new_account_is_validated(shop, wrong, why):
     assert why in shop.thread(user="staff", permissions={"customers:create"}).call("create_user", NEW | wrong).text
 
 
-def test_a_transfer_is_queued_for_the_staff(me):
+def test_a_transfer_puts_the_thread_in_the_queue_of_the_staff(me, tables):
     assert "passed to our staff" in me.call("transfer_to_human", {"summary": "要开发票"}).text
-    assert me.mail() == [("staff", "要开发票")]
+    with tables.reading() as connection:
+        queue = connection.execute("SELECT reason FROM treadle.handoffs WHERE user_id = %s", [me.id]).fetchall()
+    assert queue == [("要开发票",)]
 
 
 def test_a_model_serves_the_os_user_on_an_empty_database(database, standin, sql):

@@ -9,6 +9,8 @@ from examples.shop.models import Address, Text
 class ChangeOrderAddress(Action):
     """Send a pending order to another address. The customer's default address stays as it is."""
 
+    may_refund = False
+
     order_id: Text
     address: Address
 
@@ -23,6 +25,8 @@ class ChangeOrderAddress(Action):
 
 class ChangeDefaultAddress(Action):
     """Change the customer's default address. Orders that were already placed keep theirs."""
+
+    may_refund = False
 
     address: Address
 

@@ -3,7 +3,8 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from decimal import Decimal
+from typing import ClassVar, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
@@ -31,6 +32,14 @@ class Change:
     def english(self) -> str:
         return "\n".join(sentence.english for sentence in self.sentences)
 
+    @property
+    def refund(self) -> Decimal:
+        """What it gives back, now or when the items arrive. A charge to another method does not offset that."""
+        amounts = [payment.amount for payment in self.payments]
+        if self.order and self.order.due:
+            amounts.append(self.order.due)
+        return sum((-amount for amount in amounts if amount < 0), Decimal(0))
+
     def __str__(self) -> str:
         return "\n".join([self.english, "", *(sentence.chinese for sentence in self.sentences)])
 
@@ -43,13 +52,16 @@ class Change:
         if self.default_address:
             records.set_address(account.connection, account.user_id, self.default_address)
         if self.email:
-            records.queue_mail(account.connection, account.user_id, "customer", str(self))
+            records.queue_mail(account.connection, account.user_id, str(self))
 
 
 class Action(BaseModel):
     """A subclass's fields are a tool's arguments, and its docstring is the tool's description."""
 
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+    may_refund: ClassVar[bool] = True
+    """Whether the refund limit applies. It does unless an action says that it never moves money."""
 
     @abstractmethod
     def plan(self, account: Account) -> Change:

@@ -1,26 +1,37 @@
 """An action as a tool: previewed, approved, and committed exactly once."""
 
+from decimal import Decimal
 from typing import Any
 
 from langchain_core.tools import BaseTool
 from pydantic.alias_generators import to_snake
 
 from examples.shop.account import Account
-from examples.shop.actions.change import Action
+from examples.shop.actions.change import Action, Change
 from examples.shop.database import Database
 from examples.shop.models import Customer, Order
+from examples.shop.refund_limit import SUPERVISOR
 from treadle import Context, ToolRuntime, tool
 
 
-def change_tool(action: type[Action], database: Database) -> BaseTool:
-    def preview(args: dict[str, Any], context: Context) -> str:
+def change_tool(action: type[Action], database: Database, refund_limit: Decimal | None = None) -> BaseTool:
+    def plan(args: dict[str, Any], context: Context) -> Change:
         with database.reading() as connection:
-            return str(action(**args).plan(Account(connection, context.user_id)))
+            return action(**args).plan(Account(connection, context.user_id))
+
+    def preview(args: dict[str, Any], context: Context) -> str:
+        return str(plan(args, context))
+
+    def approver(args: dict[str, Any], context: Context) -> str | None:
+        if refund_limit is not None and plan(args, context).refund > refund_limit:
+            return SUPERVISOR
+        return None
 
     @tool(
         to_snake(action.__name__),
         args_schema=action,
         approval=True,
+        approver=approver if action.may_refund and refund_limit is not None else None,
         preview=preview,
         effect="transaction",
         response_format="content_and_artifact",

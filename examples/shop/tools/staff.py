@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 from examples.shop import records
 from examples.shop.database import Database
 from examples.shop.models import Address, Customer, Text
-from treadle import Context, ToolRuntime, tool
+from treadle import Context, ToolRuntime, request_handoff, tool
 
 _TAKEN = "A customer already has that user id or that email."
 
@@ -70,13 +70,10 @@ def create_user_tool(database: Database) -> BaseTool:
     return create_user
 
 
-def transfer_tool(database: Database) -> BaseTool:
-    @tool(effect="transaction", return_direct=True)
-    def transfer_to_human(
-        summary: Annotated[str, Field(min_length=1, max_length=2000)], runtime: ToolRuntime[Context]
-    ) -> str:
-        """Pass the customer's request to the shop's staff. Use it only when no other tool can handle the request."""
-        records.queue_mail(database.joining(runtime), runtime.context.user_id, "staff", summary)
-        return "Your request has been passed to our staff. 您的请求已转交人工客服。"
-
-    return transfer_to_human
+@tool(return_direct=True)
+def transfer_to_human(
+    summary: Annotated[str, Field(min_length=1, max_length=2000)], runtime: ToolRuntime[Context]
+) -> str:
+    """Ask the shop's staff to join this chat. Use it when the customer asks for a person, or no other tool can help."""
+    request_handoff(runtime, summary)
+    return "Your request has been passed to our staff, who will answer here. 您的请求已转交人工客服，客服将在此回复。"

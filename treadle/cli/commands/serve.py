@@ -21,6 +21,7 @@ from treadle.errors import ConfigurationError, InvalidInputError
 if TYPE_CHECKING:
     from treadle.cli.supervisor import Parent
     from treadle.server.process import Site
+    from treadle.state.context import Context
     from treadle.store.database import Database
 
 log = logging.getLogger("treadle.server")
@@ -40,6 +41,7 @@ class _ServeOptions:
     host: str
     link: bool
     permissions: list[str]
+    desk_permissions: list[str]
 
 
 def serve(
@@ -56,11 +58,15 @@ def serve(
         list[str] | None,
         typer.Option(metavar="NAME", help="A permission for that user, beside tools:call. Repeatable."),
     ] = None,
+    desk_permission: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Also print a link to the desk, for a supervisor with this. Repeatable."),
+    ] = None,
     workers: Annotated[int, typer.Option(min=1, metavar="N", help="Processes to run. Each uses about one core.")] = 1,
     reload: Annotated[bool, typer.Option("--reload", help="Restart when the code is edited. For development.")] = False,
 ) -> None:
     """Serve the API and the web chat of an agent or a project, and work on its runs."""
-    options = _ServeOptions(agent, auth, worker, host, link, permission or [])
+    options = _ServeOptions(agent, auth, worker, host, link, permission or [], desk_permission or [])
     if reload:
         if workers > 1:
             context.fail("--reload runs one process, so it does not go with --workers.")
@@ -153,6 +159,8 @@ def _create_announcement(options: _ServeOptions, listener: socket.socket, site: 
         reachable_host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(bound_host, options.host)
         url = _url(reachable_host, bound_port) + site.prefix
         lines.append(_create_sign_in_line(site.app.state.database, url, options.permissions))
+        if options.desk_permissions:
+            lines.append(_create_desk_line(site.app.state.database, url, options.desk_permissions))
     return "\n".join(lines)
 
 
@@ -164,10 +172,8 @@ def _url(host: str, port: int) -> str:
 
 def _create_sign_in_line(database: "Database", url: str, permissions: list[str]) -> str:
     """Create a one-time link for the OS user, and return the line that announces it."""
-    from treadle import loops
     from treadle.server.routes.tools import DIRECT_CALLS
     from treadle.state.context import Context
-    from treadle.store import sessions
 
     try:
         user = Context(
@@ -175,10 +181,28 @@ def _create_sign_in_line(database: "Database", url: str, permissions: list[str])
         )
     except (ConfigurationError, InvalidInputError) as error:  # The API serves well enough without a link.
         return f"There is no sign-in link. {error}"
+    return _create_link_line(database, user, f"{url}/")
+
+
+def _create_desk_line(database: "Database", url: str, permissions: list[str]) -> str:
+    """The same for a second user, since no one may decide their own request."""
+    from treadle.state.context import Context
+
+    try:
+        user = Context(f"supervisor-of-{user_or_default(None)}", permissions=set(permissions))
+    except (ConfigurationError, InvalidInputError) as error:
+        return f"There is no link to the desk. {error}"
+    return _create_link_line(database, user, f"{url}/desk")
+
+
+def _create_link_line(database: "Database", user: "Context", page: str) -> str:
+    from treadle import loops
+    from treadle.store import sessions
+
     secret = loops.call(sessions.create_link(database, user))
     minutes = sessions.LINK_LIFETIME.seconds // 60
     # The secret goes in the fragment, which a browser sends to no server and so to no log.
-    return f"Sign in as {user.user_id}, once, within {minutes} minutes: {url}/#link={secret}"
+    return f"Sign in as {user.user_id}, once, within {minutes} minutes: {page}#link={secret}"
 
 
 def worker(
