@@ -127,8 +127,10 @@ def test_a_message_goes_from_a_window_that_has_missed_updates(web, visit, accoun
 
     with psycopg.connect(web.database) as connection:
         connection.execute(
-            "INSERT INTO treadle.thread_updates (id, number, thread_id, user_id, kind, text, data, message_id, wants_reply)"
-            " VALUES (%s, nextval('treadle.thread_update_numbers'), %s, %s, 'new-kind', 'Your tea is ready.', '{}', 'm', false)",
+            "INSERT INTO treadle.thread_updates"
+            " (id, number, thread_id, user_id, kind, text, data, message_id, wants_reply)"
+            " VALUES (%s, nextval('treadle.thread_update_numbers'), %s, %s,"
+            " 'new-kind', 'Your tea is ready.', '{}', 'm', false)",
             [uuid4(), thread_of(ana), ana.account.user],
         )
     ana.page.reload()
