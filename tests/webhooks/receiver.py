@@ -32,7 +32,7 @@ class Message:
 
 
 class Receiver(ThreadingHTTPServer):
-    """It answers with `status` and `headers`. A path that begins with /held waits until `released` is set."""
+    """It answers with `status`, `headers` and `body`. A path that begins with /held waits until `released` is set."""
 
     request_queue_size = 100
 
@@ -42,6 +42,7 @@ class Receiver(ThreadingHTTPServer):
         self.url = f"http://{self.host}"
         self.status = 204
         self.headers = {}
+        self.body = b""
         self.messages = []
         self.released = threading.Event()
 
@@ -69,6 +70,7 @@ class _Handler(BaseHTTPRequestHandler):
             for name, value in headers.items():
                 self.send_header(name, value)
             self.end_headers()
+            self.wfile.write(self.server.body)
             while self.path == "/endless":
                 self.wfile.write(b"x" * 65536)
 

@@ -56,7 +56,7 @@ def test_a_failing_delivery_backs_off_is_given_up_and_is_sent_again_under_one_id
     sql("UPDATE treadle.webhook_deliveries SET next_attempt_at = now()")  # Its time comes.
     for count, seconds in enumerate(sender.RETRY_SECONDS[1:], 2):
         assert seconds / 2 < attempted(count)["wait"] <= seconds * 1.1
-        loops.call(webhooks.retry_now(database, row["id"]))
+        loops.call(webhooks.retry_now(database, row["id"], "sam"))
     attempted(10)
 
     [listed] = loops.call(webhooks.list_failing(database))
@@ -66,7 +66,7 @@ def test_a_failing_delivery_backs_off_is_given_up_and_is_sent_again_under_one_id
     assert b'treadle_webhook_attempts_total{event="run.failed",result="given_up"} 1.0' in service._metrics.render()
 
     receiver.status = 200
-    loops.call(webhooks.retry_now(database, row["id"]))
+    loops.call(webhooks.retry_now(database, row["id"], "sam"))
     eventually(lambda: not deliveries())
     assert [(each.id, each.body) for each in receiver.messages] == [(str(row["id"]), receiver.messages[0].body)] * 11
     assert receiver.messages[-1].verified(newer) == receiver.messages[-1].verified(SECRET)

@@ -172,7 +172,7 @@ class Worker:
     # Expiring
 
     async def delete_expired(self) -> None:
-        """Regularly delete old events, idle threads, expired store items and unsent files, until cancelled."""
+        """Regularly delete old events, idle threads, expired items, and unsent files and webhooks, until cancelled."""
         while True:
             with contextlib.suppress(DatabaseError):
                 await self._repository.expire_events(self._settings.event_seconds)

@@ -10,13 +10,18 @@ from typing import Any
 from uuid import UUID
 
 from treadle.errors import NotFoundError
+from treadle.state.messages import new_id
+from treadle.store import staff_actions
 from treadle.store.connection import Connection
 from treadle.store.database import Database
+from treadle.store.staff_actions import StaffAction
 
 EVENT_TASK = "treadle.event"
 """The side job that sends one of the operator's events."""
 RUN_WEBHOOK_TASK = "treadle.run_webhook"
 """The side job that sends the end of a run to the address that its sender gave."""
+RUN_ENDED = "run.ended"
+"""The `event` of such a delivery."""
 
 # A delivery that is long overdue has no worker that can send it, or too few.
 IS_FAILING = "(attempts >= 3 OR next_attempt_at IS NULL OR next_attempt_at < now() - interval '5 minutes')"
@@ -134,20 +139,25 @@ async def list_failing(database: Database) -> list[DeliveryStatus]:
     return [DeliveryStatus(**row) for row in rows]
 
 
-async def retry_now(database: Database, delivery_id: UUID) -> DeliveryStatus:
+async def retry_now(database: Database, delivery_id: UUID, member: str) -> DeliveryStatus:
     """Make a delivery's next attempt now, even if it was given up. One that is under way is not doubled."""
+    action_id = new_id()
 
     async def work(connection: Connection) -> DeliveryStatus:
         async with connection.transaction():
             cursor = await connection.execute(
                 "UPDATE webhook_deliveries SET next_attempt_at = least(next_attempt_at, now())"
-                f" WHERE id = %s RETURNING {_STATUS_COLUMNS}",
+                f" WHERE id = %s RETURNING user_id, thread_id, {_STATUS_COLUMNS}",
                 [delivery_id],
             )
             row = await cursor.fetchone()
             if row is None:
                 raise NotFoundError(f"Delivery {delivery_id} was not found. It may have arrived meanwhile.")
             await connection.execute(_QUEUE_DUE, [delivery_id])
+            details = {"event": row["event"], "host": row["host"]}
+            action = StaffAction(member, "resend", row.pop("user_id"), row.pop("thread_id"), details, action_id)
+            if not await staff_actions.is_recorded(connection, action):
+                await staff_actions.record(connection, action)
             return DeliveryStatus(**row)
 
     return await database.run(work)

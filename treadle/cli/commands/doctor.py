@@ -3,6 +3,7 @@
 A check returns what it found, or raises a TreadleError that names the remedy.
 """
 
+import os
 import sys
 from collections.abc import Callable
 from contextlib import aclosing, redirect_stdout, suppress
@@ -37,6 +38,8 @@ def doctor(
         with suppress(TreadleError, OSError):  # The check of the agents reports it.
             environment.load_for(agent)
         checks = _with_agents(checks, agent)
+    if _uses_webhooks():
+        checks["webhooks"] = _check_webhooks
 
     # Checks that fail with the same message have one cause, which only the first of them reports.
     first_to_fail: dict[str, str] = {}
@@ -152,6 +155,38 @@ def _check_database() -> str:
     if settings.database_url:
         place = public_url(settings.database_url.get_secret_value())
     return f"PostgreSQL {version} at {place}, with its tables up to date"
+
+
+def _uses_webhooks() -> bool:
+    return any(os.environ.get(name) for name in ("TREADLE_WEBHOOK_URL", "TREADLE_WEBHOOK_HOSTS"))
+
+
+def _check_webhooks() -> str:
+    """Check their settings, and how the deliveries have gone. It sends none, since people may be alerted by it."""
+    from treadle import loops
+    from treadle.cli.storage import open_database
+    from treadle.runs.webhooks.targets import Targets
+    from treadle.settings import ServiceSettings
+    from treadle.store import webhooks
+
+    settings = ServiceSettings()
+    targets = Targets(settings)
+    with open_database(_read_settings()) as database:
+        failing = loops.call(webhooks.list_failing(database))
+    events = [delivery for delivery in failing if delivery.event != webhooks.RUN_ENDED]
+    if events:
+        raise TreadleError(
+            f"Events are not reaching {events[-1].host}. {events[-1].last_error} "
+            "Mend that, and send them again from /desk."
+        )
+    findings = []
+    if targets.operator:
+        findings.append(f"Events go to {targets.operator.host}")
+    if targets.allows_run_webhooks:
+        findings.append(f"Runs may name {settings.webhook_hosts}")
+    if failing:
+        findings.append("Some runs' webhooks keep failing, and /desk lists them")
+    return ". ".join(findings)
 
 
 def _read_settings() -> "Settings":

@@ -12,7 +12,7 @@ from typing import Any
 from treadle.cli.project.file import ProjectFile, Section, is_comment
 from treadle.errors import ConfigurationError
 
-# These ask for what Treadle does anyway: it has no Studio, and none of these routes.
+# These ask for what Treadle does anyway: it has no Studio, and none of these routes. Runs have no webhooks by default.
 _ALREADY_SO = {
     "auth.disable_studio_auth",
     "http.disable_mcp",
@@ -40,7 +40,7 @@ _IGNORED = {
     "_INTERNAL_docker_tag": _FOR_IMAGES,
     "ui": _NO_UI,
     "ui_config": _NO_UI,
-    "webhooks": "Treadle sends no webhooks",
+    "webhooks": "Treadle signs webhooks, adds no headers, and sends them only to TREADLE_WEBHOOK_HOSTS",
     "priority": "Treadle gives runs no priorities",
     "disable_persistence": "Treadle stores every thread",
     "auth.openapi": "Treadle's OpenAPI document describes only its own credentials",
@@ -91,6 +91,8 @@ def check(project: ProjectFile) -> list[str]:
             ignored.setdefault(_IGNORED.get(key, "Treadle does not know it"), []).append(key)
     if os.environ.get("LANGGRAPH_AES_KEY"):
         refusals.append(f"LANGGRAPH_AES_KEY: {_UNENCRYPTED}.")
+    if os.environ.get("TREADLE_WEBHOOK_HOSTS") and dict(_other_keys(project.keys)).get("http.disable_webhooks"):
+        refusals.append("http.disable_webhooks: TREADLE_WEBHOOK_HOSTS is set, so runs could have webhooks.")
 
     if refusals:
         heading = f"{project.path} asks for what Treadle cannot do, and may not ignore. To go without it, remove it."

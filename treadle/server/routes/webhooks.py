@@ -29,4 +29,4 @@ async def list_failing_webhooks(user: Caller, database: Db) -> Json:
 async def retry_webhook(delivery_id: UUID, user: Caller, database: Db) -> Json:
     """Have a worker send it again now, with the same `webhook-id`."""
     _check_staff(user)
-    return Json(await webhooks.retry_now(database, delivery_id))
+    return Json(await webhooks.retry_now(database, delivery_id, user.user_id))
