@@ -55,14 +55,7 @@ SELECT {_JOB_COLUMNS},
     coalesce((SELECT user_id FROM runs WHERE runs.id = (args->>'run_id')::uuid), '') AS user_id
 FROM take_job(%s, %s::text[], %s::text[])
 """
-_TAKE_SIDE_JOB = f"""
-UPDATE procrastinate_jobs SET status = 'doing', worker_id = %s WHERE id = (
-    SELECT id FROM procrastinate_jobs
-    WHERE status = 'todo' AND queue_name = '{_SIDE_QUEUE}' AND task_name = %s
-        AND coalesce(args->>'agent' = ANY(%s), true) AND args->>'user_id' <> ALL(%s)
-    ORDER BY priority DESC, id LIMIT 1 FOR UPDATE SKIP LOCKED
-) RETURNING {_JOB_COLUMNS}
-"""
+_TAKE_SIDE_JOB = f"SELECT {_JOB_COLUMNS} FROM take_side_job(%s, %s, %s::text[], %s::text[])"
 # A worker is judged by its own limit. One of release 0.1.0 states none, so the parameter stands in.
 _IS_ALIVE = "last_heartbeat > now() - make_interval(secs => coalesce(dead_after_seconds, %s))"
 # A worker that lists no agent is of release 0.1.0, and takes the runs of the default agent and those with no name.

@@ -38,20 +38,6 @@ _LIST_FAILING = f"""
 SELECT {_STATUS_COLUMNS} FROM webhook_deliveries WHERE {IS_FAILING} AND url IS {{}}
 ORDER BY created_at LIMIT {_LISTED_OF_EACH_KIND}
 """
-_HAS_JOB = "EXISTS (SELECT FROM procrastinate_jobs AS jobs WHERE jobs.id = job_id)"
-# The job's id is compared once the row is locked, since this statement cannot see a job that was added meanwhile.
-_QUEUE_DUE = f"""
-WITH due AS MATERIALIZED (
-    SELECT id, job_id FROM webhook_deliveries
-    WHERE next_attempt_at <= now() AND coalesce(id = %s, true) AND NOT {_HAS_JOB}
-    ORDER BY next_attempt_at LIMIT {_BATCH}
-), locked AS MATERIALIZED (
-    SELECT id FROM webhook_deliveries AS delivery JOIN due USING (id)
-    WHERE delivery.job_id IS NOT DISTINCT FROM due.job_id AND next_attempt_at <= now()
-    FOR UPDATE OF delivery SKIP LOCKED
-)
-UPDATE webhook_deliveries AS delivery SET job_id = add_delivery_job(delivery) WHERE id IN (TABLE locked)
-"""
 _RENEW_RECEIVER = f"""
 INSERT INTO webhook_receiver (host, wanted_until) VALUES (%s, now() + interval '{_WANTED_DAYS} days')
 ON CONFLICT (is_only_row) DO UPDATE SET host = excluded.host, wanted_until = excluded.wanted_until
@@ -128,7 +114,7 @@ async def record_failure(
 
 async def queue_due(database: Database) -> None:
     """Add a job for each delivery that is due and has none, because it waited for a retry, or its job was lost."""
-    await database.fetch(_QUEUE_DUE, [None])
+    await database.fetch("SELECT queue_due_deliveries()")
 
 
 async def list_failing(database: Database) -> list[DeliveryStatus]:
@@ -153,7 +139,7 @@ async def retry_now(database: Database, delivery_id: UUID, member: str) -> Deliv
             row = await cursor.fetchone()
             if row is None:
                 raise NotFoundError(f"Delivery {delivery_id} was not found. It may have arrived meanwhile.")
-            await connection.execute(_QUEUE_DUE, [delivery_id])
+            await connection.execute("SELECT queue_if_due(%s)", [delivery_id])
             details = {"event": row["event"], "host": row["host"]}
             action = StaffAction(member, "resend", row.pop("user_id"), row.pop("thread_id"), details, action_id)
             if not await staff_actions.is_recorded(connection, action):
@@ -175,10 +161,10 @@ async def export(database: Database, user_id: str) -> list[dict[str, Any]]:
 async def delete_expired(database: Database) -> None:
     """Delete what has not been delivered in two weeks."""
     query = f"""
-        DELETE FROM webhook_deliveries WHERE id IN (
+        DELETE FROM webhook_deliveries WHERE id = ANY(ARRAY(
             SELECT id FROM webhook_deliveries WHERE created_at < now() - interval '{_KEPT_DAYS} days'
             LIMIT {_BATCH} FOR UPDATE SKIP LOCKED
-        ) RETURNING id
+        )) RETURNING id
     """
     while True:
         deleted = await database.fetch(query)

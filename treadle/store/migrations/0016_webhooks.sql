@@ -10,6 +10,18 @@ $$;
 CREATE INDEX procrastinate_side_jobs ON procrastinate_jobs (task_name, priority DESC, id)
 WHERE status = 'todo' AND queue_name = 'treadle.side';
 
+-- As in `take_job`, the settings here and below keep a plan that was made for an empty queue on the indexes.
+CREATE FUNCTION take_side_job(worker bigint, task text, agents text[], skipped_users text[])
+RETURNS SETOF procrastinate_jobs
+LANGUAGE sql SET search_path = treadle SET enable_seqscan = off SET enable_sort = off SET jit = off AS $$
+    UPDATE procrastinate_jobs SET status = 'doing', worker_id = worker WHERE id = (
+        SELECT id FROM procrastinate_jobs
+        WHERE status = 'todo' AND queue_name = 'treadle.side' AND task_name = task
+            AND coalesce(args->>'agent' = ANY(agents), true) AND args->>'user_id' <> ALL(skipped_users)
+        ORDER BY priority DESC, id LIMIT 1 FOR UPDATE SKIP LOCKED
+    ) RETURNING *
+$$;
+
 -- As before, but it stops where the side jobs begin in the index, so that a backlog of them slows no turn.
 CREATE OR REPLACE FUNCTION take_job(worker bigint, agents text[], skipped_users text[]) RETURNS SETOF procrastinate_jobs
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off SET jit = off AS $$
@@ -86,14 +98,40 @@ END $$;
 CREATE TRIGGER queue_delivery BEFORE INSERT ON webhook_deliveries FOR EACH ROW
 WHEN (NEW.next_attempt_at <= now()) EXECUTE FUNCTION queue_delivery();
 
-CREATE FUNCTION unqueue_delivery() RETURNS trigger LANGUAGE plpgsql SET search_path = treadle AS $$
+-- Gives a delivery a job if it is due and has none. The lock comes first, so that the second statement sees any job
+-- that another worker has just added.
+CREATE FUNCTION queue_if_due(delivery_id uuid) RETURNS void
+LANGUAGE plpgsql SET search_path = treadle SET enable_seqscan = off SET jit = off AS $$
 BEGIN
-    DELETE FROM procrastinate_jobs WHERE id = OLD.job_id AND status = 'todo';
+    PERFORM FROM webhook_deliveries WHERE id = delivery_id FOR UPDATE SKIP LOCKED;
+    IF FOUND THEN
+        UPDATE webhook_deliveries AS delivery SET job_id = add_delivery_job(delivery)
+        WHERE id = delivery_id AND next_attempt_at <= now()
+            AND (SELECT id FROM procrastinate_jobs WHERE id = delivery.job_id) IS NULL;
+    END IF;
+END $$;
+
+CREATE FUNCTION queue_due_deliveries() RETURNS void
+LANGUAGE plpgsql SET search_path = treadle SET enable_seqscan = off SET jit = off AS $$
+BEGIN
+    PERFORM queue_if_due(id) FROM (
+        SELECT id FROM webhook_deliveries AS delivery
+        WHERE next_attempt_at <= now() AND (SELECT id FROM procrastinate_jobs WHERE id = delivery.job_id) IS NULL
+        ORDER BY next_attempt_at LIMIT 1000
+    ) AS due;
+END $$;
+
+CREATE FUNCTION unqueue_delivery() RETURNS trigger
+LANGUAGE plpgsql SET search_path = treadle SET enable_seqscan = off AS $$
+BEGIN
+    -- The cast keeps the plan off the indexes of waiting jobs, which it would read whole for each row.
+    DELETE FROM procrastinate_jobs WHERE id = OLD.job_id AND status::text = 'todo';
     RETURN NULL;
 END $$;
 CREATE TRIGGER unqueue_delivery AFTER DELETE ON webhook_deliveries FOR EACH ROW EXECUTE FUNCTION unqueue_delivery();
 
-CREATE FUNCTION forget_delivery_words() RETURNS trigger LANGUAGE plpgsql SET search_path = treadle AS $$
+CREATE FUNCTION forget_delivery_words() RETURNS trigger
+LANGUAGE plpgsql SET search_path = treadle SET enable_seqscan = off AS $$
 BEGIN
     UPDATE webhook_deliveries SET words = NULL WHERE thread_id = OLD.id AND words IS NOT NULL;
     RETURN NULL;
