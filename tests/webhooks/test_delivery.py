@@ -7,7 +7,7 @@ from standardwebhooks import WebhookVerificationError
 
 from tests.helpers import eventually
 from tests.runs.driving import HELD_TURN, Gate, closed, current, submit
-from tests.webhooks.receiver import SECRET
+from tests.webhooks.receiver import SECRET, receiving
 from treadle import Context, loops
 from treadle.runs.webhooks import posting, sender
 from treadle.runs.webhooks.targets import Target, as_secret
@@ -91,6 +91,11 @@ async def test_what_counts_as_a_failure(receiver, monkeypatch):
     assert await post("/named", url=f"http://user:word@localhost:{receiver.server_port}") is None
     assert receiver.at("/named")[0].headers["authorization"] == "Basic dXNlcjp3b3Jk"
     assert "hidden" not in (await post("/hidden", 99)).reason
+    with receiving() as proxy, monkeypatch.context() as patch:
+        patch.setenv("http_proxy", proxy.url)
+        patch.setenv("no_proxy", "")
+        assert await post("/through") is None
+        assert [message.path for message in proxy.messages] == [f"{receiver.url}/through"]
     monkeypatch.setattr(posting, "SECONDS", 0.05)
     assert (await post("/held")).reason == "It did not answer within 0.05 s."
 

@@ -12,7 +12,7 @@ from tests.runs.driving import closed, submit
 from tests.standin import calls, script
 from tests.test_docs import ROOT, examples
 from tests.webhooks.receiver import SECRET, receiving
-from treadle import ToolRuntime, loops, request_handoff, tool
+from treadle import Context, Edit, Reject, ToolRuntime, loops, request_handoff, tool
 from treadle.runs.repository import RunRepository
 from treadle.store import lost_calls, threads
 
@@ -116,3 +116,49 @@ def test_a_librarys_handoff_reaches_slack_and_feishu_as_text(make_quick_agent, s
         shown = str(chat.messages[-1].json)
         assert "没收到货" in shown
         assert "<" not in shown
+
+
+def test_each_review_is_requested_and_decided_once_however_it_ends(make_quick_agent, serve_hooks, receiver, sql):
+    @tool(effect=True, approver="refunds:approve", preview=lambda args, _: f"Refund {args['amount']}")
+    def refund(amount: int) -> str:
+        """Refund."""
+        return "refunded"
+
+    @tool(approval=True)
+    def confirm() -> str:
+        """Ask only the user."""
+        return "confirmed"
+
+    agent = make_quick_agent(refund, confirm)
+    serve_hooks(agent)
+    sam = Context("sam", permissions={"refunds:approve"})
+    agent.thread("own", user="ana").run(script(calls(("confirm", {}))))
+    endings = ["edited", "rejected", "expired", "withdrawn", "deleted"]
+    for name in endings:
+        agent.thread(name, user="ana").run(script(calls(("refund", {"amount": 90})), "asked"))
+    ids = {request.thread_id: request.id for request in agent.approvals(context=sam)}
+
+    agent.decide(ids["edited"], Edit({"amount": 60}), context=sam)
+    agent.decide(ids["rejected"], Reject("Too late."), context=sam)
+    agent.thread("withdrawn", user="ana").withdraw(ids["withdrawn"])
+    receiver.wait_for("approval.requested", 5)
+    loops.call(threads.delete(agent.host.database, ["deleted"]))
+    sql("UPDATE treadle.approvals SET expires_at = now() WHERE id = %s", ids["expired"])
+    sql("UPDATE treadle.schedules SET due_at = now() WHERE subject = %s", ids["expired"])
+    receiver.wait_for("approval.decided", 5)
+    eventually(lambda: not sql("TABLE treadle.webhook_deliveries"))
+
+    requested = {(each["id"], each["approver"], each["description"]) for each in receiver.events("approval.requested")}
+    assert requested == {(each, "refunds:approve", "Refund 90") for each in ids.values()}
+    decided = {each["thread_id"]: each for each in receiver.events("approval.decided")}
+    assert [(decided[name]["status"], decided[name]["decided_by"]) for name in endings] == [
+        ("approved", "sam"),
+        ("rejected", "sam"),
+        ("expired", None),
+        ("withdrawn", "ana"),
+        ("withdrawn", None),
+    ]
+    assert (decided["edited"]["args"], decided["edited"]["description"]) == ({"amount": 60}, "Refund 60")
+    assert decided["rejected"]["reason"] == "Too late."
+    assert "description" not in decided["deleted"]
+    assert len(receiver.messages) == 10
