@@ -1,15 +1,14 @@
 """The agent behind the desk's browser tests."""
 
-from pathlib import Path
+from fastapi import FastAPI
 
 from tests.server.served import note
-from treadle import Agent, ToolRuntime, request_handoff, tool
+from treadle import Agent, Context, ToolRuntime, request_handoff, tool
+from treadle.server import create_app
 
 
 def describe_refund(args, _):
-    fee = Path("fee.txt")
-    less = f", less {fee.read_text()}" if fee.exists() else ""
-    return f"Refund {args['amount']} on order {args['order']}{less}."
+    return f"Refund {args['amount']} on order {args['order']}."
 
 
 @tool(effect=True, approver="refunds:approve", preview=describe_refund)
@@ -33,3 +32,14 @@ def transfer(reason: str, runtime: ToolRuntime) -> str:
 
 
 agent = Agent([refund, charge, transfer])
+
+
+def mounted() -> FastAPI:
+    """An application that has the desk under a prefix, behind its own authentication."""
+
+    def authenticate(request):
+        return Context(request.headers["x-staff"], permissions={"threads:staff"})
+
+    app = FastAPI()
+    app.mount("/help", create_app(agent, auth=authenticate))
+    return app

@@ -112,6 +112,7 @@ function NoAccess({ me, onOtherKey }) {
       <${Icon} name="shield-check" />
       <h2>${say("noAccess")}</h2>
       <p class="muted">${say("noAccessWhy", { user: me.user_id })}</p>
+      ${me.permissions.length > 0 && html`<p class="hint">${say("noRequestYet")}</p>`}
       <div class="buttons">
         <a class="button primary" href="./">${say("toChat")}</a>
         <button type="button" class="button" onClick=${onOtherKey}>${say("otherKey")}</button>

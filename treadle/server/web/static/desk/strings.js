@@ -9,6 +9,10 @@ export const STRINGS = {
     "You are signed in as {user}. The desk is for people who may approve calls, or who hold threads:staff or effects:settle. Whoever runs this service can give you a key with one of those.",
     "当前登录的是 {user}。工作台仅供审批人，以及拥有 threads:staff 或 effects:settle 权限的人使用。如有需要，请向本服务的管理员申请密钥。",
   ],
+  noRequestYet: [
+    "If you are an approver, this page will open by itself when the first request comes.",
+    "如果你是审批人，收到第一个申请时，此页面会自动显示。",
+  ],
   otherKey: ["Use another key", "换一个密钥登录"],
   toChat: ["Go to the chat", "前往对话"],
   "tab.approvals": ["Approvals", "审批"],

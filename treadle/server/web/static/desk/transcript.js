@@ -5,7 +5,7 @@ import { inWords, visible } from "../base/json.js";
 import { look, t } from "../base/look.js";
 import { html, memo, useMemo, useRef } from "../base/view.js";
 import { useFollowing } from "../chat/following.js";
-import { messagesOf, outcomeOf, reconciled, textOf } from "../chat/messages.js";
+import { messagesOf, outcomeOf, reconciled, reviewIdOf, textOf, updateOf } from "../chat/messages.js";
 import { brief, Fields } from "../widgets/fields.js";
 import { Icon, IconButton } from "../widgets/icon.js";
 import { Markdown } from "../widgets/markdown.js";
@@ -40,13 +40,11 @@ export function Transcript({ thread }) {
   `;
 }
 
-const updateOf = ({ response_metadata: about }) => (about?.treadle === "update" ? about.update : undefined);
-
 /** The result of a call that awaited review says so for good. A later update says what became of it. */
 function outcomeNow(result, reviews) {
   if (!result) return "open";
-  const { outcome, approval_id } = result.response_metadata ?? {};
-  return outcome === "pending" ? (reviews.get(approval_id) ?? "pending") : outcomeOf(result);
+  const reviewId = reviewIdOf(result);
+  return reviewId ? (reviews.get(reviewId) ?? "pending") : outcomeOf(result);
 }
 
 const Message = memo(({ message, results, outcomes, customer }) => {
