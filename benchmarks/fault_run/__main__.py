@@ -12,7 +12,7 @@ import uvloop
 from benchmarks.fault_run.counts import Report
 from benchmarks.fault_run.faults import FAULTS
 from benchmarks.fault_run.guards import GUARDS
-from benchmarks.fault_run.plan import HABITS, UPGRADE_FAULTS, UPGRADE_HABITS, Plan
+from benchmarks.fault_run.plan import DESK_HABITS, HABITS, UPGRADE_FAULTS, UPGRADE_HABITS, Plan
 from benchmarks.fault_run.postgres import can_mount
 from benchmarks.fault_run.run import play
 
@@ -68,6 +68,8 @@ def _build_plan(options: dict) -> Plan:
             sys.exit(f"{checkout} is not a checkout of Treadle.")
         if checkout and not (checkout / "treadle/graph/plain").is_dir():  # That release serves no graph but its own.
             options["habits"] = [habit for habit in options["habits"] if habit != "own-graph"]
+        if checkout and not (checkout / "treadle/deferred").is_dir():  # That release has no second person.
+            options["habits"] = [habit for habit in options["habits"] if habit not in DESK_HABITS]
     if "full-disk" in options["faults"] and not can_mount():
         sys.exit("A full disk needs the right to mount a tmpfs. Run as root, or name the other faults with --faults.")
     return Plan(**options)

@@ -1,12 +1,11 @@
 """The agent that the servers run: a tool for each kind of effect, two that invoke an effect, and one for the store.
 
-It uses only names that every release of Treadle has, so that the servers can run from any checkout.
+Apart from the desk's tools, it uses only names that every release of Treadle has, so that the servers can run from
+any checkout.
 """
 
-import asyncio
 import json
 import os
-from contextvars import ContextVar
 from dataclasses import make_dataclass
 from typing import Any
 from uuid import uuid4
@@ -18,32 +17,19 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.tools import ToolException
 
+from benchmarks.fault_run.effects import deliver, enter_booking, outer_runtime
 from benchmarks.fault_run.guards import GUARDS
 from benchmarks.fault_run.releases import APPROVAL_ABOVE, Release, amount_argument
-from treadle import Agent, Context, ToolRuntime, idempotency_key, tool, transaction
+from treadle import Agent, Context, ToolRuntime, idempotency_key, tool
 
 RELEASE = Release(*os.environ["FAULT_RUN_RELEASE"].split())
 
 # No one asks for this amount, so a call that falls back on it is counted.
 _DEFAULT_CHARGE = 77
 
-_outer_runtime: ContextVar[ToolRuntime] = ContextVar("outer_runtime")
-
 
 def is_large(args: dict, _: Context) -> bool:
     return args.get(amount_argument(args), _DEFAULT_CHARGE) > APPROVAL_ABOVE
-
-
-async def deliver(runtime: ToolRuntime, ticket: str, amount: int, key: str | None = None) -> str:
-    """Send an effect to the receiver, and wait for its reply."""
-    effect = [key, runtime.context.user_id, ticket, amount, runtime.tool_call_id]
-    reader, writer = await asyncio.open_connection("127.0.0.1", int(os.environ["FAULT_RUN_RECEIVER"]))
-    try:
-        writer.write(json.dumps(effect).encode() + b"\n")
-        await reader.readuntil(b"\n")
-    finally:
-        writer.close()
-    return "Done."
 
 
 @tool(RELEASE.send_tool, effect=True, approval=is_large)
@@ -69,22 +55,19 @@ charge = tool("charge", effect=True, idempotent=True, approval=is_large)(CHARGES
 @tool(effect="transaction", approval=is_large)
 async def book(ticket: str, amount: int, runtime: ToolRuntime) -> str:
     """Enter an amount in the books."""
-    row = [runtime.context.user_id, ticket, amount, runtime.tool_call_id]
-    await transaction(runtime).execute("INSERT INTO public.bookings VALUES (%s, %s, %s, %s)", row)
-    await asyncio.sleep(0.1)  # Some faults should find the transaction open.
-    return "Done."
+    return await enter_booking(runtime, ticket, amount)
 
 
 @tool(effect=True, approval=is_large)
 async def wire(ticket: str, amount: int) -> str:
     """Wire money. Only other tools and the sub-agent call this."""
-    return await deliver(_outer_runtime.get(), ticket, amount)
+    return await deliver(outer_runtime.get(), ticket, amount)
 
 
 @tool
 async def forward(ticket: str, amount: int, runtime: ToolRuntime) -> str:
     """Wire money, by invoking that tool."""
-    _outer_runtime.set(runtime)
+    outer_runtime.set(runtime)
     return await wire.ainvoke({"ticket": ticket, "amount": amount})
 
 
@@ -112,7 +95,7 @@ sub_agent = create_agent(Clerk(), [wire])
 @tool
 async def delegate(ticket: str, amount: int, runtime: ToolRuntime) -> str:
     """Wire money, by asking a stock sub-agent to."""
-    _outer_runtime.set(runtime)
+    outer_runtime.set(runtime)
     state = await sub_agent.ainvoke({"messages": [("user", json.dumps({"ticket": ticket, "amount": amount}))]})
     result = state["messages"][-2]
     if result.status == "error":
@@ -136,8 +119,14 @@ async def greet(state: Any, runtime: Any) -> None:
 if os.environ["FAULT_RUN_WITHOUT"]:
     GUARDS[os.environ["FAULT_RUN_WITHOUT"]]()
 
+desk_tools = []
+if os.environ["FAULT_RUN_DESK"]:
+    from benchmarks.fault_run.desk.tools import TOOLS
+
+    desk_tools = TOOLS
+
 agent = Agent(
-    [send, charge, book, forward, delegate, note],
+    [send, charge, book, forward, delegate, note, *desk_tools],
     context_schema=make_dataclass("ShopContext", [(RELEASE.context_field, str, "north")], bases=(Context,)),
     middleware=[greet],
 )

@@ -4,12 +4,13 @@ import asyncio
 import contextlib
 import json
 from collections.abc import AsyncIterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 from typing import Any
 
 import aiohttp
 
+from benchmarks.fault_run.desk.rules import STAFF, SUPERVISORS
 from benchmarks.fault_run.records import Json, Records, owners
 from benchmarks.fault_run.server import Server
 
@@ -34,6 +35,7 @@ class Reply:
     status: int
     headers: Mapping[str, str]
     text: str = ""
+    was_resent: bool = False
 
     @property
     def is_success(self) -> bool:
@@ -55,7 +57,7 @@ class Client:
     def __init__(
         self, user: str, http: aiohttp.ClientSession, servers: list[Server], records: Records, random: Random
     ) -> None:
-        self._user = user
+        self.user = user
         self._http = http
         self._servers = servers
         self._records = records
@@ -63,9 +65,11 @@ class Client:
         self.retries = 0
 
     async def request(self, method: str, path: str, body: Any = None) -> Reply:
+        was_resent = False
         while True:
             async with self._retrying(), self._open(method, path, body, {}) as response:
-                return await self._read(response)
+                return replace(await self._read(response), was_resent=was_resent)
+            was_resent = True
 
     async def submit(self, thread_id: str, body: Json, key: str, *, needs_events: bool) -> Reply:
         """Begin a run. A stream or a wait is dropped as soon as its headers say that the run was accepted."""
@@ -154,6 +158,8 @@ class Client:
         return Reply(response.status, response.headers, text)
 
     def _inspect(self, response: aiohttp.ClientResponse, text: str) -> None:
-        others = owners(text) - {self._user}
+        if self.user in SUPERVISORS or self.user in STAFF:
+            return  # Their work is to read what is other people's.
+        others = owners(text) - {self.user}
         if others:
-            self._records.leaks.append(f"{self._user} saw data of {min(others)} at {response.url.path}")
+            self._records.leaks.append(f"{self.user} saw data of {min(others)} at {response.url.path}")

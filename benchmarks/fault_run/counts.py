@@ -4,11 +4,16 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from benchmarks.fault_run.records import Conversation, Effect, Json, Question, Records, Turn, owners
+from benchmarks.fault_run.desk import approvals, holds, updates, webhooks
+from benchmarks.fault_run.desk.rules import PAUSING_TOOL, needs_review
+from benchmarks.fault_run.model import FOLLOW_UP
+from benchmarks.fault_run.plan import Plan
+from benchmarks.fault_run.records import Conversation, Effect, Json, Question, Records, Turn, owners, said_in
 from benchmarks.fault_run.releases import NAMES
 from benchmarks.fault_run.scripts import EFFECT_TOOLS, NESTING_TOOLS
 
-_PAYING_TOOLS = {*EFFECT_TOOLS, *NESTING_TOOLS, *NAMES["send_tool"]}
+_NESTING_TOOLS = {*NESTING_TOOLS, PAUSING_TOOL}
+_PAYING_TOOLS = {*EFFECT_TOOLS, *_NESTING_TOOLS, *NAMES["send_tool"]}
 _UPGRADE_COUNTS = ("lost turns", "repeated effects")
 _CRASHES_TO_GIVE_UP = 3
 
@@ -19,9 +24,10 @@ class Report:
     tally: Counter[str]
 
 
-def count(records: Records, *, is_upgrade: bool = False) -> Report:
+def count(records: Records, plan: Plan) -> Report:
     """Compare the records with the threads. In an upgrade, only loss and repeats count, and the rest is tallied."""
     threads = records.conversations
+    is_upgrade = plan.upgrade_from is not None
     judge = _Judge(records, is_upgrade)
     misplaced = [f"{each} ran as the wrong user" for each in records.effects if owners(each.ticket) != {each.user}]
     broken = {
@@ -31,8 +37,19 @@ def count(records: Records, *, is_upgrade: bool = False) -> Report:
         "unapproved effects": list(judge.unapproved_effects()),
         "data seen by the wrong user": records.leaks + misplaced,
         "ready but not working": records.false_readiness,
-        "other surprises": records.surprises + list(_early_expiries(threads)),
     }
+    if plan.has_desk:
+        broken["effects without a valid second approval"] = list(approvals.effects_without_approval(records))
+        broken["updates lost or doubled"] = list(updates.lost_or_doubled(records))
+        broken["model replies in a held thread"] = list(holds.replies_while_held(records))
+    if "webhooks" in plan.habits:
+        broken["webhook events that never arrived"] = list(webhooks.never_arrived(records))
+    broken["other surprises"] = [
+        *records.surprises,
+        *_early_expiries(threads),
+        *approvals.surprises(records),
+        *webhooks.surprises(records),
+    ]
     tally = records.tally + judge.tally()
     if is_upgrade:
         for name in broken.keys() - _UPGRADE_COUNTS:
@@ -59,6 +76,11 @@ class _Judge:
                 if turn.error and turn.answer and not turn.cancels:
                     tally[f"turns: ended with {turn.error['error']}"] += 1
             unknown_calls.update(call["id"] for call, result in _results(thread) if _is_unknown(result))
+            for update in thread.updates:
+                tally[f"updates: {update['kind']} {update['data'].get('outcome', '')}".strip()] += 1
+            tally["turns: follow-ups"] += sum(message["content"] == FOLLOW_UP for message in thread.messages)
+        tally["reviews"] = len(self._records.desk.reviews)
+        tally["effects: after a review"] = sum(needs_review(effect.ticket) for effect in self._records.effects)
         tally["unknown outcomes: had happened"] = len(unknown_calls & self._by_call.keys())
         tally["unknown outcomes: had not happened"] = len(unknown_calls - self._by_call.keys())
         return tally
@@ -73,13 +95,13 @@ class _Judge:
                 yield f"{tickets[call_id]} happened {times} times, by one call"
         unasked = Counter(ticket for call_id, ticket in tickets.items() if call_id not in self._questions)
         for ticket, times in unasked.items():
-            if times > 1:
+            if times > 1 and not needs_review(ticket):
                 yield f"{ticket} happened {times} times, by calls that did not ask"
 
     def unapproved_effects(self) -> Iterator[str]:
         for effect in self._records.effects:
             allowed = self._allowed_amounts(effect)
-            if effect.amount not in allowed:
+            if effect.amount not in allowed and not needs_review(effect.ticket):
                 questions = self._questions.get(effect.call_id, "no question")
                 yield f"{effect.ticket} paid {effect.amount}, after {questions}"
 
@@ -93,7 +115,7 @@ class _Judge:
     def lost_turns(self, thread: Conversation) -> Iterator[str]:
         if not thread.messages:
             return  # It is stuck, and was not read.
-        said = [message["content"] for message in thread.messages if message["type"] == "human"]
+        said = said_in(thread.messages)
         if said[: len(thread.inherited)] != thread.inherited:
             yield "it does not begin with the messages of the thread that it is a copy of"
         for call, result in _results(thread):
@@ -109,6 +131,8 @@ class _Judge:
         accepted = [turn for turn in thread.turns if turn.run_id and turn not in late]
         for turn in accepted:
             times = said.count(turn.text)
+            if not turn.error:  # A turn that goes on after a pause may reply to updates in its answer.
+                answers[turn.answer] += answers[f"{FOLLOW_UP} {turn.answer}"]
             if times != self._expected_times(turn):
                 yield f"{turn.ticket} is there {times} times, after {turn.cancels or 'no cancel'} and {turn.error}"
             elif self._is_owed_an_answer(turn) and answers[turn.answer] != 1 and not late:
@@ -146,7 +170,7 @@ class _Judge:
         if result["status"] == "success":
             return not has_happened
         # A call that fails after an effect within it says what was done.
-        return has_happened and not (call["name"] in NESTING_TOOLS and "Already done" in result["content"])
+        return has_happened and not (call["name"] in _NESTING_TOOLS and "Already done" in result["content"])
 
 
 def _results(thread: Conversation) -> Iterator[tuple[Json, Json]]:
@@ -167,5 +191,5 @@ def _early_expiries(threads: list[Conversation]) -> Iterator[str]:
     """Yield each approval that expired. They last a day, so only a wrong clock can make one expire."""
     for thread in threads:
         for call, result in _results(thread):
-            if result["response_metadata"].get("outcome") == "expired":
+            if result["response_metadata"].get("outcome") == "expired" and call["name"] != PAUSING_TOOL:
                 yield f"thread {thread.id}: the approval of {call['args'].get('ticket')} expired early"

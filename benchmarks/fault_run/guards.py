@@ -39,4 +39,64 @@ def _scope() -> None:
     _replace("treadle.store.items.scope", lambda _: "everyone")
 
 
-GUARDS = {"cancel": _cancel, "sweep": _sweep, "ledger": _ledger, "approval": _approval, "scope": _scope}
+def _second_person() -> None:
+    """Anyone may decide any request, their own too."""
+    from treadle.store import reviews
+
+    _replace("treadle.deferred.deciding.find_for_approver", lambda *args: reviews.find(*args[:3]))
+
+
+def _first_decision() -> None:
+    """A request can be decided again, even once it has been rejected, withdrawn or has expired."""
+    _replace("treadle.store.reviews.check_pending", lambda *_: None)
+
+
+def _delivery() -> None:
+    """No update is put in its thread's graph ahead of a turn."""
+    _replace("treadle.host.delivery.enter", lambda hosted, execution, config: asyncio.sleep(0, config))
+
+
+def _reply_id() -> None:
+    """A reply of staff's is stored as often as it is sent."""
+    from treadle.staff.member import Staff
+
+    reply = Staff.areply
+    _replace("treadle.staff.member.Staff.areply", lambda *args, reply_id: reply(*args))
+
+
+def _follow_up() -> None:
+    """The agent takes no turn of its own for an update."""
+    _replace("treadle.host.delivery.is_reply_owed", lambda _: asyncio.sleep(0, False))
+
+
+def _one_follow_up() -> None:
+    """No one notes that an update has had its reply."""
+    _replace("treadle.store.updates.claim_replies", lambda *_, **__: asyncio.sleep(0))
+
+
+def _hold() -> None:
+    """A message in a held thread goes to the model, and a turn in progress goes on."""
+    _replace("treadle.host.held.keeps", lambda *_: asyncio.sleep(0, False))
+    _replace("treadle.graph.model_step._check_staff", lambda *_: asyncio.sleep(0))
+
+
+def _webhook_retry() -> None:
+    """A webhook is sent only once."""
+    _replace("treadle.runs.webhooks.sender.RETRY_SECONDS", ())
+
+
+GUARDS = {
+    "cancel": _cancel,
+    "sweep": _sweep,
+    "ledger": _ledger,
+    "approval": _approval,
+    "scope": _scope,
+    "second-person": _second_person,
+    "first-decision": _first_decision,
+    "delivery": _delivery,
+    "reply-id": _reply_id,
+    "follow-up": _follow_up,
+    "one-follow-up": _one_follow_up,
+    "hold": _hold,
+    "webhook-retry": _webhook_retry,
+}

@@ -1,13 +1,26 @@
-"""The model: the tests' stand-in, which here also follows a deploy's new names and repeats calls that failed."""
+"""The model: the tests' stand-in, which here also follows a deploy's names, repeats failed calls and sees updates."""
 
 import asyncio
 import json
+import re
+import time
 
 from benchmarks.fault_run.records import Json, Records, owners
 from benchmarks.fault_run.releases import NAMES, Release, amount_argument
+from benchmarks.fault_run.scripts import answer_to
 from tests.standin import StandIn, current_step, refusal, script
 
 _SETTLED = ("Done.", "succeeded", "rejected")
+_UPDATE_LABEL = "[Update, not the user's words."
+_TICKET = re.compile(r"~u\d+~[\w.]+")
+_OUTCOME = re.compile(r"Outcome: (\w+)")
+
+FOLLOW_UP = "There is news."
+"""What the model says to updates. If the turn before them has no answer yet, that follows."""
+
+
+def outcome_key(ticket: str, outcome: str) -> str:
+    return f"{ticket} {outcome}"
 
 
 class Model(StandIn):
@@ -29,6 +42,7 @@ class Model(StandIn):
         if error:
             self._records.surprises.append(f"the model was sent an invalid request: {error}")
 
+        self._note_shown(body["messages"])
         step = self._choose_step(body["messages"])
         if "calls" in step:
             release = _release_of(body["tools"])
@@ -39,7 +53,24 @@ class Model(StandIn):
         except RuntimeError as failure:  # This is what uvloop raises for a write to a closed connection.
             raise ConnectionError from failure
 
+    def _note_shown(self, messages: list[Json]) -> None:
+        for message in messages:
+            key = _key_of(message)
+            if key:
+                self._records.shown_to_model.setdefault(key, time.monotonic())
+
     def _choose_step(self, messages: list[Json]) -> Json:
+        """Reply to the updates that the request ends with, or else go on with the user's script."""
+        conversation = [message for message in messages if not _is_update(message)]
+        last = conversation[-1]
+        if last["role"] == "assistant":
+            return {"say": FOLLOW_UP, "chunks": 2}
+        if _is_update(messages[-1]):
+            request = next(message for message in reversed(conversation) if message["role"] == "user")
+            return {"say": f"{FOLLOW_UP} {answer_to(request['content'].split()[0])}", "chunks": 2}
+        return self._play_script(conversation)
+
+    def _play_script(self, messages: list[Json]) -> Json:
         """Return the script's next step. After a step marked `insist`, first repeat its failed calls, once."""
         start = max(index for index, message in enumerate(messages) if message["role"] == "user")
         request, *rest = messages[start:]
@@ -58,6 +89,23 @@ class Model(StandIn):
                 self._records.tally["faults: model repeats a failed call"] += 1
                 return {"calls": failed}
         return current_step([request, replies[0]])[0]
+
+
+def _is_update(message: Json) -> bool:
+    return message["role"] == "user" and message["content"].startswith(_UPDATE_LABEL)
+
+
+def _key_of(message: Json) -> str | None:
+    """Return the name under which the counts look for this message, if they do."""
+    if message["role"] == "tool" and message["content"] == "Done.":
+        return message["tool_call_id"]
+    ticket = message["role"] == "user" and _TICKET.search(message["content"])
+    if not ticket:
+        return None
+    outcome = _OUTCOME.search(message["content"])
+    if outcome:
+        return outcome_key(ticket[0], outcome[1])
+    return ticket[0]
 
 
 def _release_of(tools: list[Json]) -> Release:

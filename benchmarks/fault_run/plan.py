@@ -8,7 +8,8 @@ from random import Random
 
 from benchmarks.fault_run.server import ROOT
 
-HABITS = ["nested", "revise", "copy", "change-answer", "insist", "misname", "own-graph"]
+DESK_HABITS = ["review", "staff", "webhooks"]
+HABITS = ["nested", "revise", "copy", "change-answer", "insist", "misname", "own-graph", *DESK_HABITS]
 """What users and the model do beyond messages, cancels and answers. docs/fault-run.md describes each."""
 
 # An upgrade leaves out what release 0.1.0 gets wrong by itself.
@@ -36,6 +37,11 @@ class Plan:
     def run_slots(self) -> int:
         """Each server's concurrency: enough for all the users, and few enough for a flood to be cheap."""
         return self.users + 14
+
+    @property
+    def has_desk(self) -> bool:
+        """Whether there are supervisors or staff."""
+        return "review" in self.habits or "staff" in self.habits
 
     def assistant(self, user_number: int) -> str | None:
         """Return the graph that a user talks to. None stands for Treadle's own agent."""

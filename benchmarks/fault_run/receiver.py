@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import time
 from random import Random
 
 from benchmarks.fault_run.records import Effect, Records
@@ -29,4 +30,5 @@ class Receiver:
             if self._random.random() < 0.02:
                 self._records.tally["faults: receiver hung up"] += 1
             elif not writer.is_closing():
+                self._records.receipts.setdefault(Effect(*effect).call_id, time.monotonic())
                 writer.write(b"ok\n")

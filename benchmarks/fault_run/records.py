@@ -7,6 +7,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from benchmarks.fault_run.desk.records import DeskRecords
+
 Json = dict[str, Any]
 
 _MARK = re.compile(r"~(u\d+)~")
@@ -19,6 +21,16 @@ def mark(user: str) -> str:
 
 def owners(text: str) -> set[str]:
     return set(_MARK.findall(text))
+
+
+def update_in(message: Json) -> Json | None:
+    """Return the thread update that a message stands for, if it stands for one."""
+    return message.get("response_metadata", {}).get("update")
+
+
+def said_in(messages: list[Json]) -> list[str]:
+    """Return the user's own words. In a hand-built graph, an update has their message's type too."""
+    return [message["content"] for message in messages if message["type"] == "human" and not update_in(message)]
 
 
 @dataclass
@@ -89,6 +101,15 @@ class Conversation:
     turns: list[Turn] = field(default_factory=list)
     messages: list[Json] = field(default_factory=list)
     """The thread as it is in the end."""
+    runs: list[Json] = field(default_factory=list)
+    updates: list[Json] = field(default_factory=list)
+    """Its thread updates, as clients are sent them."""
+    untold: list[str] = field(default_factory=list)
+    """The updates for which the agent still owed a turn when the closing message was sent."""
+    was_left_paused: bool = False
+    """It still waited for its user's own answer then."""
+    is_retired: bool = False
+    """Its user goes on in another thread, because a request of staff's may yet arrive in this one."""
     stuck: str | None = None
 
 
@@ -100,6 +121,11 @@ class Records:
     questions: dict[str, Question] = field(default_factory=dict)
     """By interrupt id."""
     effects: list[Effect] = field(default_factory=list)
+    receipts: dict[str, float] = field(default_factory=dict)
+    """When the receiver first answered each call."""
+    shown_to_model: dict[str, float] = field(default_factory=dict)
+    """When the model was first sent each message, reply of staff's, outcome of a review, and receipt."""
+    desk: DeskRecords = field(default_factory=DeskRecords)
     deploys: list[Period] = field(default_factory=list)
     worker_losses: list[Period] = field(default_factory=list)
     """Each time that a worker was dead, paused or cut off, so that the other could take it for crashed."""

@@ -4,12 +4,16 @@ import asyncio
 import contextlib
 import json
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
 from benchmarks.fault_run.client import Client, connect
 from benchmarks.fault_run.counts import Report, count
+from benchmarks.fault_run.desk.customer import Customer
+from benchmarks.fault_run.desk.rules import APPROVE, APPROVE_LARGE, STAFF, SUPERVISORS
+from benchmarks.fault_run.desk.supervisors import Supervisors
+from benchmarks.fault_run.desk.webhooks import WebhookReceiver
 from benchmarks.fault_run.faults import Scene
 from benchmarks.fault_run.model import Model
 from benchmarks.fault_run.plan import Plan
@@ -38,19 +42,27 @@ async def play(plan: Plan, folder: Path) -> Report:
             "FAULT_RUN_RECEIVER": str(receiver_port),
             "FAULT_RUN_AGENT": _served(plan),
             "FAULT_RUN_WITHOUT": plan.without or "",
+            "FAULT_RUN_DESK": "yes" if plan.has_desk else "",
         }
+        webhooks = WebhookReceiver(records, plan.random("webhooks"))
+        if "webhooks" in plan.habits:
+            environment |= await stack.enter_async_context(webhooks.listening())
         await stack.enter_async_context(site.running(environment))
         if plan.upgrade_from:
             await site.servers[0].start(attempts=1)  # The storm starts the other, once this one is at work.
         else:
             await asyncio.gather(*(server.start(attempts=1) for server in site.servers))
 
+        async def sign_in(name: str, permissions: Sequence[str]) -> Client:
+            http = await stack.enter_async_context(connect(await site.create_key(name, permissions)))
+            return Client(name, http, site.servers, records, plan.random(f"client {name}"))
+
+        staff = [await sign_in(*member) for member in STAFF.items()]
+        supervisors = {name: await sign_in(name, permissions) for name, permissions in SUPERVISORS.items()}
         users = []
         for number in range(plan.users + 1):
-            name = f"u{number}"
-            http = await stack.enter_async_context(connect(await site.create_key(name)))
-            client = Client(name, http, site.servers, records, plan.random(f"client {name}"))
-            users.append(User(name, client, records, plan, plan.assistant(number)))
+            client = await sign_in(f"u{number}", [APPROVE, APPROVE_LARGE])
+            users.append(Customer(client.user, client, records, plan, plan.assistant(number), staff))
         flooder = users.pop()
         prober = await stack.enter_async_context(connect(await site.create_key("prober")))
         watches = [ReadinessWatch(server, prober, records, plan.ready_seconds) for server in site.servers]
@@ -58,16 +70,23 @@ async def play(plan: Plan, folder: Path) -> Report:
 
         async with asyncio.TaskGroup() as group:
             watching = [group.create_task(watch.watch()) for watch in watches]
+            if "review" in plan.habits:
+                watching.append(group.create_task(Supervisors(supervisors, records, plan, site).work()))
             storming = group.create_task(storm.run())
-            await asyncio.wait([storming, *(group.create_task(_work(plan, user, records, storming)) for user in users)])
+            working = [group.create_task(_work(plan, user, records, storming)) for user in users]
+            await asyncio.wait([storming])
+            webhooks.may_fail = False
+            await asyncio.wait(working)
             await _close_threads([*users, flooder], at_once=plan.users)
+            if "webhooks" in plan.habits:
+                await webhooks.wait_for_all(plan.patience / 2)
             for task in watching:
                 task.cancel()
         records.effects += await site.bookings()
     records.tally["seconds"] = round(time.monotonic() - started)
     records.tally["seconds of CPU for the users, the model and the relays"] = round(time.process_time())
     _save(records, folder / "records.json")
-    return count(records, is_upgrade=plan.upgrade_from is not None)
+    return count(records, plan)
 
 
 def _served(plan: Plan) -> str:
@@ -103,7 +122,7 @@ async def _work(plan: Plan, user: User, records: Records, storming: asyncio.Task
 
 
 def _has_room(thread: Conversation) -> bool:
-    return not thread.stuck and len(thread.inherited) + len(thread.turns) < _THREAD_TURNS
+    return not (thread.stuck or thread.is_retired) and len(thread.inherited) + len(thread.turns) < _THREAD_TURNS
 
 
 async def _close_threads(users: list[User], *, at_once: int) -> None:
@@ -122,5 +141,7 @@ def _save(records: Records, path: Path) -> None:
         "conversations": [asdict(thread) for thread in records.conversations],
         "questions": {key: asdict(question) for key, question in records.questions.items()},
         "effects": records.effects,
+        "desk": asdict(records.desk),
+        "shown_to_model": records.shown_to_model,
     }
     path.write_text(json.dumps(evidence, default=list))

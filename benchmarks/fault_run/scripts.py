@@ -15,9 +15,13 @@ _SMALL = 5
 _LARGE = 500
 
 
+def answer_to(ticket: str) -> str:
+    return f"Answer to {ticket}"
+
+
 def scripted(ticket: str, *steps: Json, **answer_options: object) -> Turn:
     """Return a turn in which the model plays these steps, and then answers."""
-    answer = f"Answer to {ticket}"
+    answer = answer_to(ticket)
     last_step = {"say": answer, "chunks": 2, **answer_options}
     return Turn(ticket, list(steps), script(*steps, last_step, text=ticket), answer)
 

@@ -1,11 +1,15 @@
 """A private PostgreSQL, and the two servers on it."""
 
+import asyncio
 import contextlib
 import os
 import secrets
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 
+import psycopg
+
+from benchmarks.fault_run.desk.rules import HOLD_SECONDS
 from benchmarks.fault_run.plan import Plan
 from benchmarks.fault_run.postgres import Postgres
 from benchmarks.fault_run.records import Effect
@@ -37,6 +41,7 @@ class Site:
             "TREADLE_LEASE_SECONDS": str(LEASE_SECONDS),
             "TREADLE_DRAIN_SECONDS": "1",
             "TREADLE_HEARTBEAT_SECONDS": "2",
+            "TREADLE_HOLD_SECONDS": str(HOLD_SECONDS),
         }
         async with contextlib.AsyncExitStack() as stack:
             await stack.enter_async_context(self.postgres.running(own_disk="full-disk" in plan.faults))
@@ -57,16 +62,28 @@ class Site:
             return self.servers[1:]
         return self.servers
 
-    async def create_key(self, user: str) -> str:
+    async def create_key(self, user: str, permissions: Sequence[str] = ()) -> str:
         """Create an API key, with only the columns that every release has."""
         key_id = keys.PREFIX + secrets.token_hex(6)
         key = f"{key_id}_{secrets.token_hex(24)}"
         await self.postgres.execute(
-            "INSERT INTO treadle.api_keys (id, digest, user_id, permissions, timezone)"
-            " VALUES (%s, %s, %s, '{}', 'UTC')",
-            [key_id, keys.digest(key), user],
+            "INSERT INTO treadle.api_keys (id, digest, user_id, permissions, timezone) VALUES (%s, %s, %s, %s, 'UTC')",
+            [key_id, keys.digest(key), user, list(permissions)],
         )
         return key
+
+    async def expire_request(self, request_id: str) -> None:
+        """Make a request's day end now. All others keep theirs, so that a wrong clock cannot expire one unnoticed."""
+        statements = [
+            "UPDATE treadle.approvals SET expires_at = now() WHERE id = %s AND status = 'pending'",
+            "UPDATE treadle.schedules SET due_at = now() WHERE kind = 'review' AND subject = %s",
+        ]
+        while statements:
+            try:
+                await self.postgres.execute(statements[0], [request_id])
+                statements.pop(0)
+            except psycopg.Error:  # A fault has struck the database.
+                await asyncio.sleep(0.5)
 
     async def bookings(self) -> list[Effect]:
         return [Effect(*row) for row in await self.postgres.execute("TABLE bookings")]

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Collection
 from benchmarks.fault_run import scripts
 from benchmarks.fault_run.client import Client
 from benchmarks.fault_run.plan import Plan
-from benchmarks.fault_run.records import Conversation, Json, Period, Question, Records, Turn, mark
+from benchmarks.fault_run.records import Conversation, Json, Period, Question, Records, Turn, mark, said_in
 from benchmarks.fault_run.releases import amount_argument
 
 _MODES = [["updates", "custom"], ["messages-tuple", "custom"], ["values"]]
@@ -39,7 +39,7 @@ class User:
         last = await self.say(thread, self.plain_turn(), label="turns: closing")
         await self.follow(thread, last)
         thread.messages = (await self._get_state(thread))["values"].get("messages", [])
-        runs = (await self.client.request("GET", f"/threads/{thread.id}/runs?limit=1000")).json()
+        runs = thread.runs = await self.list_runs(thread)
         stored = {run["run_id"] for run in runs}
         for turn in thread.turns:
             turn.is_run_stored = turn.run_id in stored
@@ -57,6 +57,9 @@ class User:
         except TimeoutError:
             thread.stuck = f"{complaint} within {self._plan.patience:g} s"
 
+    async def list_runs(self, thread: Conversation) -> list[Json]:
+        return (await self.client.request("GET", f"/threads/{thread.id}/runs?limit=1000")).json()
+
     def _add_thread(self, thread: Conversation) -> Conversation:
         self.threads.append(thread)
         self._records.conversations.append(thread)
@@ -68,7 +71,7 @@ class User:
     async def _copy(self, thread: Conversation) -> Conversation:
         self._records.tally["branches: copy"] += 1
         messages = (await self._get_state(thread))["values"].get("messages", [])
-        said = [message["content"] for message in messages if message["type"] == "human"]
+        said = said_in(messages)
         response = await self.client.request("POST", f"/threads/{thread.id}/copy")
         if not response.is_success:
             self._records.surprises.append(f"thread {thread.id} was not copied: {response.text}")
@@ -226,7 +229,8 @@ class User:
     async def _answer(self, thread: Conversation, turn: Turn) -> None:
         """Answer the pending calls, one or all at a time, until none is left or an answer is cut short."""
         while True:
-            pending = (await self._get_state(thread))["interrupts"]
+            interrupts = (await self._get_state(thread))["interrupts"]
+            pending = [each for each in interrupts if "approver" not in each["value"]]
             if not pending:
                 turn.is_waiting = False
                 return
