@@ -1,5 +1,7 @@
 """What a worker does for a user who is away, and for one whose thread staff hold."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from langchain.agents import create_agent
 from langgraph.types import Command
@@ -118,6 +120,37 @@ def test_a_graph_of_ones_own_replies_too_and_a_copy_carries_no_request(database,
         assert (copy.approvals(), outcomes(copy), kinds(copy.messages())[4:]) == ([], ["withdrawn"], ["approval"])
         assert till.paid == [("ana", 201)]
         loops.call(service.stop())
+
+
+def test_a_copy_hears_of_a_call_that_is_running_and_of_one_whose_update_has_not_entered(make_agent, serve):
+    copies = []
+
+    def copy():
+        original = loops.call(threads.get_details(agent.host.database, "t", "ana"))
+        copies.append(agent.thread(loops.call(states.copy(ANA, original)).id, user="ana"))
+
+    @tool(effect=True, approver="refunds:approve")
+    def refund(amount: int) -> str:
+        """Refund an amount."""
+        with ThreadPoolExecutor() as outside_the_run:
+            outside_the_run.submit(copy).result()
+        return "Refunded."
+
+    agent = make_agent(refund)
+    service = serve(agent, worker=False)
+    states = service.agents.default.states
+    thread = agent.thread("t", user="ana")
+    thread.run(refunding(500))
+    [request] = thread.approvals()
+    agent.decide(request.id, True, context=SAM)
+    copy()
+    thread.run("Well?")
+    copy()
+
+    assert [outcomes(each) for each in copies] == [["withdrawn"], ["succeeded"], []]
+    for each in copies:
+        each.run("And here?")
+        assert kinds(each.messages()).count("approval") == 1
 
 
 def test_a_held_thread_keeps_messages_and_pending_calls_until_it_is_handed_back(

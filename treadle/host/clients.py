@@ -7,9 +7,13 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.types import Command, StateSnapshot, StateUpdate
 
 from treadle.host import pauses
+from treadle.host.checkpoints import fields_of
 from treadle.host.execution import Execution
+from treadle.host.updates import LAST_UPDATE, missing_from
 from treadle.state.context import Context
-from treadle.store import ledger, reviews, threads
+from treadle.state.messages import messages_in
+from treadle.store import ledger, reviews, threads, updates
+from treadle.store.approvals import Approval
 from treadle.store.database import Database
 
 Supersteps = Sequence[Sequence[StateUpdate]]
@@ -55,14 +59,29 @@ async def inherit_calls(database: Database, caller: Context, source: StateSnapsh
     The copy has new keys, so it must know of them to ask before it repeats one.
     """
     source_id = source.config["configurable"]["thread_id"]
+    # A review that ends meanwhile is found in the ledger and among the updates, so those are read after this.
+    waiting = await reviews.list_unreported(database, source_id)
     started = await ledger.started_in_thread(database, caller.user_id, source_id)
     inherited = {entry.key: entry.message_id for entry in started}
     # The copy is told that a pending call did not run. If the original runs it, no message of the copy made it.
     pause = await pauses.read(database, source)
     inherited |= {approval.key: "" for approval in pause.approvals.values() if approval.is_open}
-    waiting = [each for each in await reviews.list_open(database, source_id) if each.is_deferred]
     inherited |= {approval.key: "" for approval in waiting}
     await threads.inherit_calls(database, copy_id, inherited)
-    for approval in waiting:
-        await reviews.report_not_copied(database, approval, copy_id)
+    await _inherit_updates(database, caller.user_id, source, copy_id, waiting)
     return bool(inherited)
+
+
+async def _inherit_updates(
+    database: Database, user_id: str, source: StateSnapshot, copy_id: str, waiting: list[Approval]
+) -> None:
+    """Give a copy the updates that have yet to enter the original's state, and one for each review that has none."""
+    metadata: Any = source.metadata or {}
+    source_id = source.config["configurable"]["thread_id"]
+    newer = await updates.of_thread(database, source_id, user_id, after=int(metadata.get(LAST_UPDATE, 0)))
+    not_entered = missing_from(messages_in(fields_of(source)), newer)
+    await updates.copy(database, not_entered, copy_id, user_id)
+    reported = {update.data.get("approval_id") for update in not_entered}
+    for approval in waiting:
+        if approval.id not in reported:
+            await reviews.report_not_copied(database, approval, copy_id)

@@ -22,7 +22,7 @@ from treadle.host.adapter import HostedGraph
 from treadle.host.checkpoints import Graph, fields_of, has_fields, has_reducer, read_state, starting_point, write_state
 from treadle.host.execution import Execution
 from treadle.host.reducers import try_update
-from treadle.host.updates import Writes
+from treadle.host.updates import LAST_UPDATE, Writes
 from treadle.state.updates import ThreadUpdate
 from treadle.store import reviews, schedules, updates
 from treadle.store.connection import Connection
@@ -31,7 +31,6 @@ from treadle.store.leases import Lease
 
 log = logging.getLogger("treadle.graph")
 
-_LAST_UPDATE = "treadle_last_update"
 _RETRY_OWED_REPLY = timedelta(days=1)
 
 
@@ -186,11 +185,11 @@ def _last_number(saved: CheckpointTuple | None) -> int:
     if saved is None:
         return 0
     metadata: Any = saved.metadata
-    return int(metadata.get(_LAST_UPDATE, 0))
+    return int(metadata.get(LAST_UPDATE, 0))
 
 
 def _with_last_number(config: RunnableConfig, number: int) -> RunnableConfig:
-    return {**config, "metadata": (config.get("metadata") or {}) | {_LAST_UPDATE: number}}
+    return {**config, "metadata": (config.get("metadata") or {}) | {LAST_UPDATE: number}}
 
 
 async def _read(graph: Graph, config: RunnableConfig) -> StateSnapshot:

@@ -145,6 +145,15 @@ async def list_open(database: Database, thread_id: str) -> list[Approval]:
     return [approvals.from_row(row) for row in rows]
 
 
+async def list_unreported(database: Database, thread_id: str) -> list[Approval]:
+    """List the deferred reviews whose thread has yet to hear how they ended. Some of their calls may be running."""
+    rows = await database.fetch(
+        f"SELECT {COLUMNS} FROM approvals WHERE thread_id = %s AND is_deferred AND {_HAS_SCHEDULE} ORDER BY asked_at",
+        [thread_id],
+    )
+    return [approvals.from_row(row) for row in rows]
+
+
 async def count_open(database: Database, user_id: str) -> int:
     """Count the user's requests that wait for a decision."""
     [row] = await database.fetch(

@@ -19,9 +19,11 @@ WITH thread AS (
     UPDATE threads SET last_update = nextval('thread_update_numbers'), updated_at = now()
     WHERE id = %(thread_id)s AND NOT EXISTS (SELECT FROM thread_updates WHERE id = %(id)s) RETURNING last_update
 )
-INSERT INTO thread_updates (id, number, thread_id, user_id, kind, author, text, data, message_id, writes, wants_reply)
+INSERT INTO thread_updates (
+    id, number, thread_id, user_id, kind, author, text, data, message_id, writes, wants_reply, created_at
+)
 SELECT %(id)s, last_update, %(thread_id)s, %(user_id)s, %(kind)s, %(author)s, %(text)s, %(data)s, %(message_id)s,
-    %(writes)s, %(wants_reply)s
+    %(writes)s, %(wants_reply)s, coalesce(%(created_at)s, clock_timestamp())
 FROM thread
 """
 
@@ -42,6 +44,7 @@ class NewUpdate:
     """A UUID. An update whose id is stored already is not added again."""
     message_id: str | None = None
     writes: bytes | None = None
+    created_at: datetime | None = None
 
 
 async def add(connection: Connection, update: NewUpdate, owner: bytes | None = None) -> bool:
@@ -62,6 +65,32 @@ async def add(connection: Connection, update: NewUpdate, owner: bytes | None = N
         return False
     await schedules.set_due(connection, "updates", update.thread_id, update.thread_id, owner=owner)
     return True
+
+
+async def copy(database: Database, originals: list[ThreadUpdate], thread_id: str, user_id: str) -> None:
+    """Give a thread's copy these updates of the original's. The agent replies to them only in the original."""
+    copies = [
+        NewUpdate(
+            thread_id,
+            user_id,
+            each.kind,
+            each.text,
+            each.author,
+            each.data,
+            message_id=each.message_id,
+            writes=each.writes,
+            created_at=each.created_at,
+        )
+        for each in originals
+    ]
+
+    async def work(connection: Connection) -> None:
+        async with connection.transaction():
+            for update in copies:
+                await add(connection, update)
+
+    if copies:
+        await database.run(work)
 
 
 async def of_thread(
