@@ -20,4 +20,6 @@ def test_every_count_is_zero(tmp_path):
     done = processes.run(command, cwd=Path(__file__).parents[1], text=True)
 
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "0  lost turns" in done.stdout
+    for count in ("lost turns", "effects without a valid second approval", "updates lost or doubled"):
+        assert f" 0  {count}" in done.stdout
+    assert "webhooks: approval.decided" in done.stdout

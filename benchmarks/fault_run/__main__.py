@@ -46,6 +46,7 @@ def _build_parser() -> argparse.ArgumentParser:
     add("--faults", nargs="+", choices=FAULTS, help="only these faults")
     add("--habits", nargs="*", choices=HABITS, help="only these habits of the users and the model")
     add("--spacing", type=int, default=Plan.spacing, help="turns between two faults, unless they come together")
+    add("--errands", type=float, default=Plan.errands, help="the share of users' acts that need a second person")
     add("--patience", type=float, default=Plan.patience, help="seconds until a run counts as stuck")
     add("--ready-seconds", type=float, default=Plan.ready_seconds, help="how long a ready server may finish no turn")
     add("--reply-seconds", type=float, default=Plan.reply_seconds, help="the receiver's longest delay")

@@ -81,6 +81,8 @@ async def _deploy(scene: Scene) -> None:
     period = Period()
     scene.records.deploys.append(period)
     release = scene.site.servers[0].release.successor(scene.random)
+    if release.context_field != scene.site.servers[0].release.context_field:
+        scene.records.context_deploys.append(period)
     for server in scene.site.servers:
         server.release = release
         await _restart_gracefully(scene, server)

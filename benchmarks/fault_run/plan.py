@@ -26,6 +26,7 @@ class Plan:
     minutes: float = math.inf
     users: int = 50
     spacing: int = 150
+    errands: float = 0.25
     patience: float = 180
     ready_seconds: float = 20
     reply_seconds: float = 0.8

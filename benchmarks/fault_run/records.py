@@ -1,10 +1,12 @@
 """What the users and the receiver write down. None of it comes from Treadle's own tables."""
 
+import functools
 import math
 import re
 import time
 from collections import Counter
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from benchmarks.fault_run.desk.records import DeskRecords
@@ -21,6 +23,16 @@ def mark(user: str) -> str:
 
 def owners(text: str) -> set[str]:
     return set(_MARK.findall(text))
+
+
+def moment_of(timestamp: str) -> float:
+    """Return a time that PostgreSQL gave, on the clock of the records."""
+    return datetime.fromisoformat(timestamp).timestamp() + _clock_offset()
+
+
+@functools.cache
+def _clock_offset() -> float:
+    return time.monotonic() - time.time()
 
 
 def update_in(message: Json) -> Json | None:
@@ -98,6 +110,7 @@ class Conversation:
     user: str
     inherited: list[str] = field(default_factory=list)
     """If it is a copy, the user's messages that the original had."""
+    copied_at: str | None = None
     turns: list[Turn] = field(default_factory=list)
     messages: list[Json] = field(default_factory=list)
     """The thread as it is in the end."""
@@ -111,6 +124,13 @@ class Conversation:
     is_retired: bool = False
     """Its user goes on in another thread, because a request of staff's may yet arrive in this one."""
     stuck: str | None = None
+
+    @property
+    def own_updates(self) -> list[Json]:
+        """Its updates, less those that came with it when it was copied."""
+        if self.copied_at is None:
+            return self.updates
+        return [each for each in self.updates if moment_of(each["created_at"]) > moment_of(self.copied_at)]
 
 
 @dataclass
@@ -127,6 +147,8 @@ class Records:
     """When the model was first sent each message, reply of staff's, outcome of a review, and receipt."""
     desk: DeskRecords = field(default_factory=DeskRecords)
     deploys: list[Period] = field(default_factory=list)
+    context_deploys: list[Period] = field(default_factory=list)
+    """The deploys that renamed a field of `Context`."""
     worker_losses: list[Period] = field(default_factory=list)
     """Each time that a worker was dead, paused or cut off, so that the other could take it for crashed."""
     leaks: list[str] = field(default_factory=list)
@@ -134,3 +156,7 @@ class Records:
     surprises: list[str] = field(default_factory=list)
     """What the API's documentation rules out, though it breaks none of the promises."""
     tally: Counter[str] = field(default_factory=Counter)
+
+    def has_renamed_context(self, period: Period) -> bool:
+        """Whether a deploy in this time renamed a field of `Context`. Nothing is done under a context from before."""
+        return any(deploy.overlaps(period) for deploy in self.context_deploys)

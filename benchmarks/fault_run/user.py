@@ -76,7 +76,8 @@ class User:
         if not response.is_success:
             self._records.surprises.append(f"thread {thread.id} was not copied: {response.text}")
             return thread
-        return self._add_thread(Conversation(response.json()["thread_id"], self.name, inherited=said))
+        copy = response.json()
+        return self._add_thread(Conversation(copy["thread_id"], self.name, said, copied_at=copy["created_at"]))
 
     # Messages
 

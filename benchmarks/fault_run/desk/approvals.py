@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from benchmarks.fault_run.desk.records import Review
 from benchmarks.fault_run.desk.rules import SUPERVISORS, needs_review, permission_for
-from benchmarks.fault_run.records import Effect, Records
+from benchmarks.fault_run.records import Effect, Period, Records, moment_of
 
 
 def effects_without_approval(records: Records) -> Iterator[str]:
@@ -41,12 +41,13 @@ def surprises(records: Records) -> Iterator[str]:
     """Yield each request that ended in a way that no one caused, or on which two decisions counted."""
     for review in records.desk.reviews.values():
         status = review.shown["status"]
+        since_asked = Period(moment_of(review.shown["asked_at"]))
         causes = {
             "expired": review.is_hurried,
             "withdrawn": review.ticket in records.desk.taken_back,
             "declined": review.ticket in records.desk.taken_back,
             "rejected": any(verdict.amount is None for verdict in review.accepted),
-            "refused": False,
+            "refused": "no longer fits" in review.shown["reason"] and records.has_renamed_context(since_asked),
         }
         if not causes.get(status, True):
             yield f"the request for {review.ticket} is {status} for no reason: {review.shown['reason']!r}"

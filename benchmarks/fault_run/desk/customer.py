@@ -17,7 +17,6 @@ from benchmarks.fault_run.records import Conversation, Json, Records, Turn
 from benchmarks.fault_run.user import User
 from tests.standin import calls
 
-_ERRAND_CHANCE = 0.25
 _AFTERTHOUGHTS = {
     "none": 40,
     "ask again": 10,
@@ -48,7 +47,7 @@ class Customer(User):
 
     async def act(self, thread: Conversation) -> None:
         # Each begins with an errand, so that even a short run has some.
-        if self._errands and (not self._has_run_errand or self.random.random() < _ERRAND_CHANCE):
+        if self._errands and (not self._has_run_errand or self.random.random() < self._plan.errands):
             self._has_run_errand = True
             await self.random.choice(self._errands)(thread)
         else:
@@ -245,7 +244,7 @@ class Customer(User):
             request = review.shown
             if request["status"] == "pending" or not (request["pauses_turn"] or request["id"] in reported):
                 return False
-        events = [update["data"]["event"] for update in thread.updates if update["kind"] == "handoff"]
+        events = [update["data"]["event"] for update in thread.own_updates if update["kind"] == "handoff"]
         if events[-1:] == ["taken"]:
             return False
         interrupts: list[Json] = (await self._get_state(thread))["interrupts"]

@@ -9,7 +9,7 @@ from benchmarks.fault_run.client import Client
 from benchmarks.fault_run.desk.records import Review, Verdict
 from benchmarks.fault_run.desk.rules import LARGE_ABOVE, SUPERVISORS
 from benchmarks.fault_run.plan import Plan
-from benchmarks.fault_run.records import Json, Records
+from benchmarks.fault_run.records import Json, Period, Records, moment_of
 from benchmarks.fault_run.site import Site
 
 _FATES = {"approve": 30, "edit": 15, "reject": 12, "race": 20, "expire": 11, "overreach": 12}
@@ -33,7 +33,10 @@ async def send_verdict(
     verdict.status = reply.status
     verdict.was_resent = reply.was_resent
     records.tally[f"reviews: decisions answered {reply.status}"] += 1
-    if reply.status not in expected:
+    if reply.status == 422 and records.has_renamed_context(Period(moment_of(request["asked_at"]))):
+        # The edit cannot be checked under its requester's old context, so the supervisor gives up on the request.
+        await send_verdict(client, records, request, "reject", (200, 409))
+    elif reply.status not in expected:
         records.surprises.append(f"{client.user} got {reply.status} for {kind} on {request['id']}: {reply.text}")
 
 

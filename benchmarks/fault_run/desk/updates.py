@@ -3,15 +3,13 @@
 A new kind of update needs its causes in `_expected`, its subject in `_subject_of`, and a line in `_owed_a_reply`.
 """
 
-import time
 from collections import Counter
 from collections.abc import Iterator
-from datetime import datetime
 from typing import NamedTuple
 
 from benchmarks.fault_run.desk.records import Review
 from benchmarks.fault_run.model import FOLLOW_UP, outcome_key
-from benchmarks.fault_run.records import Conversation, Json, Records, update_in
+from benchmarks.fault_run.records import Conversation, Json, Period, Records, moment_of, update_in
 
 
 class _Expected(NamedTuple):
@@ -79,7 +77,7 @@ def _miscounted(thread: Conversation, expected: list[_Expected]) -> Iterator[str
 def _unpaired_holds(thread: Conversation, records: Records) -> Iterator[str]:
     """Each hold has one update for its start and one for its end. A takeover that was resent may make another."""
     holds = sum(hold.thread_id == thread.id for hold in records.desk.holds)
-    events = [update["data"]["event"] for update in thread.updates if update["kind"] == "handoff"]
+    events = [update["data"]["event"] for update in thread.own_updates if update["kind"] == "handoff"]
     events = [event for event in events if event != "requested"]
     if thread.is_retired:
         holds = max(holds, events.count("taken"))
@@ -107,8 +105,9 @@ def find_untold(thread: Conversation, records: Records) -> list[str]:
     if thread.was_left_paused:
         return []  # Updates wait for the answer to the user's own question.
     untold = []
-    for key, update in _owed_a_reply(thread.updates):
-        if key not in records.shown_to_model and not _may_have_been_cut_short(thread, update):
+    for key, update in _owed_a_reply(thread.own_updates):
+        is_excused = _may_have_been_cut_short(thread, update) or _has_met_deploy(thread, update, records)
+        if key not in records.shown_to_model and not is_excused:
             untold.append(key)
     return untold
 
@@ -125,11 +124,18 @@ def _owed_a_reply(updates: list[Json]) -> Iterator[tuple[str, Json]]:
 
 def _may_have_been_cut_short(thread: Conversation, update: Json) -> bool:
     """Whether the turn that took the update may have been one that its user stopped, or that ended in an error."""
-    made_at = datetime.fromisoformat(update["created_at"])
-    if any(run["status"] == "error" and datetime.fromisoformat(run["updated_at"]) > made_at for run in thread.runs):
+    made_at = moment_of(update["created_at"])
+    if any(run["status"] == "error" and moment_of(run["updated_at"]) > made_at for run in thread.runs):
         return True
-    moment = made_at.timestamp() - time.time() + time.monotonic()
-    return any(turn.cancels and turn.period.end > moment for turn in thread.turns)
+    return any(turn.cancels and turn.period.end > made_at for turn in thread.turns)
+
+
+def _has_met_deploy(thread: Conversation, update: Json, records: Records) -> bool:
+    """Whether a deploy came between the user's message and the reply. Their stored context may then not fit."""
+    review = records.desk.reviews.get(update["data"].get("approval_id"))
+    since = review.shown["asked_at"] if review else update["created_at"]
+    ran_at = [moment_of(run["updated_at"]) for run in thread.runs if "treadle_purpose" in run["metadata"]]
+    return records.has_renamed_context(Period(moment_of(since), max(ran_at, default=0)))
 
 
 def _needless_follow_ups(thread: Conversation) -> Iterator[str]:

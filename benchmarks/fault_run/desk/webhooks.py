@@ -125,7 +125,7 @@ def _expected_of_thread(thread: Conversation) -> Iterator[Event]:
     for run in thread.runs:
         if run["status"] == "error":
             yield Event("run.failed", run["run_id"])
-    for update in thread.updates:
+    for update in thread.own_updates:
         data = update["data"]
         if data.get("event") == "requested":
             yield Event("handoff.requested", data["reason"])
