@@ -202,3 +202,12 @@ def test_a_graph_with_no_messages_cannot_be_taken_over(database):
         assert sam.read("t").messages == []
         with pytest.raises(ConflictError, match="no messages"):
             sam.take_over("t")
+
+
+def test_a_run_with_no_thread_cannot_ask_for_staff(agent, sam, sql):
+    thread = agent.thread("t", user="ana")
+    thread.run("Hello")
+    sql("UPDATE treadle.threads SET temporary = true")
+
+    assert "has no thread" in thread.call("transfer", {"reason": ""}).text
+    assert (sam.queue(), sam.search(), told(agent)) == ([], [], [])

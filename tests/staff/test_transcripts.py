@@ -129,3 +129,21 @@ def test_the_audit_folds_readings_outlives_the_thread_and_goes_with_the_customer
     assert (len(exported["audit"]), "Your code" in json.dumps(exported)) == (len(expected), False)
     loops.call(users.erase(database, "ana"))
     assert (entries("ana"), sam.queue()) == ([], [])
+
+
+def test_a_private_tools_review_is_withheld_while_it_waits_and_when_it_has_ended(make_agent):
+    reviewed = tool(diary, approver="diaries", preview=lambda args, _: "secret-preview")
+    agent = make_agent(reviewed, model=ScriptedModel(["Noted."] * 2), limits={"private_tools": "*"})
+    thread = agent.thread("t", user="ana")
+    thread.call("diary", {"page": "secret-page"})
+    sam = agent.staff(member("sam"))
+
+    waiting = sam.read("t")
+    agent.decide(waiting.pending[0].id, True, context=Context("lee", permissions={"diaries"}))
+    decided = sam.read("t")
+    thread.run("Thanks")
+
+    assert (waiting.pending[0].approver, decided.pending) == ("diaries", [])
+    assert decided.messages[-1].response_metadata["update"]["data"]["outcome"] == "succeeded"
+    assert "secret-diary" in str(thread.messages())
+    assert "secret" not in json.dumps([each.to_dict() for each in (waiting, decided, sam.read("t"))])
