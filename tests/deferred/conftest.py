@@ -6,8 +6,10 @@ from uuid import uuid4
 import pytest
 from langchain_core.tools import ToolException
 
+from tests.helpers import eventually
 from tests.runs.conftest import serve  # noqa: F401
-from treadle import Context, ToolRuntime, tool
+from treadle import Context, ToolRuntime, loops, tool
+from treadle.store import updates
 
 SAM = Context("sam", permissions={"refunds:approve"})
 MIA = Context("mia", permissions={"refunds:approve", "refunds:large"})
@@ -43,6 +45,27 @@ def till():
 
     till.refund = refund
     return till
+
+
+@pytest.fixture
+def rest(sql):
+    """Wait until no run is open, and nothing is due."""
+    busy = """
+        SELECT 1 FROM treadle.runs WHERE job_id IS NOT NULL
+        UNION SELECT 1 FROM treadle.schedules WHERE due_at < now() + '5 s'
+    """
+    return lambda: eventually(lambda: not sql(busy))
+
+
+def approve(agent):
+    """Approve the oldest request, through the library."""
+    return agent.decide(agent.approvals(context=SAM)[0].id, True, context=SAM)
+
+
+def tell(agent):
+    """Add a reply of staff to Ana's thread."""
+    update = updates.NewUpdate("t", "ana", "staff", "I am here.", author="sam")
+    loops.call(agent.host.database.run(lambda connection: updates.add(connection, update)))
 
 
 def kinds(messages):

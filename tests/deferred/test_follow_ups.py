@@ -6,26 +6,19 @@ import pytest
 from langchain.agents import create_agent
 from langgraph.types import Command
 
-from tests.deferred.conftest import SAM, kinds, outcomes
+from tests.deferred.conftest import SAM, kinds, outcomes, tell
 from tests.deferred.test_reviews import refunding
 from tests.helpers import ANA, eventually
 from tests.runs.driving import HELD_TURN, Gate, closed, submit
 from tests.standin import calls, script
-from treadle import Agent, ToolRuntime, loops, tool
-from treadle.errors import ConflictError
+from treadle import Agent, Context, ToolRuntime, loops, tool
+from treadle.deferred import work
+from treadle.errors import ConflictError, LeaseLostError
+from treadle.graph import budgets
+from treadle.host import delivery, held
 from treadle.runs.run import RunOptions
-from treadle.store import keys, threads, updates
+from treadle.store import keys, threads
 from treadle.testing import ScriptedModel, call
-
-
-@pytest.fixture
-def rest(sql):
-    """Wait until no run is open, and nothing is due."""
-    busy = """
-        SELECT 1 FROM treadle.runs WHERE job_id IS NOT NULL
-        UNION SELECT 1 FROM treadle.schedules WHERE due_at < now() + '5 s'
-    """
-    return lambda: eventually(lambda: not sql(busy))
 
 
 def decide(service, answer=True):
@@ -160,14 +153,10 @@ def test_a_held_thread_keeps_messages_and_pending_calls_until_it_is_handed_back(
     service = serve(agent)
     thread = agent.thread("t", user="ana")
 
-    def tell(text):
-        update = updates.NewUpdate("t", "ana", "staff", text, author="sam")
-        loops.call(agent.host.database.run(lambda connection: updates.add(connection, update)))
-
     closed(service, submit(service, refunding(5)))
     [pending] = thread.pending()
     sql("INSERT INTO treadle.handoffs (thread_id, user_id, held_by, held_until) VALUES ('t', 'ana', 'sam', 'infinity')")
-    tell("I am here.")
+    tell(agent)
     assert closed(service, submit(service, "Good.")).status == "success"
     assert thread.run("One more thing.").text == ""
     with pytest.raises(ConflictError, match="staff holds"):
@@ -182,3 +171,55 @@ def test_a_held_thread_keeps_messages_and_pending_calls_until_it_is_handed_back(
     rest()
     assert kinds(thread.messages()) == ["human", "ai", "tool", "staff", "human", "human", "ai"]
     assert standin.requests[-1]["body"]["messages"][-1]["content"] == "One more thing."
+
+
+def test_a_hand_back_while_a_message_is_being_kept_does_not_delay_its_reply(make_agent, till, sql, monkeypatch):
+    async def keep_after_hand_back(*arguments):
+        await staff.ahand_back("t")
+        await keep(*arguments)
+
+    agent = make_agent(till.refund)
+    thread = agent.thread("t", user="ana")
+    thread.run("Hello")
+    staff = agent.staff(Context("sam", permissions={"threads:staff"}))
+    staff.take_over("t")
+    keep = held._keep
+    monkeypatch.setattr(held, "_keep", keep_after_hand_back)
+    thread.run("Anyone?")
+
+    assert sql("SELECT kind FROM treadle.schedules WHERE due_at <= now()") == [{"kind": "updates"}]
+
+
+@pytest.mark.parametrize("effect", [True, "transaction"])
+def test_the_call_its_update_and_the_reply_each_happen_once_across_crashes(
+    make_agent, serve, rest, monkeypatch, effect
+):
+    @tool(effect=effect, approver="refunds:approve")
+    async def pay(runtime: ToolRuntime) -> str:
+        """Pay."""
+        paid.append(runtime.context.user_id)
+        return "Paid."
+
+    def crash_once_after(module, name):
+        real = getattr(module, name)
+
+        async def crash(*arguments, **options):
+            monkeypatch.setattr(module, name, real)
+            await real(*arguments, **options)
+            raise LeaseLostError("The worker has died.")
+
+        monkeypatch.setattr(module, name, crash)
+
+    paid = []
+    agent = make_agent(pay)
+    service = serve(agent)
+    thread = agent.thread("t", user="ana")
+    thread.call("pay")
+    crash_once_after(work.approved_call, "make")
+    crash_once_after(work, "_store_report")
+    crash_once_after(delivery, "finish")
+    crash_once_after(budgets, "check")
+    decide(service)
+    rest()
+
+    assert (paid, outcomes(thread), kinds(thread.messages())[2:]) == (["ana"], ["succeeded"], ["approval", "ai"])

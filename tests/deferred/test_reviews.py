@@ -2,6 +2,7 @@
 
 import operator
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -9,10 +10,10 @@ import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import wrap_tool_call
 from langchain_core.messages import ToolMessage
-from langgraph.types import Command
+from langgraph.types import Command, interrupt
 
 from tests.callers import delegating
-from tests.deferred.conftest import MIA, SAM, kinds, outcomes
+from tests.deferred.conftest import MIA, SAM, approve, kinds, outcomes
 from tests.helpers import ANA, config, results, said
 from tests.standin import calls, script
 from treadle import Agent, AgentState, Context, Edit, Reject, ToolRuntime, loops, tool
@@ -266,3 +267,35 @@ def test_a_call_is_refused_if_no_one_can_tell_who_approves(make_agent, till, app
     assert (turn.text, turn.pending) == ("Not run: it could not be determined who must approve refund.", [])
     with pytest.raises(DefinitionError, match="approver= takes one permission"):
         tool(till.refund, approver=["a", "b"])
+
+
+def test_the_requesters_code_gets_no_context_variable_of_the_approvers(make_agent):
+    signed_in = ContextVar("signed_in", default="no one")
+
+    @tool(approver="refunds:approve", preview=lambda args, context: signed_in.get())
+    def whose(amount: int) -> str:
+        """Say who is signed in."""
+        return signed_in.get()
+
+    agent = make_agent(whose)
+    thread = agent.thread("t", user="ana")
+    thread.call("whose", {"amount": 1})
+    signed_in.set("sam")
+    decided = agent.decide(thread.approvals()[0].id, Edit({"amount": 2}), context=SAM)
+
+    assert (decided.description, thread.updates()[0].text) == ("no one", "no one")
+
+
+def test_work_that_fails_stops_neither_the_decision_nor_the_chat(make_agent, till):
+    @wrap_tool_call
+    def ask_again(request, handler):
+        interrupt("Are you sure?")
+
+    agent = make_agent(till.refund, refresh_context=lambda context: 1 / 0)
+    thread = agent.thread("t", user="ana")
+    thread.run(refunding(201))
+    assert approve(agent).status == "approved"
+    assert (thread.run("Well?").text, outcomes(thread)) == ("done", [])
+
+    make_agent(till.refund, middleware=[ask_again]).thread("t", user="ana").run("And now?")
+    assert (outcomes(thread), till.paid) == (["refused"], [])

@@ -50,6 +50,12 @@ async def find(call: GuardedCall) -> Approval | None:
     return approval
 
 
+def leave_result_to_update(call: GuardedCall, approval: Approval | None) -> None:
+    """Stop a deferred call that its own turn makes again. A replay would apply the writes that its update has too."""
+    if approval and approval.is_deferred and approval.has_started and not call.execution.may_carry_out(approval):
+        raise _pause(call, approval)
+
+
 async def enforce_refusal(call: GuardedCall, approval: Approval | None) -> None:
     """Raise the refusal of a call that was rejected or has expired. It holds whatever the tool has become."""
     if approval is None:

@@ -49,6 +49,7 @@ async def _check_and_run(call: GuardedCall, run: Runner) -> Any:
     """
     call.edited_args = None
     entry, approval = await _read_records(call)
+    approving.leave_result_to_update(call, approval)
     if entry and _must_not_run_again(call, entry, approval):
         return effects.replay(call, entry)
 

@@ -21,8 +21,9 @@ NESTED_UNKNOWN = "unknown_calls"
 async def warn(call: GuardedCall, arguments: Arguments) -> str:
     """Return what a person should know before this effect runs, or nothing if there is no sign of a repeat.
 
-    There are three signs. An edit or a regenerate has gone back past an effect of this tool. In this turn, the same
-    call has an unknown outcome. Or a `goto` or an update has led to a call that the thread has made before.
+    There are four signs. An edit or a regenerate has gone back past an effect of this tool. In this turn, the same
+    call has an unknown outcome. A `goto` or an update has led to a call that the thread has made before. Or the agent's
+    reply to a thread update has, which no one asked for.
     A tool that no longer exists may be this one under its old name.
     """
     if not arguments.signature.policy.effect:
@@ -39,10 +40,9 @@ async def warn(call: GuardedCall, arguments: Arguments) -> str:
     doubted = _keys_told_unknown(task)
 
     lines = call.warning.splitlines()
-    if task.is_plain:
-        same_calls = [entry for entry in entries if entry.tool == call.name and arguments.repeats(entry.args)]
-        if same_calls and await checkpoints.is_steered(execution.database, execution.thread_id):
-            lines.append(refusals.describe_earlier(same_calls[0]))
+    same_calls = [entry for entry in entries if entry.tool == call.name and arguments.repeats(entry.args)]
+    if same_calls and await _is_off_users_course(task):
+        lines.append(refusals.describe_earlier(same_calls[0]))
     for entry in entries:
         is_same_tool = entry.tool == call.name
         if not is_same_tool and _still_exists(task, entry):
@@ -52,8 +52,8 @@ async def warn(call: GuardedCall, arguments: Arguments) -> str:
                 break  # That call was warned of whatever came before it.
             continue
         is_left_behind = entry.message_id not in this_turn
-        if call.scope.in_effect:
-            # No one can be asked here, so a warning is a refusal. That takes the same arguments too.
+        if call.scope.in_effect or execution.deferred:
+            # No one can be asked here, so a warning stops the call. That takes the same arguments too.
             is_left_behind = is_left_behind and arguments.repeats(entry.args)
         is_doubted = entry.key in doubted or entry.outcome == "unknown"
         # Under other names, the arguments cannot be compared, since a deploy may have renamed them.
@@ -93,6 +93,16 @@ def add_nested_calls(
         result.response_metadata[NESTED_UNKNOWN] = [entry.key for entry in unknown]
         if result.response_metadata.get("outcome") != "unknown":
             result.response_metadata.update(outcome="unknown", reference=unknown[0].key)
+
+
+async def _is_off_users_course(task: GraphTask) -> bool:
+    """Whether something other than the user's input has led to this task."""
+    execution = task.execution
+    if execution.deferred:
+        return False  # That was checked when it was asked. The thread has gone on since, and updates have entered it.
+    if execution.is_follow_up:
+        return True
+    return task.is_plain and await checkpoints.is_steered(execution.database, execution.thread_id)
 
 
 async def _read_turns(task: GraphTask) -> tuple[set[str | None], set[str | None]]:

@@ -75,6 +75,8 @@ def awaiting(approval: Approval) -> CallRefusedError:
         f"Not run yet: {approval.tool} is awaiting review by someone else. Do not call it again, and do not say that "
         "it is done. Tell the user that the request is waiting. An update will follow when it has been decided."
     )
+    if approval.has_started:
+        text = f"{approval.tool} has been reviewed and started. Do not call it again. An update gives its outcome."
     return CallRefusedError(text, outcome="pending", approval_id=approval.id)
 
 

@@ -15,7 +15,7 @@ from treadle.deferred import owners
 from treadle.errors import ConflictError, InvalidAnswerError, NotFoundError, PermissionDeniedError
 from treadle.host import answers, decisions
 from treadle.host.adapter import HostedGraph
-from treadle.host.checkpoints import Graph, read_state
+from treadle.host.checkpoints import Graph, as_node_input, read_state
 from treadle.host.execution import Invocation
 from treadle.host.factory import Access
 from treadle.host.host import Host
@@ -67,7 +67,7 @@ class Decider:
         decision = decisions.to_decision(approval.id, {"decisions": [given]}, self.approver.user_id)
         permission = str(approval.approver_permission)
         if decision.edit:
-            edit, permission = await self._check_edit(decision.edit.sent)
+            edit, permission = await owners.apart_from_caller(self._check_edit(decision.edit.sent))
             decisions.check_unchanged(edit, _seen_preview(approval, given["edited_action"].get("description")))
             decision = replace(decision, edit=edit)
         decided = await reviews.decide(self.host.database, approval, decision, permission=permission, api_key_id=key_id)
@@ -78,7 +78,7 @@ class Decider:
         approval = self.review.approval
         reviews.check_pending(approval, None)
         given = answers.check_decision(Edit(args), approval.tool)
-        edit, permission = await self._check_edit(given["edited_action"]["args"])
+        edit, permission = await owners.apart_from_caller(self._check_edit(given["edited_action"]["args"]))
         edited = replace(approval, edit=edit, approver_permission=permission)
         return replace(self.review, approval=edited).to_request()
 
@@ -92,7 +92,8 @@ class Decider:
             signature = self._find_signature(graph)
             snapshot, _ = await read_state(graph, config, graph.aget_state)
             context = direct.context_for(signature, caller, None)
-            runtime = ToolRuntime(snapshot.values, context, config, lambda _: None, "edit", graph.store)
+            state = as_node_input(graph, snapshot.values)
+            runtime = ToolRuntime(state, context, config, lambda _: None, "edit", graph.store)
             injected = signature.injected_values(runtime, {})
             runner = PolicyRunner(caller, self.tool_loop, self.host.limits.tool_seconds)
             shown = _as_shown(approval)

@@ -1,10 +1,12 @@
 """Deferred work runs as the thread's owner, and only while their credential holds."""
 
 import asyncio
+import contextvars
 import inspect
+from collections.abc import Coroutine
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, TypeVar
 
 from treadle import loops, private
 from treadle.errors import InvalidInputError, PermissionDeniedError
@@ -15,9 +17,16 @@ from treadle.host.owner import StoredOwner
 from treadle.state.context import Context
 from treadle.store import keys
 
+T = TypeVar("T")
+
 
 class RevokedError(PermissionDeniedError):
     """Nothing new may start in the owner's name."""
+
+
+async def apart_from_caller(work: Coroutine[Any, Any, T]) -> T:
+    """Do the owner's work with none of the caller's context variables, since the caller may be the approver."""
+    return await asyncio.create_task(work, context=contextvars.Context())
 
 
 async def act_as(host: Host, hosted: HostedGraph, stored: bytes | None, invocation: Invocation) -> Invocation:

@@ -11,7 +11,7 @@ from langgraph.types import Command
 from treadle.calls import refusals
 from treadle.deferred import owners
 from treadle.deferred.owners import RevokedError
-from treadle.errors import InvalidAnswerError, ModelError, ThreadBusyError, ThreadNotFoundError
+from treadle.errors import DatabaseError, InvalidAnswerError
 from treadle.graph import approved_call
 from treadle.graph.results import ToolOutput
 from treadle.host import updates as showing
@@ -88,18 +88,30 @@ async def catch_up(
     """Make a thread's approved calls, and expire its requests and its hold, as a worker would have by now."""
     for schedule in await schedules.list_due_in_thread(host.database, thread_id, user_id):
         if schedule.kind != "updates" and schedule.agent in (None, hosted.name):
-            await _do_now(host, hosted, schedule, tool_loop, purposes=("call",))
+            await _try_now(host, hosted, schedule, tool_loop, purposes=("call",))
 
 
 async def act_on_review(host: Host, hosted: HostedGraph, request_id: str, tool_loop: asyncio.AbstractEventLoop) -> None:
     """Act on a decision in this process. What cannot be done now is left to a worker, or to the user's next turn."""
     schedule = await schedules.find(host.database, "review", request_id)
-    if schedule is None:
-        return
+    if schedule:
+        await _try_now(host, hosted, schedule, tool_loop, purposes=("call", "answer"))
+
+
+async def _try_now(
+    host: Host,
+    hosted: HostedGraph,
+    schedule: Schedule,
+    tool_loop: asyncio.AbstractEventLoop,
+    purposes: tuple[Purpose, ...],
+) -> None:
+    """Work that fails stays due. It must not fail the decision that is stored already, nor the user's own turn."""
     try:
-        await _do_now(host, hosted, schedule, tool_loop, purposes=("call", "answer"))
-    except (ModelError, ThreadBusyError, ThreadNotFoundError) as error:
-        log.warning("The decision on %s holds, but its turn did not finish: %s", request_id, error)
+        await owners.apart_from_caller(_do_now(host, hosted, schedule, tool_loop, purposes))
+    except DatabaseError:
+        raise
+    except Exception:
+        log.exception("The work on %s did not finish, and will be tried again", schedule.subject)
 
 
 async def _do_now(
@@ -131,8 +143,7 @@ async def _do_now(
         may_create_thread=False,
         answers_are_recorded=True,
     )
-    # A task of its own keeps the owner's context variables from the caller, who may be the approver.
-    await asyncio.create_task(do(host, hosted, work, invocation, lambda _: None))
+    await do(host, hosted, work, invocation, lambda _: None)
 
 
 async def _make_call(host: Host, hosted: HostedGraph, seen: Approval, invocation: Invocation, emit: Emit) -> None:
@@ -206,6 +217,10 @@ async def _answer(host: Host, hosted: HostedGraph, approval: Approval, invocatio
         await host.run(hosted, replace(invocation, input=Command(resume=resume)), emit)
     except InvalidAnswerError:
         await reviews.end(host.database, approval, "withdrawn", "Its turn no longer waits for it.")
+    except Exception:
+        if approval.has_expired:  # A turn that fails before it reaches the call would be tried for ever.
+            await reviews.end(host.database, approval, "expired", "")
+        raise
 
 
 async def _give_up(host: Host, hosted: HostedGraph, approval: Approval, revocation: str) -> None:

@@ -25,7 +25,7 @@ from treadle.graph import results
 from treadle.graph.plain import steps
 from treadle.graph.results import ToolOutput
 from treadle.host.adapter import HostedGraph
-from treadle.host.checkpoints import read_state
+from treadle.host.checkpoints import as_node_input, read_state
 from treadle.host.execution import Execution
 from treadle.state.messages import error_result, messages_in
 from treadle.store.approvals import Approval
@@ -67,6 +67,9 @@ async def make(
                 state = data
             else:
                 emit((mode, data))
+    if "output" not in state:
+        text = f"Not run: {approval.tool} was stopped by an interrupt(), which no one can answer after a review."
+        return ToolOutput(error_result(tool_call, text))
     output: ToolOutput = state["output"]
     return output
 
@@ -98,7 +101,13 @@ async def _invoke_tool(
         task.read_turns = partial(steps.read_turns, execution, checkpoint_id)
     graph_runtime: Any = get_runtime()
     config = private.for_tool(get_config())
-    runtime = ToolRuntime(state, graph_runtime.context, config, graph_runtime.stream_writer, None, graph_runtime.store)
+    try:
+        node_input = as_node_input(execution.graph, state)
+    except (TypeError, ValueError):
+        return error_result(tool_call, "Not run: the thread's state no longer fits the graph.")
+    runtime = ToolRuntime(
+        node_input, graph_runtime.context, config, graph_runtime.stream_writer, None, graph_runtime.store
+    )
     try:
         async with task_scope(task, runtime) as scope:
             return await direct.make_again(scope, tool, tool_call, approval.key)

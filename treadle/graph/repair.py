@@ -98,7 +98,9 @@ async def closing_result(database: Database, toolbox: Toolbox, call: OpenCall, e
     deferred = await deferred_result(database, tool_call, call.key)
     signature = toolbox.get(tool_call["name"])
 
-    if entry:
+    if deferred:
+        output = ToolOutput(deferred)
+    elif entry:
         output = results.from_ledger(entry, tool_call)
         # An approval of the previous release has its edit only in the ledger.
         was_edited = entry.args != tool_call["args"]
@@ -106,8 +108,6 @@ async def closing_result(database: Database, toolbox: Toolbox, call: OpenCall, e
             was_edited = own.edit is not None
         if entry.approver and was_edited:
             output.message.response_metadata["edited_args"] = entry.args
-    elif deferred:
-        output = ToolOutput(deferred)
     elif unapproved:
         output = ToolOutput(unapproved_result(tool_call, unapproved[-1], ending, is_own=not unapproved[-1].is_nested))
     elif signature and signature.policy.effect:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Awaitable, Callable
+from dataclasses import is_dataclass
 from operator import itemgetter
 from typing import Any
 
@@ -12,6 +13,7 @@ from langgraph.graph import END
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import NodeBuilder, Pregel
 from langgraph.types import Command, StateSnapshot
+from pydantic import BaseModel
 
 from treadle import private
 from treadle.errors import NotFoundError, TreadleError
@@ -28,6 +30,14 @@ def state_schema(graph: Graph) -> Any:
     if isinstance(graph, CompiledStateGraph):
         return graph.builder.state_schema
     return None
+
+
+def as_node_input(graph: Graph, values: Any) -> Any:
+    """Return a state's values as the graph's nodes get them: an instance, if its schema is a model or a dataclass."""
+    schema = state_schema(graph)
+    if isinstance(schema, type) and (issubclass(schema, BaseModel) or is_dataclass(schema)):
+        return schema(**values)
+    return values
 
 
 def input_schema(graph: Graph) -> Any:

@@ -9,11 +9,12 @@ from langgraph.types import Command, StateSnapshot, StateUpdate
 from treadle.host import pauses
 from treadle.host.checkpoints import fields_of
 from treadle.host.execution import Execution
-from treadle.host.updates import LAST_UPDATE, missing_from
+from treadle.host.updates import missing_from
 from treadle.state.context import Context
 from treadle.state.messages import messages_in
 from treadle.store import ledger, reviews, threads, updates
 from treadle.store.approvals import Approval
+from treadle.store.checkpoints import LAST_UPDATE
 from treadle.store.database import Database
 
 Supersteps = Sequence[Sequence[StateUpdate]]

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from langchain_core.messages import AnyMessage, BaseMessage
+from langchain_core.messages import AnyMessage, BaseMessage, convert_to_openai_messages
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.types import StateSnapshot
@@ -22,9 +22,10 @@ from treadle.host.adapter import HostedGraph
 from treadle.host.checkpoints import Graph, fields_of, has_fields, has_reducer, read_state, starting_point, write_state
 from treadle.host.execution import Execution
 from treadle.host.reducers import try_update
-from treadle.host.updates import LAST_UPDATE, Writes
-from treadle.state.updates import ThreadUpdate
-from treadle.store import reviews, schedules, updates
+from treadle.host.updates import Writes
+from treadle.state.updates import ThreadUpdate, UpdateKind
+from treadle.store import handoffs, reviews, schedules, updates
+from treadle.store.checkpoints import FOLLOW_UP, LAST_UPDATE
 from treadle.store.connection import Connection
 from treadle.store.database import Database
 from treadle.store.leases import Lease
@@ -63,11 +64,12 @@ async def enter(hosted: HostedGraph, execution: Execution, config: RunnableConfi
     saved, config = await starting_point(graph, config)
     newer = await _list_newer(execution, saved)
     if not newer:
-        return _with_last_number(config, last_number)
+        execution.saver.note_delivered(last_number)
+        return config
     values = await _read_conversation(graph, config)
     if values is None:
         return config
-    config = _with_last_number(config, last_number)
+    execution.saver.note_delivered(last_number)
     missing = showing.missing_from(values["messages"], newer)
     if not missing:
         return config
@@ -82,7 +84,16 @@ async def pass_on(execution: Execution, config: RunnableConfig, saved: Checkpoin
     execution.waiting_updates = await _list_newer(execution, saved)
     if execution.waiting_updates:
         await _make_due(execution.database, execution.lease)  # Whatever this turn does not take is delivered after it.
-    return _with_last_number(config, _last_number(saved))
+    execution.saver.note_delivered(_last_number(saved))
+    if saved and FOLLOW_UP in saved.metadata:
+        return as_follow_up(execution, config)
+    return config
+
+
+def as_follow_up(execution: Execution, config: RunnableConfig) -> RunnableConfig:
+    """Mark a turn as the agent's reply to updates, and return the config that marks its checkpoints too."""
+    execution.is_follow_up = True
+    return {**config, "metadata": (config.get("metadata") or {}) | {FOLLOW_UP: True}}
 
 
 async def after_fork(database: Database, lease: Lease) -> None:
@@ -127,9 +138,11 @@ async def take_waiting(execution: Execution, history: Sequence[AnyMessage]) -> l
     return [showing.message_of(update) for update in taken]
 
 
-async def is_reply_owed(execution: Execution) -> bool:
+async def is_reply_owed(execution: Execution, kind: UpdateKind | None = None) -> bool:
     """Whether an update waits for the agent's reply, or an earlier attempt at this run was about to give that."""
-    return await execution.database.run(lambda each: updates.is_reply_owed(each, execution.thread_id, execution.run_id))
+    return await execution.database.run(
+        lambda each: updates.is_reply_owed(each, execution.thread_id, execution.run_id, kind=kind)
+    )
 
 
 async def finish(execution: Execution, *, replies: bool) -> None:
@@ -148,7 +161,7 @@ async def finish(execution: Execution, *, replies: bool) -> None:
                 return  # Another has come meanwhile.
             if not await updates.is_reply_owed(connection, thread_id):
                 await schedules.finish(connection, "updates", thread_id)
-            elif execution.lease.is_held_by_staff:
+            elif await handoffs.is_held(connection, thread_id):
                 # The schedule keeps the owner as whom the agent will reply. The hand-back makes it due.
                 later = datetime.now(UTC) + _RETRY_OWED_REPLY
                 await schedules.set_due(connection, "updates", thread_id, thread_id, due_at=later)
@@ -188,10 +201,6 @@ def _last_number(saved: CheckpointTuple | None) -> int:
     return int(metadata.get(LAST_UPDATE, 0))
 
 
-def _with_last_number(config: RunnableConfig, number: int) -> RunnableConfig:
-    return {**config, "metadata": (config.get("metadata") or {}) | {LAST_UPDATE: number}}
-
-
 async def _read(graph: Graph, config: RunnableConfig) -> StateSnapshot:
     snapshot, _ = await read_state(graph, config, graph.aget_state)
     return snapshot
@@ -212,11 +221,22 @@ def _is_message(value: Any) -> bool:
     return isinstance(value, BaseMessage | tuple | list) or (isinstance(value, dict) and "content" in value)
 
 
+def _in_form_of(history: list[Any], message: BaseMessage) -> Any:
+    """Return a message in the form of the graph's first. Nodes that read dicts or pairs would fail on any other."""
+    if not history or isinstance(history[0], BaseMessage):
+        return message
+    as_dict = convert_to_openai_messages(message)
+    if isinstance(history[0], dict):
+        return as_dict
+    return (as_dict["role"], as_dict["content"])
+
+
 def _acceptable(graph: Graph, values: dict[str, Any], writes: Writes) -> Writes:
     """Return the writes that the state takes in one step. After storing one that it refuses, no read would work."""
-    messages = [message for key, value in writes if key == "messages" for message in value]
+    history = values["messages"]
+    messages = [_in_form_of(history, message) for key, value in writes if key == "messages" for message in value]
     if not has_reducer(graph, "messages"):
-        messages = [*values.get("messages", []), *messages]
+        messages = [*history, *messages]
     accepted: Writes = []
     for key in dict.fromkeys(key for key, _ in writes if key != "messages" and key in graph.channels):
         written = [value for name, value in writes if name == key]

@@ -114,6 +114,8 @@ class Execution:
     """Why an edit was refused, if only its running tool could tell."""
     deferred: Approval | None = None
     """The approved call that this execution makes, outside any turn, if that is what it is for."""
+    is_follow_up: bool = False
+    """Whether this is the agent's reply to updates, a turn that its user did not ask for."""
     asking: asyncio.Lock = field(default_factory=asyncio.Lock)
     """Held while a review is asked for, so that two equal calls make one request."""
 

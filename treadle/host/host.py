@@ -48,7 +48,6 @@ from treadle.settings import Limits
 from treadle.state.context import Context
 from treadle.state.turn import Edit, Pending, Usage
 from treadle.store import approvals, checkpoint_ids, erasures, reviews, threads
-from treadle.store.checkpoints import FOLLOW_UP
 from treadle.store.database import Database
 from treadle.store.items import Namespace, UserStore
 from treadle.store.leases import Leases
@@ -394,8 +393,8 @@ async def _prepare_delivery(
     if may_reply and await delivery.is_reply_owed(execution):
         no_input = await delivery.empty_input(execution, invocation.config)
         if no_input is not None:
-            metadata = (invocation.config.get("metadata") or {}) | {FOLLOW_UP: True}
-            invocation = replace(invocation, config={**invocation.config, "metadata": metadata})
+            if not await delivery.is_reply_owed(execution, "message"):  # A kept message begins a turn of the user's.
+                invocation = replace(invocation, config=delivery.as_follow_up(execution, invocation.config))
             return await _begin_turn(hosted, execution, invocation, saved, no_input)
     if not rest.is_unfinished:  # A turn that failed or was stopped is left for its user to resume or replace.
         await delivery.enter(hosted, execution, invocation.config)

@@ -12,9 +12,6 @@ from treadle.state.updates import ThreadUpdate
 
 Writes = list[tuple[str, Any]]
 
-LAST_UPDATE = "treadle_last_update"
-"""In a checkpoint's metadata, the number of the last update that its branch has had."""
-
 
 def dump_writes(writes: Writes) -> bytes | None:
     """Return writes to a graph's state as an update stores them."""

@@ -19,6 +19,12 @@ from treadle.store.leases import Lease
 FOLLOW_UP = "treadle_follow_up"
 """A key in the metadata of the checkpoints in which a graph replies to updates. They go on with the turn before."""
 
+LAST_UPDATE = "__last_update"
+"""A key in a checkpoint's metadata: the number of the last thread update that its branch has had.
+
+LangGraph copies no key that begins so from a run's config, so no caller can set it.
+"""
+
 # A repair that closes the previous turn carries the run's id too, but is no part of the run.
 _BELONGS_TO_RUN = "metadata->>'run_id' = %(run_id)s AND metadata->>'source' <> 'update'"
 
@@ -171,6 +177,16 @@ async def list_ancestry(database: Database, thread_id: str, checkpoint_id: str, 
     """Return the steps that led to a checkpoint, the last first. An update is marked if its metadata has that key."""
     params = {"thread_id": thread_id, "checkpoint_id": checkpoint_id, "mark": mark}
     return [Step(**row) for row in await database.fetch(_SELECT_ANCESTRY, params)]
+
+
+async def find_last_update(database: Database, thread_id: str, checkpoint_id: str) -> int:
+    """Return the number of the last thread update that a checkpoint's branch has had, or 0."""
+    [row] = await database.fetch(
+        f"SELECT coalesce(max((metadata->>'{LAST_UPDATE}')::bigint), 0) AS number FROM checkpoints"
+        " WHERE thread_id = %s AND checkpoint_ns = '' AND checkpoint_id = %s",
+        [thread_id, checkpoint_id],
+    )
+    return int(row["number"])
 
 
 async def is_off_branch(database: Database, thread_id: str, checkpoint_id: str, tip_id: str) -> bool:

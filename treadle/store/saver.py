@@ -21,7 +21,7 @@ from langgraph.checkpoint.postgres.base import BasePostgresSaver
 
 from treadle import loops, private
 from treadle.errors import DatabaseError, DefinitionError, LeaseLostError, TreadleError
-from treadle.store import checkpoint_ids, checkpoint_rows, history, large_values, task_results, threads
+from treadle.store import checkpoint_ids, checkpoint_rows, checkpoints, history, large_values, task_results, threads
 from treadle.store.checkpoint_ids import CheckpointIds
 from treadle.store.checkpoint_rows import NewRows, Statement
 from treadle.store.checkpoint_values import MissingValueError, Row, Value
@@ -55,6 +55,7 @@ class Saver(BasePostgresSaver, task_results.Committer):
         self._paused_tasks: set[str] = set()
         self._paused_checkpoints: set[str] = set()
         self._skipped_checkpoints: set[str] = set()
+        self._delivered_update: int | None = None
 
     @contextlib.asynccontextmanager
     async def under(self, lease: Lease, *, stores_differences: bool) -> AsyncIterator[Self]:
@@ -82,6 +83,10 @@ class Saver(BasePostgresSaver, task_results.Committer):
     def expect(self, latest: CheckpointTuple | None) -> None:
         """Answer the next request for the held thread's latest checkpoint with the one that was just read."""
         self._expected.append(latest)
+
+    def note_delivered(self, number: int) -> None:
+        """Mark the checkpoints that follow as having had the thread's updates up to this number."""
+        self._delivered_update = number
 
     def pause_subgraphs(self, checkpoint_ids: Iterable[str], task_ids: Iterable[str]) -> None:
         """Store nothing more of these subgraph tasks but their interrupts, and no step after these checkpoints.
@@ -155,11 +160,20 @@ class Saver(BasePostgresSaver, task_results.Committer):
             self._skipped_checkpoints.add(checkpoint_id)
             await self.commit_results()
             return stored
+        if lease.last_update is not None and not parent["checkpoint_ns"]:
+            metadata = await self._with_last_update(metadata, lease.thread_id, parent_id)
         rows = checkpoint_rows.dump_checkpoint(self.serde, config, checkpoint, metadata, new_versions)
         await loops.acall(self._store(rows, may_wait=False))
         if not parent["checkpoint_ns"]:
             lease.checkpoint_id = checkpoint_id
         return stored
+
+    async def _with_last_update(self, metadata: Any, thread_id: str, parent_id: str | None) -> Any:
+        """A checkpoint has had the same updates as its parent, whoever writes it, unless more were just delivered."""
+        number = self._delivered_update
+        if number is None and parent_id:
+            number = await checkpoints.find_last_update(self._database, thread_id, parent_id)
+        return {**metadata, checkpoints.LAST_UPDATE: number or 0}
 
     async def aput_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""

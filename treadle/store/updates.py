@@ -111,12 +111,14 @@ async def of_thread(
     return [ThreadUpdate(**row) for row in rows]
 
 
-async def is_reply_owed(connection: Connection, thread_id: str, by: str | None = None) -> bool:
+async def is_reply_owed(
+    connection: Connection, thread_id: str, by: str | None = None, *, kind: UpdateKind | None = None
+) -> bool:
     """Return whether an update waits for a reply. A reply that `by` has claimed counts as not given yet."""
     cursor = await connection.execute(
         "SELECT FROM thread_updates WHERE thread_id = %s AND wants_reply AND (replied_by IS NULL OR replied_by = %s)"
-        " LIMIT 1",
-        [thread_id, by],
+        " AND coalesce(kind = %s, true) LIMIT 1",
+        [thread_id, by, kind],
     )
     return cursor.rowcount == 1
 

@@ -176,7 +176,7 @@ export class LiveThread extends Store {
       values: stored.values?.messages ? null : stored.values,
       checkpointId: stored.checkpoint_id ?? "",
       ...(stored.checkpoint_id !== this.state.checkpointId && { version: null }),
-      lastEntered: stored.metadata?.treadle_last_update ?? 0,
+      lastEntered: stored.metadata?.__last_update ?? 0,
       next: stored.next,
       interrupts,
       callOutcomes: stored.call_outcomes ?? {},
