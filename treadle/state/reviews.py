@@ -19,6 +19,8 @@ class ApprovalRequest:
     args_schema: dict[str, Any]
     description: str
     """The tool's preview, or else the beginning of its description. It ends with any warning of a repeat."""
+    preview: str | None
+    """The preview alone, which is written for a person. It is None if the tool has none."""
     user_id: str
     """The requester, who owns the thread."""
     thread_id: str

@@ -67,6 +67,9 @@ class Review:
     def to_request(self) -> ApprovalRequest:
         approval = self.approval
         assert approval.approver_permission is not None
+        preview = approval.preview
+        if approval.edit and approval.edit.preview is not None:
+            preview = approval.edit.preview
         return ApprovalRequest(
             id=approval.id,
             key=approval.key,
@@ -74,6 +77,7 @@ class Review:
             args=approval.final_args,
             args_schema=approval.args_schema,
             description=approval.final_description,
+            preview=preview,
             user_id=approval.user_id,
             thread_id=approval.thread_id,
             agent=self.agent,

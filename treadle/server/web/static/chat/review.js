@@ -66,11 +66,12 @@ export function Review({ review, settling, isNamed }) {
       </div>
     `;
   }
+  const words = audience.isCustomer ? request.preview : request.description; // a tool's description is for the model
   return html`
     <div class="call-body approval">
       ${isNamed && html`<p class="approval-tool">${t("wantsToCall")} <span class="call-name">${visible(toolTitle(request.name, request.name))}</span></p>`}
       <p class="approval-words">${t(request.pauses_turn ? "reviewPauses" : "reviewWaits")}</p>
-      ${!audience.isCustomer && html`<p class="approval-words muted">${visible(inWords(request.description))}</p>`}
+      ${words && html`<p class="approval-words muted">${visible(inWords(words))}</p>`}
       <${Fields} values=${request.args} />
       <${Problem} error=${refusal} />
       <div class="buttons">
