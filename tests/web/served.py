@@ -130,7 +130,12 @@ def stamp() -> str:
     return press.invoke({"copies": 1})
 
 
-@tool(approver="credits:approve", effect=True, response_format="content_and_artifact")
+@tool(
+    approver="credits:approve",
+    effect=True,
+    preview=lambda args, _: f"Give you {args['amount']}.",
+    response_format="content_and_artifact",
+)
 def credit(amount: int) -> tuple[str, Any]:
     """Credit the account."""
     note(f"credit {amount}")

@@ -6,6 +6,7 @@ from uuid import uuid4
 
 import httpx
 import jwt
+import psycopg
 import pytest
 from playwright.sync_api import expect
 
@@ -61,6 +62,22 @@ def test_a_customer_sees_the_operators_words_and_nothing_that_is_for_the_model(w
     chat.get_by_role("button", name="关闭").click()
     expect(ana.page.locator("treadle-bubble iframe")).to_be_hidden()
     expect(ana.page.locator("treadle-bubble button")).to_be_focused()
+
+
+def test_a_customer_follows_a_review_until_it_expires(web, shop, visit):
+    shop.language = "zh-CN"
+    chat = open_bubble(visit(url=shop.url, **PHONE))
+    send(chat, script(calls(("credit", {"amount": 3})), "请稍候"))
+    expect(chat.locator(".outcome")).to_have_text("等待审核")
+    expect(chat.locator(".call")).to_contain_text("Give you 3.")
+
+    with psycopg.connect(web.database) as connection:
+        connection.execute("UPDATE treadle.approvals SET expires_at = now() WHERE user_id = %s", [shop.user])
+        connection.execute("UPDATE treadle.schedules SET due_at = now() WHERE user_id = %s", [shop.user])
+
+    expect(chat.locator(".update-notice span")).to_have_text(["处理步骤：已过期，未执行"])
+    expect(chat.locator(".outcome")).to_have_text("已过期，未执行")
+    expect(chat.get_by_role("button", name="撤回")).to_have_count(0)
 
 
 def test_a_token_is_renewed_and_a_change_of_user_leaves_nothing_of_the_last(web, shop, visit):
