@@ -18,10 +18,9 @@ from benchmarks.fault_run.user import User
 from tests.standin import calls
 
 _AFTERTHOUGHTS = {
-    "none": 40,
+    "none": 50,
     "ask again": 10,
     "withdraw": 14,
-    "approve it": 10,
     "edit": 9,
     "regenerate": 9,
     "cancel": 8,
@@ -88,14 +87,14 @@ class Customer(User):
         before = await self._get_state(thread)
         await self._take_turn(thread, turn)
         asked = await self._list_reviews(thread, payment)
+        if self.random.random() < 0.3:
+            await self._approve_own(asked)
         await asyncio.sleep(self._moment())
 
         if afterthought == "ask again":
             await self._take_turn(thread, self.plain_turn(*turn.steps))
         elif afterthought == "withdraw":
             await self._withdraw(thread, asked)
-        elif afterthought == "approve it":
-            await self._approve_own(asked)
         elif afterthought == "edit" and before["checkpoint_id"] and not before["next"]:
             turn.is_replaced = True
             edited = self.plain_turn(*self.random.choice([turn.steps, []]))

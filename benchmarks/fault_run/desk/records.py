@@ -20,6 +20,11 @@ class Verdict:
     was_resent: bool = False
     """A request for it went unanswered, so a 409 may be about this very decision."""
 
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether it may have counted, though its sender was never told so."""
+        return self.status is None or (self.was_resent and self.status == 409)
+
 
 @dataclass
 class Review:
@@ -43,11 +48,7 @@ class Review:
     def accepted(self) -> list[Verdict]:
         """The decisions that a server confirmed, and one whose confirmation was lost."""
         decider = self.shown["decided_by"]
-        return [
-            verdict
-            for verdict in self.verdicts
-            if verdict.status == 200 or (verdict.was_resent and verdict.status == 409 and verdict.person == decider)
-        ]
+        return [each for each in self.verdicts if each.status == 200 or (each.is_in_doubt and each.person == decider)]
 
     def note_void(self) -> None:
         self.void_at = min(self.void_at, time.monotonic())
