@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from treadle.server import create_app
     from treadle.settings import Limits
     from treadle.state.context import Context
+    from treadle.state.effects import Effect, Later
     from treadle.state.schema import AgentState
     from treadle.state.turn import Edit, Reject, Turn
     from treadle.thread import Thread
@@ -25,6 +26,8 @@ __all__ = [
     "AgentState",
     "Context",
     "Edit",
+    "Effect",
+    "Later",
     "Limits",
     "Reject",
     "Thread",
@@ -48,6 +51,8 @@ _HOMES = {
     "AgentState": "treadle.state.schema",
     "Context": "treadle.state.context",
     "Edit": "treadle.state.turn",
+    "Effect": "treadle.state.effects",
+    "Later": "treadle.state.effects",
     "Limits": "treadle.settings",
     "Reject": "treadle.state.turn",
     "Thread": "treadle.thread",

@@ -17,6 +17,7 @@ from langgraph.store.base import BaseStore
 from treadle import loops
 from treadle.calls.toolbox import Toolbox
 from treadle.deferred import deciding, work
+from treadle.deferred.effects import EffectWork
 from treadle.errors import DefinitionError, InvalidInputError
 from treadle.graph.adapter import ChatAdapter
 from treadle.graph.build import build_graph
@@ -35,11 +36,13 @@ from treadle.staff.member import Staff
 from treadle.staff.private_tools import PrivateTools
 from treadle.staff.reading import AgentThreads
 from treadle.state.context import Context
+from treadle.state.effects import Finding
 from treadle.state.messages import new_id
 from treadle.state.reviews import ApprovalRequest
 from treadle.state.schema import AgentState
 from treadle.state.values import clean
-from treadle.store import reviews, threads
+from treadle.store import audit, outcomes, reviews, threads, undos
+from treadle.store.audit import AuditEntry
 from treadle.store.database import Database
 from treadle.store.shared_items import check_namespaces
 from treadle.store.threads import ThreadInfo
@@ -47,6 +50,7 @@ from treadle.thread import Thread
 from treadle.tools import builtin_tools
 
 DEFAULT_NAME = "agent"
+_OPERATOR = "operator"
 
 NAME_PATTERN = r"\w([\w. -]{0,62}[\w.-])?"
 
@@ -245,6 +249,34 @@ class Agent:
         if after is None:
             return decided  # Its thread has just been deleted.
         return after.to_request()
+
+    def settle(
+        self, key: str, outcome: Finding, *, result: Any = None, note: str = "", by: str = _OPERATOR
+    ) -> AuditEntry:
+        """Give the outcome of a call that returned `Later`, or whose outcome is unknown. The agent then tells its user.
+
+        The same outcome again is harmless. One that contradicts the audit is recorded there, and raises ConflictError.
+        This is the application's own word, so it checks no one.
+        """
+        return loops.call(self.asettle(key, outcome, result=result, note=note, by=by))
+
+    async def asettle(
+        self, key: str, outcome: Finding, *, result: Any = None, note: str = "", by: str = _OPERATOR
+    ) -> AuditEntry:
+        return await audit.settle(self.host.database, key, outcome, by=by, note=note, result=result)
+
+    def undo(self, key: str, *, by: str = _OPERATOR) -> AuditEntry:
+        """Undo a call with its tool's `undo=`, at most once, checking no one. The entry's `undo` says how it went."""
+        return loops.call(self._undo(key, by, loops.tool_loop()))
+
+    async def aundo(self, key: str, *, by: str = _OPERATOR) -> AuditEntry:
+        return await loops.acall(self._undo(key, by, loops.callers_loop()))
+
+    async def _undo(self, key: str, by: str, tool_loop: asyncio.AbstractEventLoop) -> AuditEntry:
+        key = outcomes.check_key(key)
+        await undos.request(self.host.database, key, clean(by), [self.name])
+        await EffectWork(self.host, self.hosted, tool_loop).do("undo", key)
+        return await audit.get(self.host.database, key)
 
     def staff(self, context: Context) -> Staff:
         """Return all users' threads as this member of staff has them. They need the permission `threads:staff`."""

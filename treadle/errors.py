@@ -64,6 +64,10 @@ class StaleThreadError(ConflictError):
     """The thread has changed since the caller read it. Nothing was stored: read it again."""
 
 
+class ContradictionError(ConflictError, InvalidInputError):
+    """A call was settled otherwise than the audit has it. The attempt is recorded, and the outcome stays."""
+
+
 class LimitError(TreadleError):
     """The caller has asked for too much, too quickly. It may pass later."""
 

@@ -313,13 +313,14 @@ def fix_arguments(
     copied: BaseTool,
     original: BaseTool,
     arguments: tuple[tuple[Any, ...], dict[str, Any]],
+    wrap: Callable[[Callable[..., Any]], Callable[..., Any]],
     wrap_async: Callable[[AsyncFunction], AsyncFunction],
 ) -> None:
     """Have a tool's copy ignore its input, and call the original's methods with these parsed arguments."""
     positional, named = arguments
     vars(copied).update(
         _to_args_and_kwargs=lambda *_: (positional, dict(named)),
-        _run=original._run,
+        _run=wrap(original._run),
         _arun=wrap_async(original._arun),
     )
 

@@ -136,6 +136,8 @@ class ServiceSettings(_Environment):
     """How long a finished run's stream can be read again."""
     thread_ttl_days: PositiveFloat | None = None
     """Threads that are idle for this long are deleted."""
+    undo_days: PositiveFloat = 90
+    """How long a call keeps its user's context and its result, and so can be undone."""
     new_thread_ttl_minutes: Minutes | None = None
     """The time to live of a thread that is created over HTTP without one of its own."""
     new_thread_ttl_strategy: TtlStrategy = "delete"
@@ -214,6 +216,10 @@ class Limits(_Environment):
     """How long staff keep a thread without acting on it, before it goes back to the agent."""
     private_tools: str = ""
     """Your tools whose arguments and results staff may not read in a transcript, separated by commas, or "*"."""
+    background_seconds: PositiveFloat = 60 * 60
+    """Time for a background tool that has no `timeout=` of its own."""
+    reconcile_seconds: PositiveFloat = 60 * 60
+    """How long a worker asks a provider about an unknown outcome, before it leaves that to a person."""
     context_seconds: PositiveFloat = 7 * 24 * 60 * 60
     """How long work may be done in an absent user's name, unless they used an API key or `refresh_context` is set."""
     wait_seconds: PositiveFloat = 300

@@ -21,12 +21,13 @@ from treadle.host.answers import Shorthand
 from treadle.host.checkpoints import fields_of, output_of
 from treadle.host.execution import Invocation, Listener
 from treadle.state.context import Context
+from treadle.state.effects import UnfinishedCall
 from treadle.state.messages import current_turn, direct_call, messages_in
 from treadle.state.reviews import ApprovalRequest
 from treadle.state.turn import Pending, Turn, Usage
 from treadle.state.updates import ThreadUpdate
 from treadle.state.values import check_json, to_json
-from treadle.store import reviews, threads, updates
+from treadle.store import background, outcomes, reviews, threads, updates
 
 Message = str | HumanMessage | Any
 """What begins a turn. An agent that was made from a graph also takes that graph's own input."""
@@ -117,6 +118,14 @@ class Thread:
         """
         return loops.call(self.aupdates(after=after))
 
+    def unfinished(self) -> list[UnfinishedCall]:
+        """Return the calls that wait for their result or run in the background, with their progress."""
+        return loops.call(self.aunfinished())
+
+    def cancel(self, key: str) -> None:
+        """Stop a background call. If it is an effect and has begun, its outcome is unknown."""
+        loops.call(self.acancel(key))
+
     def delete(self) -> None:
         """Stop the thread's run, and remove all of it but the audit."""
         loops.call(self.adelete())
@@ -176,6 +185,17 @@ class Thread:
         if await threads.find(database, self.id, self.context.user_id, agent=self._hosted.name) is None:
             return []
         return await updates.of_thread(database, self.id, self.context.user_id, after=after)
+
+    async def aunfinished(self) -> list[UnfinishedCall]:
+        database = self._host.database
+        if await threads.find(database, self.id, self.context.user_id, agent=self._hosted.name) is None:
+            return []
+        return await outcomes.list_unfinished(database, self.id, self.context.user_id)
+
+    async def acancel(self, key: str) -> None:
+        database = self._host.database
+        await threads.get(database, self.id, self.context.user_id, agent=self._hosted.name)
+        await background.cancel(database, self.id, self.context.user_id, outcomes.check_key(key))
 
     async def adelete(self) -> None:
         database = self._host.database

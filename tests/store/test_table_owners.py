@@ -36,10 +36,16 @@ OWNERS = {
     "sessions": {"store/sessions.py"},
     "treadle_probe": {"store/database.py"},  # A temporary table.
     "migrations": {"store/migrate.py"},
-    "ledger": {"store/ledger.py", "store/lost_calls.py"},  # The second owns one column.
+    "sagas": {"store/sagas.py"},
+    "ledger": {
+        "store/outcomes.py",
+        "store/undos.py",
+        "store/ledger.py",
+        "store/lost_calls.py",
+    },  # The second owns one column.
     "webhook_deliveries": {"store/webhooks.py"},
     "webhook_receiver": {"store/webhooks.py"},
-    "call_history": {"store/ledger.py"},
+    "call_history": {"store/outcomes.py", "store/ledger.py"},
     "approvals": {"store/approvals.py", "store/reviews.py"},
     "nested_calls": {"store/nested_calls.py"},
     "memories": {"knowledge/memories.py"},

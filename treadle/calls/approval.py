@@ -171,13 +171,11 @@ async def _needs_approval(call: GuardedCall, arguments: Arguments) -> bool:
         return True
 
 
-def _place_in_reply(call: GuardedCall) -> tuple[str | None, int]:
-    """Return the id and the position of the model's call that this is, or is within."""
+def _position_in_reply(call: GuardedCall) -> int:
+    """Return the position of the model's call that this is, or is within."""
     if call.model_call:
-        return call.model_call.id, call.model_call.position
-    if call.task.is_plain:
-        return call.runtime.tool_call_id, 0  # Any reply is in a subgraph's state.
-    return call.task.call_id, call.task.position
+        return call.model_call.position
+    return call.task.position
 
 
 async def _ask(call: GuardedCall, arguments: Arguments, warning: str) -> Approval:
@@ -188,7 +186,7 @@ async def _ask(call: GuardedCall, arguments: Arguments, warning: str) -> Approva
         )
     if call.execution.deferred:
         raise refusals.CallRefusedError(
-            f"Not run: {call.name} needs approval, and was invoked inside a call that runs after its own review, "
+            f"Not run: {call.name} needs approval, and was invoked inside a call that runs outside its turn, "
             f"which cannot pause to ask. {warning}".strip()
         )
     _refuse_if_it_replaces_approved_call(call, arguments)
@@ -196,15 +194,14 @@ async def _ask(call: GuardedCall, arguments: Arguments, warning: str) -> Approva
     signature = arguments.signature
     preview = await _policy_runner(call).preview(arguments)
     summary = signature.tool.description.strip().split("\n\n")[0] if preview is None else preview
-    call_id, position = _place_in_reply(call)
     question = Question(
         id=call.approval_id,
         key=call.key,
         user_id=execution.caller.user_id,
         thread_id=execution.thread_id,
         task_key=call.task.key,
-        call_id=call_id,
-        position=position,
+        call_id=call.card_id,
+        position=_position_in_reply(call),
         tool=call.name,
         tool_reference=registry.reference(signature.tool),
         given=values.show(call.given),

@@ -15,6 +15,7 @@ from treadle import loops, private
 from treadle.calls import arguments as validating
 from treadle.calls import stalls
 from treadle.calls.call import ClearedCall
+from treadle.calls.returned import Returned
 from treadle.calls.runtime import DATABASE, KEY, SCOPE, TRANSACTION
 from treadle.calls.scope import CallScope, current_scope
 from treadle.errors import DefinitionError
@@ -60,7 +61,10 @@ class ToolAttempt:
             transaction=transaction,
             is_own_call=self._is_own_call,
             model_call=call.model_call,
+            saga_keys=call.scope.saga_keys,
         )
+        if signature.policy.undo_on_failure:
+            self.scope.saga_keys += (call.key,)
         if not signature.policy.effect:
             # What another effect has done cannot be rolled back, so its own calls do not join the transaction.
             self.scope.transaction = call.scope.transaction
@@ -77,7 +81,13 @@ class ToolAttempt:
         arguments = validating.validate(signature, cleared.arguments.given, injected)
         if signature.policy.is_audited or cleared.approval:
             arguments = validating.restore(arguments, cleared.arguments.shown)
-        self._tool = signature.bind(arguments.parsed, injected, self._gate.around)
+        self.returned = returned = Returned(signature)
+        self._tool = signature.bind(
+            arguments.parsed,
+            injected,
+            returned.around,
+            lambda function: self._gate.around(returned.around_async(function)),
+        )
         self._arguments = arguments
 
     def start(self) -> None:
@@ -131,7 +141,9 @@ class ToolAttempt:
             if self.scope.in_effect:
                 raise DefinitionError("An effect cannot interrupt(): it would run again. Use approval=.") from None
             if self._call.execution.deferred:
-                raise DefinitionError("A call that runs after its review has no turn to interrupt().") from None
+                raise DefinitionError(
+                    "A call that runs after its review, or in the background, has no turn to interrupt()."
+                ) from None
             raise
 
     def _never_began_error(self) -> NeverBeganError:
@@ -151,6 +163,8 @@ class ToolAttempt:
         call = self._call
         if self._signature.policy.timeout:
             return self._signature.policy.timeout
+        if call.is_background_job:
+            return call.execution.limits.background_seconds
         if call.invoker.is_direct and call.scope.key != call.task.around_key:
             return None
         return call.execution.limits.tool_seconds

@@ -4,22 +4,25 @@ import asyncio
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
+from langchain_core.messages import ToolCall, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, ToolException
 from langgraph.prebuilt import ToolRuntime
 
 from treadle import private
-from treadle.calls import refusals
+from treadle.calls import refusals, registry
 from treadle.calls.arguments import Arguments
 from treadle.calls.refusals import CallRefusedError
 from treadle.calls.scope import CallScope, GraphTask, ModelCall
 from treadle.calls.signature import Signature
 from treadle.host.execution import Execution
+from treadle.host.owner import StoredOwner
+from treadle.state.effects import Stage
 from treadle.store.approvals import Approval
-from treadle.store.ledger import Claim, Outcome
+from treadle.store.ledger import Claim, Lasting, Origin, Outcome
 
 
 class Invoker(Protocol):
@@ -49,6 +52,9 @@ class Invoker(Protocol):
 
     def load(self, stored: bytes | None) -> Any:
         """Return a result from the ledger. None stands for a success whose result was not kept."""
+
+    def from_message(self, message: ToolMessage) -> Any:
+        """Return a result that Treadle has written in the tool's place."""
 
     def without_updates(self, returned: Any) -> Any:
         """Return a failed result less its state updates, which are rolled back with the tool's transaction."""
@@ -107,6 +113,29 @@ class GuardedCall:
             return self.model_call.key
         return self.scope.key
 
+    @property
+    def card_id(self) -> str | None:
+        """The id of the model's call that this is, or is within."""
+        if self.model_call:
+            return self.model_call.id
+        if self.task.is_plain:
+            return self.runtime.tool_call_id  # Any reply is in a subgraph's state.
+        return self.task.call_id
+
+    @property
+    def tool_call(self) -> ToolCall:
+        return ToolCall(name=self.name, args=self.given, id=self.runtime.tool_call_id)
+
+    @property
+    def is_background_job(self) -> bool:
+        """Whether this is the call that its execution runs in the background."""
+        return self.execution.background_key == self.key
+
+    def stored_owner(self) -> StoredOwner:
+        """Return the caller, as they are stored for work that follows from this call."""
+        assert self.execution.invocation is not None, "a call is made only in a run"
+        return StoredOwner.of(self.execution.invocation)
+
     def tracked(self, *, has_siblings: bool) -> AbstractContextManager[None]:
         """Return a context manager within which the call's scope waits for it, and hears of its pause."""
         return self.scope.calling(self.name, private.task_address(self.runtime.config), has_siblings=has_siblings)
@@ -127,11 +156,13 @@ class GuardedCall:
         self.decision_has_changed = True
         return CallRefusedError("Not run: the decision on this call has changed.")
 
-    def claim(self, args: dict[str, Any], approver: str | None = None) -> Claim:
+    def claim(self, args: dict[str, Any], approver: str | None = None, lasting: Lasting | None = None) -> Claim:
         """Return a new attempt's claim on the ledger."""
         execution = self.execution
         message_id = str(self.task.message_id)
-        return Claim(self.key, execution.caller.user_id, execution.lease, message_id, self.name, args, approver)
+        return Claim(
+            self.key, execution.caller.user_id, execution.lease, message_id, self.name, args, approver, lasting
+        )
 
 
 @dataclass(frozen=True)
@@ -142,3 +173,31 @@ class ClearedCall:
     arguments: Arguments
     approval: Approval | None
     approver: str | None
+
+    def claim(self, stage: Stage | None = None) -> Claim:
+        """Return a new attempt's claim, with all that is needed to finish or undo the call after its turn."""
+        call = self.call
+        signature = self.arguments.signature
+        policy = signature.policy
+        if call.is_background_job:
+            stage = "background"
+        origin = Origin(
+            agent=call.execution.agent,
+            call_id=call.card_id,
+            tool_reference=registry.reference(signature.tool),
+            is_nested=call.invoker.is_direct or call.key != call.task.key,
+            is_effect=bool(policy.effect),
+        )
+        owner = call.stored_owner()
+        if policy.undo:
+            owner = replace(owner, auth_user=None)  # Those fields may be secrets, and this is kept for months.
+        lasting = Lasting(
+            origin,
+            owner.dumps(),
+            reconciles=policy.reconcile is not None and stage != "queued",
+            can_undo=policy.undo is not None,
+            saga_keys=call.scope.saga_keys if policy.effect else (),
+            stage=stage,
+            outlives_lease=stage == "queued" or (stage == "background" and policy.may_repeat),
+        )
+        return call.claim(self.arguments.shown, self.approver, lasting)

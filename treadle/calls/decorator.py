@@ -10,7 +10,7 @@ from langchain_core.tools import tool as langchain_tool
 from langgraph.prebuilt import ToolRuntime
 
 from treadle.calls import guarded_tool, injection, registry
-from treadle.calls.policy import Approver, Policy, Predicate, Preview, policy_of, set_policy
+from treadle.calls.policy import Aftercall, Approver, Policy, Predicate, Preview, policy_of, set_policy
 from treadle.errors import DefinitionError
 
 ToolSource = Callable[..., Any] | Runnable[Any, Any]
@@ -26,6 +26,11 @@ class _Options(TypedDict, total=False):
     effect: bool | Literal["transaction"]
     idempotent: bool
     timeout: float | None
+    reconcile: Aftercall | None
+    grace: float | None
+    undo: Aftercall | None
+    undo_on_failure: bool
+    background: bool
     description: str | None
     return_direct: bool
     args_schema: ArgsSchema | None
@@ -62,6 +67,13 @@ def tool(
             Treadle's own PostgreSQL through `transaction(runtime)`, and commits exactly once.
         idempotent: The effect may be sent again, since the other side drops a repeated `idempotency_key`.
         timeout: Seconds that a call may take, in place of the agent's `tool_seconds`.
+        reconcile: `reconcile(effect)` asks the provider about an unknown outcome. It returns the result, or None if
+            that is not known yet, or raises ToolException if the effect did not happen.
+        grace: Seconds for which a call may still land, so that "it did not happen" is not believed. By default,
+            twice its timeout.
+        undo: `undo(effect)` takes the effect back. It runs at most once.
+        undo_on_failure: If the tool fails, the effects that it has invoked are undone, the last first.
+        background: A call runs as a job of its own while the chat goes on, and its result arrives as an update.
     """
     if not isinstance(name_or_callable, str | None):
         return _build_tool(None, name_or_callable, dict(options))

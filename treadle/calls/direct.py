@@ -16,7 +16,7 @@ from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Command
 
 from treadle import loops, private
-from treadle.calls import injection, refusals, repeats
+from treadle.calls import injection, refusals, repeats, unfinished
 from treadle.calls.call import GuardedCall, Invoker
 from treadle.calls.guard import guard
 from treadle.calls.refusals import CallRefusedError
@@ -267,6 +267,15 @@ class _DirectInvoker(Invoker):
         if "error" in record:
             raise _rebuild_error(record["class"], record["error"])
         return self._for_this_call(_returned(record), record["call_id"])
+
+    def from_message(self, message: ToolMessage) -> Any:
+        if self.call_id is not None:
+            return message
+        if unfinished.is_unfinished(message):
+            raise unfinished.no_value(message)
+        if message.status == "error":
+            raise ToolException(message.content)
+        return message.content
 
     def without_updates(self, returned: Any) -> Any:
         return returned

@@ -10,10 +10,11 @@ import psycopg
 from langchain_core.tools import ToolException
 from langgraph.errors import GraphDrained, GraphInterrupt
 
-from treadle.calls import refusals
+from treadle.calls import refusals, saga, unfinished, values
 from treadle.calls.attempt import ToolAttempt, ToolTimeoutError
 from treadle.calls.call import ClearedCall, GuardedCall
-from treadle.store import approvals, ledger, outage, transaction
+from treadle.state.effects import Later
+from treadle.store import approvals, background, ledger, outage, outcomes, schedules, transaction
 from treadle.store.connection import Connection
 from treadle.store.database import translate
 from treadle.store.ledger import Claim, LedgerEntry, Outcome
@@ -25,9 +26,18 @@ _late_recordings: set[asyncio.Task[Any]] = set()
 async def run_once(cleared: ClearedCall) -> Any:
     """Run a cleared call, or return the result that the ledger has for it."""
     policy = cleared.arguments.signature.policy
+    if policy.background and not cleared.call.is_background_job:
+        return await _queue_in_background(cleared)
+    if policy.undo_on_failure:
+        return await saga.run(cleared, _run_now)
+    return await _run_now(cleared)
+
+
+async def _run_now(cleared: ClearedCall) -> Any:
+    policy = cleared.arguments.signature.policy
     if policy.effect == "transaction":
         return await _run_in_transaction(cleared)
-    if policy.effect or cleared.approver:
+    if policy.effect or cleared.approver or cleared.call.is_background_job:
         return await _run_in_ledger(cleared)
     attempt = ToolAttempt(cleared)
     attempt.start()
@@ -41,6 +51,9 @@ async def run_once(cleared: ClearedCall) -> Any:
 def replay(call: GuardedCall, entry: LedgerEntry) -> Any:
     """Return the recorded result of a call, or raise what the ledger says instead."""
     note_outcome(call, entry)
+    recorded = unfinished.recorded_result(entry, call.tool_call)
+    if recorded:
+        return call.invoker.from_message(recorded)
     if entry.result is not None or entry.outcome == "succeeded":
         return call.invoker.load(entry.result)
     raise refusals.from_ledger(entry)
@@ -50,17 +63,48 @@ def note_outcome(call: GuardedCall, entry: LedgerEntry) -> None:
     """Note on a call what the ledger knows of its effect."""
     if call.signature and not call.signature.policy.effect:
         return
-    if entry.outcome in ("running", "unknown"):
+    if call.is_background_job and entry.stage == "queued":
+        call.effect = None
+    elif entry.stage == "waiting" or (entry.stage and not call.is_background_job):
+        call.effect = "succeeded"  # Its part in the turn has.
+    elif entry.outcome in ("running", "unknown"):
         call.effect = "unknown"
     else:
         call.effect = entry.outcome
+
+
+async def _queue_in_background(cleared: ClearedCall) -> Any:
+    """Enter a call in the ledger together with its schedule, and tell its caller that it has started."""
+    call = cleared.call
+    execution = call.execution
+    if await outcomes.count_in_background(execution.database, execution.caller.user_id) >= background.MAX_PER_USER:
+        raise refusals.CallRefusedError(
+            f"Not run: the user has {background.MAX_PER_USER} calls in the background, which is the limit. "
+            "They can cancel one, or wait."
+        )
+    claim = cleared.claim("queued")
+    owner = call.stored_owner().dumps()
+    data = {"given": values.show(call.given)}
+
+    async def queue(connection: Connection) -> bool:
+        async with connection.transaction():
+            await schedules.lock_thread(connection, execution.thread_id, execution.caller.user_id)
+            if not await _claim(connection, cleared, claim, again=()):
+                return False
+            await schedules.set_due(connection, "background", call.key, execution.thread_id, owner=owner, data=data)
+            return True
+
+    if not await execution.lease.finish(execution.database.run(queue)):
+        return await _replay_stored(call)
+    call.effect = "succeeded"
+    return call.invoker.from_message(unfinished.result(call.tool_call, call.key, "queued"))
 
 
 async def _run_in_ledger(cleared: ClearedCall) -> Any:
     call = cleared.call
     execution = call.execution
     policy = cleared.arguments.signature.policy
-    claim = call.claim(cleared.arguments.shown, cleared.approver)
+    claim = cleared.claim()
     attempt = ToolAttempt(cleared)
     again: list[Outcome] = ["running", "unknown", "failed"] if policy.may_repeat else []
 
@@ -83,18 +127,26 @@ async def _run_in_ledger(cleared: ClearedCall) -> Any:
         if attempt.never_began:
             await execution.lease.finish(_record_never_began(call, claim, was_unknown))
             raise
-        late = asyncio.create_task(_record(cleared, attempt, claim, was_unknown))
+        has_timed_out = isinstance(error, ToolTimeoutError)
+        late = asyncio.create_task(_record(cleared, attempt, claim, was_unknown, has_timed_out=has_timed_out))
         _late_recordings.add(late)
         late.add_done_callback(_forget)
-        if isinstance(error, ToolTimeoutError):
-            await execution.database.run(lambda connection: claim.finish(connection, "unknown"))
+        if has_timed_out:
+            ending: Outcome = "failed" if policy.background and not policy.effect else "unknown"
+            await execution.database.run(lambda connection: claim.finish(connection, ending))
         raise
     finally:
         call.scope.is_in_doubt |= attempt.scope.is_in_doubt
     outcome = await execution.lease.finish(_record(cleared, attempt, claim, was_unknown))
     if policy.effect:
         call.effect = outcome
+    if outcome == "succeeded" and attempt.returned.later:
+        return _waiting_result(call, attempt.returned.later)
     return attempt.result()
+
+
+def _waiting_result(call: GuardedCall, later: Later) -> Any:
+    return call.invoker.from_message(unfinished.result(call.tool_call, call.key, "waiting", later.message))
 
 
 async def _claim(connection: Connection, cleared: ClearedCall, claim: Claim, again: Sequence[Outcome]) -> bool:
@@ -113,33 +165,71 @@ async def _close_approval(connection: Connection, cleared: ClearedCall) -> None:
         raise cleared.call.overtaken()
 
 
-async def _record(cleared: ClearedCall, attempt: ToolAttempt, claim: Claim, was_unknown: bool) -> Outcome | None:
+async def _record(
+    cleared: ClearedCall, attempt: ToolAttempt, claim: Claim, was_unknown: bool, *, has_timed_out: bool = False
+) -> Outcome | None:
     """Enter the outcome, whenever it comes. `was_unknown` says that an earlier attempt may have taken effect."""
     call = cleared.call
-    database = call.execution.database
-    is_effect = bool(cleared.arguments.signature.policy.effect)
     await asyncio.wait([attempt.work])
+    outcome, result = _read_outcome(cleared, attempt, was_unknown)
+    is_known_effect = cleared.arguments.signature.policy.effect and outcome != "unknown" and not attempt.returned.later
+    may_be_news = is_known_effect and (has_timed_out or call.is_background_job)
 
+    async def work(connection: Connection) -> None:
+        if outcome is None:
+            await _release(connection, cleared, claim)
+        elif may_be_news:
+            await _finish_and_tell(connection, attempt, claim, outcome, result)
+        else:
+            await _finish(connection, attempt, claim, outcome, result)
+
+    await call.execution.database.run(work)
+    return outcome
+
+
+async def _finish_and_tell(
+    connection: Connection, attempt: ToolAttempt, claim: Claim, outcome: Outcome, result: bytes | None
+) -> None:
+    """Enter an outcome, and tell the thread if that has heard otherwise, after a timeout or a cancel."""
+    async with connection.transaction():
+        before = await outcomes.lock(connection, claim.key)
+        has_changed = await _finish(connection, attempt, claim, outcome, result)
+        if has_changed and not await schedules.exists(connection, "background", claim.key):
+            text = outcomes.describe_finding(claim.tool, outcome, attempt.returned.value)
+            await outcomes.tell(connection, before, outcome, text)
+
+
+def _read_outcome(cleared: ClearedCall, attempt: ToolAttempt, was_unknown: bool) -> tuple[Outcome | None, bytes | None]:
+    """Return an attempt's outcome and its result. A call that has paused, and so will run again, has neither."""
+    invoker = cleared.call.invoker
+    is_effect = bool(cleared.arguments.signature.policy.effect)
     outcome: Outcome = "failed"
     result = None
     try:
-        succeeded, result = call.invoker.dump(attempt.result())
+        succeeded, result = invoker.dump(attempt.result())
         if succeeded:
             outcome = "succeeded"
     except ToolException as error:
-        result = call.invoker.dump_error(error)
+        result = invoker.dump_error(error)
     except Exception as error:
         if is_effect:
-            outcome = "unknown"  # Only the tool's own word can say that no effect took place.
-        elif isinstance(error, GraphInterrupt | GraphDrained):
-            await database.run(lambda connection: _release(connection, cleared, claim))
-            return None
+            return "unknown", None  # Only the tool's own word can say that no effect took place.
+        if isinstance(error, GraphInterrupt | GraphDrained):
+            return None, None
 
     if is_effect and outcome == "failed" and (was_unknown or attempt.scope.is_in_doubt):
-        outcome = "unknown"
-        result = None
-    await database.run(lambda connection: claim.finish(connection, outcome, result))
-    return outcome
+        return "unknown", None
+    return outcome, result
+
+
+async def _finish(
+    connection: Connection, attempt: ToolAttempt, claim: Claim, outcome: Outcome, result: bytes | None
+) -> bool:
+    if outcome != "succeeded":
+        return await claim.finish(connection, outcome, result)
+    if attempt.returned.later:
+        return await claim.wait(connection, attempt.returned.later)
+    return await claim.finish(connection, outcome, result, attempt.returned.value)
 
 
 async def _record_never_began(call: GuardedCall, claim: Claim, was_unknown: bool) -> None:
@@ -166,7 +256,7 @@ def _forget(late: asyncio.Task[Any]) -> None:
 
 async def _run_in_transaction(cleared: ClearedCall) -> Any:
     call = cleared.call
-    claim = call.claim(cleared.arguments.shown, cleared.approver)
+    claim = cleared.claim()
     try:
         with _outage_as_failure():
             is_claimed, returned = await _transact(cleared, claim)
@@ -225,8 +315,10 @@ async def _transact(cleared: ClearedCall, claim: Claim) -> tuple[bool, Any]:
             # Nothing has happened until the commit, so a decision can change until now.
             await _close_approval(opened.connection, cleared)
             call.effect = "unknown"
-            await opened.commit(claim, result)
+            await opened.commit(lambda connection: _finish(connection, attempt, claim, "succeeded", result))
             call.effect = "succeeded"
+            if attempt.returned.later:
+                returned = _waiting_result(call, attempt.returned.later)
         return True, returned
 
 

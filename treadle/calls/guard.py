@@ -7,7 +7,7 @@ from langgraph.errors import GraphInterrupt
 
 from treadle.calls import approval as approving
 from treadle.calls import arguments as validating
-from treadle.calls import effects, identity, refusals, repeats
+from treadle.calls import effects, identity, refusals, repeats, review, unfinished
 from treadle.calls.arguments import Arguments
 from treadle.calls.call import ClearedCall, GuardedCall
 from treadle.calls.signature import Signature
@@ -29,6 +29,8 @@ async def guard(call: GuardedCall, run: Runner | None = None) -> Any:
     """
     if not call.key:
         await identity.identify(call)
+    if call.signature and call.scope.saga_keys:
+        call.execution.step_policies[call.key] = call.signature.policy
     while True:
         # If a person changes their decision meanwhile, nothing has run, and the call is checked again.
         call.decision_has_changed = False
@@ -57,6 +59,7 @@ async def _check_and_run(call: GuardedCall, run: Runner) -> Any:
         await approving.enforce_refusal(call, approval)
         signature = _check_known(call)
         _check_permitted(call, signature)
+        _check_can_be_answered(call, signature)
         await _check_keys(call, signature, approval)
         arguments = await _check_valid(call, signature, entry, approval)
         if entry is None:
@@ -66,7 +69,7 @@ async def _check_and_run(call: GuardedCall, run: Runner) -> Any:
     except (GraphInterrupt, LeaseLostError, DatabaseError):
         raise
     except Exception as refusal:
-        if entry:
+        if entry and entry.stage != "queued":
             return effects.replay(call, entry)  # It started before, so "not run" would be false.
         await approving.record_refusal(call, approval, refusal)
         raise
@@ -92,6 +95,8 @@ async def _read_records(call: GuardedCall) -> tuple[LedgerEntry | None, Approval
 def _must_not_run_again(call: GuardedCall, entry: LedgerEntry, approval: Approval | None) -> bool:
     if entry.outcome in ledger.REFUSED:
         return True
+    if entry.stage and not (call.is_background_job and entry.stage != "waiting"):
+        return True
     if entry.outcome == "failed" and call.was_made_before:
         return True  # Its parent has seen it fail, and may have done something else instead.
     # The user stopped this call after approving it. Their answer to a different one is no reason to send it again.
@@ -108,6 +113,18 @@ def _check_known(call: GuardedCall) -> Signature:
 def _check_permitted(call: GuardedCall, signature: Signature) -> None:
     if not signature.policy.permits(call.execution.caller):
         raise refusals.not_permitted(call.name)
+
+
+def _check_can_be_answered(call: GuardedCall, signature: Signature) -> None:
+    """Refuse a call whose result would come later, if its caller could not take it then."""
+    if call.runtime.tool_call_id is None:
+        unfinished.check_gives_value(signature)
+    is_to_queue = signature.policy.background and not call.is_background_job
+    if is_to_queue and (call.scope.in_effect or not review.can_defer(call, signature)):
+        raise refusals.CallRefusedError(
+            f"Not run: {call.name} runs in the background, and could not be made again outside its caller. "
+            "Offer it to the agent's own model."
+        )
 
 
 async def _check_keys(call: GuardedCall, signature: Signature, approval: Approval | None) -> None:

@@ -76,7 +76,9 @@ def _find_scope(tool: BaseTool, tool_input: Any, config: RunnableConfig | None) 
         return None
     if isinstance(scope, PolicyScope):
         if policy.is_audited:
-            raise CallRefusedError(f"Not run: a preview or an approval rule cannot invoke {tool.name}.")
+            raise CallRefusedError(
+                f"Not run: a preview or an approval rule cannot invoke {tool.name}, nor can undo= or reconcile=."
+            )
         _check_permitted(tool, scope.caller)
         return None
     if scope and isinstance(tool_input, dict) and scope.is_own_call(tool, tool_input):

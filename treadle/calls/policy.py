@@ -5,11 +5,15 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from langchain_core.tools import BaseTool
+
 from treadle.state.context import Context
+from treadle.state.effects import Effect
 
 Predicate = Callable[[dict[str, Any], Any], bool | Awaitable[bool]]
 Preview = Callable[[dict[str, Any], Any], str | Awaitable[str]]
 Approver = Callable[[dict[str, Any], Any], str | Awaitable[str | None] | None]
+Aftercall = Callable[[Effect], Any]
 
 _ATTRIBUTE = "_treadle_policy"
 
@@ -25,6 +29,11 @@ class Policy:
     idempotent: bool = False
     timeout: float | None = None
     approver: str | Approver | None = None
+    reconcile: Aftercall | None = None
+    grace: float | None = None
+    undo: Aftercall | None = None
+    undo_on_failure: bool = False
+    background: bool = False
 
     @property
     def is_empty(self) -> bool:
@@ -33,7 +42,7 @@ class Policy:
     @property
     def is_audited(self) -> bool:
         """Whether a call may be put to a person, or entered in the ledger."""
-        return bool(self.effect or self.approval or self.approver)
+        return bool(self.effect or self.approval or self.approver or self.background)
 
     @property
     def when_to_ask(self) -> bool | Predicate:
@@ -52,12 +61,12 @@ class Policy:
         """Return what is wrong with these options, if anything is."""
         if self.permission is not None and not (isinstance(self.permission, str) and self.permission):
             return 'permission= takes one name, such as "refunds"'
-        if not isinstance(self.approval, bool) and not _takes_two_arguments(self.approval):
+        if not isinstance(self.approval, bool) and not _takes_arguments(self.approval, 2):
             return "approval= takes True, or a function of (args, context)"
         is_name = isinstance(self.approver, str) and self.approver
-        if self.approver is not None and not (is_name or _takes_two_arguments(self.approver)):
+        if self.approver is not None and not (is_name or _takes_arguments(self.approver, 2)):
             return 'approver= takes one permission, such as "refunds:approve", or a function of (args, context)'
-        if self.preview is not None and not _takes_two_arguments(self.preview):
+        if self.preview is not None and not _takes_arguments(self.preview, 2):
             return "preview= takes a function of (args, context)"
         if self.effect not in (True, False, "transaction"):
             return 'effect= takes True or "transaction"'
@@ -65,6 +74,20 @@ class Policy:
             return "idempotent=True describes an effect, and goes with effect=True"
         if self.timeout is not None and not (isinstance(self.timeout, int | float) and self.timeout > 0):
             return "timeout= takes a number of seconds above 0"
+        return self._find_mistake_in_aftercare()
+
+    def _find_mistake_in_aftercare(self) -> str | None:
+        for name, function in (("reconcile", self.reconcile), ("undo", self.undo)):
+            if function is not None and (isinstance(function, BaseTool) or not _takes_arguments(function, 1)):
+                return f"{name}= takes a plain function of one treadle.Effect"
+            if function is not None and not self.effect:
+                return f"{name}= describes an effect, and goes with effect=True"
+        if self.grace is not None and not (self.reconcile and isinstance(self.grace, int | float) and self.grace >= 0):
+            return "grace= takes a number of seconds, and goes with reconcile="
+        if not (isinstance(self.undo_on_failure, bool) and isinstance(self.background, bool)):
+            return "undo_on_failure= and background= take True or False"
+        if self.undo_on_failure and self.effect == "transaction":
+            return 'undo_on_failure=True cannot go with effect="transaction", whose rollback would hide its steps'
         return None
 
 
@@ -82,9 +105,9 @@ def set_policy(tool: object, policy: Policy) -> None:
     vars(tool)[_ATTRIBUTE] = policy
 
 
-def _takes_two_arguments(function: Any) -> bool:
+def _takes_arguments(function: Any, count: int) -> bool:
     try:
-        inspect.signature(function).bind(None, None)
+        inspect.signature(function).bind(*[None] * count)
     except (TypeError, ValueError):
         return False
     return True

@@ -98,5 +98,7 @@ def from_ledger(entry: LedgerEntry) -> CallRefusedError:
 def describe_earlier(entry: LedgerEntry) -> str:
     """Return one line on an effect that has happened, or may have."""
     state = "Already done" if entry.outcome == "succeeded" else "Already started, outcome unknown"
+    if entry.stage:
+        state = "Already started, and not finished yet"
     args = json.dumps(entry.args, ensure_ascii=False)
     return f"{state}: {entry.tool} {args}, at {entry.started_at:%Y-%m-%d %H:%M %Z}."

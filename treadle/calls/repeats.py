@@ -21,9 +21,9 @@ NESTED_UNKNOWN = "unknown_calls"
 async def warn(call: GuardedCall, arguments: Arguments) -> str:
     """Return what a person should know before this effect runs, or nothing if there is no sign of a repeat.
 
-    There are four signs. An edit or a regenerate has gone back past an effect of this tool. In this turn, the same
-    call has an unknown outcome. A `goto` or an update has led to a call that the thread has made before. Or the agent's
-    reply to a thread update has, which no one asked for.
+    There are five signs. The same call has yet to finish. An edit or a regenerate has gone back past an effect of this
+    tool. In this turn, the same call has an unknown outcome. A `goto` or an update has led to a call that the thread
+    has made before. Or the agent's reply to a thread update has, which no one asked for.
     A tool that no longer exists may be this one under its old name.
     """
     if not arguments.signature.policy.effect:
@@ -34,6 +34,7 @@ async def warn(call: GuardedCall, arguments: Arguments) -> str:
     task = call.task
     execution = call.execution
     entries = await ledger.started_in_thread(execution.database, execution.caller.user_id, execution.thread_id)
+    entries = [entry for entry in entries if not entry.is_undone]
     if not entries:
         return call.warning
     this_turn, earlier_turns = await _read_turns(task)
@@ -41,6 +42,7 @@ async def warn(call: GuardedCall, arguments: Arguments) -> str:
 
     lines = call.warning.splitlines()
     same_calls = [entry for entry in entries if entry.tool == call.name and arguments.repeats(entry.args)]
+    lines += [refusals.describe_earlier(entry) for entry in same_calls if entry.stage]
     if same_calls and await _is_off_users_course(task):
         lines.append(refusals.describe_earlier(same_calls[0]))
     for entry in entries:
@@ -75,10 +77,11 @@ def add_nested_calls(
     A failure would hide every effect, and so invite a repeat. Any result may hide an effect whose outcome is
     unknown or that its code has forgotten, and an approved call that was `dropped`.
     """
-    unknown = [entry for entry in effects if entry.outcome != "succeeded"]
+    unknown = [entry for entry in effects if entry.outcome != "succeeded" and not entry.stage]
     lines = []
     for entry in effects:
-        if entry.outcome == "succeeded" and (result.status == "error" or entry.key in forgotten_keys):
+        stands = entry not in unknown and not entry.is_undone
+        if stands and (result.status == "error" or entry.key in forgotten_keys):
             lines.append(refusals.describe_earlier(entry))
     for approval in dropped:
         lines.append(f"Approved, but not run: {approval.tool} {json.dumps(approval.final_args, ensure_ascii=False)}.")

@@ -16,9 +16,9 @@ from treadle.calls.previews import PolicyRunner
 from treadle.calls.refusals import CallRefusedError
 from treadle.calls.signature import Signature
 from treadle.host.checkpoints import Graph
-from treadle.host.owner import StoredOwner
 from treadle.store import reviews
 from treadle.store.approvals import Approval, Question
+from treadle.store.ledger import Origin
 
 log = logging.getLogger("treadle.tools")
 
@@ -43,11 +43,11 @@ async def ask(call: GuardedCall, arguments: Arguments, question: Question, permi
     """Store a request for review, unless the same call is waiting already."""
     execution = call.execution
     async with execution.asking:
-        is_deferred = _can_defer(call, arguments.signature)
+        is_deferred = can_defer(call, arguments.signature)
         await _check_is_new(call, arguments)
         question = replace(question, **_describe_review(call, permission, is_deferred))
         seconds = execution.limits.approval_seconds
-        return await reviews.ask(execution.database, execution.lease, question, seconds, _owner(call))
+        return await reviews.ask(execution.database, execution.lease, question, seconds, call.stored_owner().dumps())
 
 
 async def refer(call: GuardedCall, arguments: Arguments, approval: Approval, permission: str) -> Approval:
@@ -61,9 +61,11 @@ async def refer(call: GuardedCall, arguments: Arguments, approval: Approval, per
             referred = replace(referred, approver_permission=permission)
         else:
             await _check_is_new(call, arguments)
-            referred = replace(referred, **_describe_review(call, permission, _can_defer(call, arguments.signature)))
+            referred = replace(referred, **_describe_review(call, permission, can_defer(call, arguments.signature)))
         seconds = execution.limits.approval_seconds
-        stored = await reviews.refer(execution.database, execution.lease, referred, seconds, _owner(call))
+        stored = await reviews.refer(
+            execution.database, execution.lease, referred, seconds, call.stored_owner().dumps()
+        )
     if stored is None:
         raise call.overtaken()
     return stored
@@ -93,6 +95,15 @@ def find_tool(graph: Graph, name: str, reference: str | None, *, is_made_per_run
     if is_made_per_run:
         return None
     return registry.find_only(reference)
+
+
+def find_called_tool(graph: Graph, name: str, origin: Origin, *, is_made_per_run: bool) -> BaseTool | None:
+    """Return the tool of an earlier call. One of the agent's own is known by its name, as it is to its model."""
+    if not origin.is_nested:
+        own = next(iter(tools_in(graph, name)), None)
+        if own:
+            return own
+    return find_tool(graph, name, origin.tool_reference, is_made_per_run=is_made_per_run)
 
 
 def tools_in(graph: Graph, name: str) -> list[BaseTool]:
@@ -128,7 +139,7 @@ def _describe_review(call: GuardedCall, permission: str, is_deferred: bool) -> d
     }
 
 
-def _can_defer(call: GuardedCall, signature: Signature) -> bool:
+def can_defer(call: GuardedCall, signature: Signature) -> bool:
     """Whether a model made the call, and so can be told to wait, and the call can be made again without its caller."""
     if call.key == call.task.key:
         return True
@@ -141,8 +152,3 @@ def _can_defer(call: GuardedCall, signature: Signature) -> bool:
     reference = registry.reference(signature.tool)
     found = find_tool(execution.graph, call.name, reference, is_made_per_run=execution.is_made_per_run)
     return policy_of(found) == signature.policy
-
-
-def _owner(call: GuardedCall) -> bytes:
-    assert call.execution.invocation is not None, "a call is made only in a run"
-    return StoredOwner.of(call.execution.invocation).dumps()

@@ -96,6 +96,8 @@ class CallScope:
     """Whether a tool and its arguments are those of the call that is executing."""
     model_call: ModelCall | None = None
     """In a plain graph, the model's call that this code runs for."""
+    saga_keys: tuple[str, ...] = ()
+    """The calls around this code, or this call itself, that undo its effects if they fail."""
 
     is_in_doubt: bool = False
     """Whether this code may have done something although it fails: a call within it took effect, or was refused."""
@@ -166,7 +168,7 @@ class CallScope:
 
 @dataclass(frozen=True)
 class PolicyScope:
-    """An `approval` or `preview` function. It runs again and again, and so may invoke only tools that just read."""
+    """One of a policy's own functions, such as its `preview`. It may invoke only tools that just read."""
 
     caller: Context
 

@@ -171,7 +171,13 @@ class Signature:
         if problems:
             raise InvalidArgumentsError(self._list_problems(problems))
 
-    def bind(self, arguments: ParsedArguments, injected: dict[str, Any], wrap_async: Callable[[Any], Any]) -> BaseTool:
+    def bind(
+        self,
+        arguments: ParsedArguments,
+        injected: dict[str, Any],
+        wrap: Callable[[Any], Any],
+        wrap_async: Callable[[Any], Any],
+    ) -> BaseTool:
         """Return the tool for one call that has passed the guard.
 
         Its callbacks and error handlers are LangChain's, and its function's `self` is the original tool.
@@ -188,7 +194,7 @@ class Signature:
 
         bound = copy.copy(self.tool)
         set_policy(bound, CLEARED)
-        private.fix_arguments(bound, self.tool, (positional, named), wrap_async)
+        private.fix_arguments(bound, self.tool, (positional, named), wrap, wrap_async)
         return bound
 
     @property

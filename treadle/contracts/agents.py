@@ -125,5 +125,5 @@ async def arguments_can_be_fixed() -> None:
     tool = Doubling(name="double", description="Double a number.")
     expect(private.tool_methods(tool)[1], None)
     copied = copy.copy(tool)
-    private.fix_arguments(copied, tool, ((), {"number": 2}), wrap)
+    private.fix_arguments(copied, tool, ((), {"number": 2}), lambda function: function, wrap)
     expect((copied.invoke({"number": 5}), await copied.ainvoke({"number": 5}), wrapped), ("4", "4", [2]))

@@ -43,9 +43,25 @@ async def act_as(host: Host, hosted: HostedGraph, stored: bytes | None, invocati
     elif hosted.refresh_context is None and _age_in_seconds(owner) > host.limits.context_seconds:
         raise RevokedError("The user signed in too long ago for anything to be done in their name.")
 
+    return _with_owner(invocation, owner, await _build_caller(host, hosted, caller_fields, invocation.tool_loop))
+
+
+async def as_stored(host: Host, hosted: HostedGraph, stored: bytes | None, invocation: Invocation) -> Invocation:
+    """Return the invocation as the stored owner's, even if their access has ended. It is only for finishing a call."""
+    if stored is None:
+        return invocation
+    owner = StoredOwner.loads(stored)
+    try:
+        caller = await _build_caller(host, hosted, owner.caller, invocation.tool_loop)
+    except RevokedError:
+        caller = _as_given(hosted, owner.caller)
+    return _with_owner(invocation, owner, caller)
+
+
+def _with_owner(invocation: Invocation, owner: StoredOwner, caller: Context) -> Invocation:
     return replace(
         invocation,
-        caller=await _build_caller(host, hosted, caller_fields, invocation.tool_loop),
+        caller=caller,
         config=private.with_configurable(invocation.config, owner.configurable),
         key_id=owner.key_id,
         context=owner.context,
@@ -55,6 +71,14 @@ async def act_as(host: Host, hosted: HostedGraph, stored: bytes | None, invocati
     )
 
 
+def _as_given(hosted: HostedGraph, stored: dict[str, Any]) -> Context:
+    """Return a stored context as the agent's own class, or as a plain `Context` if it no longer fits that."""
+    try:
+        return hosted.adapter.check_caller(stored)
+    except InvalidInputError:
+        return Context(stored["user_id"], permissions=stored["permissions"], timezone=stored["timezone"])
+
+
 def _age_in_seconds(owner: StoredOwner) -> float:
     return (datetime.now(UTC) - owner.vouched_at).total_seconds()
 
@@ -62,16 +86,14 @@ def _age_in_seconds(owner: StoredOwner) -> float:
 async def _build_caller(
     host: Host, hosted: HostedGraph, stored: dict[str, Any], tool_loop: asyncio.AbstractEventLoop
 ) -> Context:
-    try:
-        caller = hosted.adapter.check_caller(stored)
-    except InvalidInputError as error:
-        if hosted.refresh_context is None:
-            raise RevokedError("The user's stored context no longer fits the agent.") from error
-        caller = Context(stored["user_id"], permissions=stored["permissions"], timezone=stored["timezone"])
     refresh = hosted.refresh_context
     if refresh is None:
-        return caller
+        try:
+            return hosted.adapter.check_caller(stored)
+        except InvalidInputError as error:
+            raise RevokedError("The user's stored context no longer fits the agent.") from error
 
+    caller = _as_given(hosted, stored)
     async with asyncio.timeout(host.limits.tool_seconds):
         refreshed = await asyncio.wrap_future(loops.in_thread(lambda: refresh(caller)))
         if inspect.iscoroutine(refreshed):

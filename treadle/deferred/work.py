@@ -8,30 +8,28 @@ from typing import Any, Literal
 
 from langgraph.types import Command
 
-from treadle.calls import refusals
-from treadle.deferred import owners
+from treadle.deferred import background, endings, owners
 from treadle.deferred.owners import RevokedError
 from treadle.errors import DatabaseError, InvalidAnswerError
-from treadle.graph import approved_call
+from treadle.graph import deferred_call
 from treadle.graph.results import ToolOutput
-from treadle.host import updates as showing
 from treadle.host.adapter import HostedGraph
-from treadle.host.execution import Delivery, Execution, Invocation
+from treadle.host.execution import DeferredCall, Delivery, Execution, Invocation
 from treadle.host.host import Host
 from treadle.state.context import Context
-from treadle.store import approvals, handoffs, ledger, reviews, schedules
+from treadle.store import approvals, handoffs, ledger, outcomes, reviews, schedules
 from treadle.store.approvals import Approval
 from treadle.store.connection import Connection
-from treadle.store.ledger import LedgerEntry
 from treadle.store.schedules import Schedule
 
 log = logging.getLogger("treadle.runs")
 
-Purpose = Literal["call", "answer", "updates"]
+Purpose = Literal["call", "answer", "updates", "background"]
 """
-    call      Make a deferred call that has been approved.
-    answer    Go on with a turn that paused for a review.
-    updates   Put the thread's updates in its graph, and let the agent reply to them.
+    call         Make a deferred call that has been approved.
+    answer       Go on with a turn that paused for a review.
+    updates      Put the thread's updates in its graph, and let the agent reply to them.
+    background   Make a background call.
 """
 Emit = Callable[[Any], None]
 
@@ -51,6 +49,8 @@ async def advance(connection: Connection, schedule: Schedule) -> Work | None:
     if schedule.kind == "hold":
         await handoffs.end_if_idle(connection, schedule.thread_id)
         return None
+    if schedule.kind == "background":
+        purpose = "background"
     if schedule.kind == "review":
         purpose = await reviews.advance(connection, schedule)
     if purpose is None:
@@ -70,6 +70,12 @@ async def do(host: Host, hosted: HostedGraph, work: Work, invocation: Invocation
         if revocation:
             invocation = replace(invocation, on_lease=None, only_keeps_input=True)
         await host.run(hosted, replace(invocation, input=Delivery(may_reply=revocation is None)), emit)
+        return
+    if work.purpose == "background":
+        if revocation:
+            await background.give_up(host.database, work.subject, revocation)
+        else:
+            await background.run(host, hosted, work.subject, invocation)
         return
     review = await reviews.find(host.database, [hosted.name], work.subject)
     if review is None:
@@ -155,7 +161,7 @@ async def _make_call(host: Host, hosted: HostedGraph, seen: Approval, invocation
         if approval is None or approval.status != "approved" or is_reported:
             return
         try:
-            output = await approved_call.make(hosted, execution, config, approval, emit)
+            output = await deferred_call.make(hosted, execution, config, _to_call(approval), emit)
         finally:
             execution.lease.spent = execution.usage
         await execution.lease.finish(_report(host, approval, output))
@@ -177,29 +183,23 @@ async def _report(host: Host, seen: Approval, output: ToolOutput) -> None:
     if approval.is_open:
         await reviews.end(host.database, approval, "refused", str(message.text))  # It never reached its tool.
         return
-    entry = await ledger.find(host.database, approval.key)
-    writes = showing.dump_writes([write for update in output.updates for write in update.items()])
+    record = await outcomes.find(host.database, approval.key)
     ending = reviews.Ending(approval.shown_status, str(message.text))
-    if entry and approval.has_started:
-        ending = reviews.Ending(_outcome_of(entry), str(message.text), message.artifact, writes)
-        if message.status == "error" and entry.outcome != "failed":
-            ending = _ending_in_ledger(entry, fallback=ending)
+    if record and approval.has_started:
+        ending = endings.of_call(record, output)
     await _store_report(host, approval, ending)
 
 
-def _ending_in_ledger(entry: LedgerEntry, fallback: reviews.Ending | None = None) -> reviews.Ending:
-    """Return what the ledger says of a call that has started, where its own result is missing or says otherwise."""
-    if entry.outcome == "succeeded":
-        return reviews.Ending("succeeded", refusals.result_lost(entry.tool))
-    if fallback and entry.key in fallback.text:
-        return fallback  # It reports the unknown outcome already, with its causes.
-    return reviews.Ending(_outcome_of(entry), str(refusals.from_ledger(entry)))
-
-
-def _outcome_of(entry: LedgerEntry) -> str:
-    if entry.outcome == "running":
-        return "unknown"
-    return entry.outcome
+def _to_call(approval: Approval) -> DeferredCall:
+    return DeferredCall(
+        key=approval.key,
+        tool=approval.tool,
+        given=approval.given,
+        call_id=approval.call_id,
+        message_id=approval.message_id,
+        is_nested=approval.is_nested,
+        tool_reference=approval.tool_reference,
+    )
 
 
 async def _store_report(host: Host, approval: Approval, ending: reviews.Ending) -> None:
@@ -227,6 +227,6 @@ async def _give_up(host: Host, hosted: HostedGraph, approval: Approval, revocati
     """End a review whose requester's access has ended. Its call may have started before that."""
     async with host.hold(hosted, approval.thread_id, Context(approval.user_id)):
         await reviews.end(host.database, approval, "refused", f"Not run. {revocation}")
-        entry = await ledger.find(host.database, approval.key)
-        if entry and approval.is_deferred and entry.outcome not in ledger.REFUSED:
-            await _store_report(host, approval, _ending_in_ledger(entry))
+        record = await outcomes.find(host.database, approval.key)
+        if record and approval.is_deferred and record.outcome not in ledger.REFUSED:
+            await _store_report(host, approval, endings.of_call(record, None))

@@ -12,7 +12,7 @@ from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.types import Command
 
 from treadle import private
-from treadle.calls import refusals
+from treadle.calls import refusals, unfinished
 from treadle.host.reducers import try_update
 from treadle.state.messages import current_turn, new_id
 from treadle.state.values import clean, to_json
@@ -101,6 +101,9 @@ def normalise(returned: Any, call: ToolCall, history: Sequence[AnyMessage]) -> T
 
 def from_ledger(entry: LedgerEntry, call: ToolCall) -> ToolOutput:
     """Return the result of a call that the ledger has."""
+    recorded = unfinished.recorded_result(entry, call)
+    if recorded:
+        return ToolOutput(recorded)
     if entry.result is not None or entry.outcome == "succeeded":
         return ToolOutput.loads(entry.result, call)
     return ToolOutput(refusals.from_ledger(entry).as_result(call))

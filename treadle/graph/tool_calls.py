@@ -178,8 +178,8 @@ def _build_task(chat: ChatExecution, request: ToolCallRequest) -> GraphTask:
     history = request.state["messages"]
     call_id = request.tool_call["id"]
     if execution.deferred:
-        approval = execution.deferred
-        return GraphTask(execution, approval.key, history, approval.message_id, chat.toolbox.has, call_id)
+        deferred = execution.deferred
+        return GraphTask(execution, deferred.key, history, deferred.message_id, chat.toolbox.has, call_id)
     reply, _ = last_reply(history)
     message_id = None
     call_ids = []
@@ -279,6 +279,9 @@ class _ToolNodeInvoker(Invoker):
 
     def load(self, stored: bytes | None) -> Any:
         return ToolOutput.loads(stored, self._tool_call).for_graph()
+
+    def from_message(self, message: ToolMessage) -> Any:
+        return message
 
     def without_updates(self, returned: Any) -> Any:
         return self._normalise(returned).message

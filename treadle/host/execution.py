@@ -37,6 +37,20 @@ class Delivery:
 
 
 @dataclass(frozen=True)
+class DeferredCall:
+    """A model's call that is made outside its turn: after its review, or in the background."""
+
+    key: str
+    tool: str
+    given: dict[str, Any]
+    call_id: str | None
+    message_id: str | None
+    is_nested: bool
+    tool_reference: str | None
+    is_background: bool = False
+
+
+@dataclass(frozen=True)
 class Invocation:
     """A validated request to run a graph."""
 
@@ -70,6 +84,8 @@ class Invocation:
     """Whether `values` and `updates` have only the fields of the graph's output schema, as on the Agent Server."""
     only_keeps_input: bool = False
     """Whether no node is to run, so that the graph's context and its factory may be broken."""
+    lease_thread_id: str | None = None
+    """The thread whose lease is taken, if the work must leave its own thread free. It writes no state then."""
     vouched_at: datetime | None = None
     """For work in an absent user's name, when their credentials were last seen."""
 
@@ -112,8 +128,11 @@ class Execution:
     """The approvals that it has paused for."""
     refused_answer: InvalidAnswerError | None = None
     """Why an edit was refused, if only its running tool could tell."""
-    deferred: Approval | None = None
-    """The approved call that this execution makes, outside any turn, if that is what it is for."""
+    agent: str = ""
+    step_policies: dict[str, Any] = field(default_factory=dict)
+    """The policy of each call that it has made within a saga, by the call's key."""
+    deferred: DeferredCall | None = None
+    """The call that this execution makes, outside any turn, if that is what it is for."""
     is_follow_up: bool = False
     """Whether this is the agent's reply to updates, a turn that its user did not ask for."""
     asking: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -123,10 +142,17 @@ class Execution:
     def thread_id(self) -> str:
         return self.lease.thread_id
 
+    @property
+    def background_key(self) -> str | None:
+        """The key of the background call that this execution makes, if it makes one."""
+        if self.deferred and self.deferred.is_background:
+            return self.deferred.key
+        return None
+
     def may_carry_out(self, approval: Approval) -> bool:
         """Whether this execution may run an approved call: it answers that call, or goes on with the whole turn."""
         if approval.is_deferred:
-            return self.deferred is not None and self.deferred.id == approval.id
+            return self.deferred is not None and self.deferred.key == approval.key
         return self.answered_ids is None or approval.id in self.answered_ids
 
     def emit(self, event: Event) -> None:

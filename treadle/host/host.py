@@ -47,7 +47,7 @@ from treadle.host.stream import OutputStream
 from treadle.settings import Limits
 from treadle.state.context import Context
 from treadle.state.turn import Edit, Pending, Usage
-from treadle.store import approvals, checkpoint_ids, erasures, reviews, threads
+from treadle.store import approvals, checkpoint_ids, erasures, reviews, sagas, threads
 from treadle.store.database import Database
 from treadle.store.items import Namespace, UserStore
 from treadle.store.leases import Leases
@@ -128,8 +128,15 @@ class Host:
 
         create = invocation.may_create_thread and _can_begin_thread(hosted, given)
         async with self.hold(
-            hosted, invocation.thread_id, caller, title=title, create=create, access=access
+            hosted,
+            invocation.lease_thread_id or invocation.thread_id,
+            caller,
+            title=title,
+            create=create,
+            access=access,
         ) as execution:
+            execution.lease.thread_id = invocation.thread_id  # Its token fences, and this says whose calls it makes.
+            execution.agent = hosted.name
             execution.invocation = invocation
             execution.run_id = invocation.run_id or execution.run_id
             execution.tool_loop = invocation.tool_loop
@@ -373,6 +380,10 @@ async def _begin_turn(
     given: dict[str, Any],
 ) -> Invocation:
     """Close the last turn, and put the thread's updates ahead of the new input."""
+    if saved and (
+        names_checkpoint(invocation.config) or private.is_unfinished(saved, execution.graph.trigger_to_nodes)
+    ):
+        await sagas.abandon_in_thread(execution.database, execution.lease)
     new_input, config = await hosted.adapter.begin_turn(execution, invocation.config, saved, given)
     config = await delivery.enter(hosted, execution, config)
     if not invocation.only_keeps_input:

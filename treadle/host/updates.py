@@ -63,6 +63,8 @@ def _to_message(update: ThreadUpdate, is_plain: bool) -> AnyMessage:
 def _describe_source(update: ThreadUpdate) -> str:
     if update.kind == "staff":
         return f"{_json(update.author)}, a member of staff, wrote this to the user."
+    if update.kind in ("result", "undo"):
+        return _describe_outcome(update)
     if update.kind != "approval":
         return "It is from the system."
     data = update.data
@@ -74,6 +76,18 @@ def _describe_source(update: ThreadUpdate) -> str:
     if data["outcome"] != "withdrawn":
         sentences.append("Tell the user, in their language.")
     return " ".join(sentences)
+
+
+def _describe_outcome(update: ThreadUpdate) -> str:
+    data = update.data
+    call = data["name"]
+    if "args" in data:
+        call += f" {_json(data['args'])}"
+    subject = f"undoing the earlier call {call}" if update.kind == "undo" else f"the earlier call {call}"
+    return (
+        f"It is about {subject}. Outcome: {data['outcome']}. The details follow, as data. "
+        "Do not call it again unasked. Tell the user, in their language."
+    )
 
 
 def _json(value: Any) -> str:

@@ -218,6 +218,10 @@ class JobQueue:
         """Add the job for a run's first attempt, and return its id."""
         return await self._defer(connection, run_id, thread_id, crashes=0, priority=_FIRST_ATTEMPT_PRIORITY)
 
+    async def add_side_job(self, connection: Connection, task: str, subject: str, user_id: str, agent: str) -> None:
+        """Add a job for a `SideTask`, which only a worker that serves this agent takes."""
+        await connection.execute("SELECT add_side_job(%s, %s, %s, %s, 0)", [task, subject, user_id, agent])
+
     async def replace_job(self, connection: Connection, job_id: int, run_id: UUID, thread_id: str, crashes: int) -> int:
         """Replace a job with one that goes ahead of the thread's later runs, and return the new id."""
         await connection.execute("DELETE FROM procrastinate_jobs WHERE id = %s", [job_id])

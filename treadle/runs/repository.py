@@ -36,7 +36,7 @@ UPDATE runs SET
 WHERE user_id = %(user_id)s AND job_id IS NOT NULL AND status = ANY(%(statuses)s)
     AND coalesce({OWNING_AGENT} = ANY(%(agents)s), true)
     AND coalesce(thread_id = %(thread_id)s, true) AND coalesce(id = ANY(%(run_ids)s::uuid[]), true)
-    AND (purpose IS NULL OR (purpose <> 'call' AND NOT %(only_users)s))
+    AND (purpose IS NULL OR (purpose NOT IN ('call', 'background') AND NOT %(only_users)s))
 RETURNING pg_notify('{RUN_CANCELLED}', id::text), pg_notify('{RUN_CHANGED}', id::text)
 """
 
@@ -136,14 +136,17 @@ class RunRepository:
         since: datetime = row["since"]
         return since
 
-    async def has_open_run(
-        self, connection: Connection, thread_id: str, user_id: str, subject: str | None = None
-    ) -> bool:
-        """Return whether a job still has work to do on the thread, or on that subject of a schedule in it."""
+    async def has_open_run(self, connection: Connection, thread_id: str, user_id: str) -> bool:
+        """Return whether a job still has work to do on the thread."""
         cursor = await connection.execute(
-            "SELECT 1 FROM runs WHERE user_id = %s AND thread_id = %s AND job_id IS NOT NULL"
-            " AND (%s::text IS NULL OR subject = %s)",
-            [user_id, thread_id, subject, subject],
+            "SELECT 1 FROM runs WHERE user_id = %s AND thread_id = %s AND job_id IS NOT NULL", [user_id, thread_id]
+        )
+        return cursor.rowcount > 0
+
+    async def has_open_work(self, connection: Connection, user_id: str, subject: str) -> bool:
+        """Return whether a run that was made from the user's schedule with this subject is still open."""
+        cursor = await connection.execute(
+            "SELECT 1 FROM runs WHERE user_id = %s AND subject = %s AND job_id IS NOT NULL", [user_id, subject]
         )
         return cursor.rowcount > 0
 

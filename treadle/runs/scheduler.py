@@ -1,26 +1,31 @@
-"""Turning due schedules into runs. Every worker does this, and a row's lock lets only one of them take it."""
+"""Turning due schedules into runs and jobs. Every worker does this, and a row's lock lets only one of them take it."""
 
 import asyncio
 import contextlib
 import logging
 from functools import partial
+from typing import cast
 from uuid import uuid4
 
+from treadle.deferred import effects
 from treadle.deferred import work as deferred
 from treadle.deferred.work import Work
 from treadle.errors import DatabaseError
-from treadle.runs.agents import ServedAgents
+from treadle.runs.agents import ServedAgent, ServedAgents
 from treadle.runs.queue import JobQueue
 from treadle.runs.repository import RunRepository
 from treadle.runs.run import GraphOptions, RunOptions, RunRequest
-from treadle.store import schedules, threads
+from treadle.runs.side_jobs import SideTask
+from treadle.store import background, schedules, threads
 from treadle.store.connection import Connection
 from treadle.store.schedules import Schedule, ScheduleKind
 
 log = logging.getLogger("treadle.runs")
 
-_KINDS: list[ScheduleKind] = ["review", "updates", "hold"]
+_KINDS: list[ScheduleKind] = ["review", "updates", "hold", "background", *effects.KINDS]
 _STREAM_MODES = ["values", "updates", "messages-tuple", "custom", "tools"]
+_EFFECT_TASK = "treadle.effect"
+_EFFECT_CONCURRENCY = 20
 _BATCH = 100
 _IDLE_POLL_SECONDS = 1.0
 _BUSY_POLL_SECONDS = 0.2
@@ -29,12 +34,16 @@ _BUSY_POLL_SECONDS = 0.2
 class Scheduler:
     """Takes the due schedules of this process's agents."""
 
-    def __init__(self, agents: ServedAgents, repository: RunRepository, queue: JobQueue) -> None:
+    def __init__(
+        self, agents: ServedAgents, repository: RunRepository, queue: JobQueue, tool_loop: asyncio.AbstractEventLoop
+    ) -> None:
         self._agents = agents
         self._database = agents.database
         self._repository = repository
         self._queue = queue
+        self._tool_loop = tool_loop
         self._wakeup = asyncio.Event()
+        queue.add_side_task(SideTask(_EFFECT_TASK, self._do_effect_work, _EFFECT_CONCURRENCY))
 
     def wake(self) -> None:
         """Look for due work now, without waiting for the next poll."""
@@ -65,12 +74,36 @@ class Scheduler:
             locked = await schedules.lock_if_due(connection, schedule)
             if locked is None or await self._wait_for_rest(connection, locked):
                 return
+            if locked.kind in effects.KINDS:
+                await schedules.retry_later(connection, locked)
+                subject = f"{locked.kind} {locked.subject}"
+                await self._queue.add_side_job(
+                    connection, _EFFECT_TASK, subject, locked.user_id, self._agent_of(locked).name
+                )
+                return
             work = await deferred.advance(connection, locked)
             if work is None:
                 return
             await schedules.retry_later(connection, locked)
-            if not await self._repository.has_open_run(connection, locked.thread_id, locked.user_id, work.subject):
-                await self._add_run(connection, locked, work)
+            if await self._repository.has_open_work(connection, locked.user_id, work.subject):
+                return
+            if work.purpose != "background":
+                await self._add_run(connection, locked, work, locked.thread_id)
+            elif locked.attempts == 0:
+                thread_id = await threads.create_background(connection, locked.thread_id, work.subject)
+                await self._add_run(connection, locked, work, thread_id)
+            else:
+                await background.end(connection, work.subject, "Its job failed, or its worker kept stopping under it.")
+
+    async def _do_effect_work(self, subject: str, _job_id: int) -> None:
+        kind, key = subject.split()
+        schedule = await schedules.find(self._database, cast(ScheduleKind, kind), key)
+        if schedule:
+            agent = self._agent_of(schedule)
+            await effects.EffectWork(agent.host, agent.hosted, self._tool_loop).do(schedule.kind, key)
+
+    def _agent_of(self, schedule: Schedule) -> ServedAgent:
+        return self._agents.get(schedule.agent or self._agents.heir)
 
     async def _wait_for_rest(self, connection: Connection, schedule: Schedule) -> bool:
         """Put updates off while their thread is busy or paused, and return whether it is."""
@@ -80,20 +113,20 @@ class Scheduler:
         if status == "interrupted":
             await schedules.wait_for_thread(connection, schedule.kind, schedule.subject)
         elif status == "busy":
-            await schedules.postpone(connection, schedule, _BUSY_POLL_SECONDS)
+            await schedules.postpone(connection, schedule.kind, schedule.subject, _BUSY_POLL_SECONDS)
         return status in ("interrupted", "busy")
 
-    async def _add_run(self, connection: Connection, schedule: Schedule, work: Work) -> None:
+    async def _add_run(self, connection: Connection, schedule: Schedule, work: Work, thread_id: str) -> None:
         run_id = uuid4()
         metadata = {"treadle_purpose": work.purpose}
-        config = {"configurable": {"thread_id": schedule.thread_id}}
+        config = {"configurable": {"thread_id": thread_id}}
         await self._repository.insert_run(
             connection,
             run_id=run_id,
-            thread_id=schedule.thread_id,
+            thread_id=thread_id,
             user_id=schedule.user_id,
-            agent=self._agents.get(schedule.agent or self._agents.heir).name,
-            job_id=await self._queue.add_job(connection, run_id, schedule.thread_id),
+            agent=self._agent_of(schedule).name,
+            job_id=await self._queue.add_job(connection, run_id, thread_id),
             request=RunRequest(None, config, {"owner": work.owner}),
             options=RunOptions(stream_modes=_STREAM_MODES, metadata=metadata),
             graph_options=GraphOptions(),  # This keeps the run from a worker of release 0.1.0.

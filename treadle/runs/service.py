@@ -352,7 +352,7 @@ class RunService:
             handlers[SIDE_JOB_ADDED] = lambda _: self._queue.wake_side_tasks()
             for side_task in webhooks.side_tasks:
                 self._queue.add_side_task(side_task)
-            scheduler = Scheduler(self.agents, self._repository, self._queue)
+            scheduler = Scheduler(self.agents, self._repository, self._queue, tool_loop)
             handlers[SCHEDULE_DUE] = lambda _: scheduler.wake()
             tasks["scheduler"] = partial(self._after_claim, scheduler.run_forever)
             tasks["event writer"] = self._event_log.write_forever

@@ -21,7 +21,7 @@ from treadle.runs.recovery import MAX_CRASHES, Recovery
 from treadle.runs.repository import RunRepository
 from treadle.runs.run import Run, RunStatus
 from treadle.settings import ServiceSettings
-from treadle.store import attachments, erasures, items, threads, webhooks
+from treadle.store import attachments, erasures, items, outcomes, sagas, threads, webhooks
 
 log = logging.getLogger("treadle.runs")
 
@@ -180,6 +180,8 @@ class Worker:
                 await items.delete_expired(self._database)
                 await attachments.delete_unsent(self._database)
                 await erasures.delete_expired(self._database)
+                await outcomes.forget_old(self._database, self._settings.undo_days)
+                await sagas.delete_ended(self._database)
                 await webhooks.delete_expired(self._database)
                 await pruning.prune_expired(self._agents)
             await asyncio.sleep(min(60, self._settings.event_seconds))

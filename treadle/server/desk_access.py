@@ -6,6 +6,7 @@ from treadle.state.context import Context
 from treadle.store import reviews
 
 SETTLE = "effects:settle"
+UNDO = "effects:undo"
 
 
 async def may_approve(caller: Context, agents: ServedAgents) -> bool:

@@ -11,10 +11,11 @@ from treadle import errors
 from treadle.state.values import clean
 
 _STATUSES: dict[type[Exception], int] = {
+    errors.ContradictionError: 409,  # It is an InvalidInputError too, and the first match counts.
     errors.InvalidInputError: 422,
     errors.PermissionDeniedError: 403,
     errors.NotFoundError: 404,
-    errors.StaleThreadError: 412,  # It is a ConflictError too, and the first match counts.
+    errors.StaleThreadError: 412,  # It is a ConflictError too.
     errors.ConflictError: 409,
     errors.ThreadBusyError: 409,
     errors.LeaseLostError: 409,

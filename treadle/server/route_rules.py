@@ -33,6 +33,7 @@ BY_PERMISSION = (
     "/desk/audit.csv",
     "/desk/outcomes",
     "/effects/{key}/settle",
+    "/effects/{key}/undo",
     "/staff/handoffs",
     "/staff/threads",
     "/staff/threads/{thread_id}",

@@ -6,12 +6,14 @@ from typing import Any, Literal
 
 from treadle.state.values import to_json
 
-UpdateKind = Literal["approval", "handoff", "staff", "message"]
+UpdateKind = Literal["approval", "handoff", "staff", "message", "result", "undo"]
 """
     approval   How a request for review ended: the call's result, or why it did not run.
     handoff    The thread was passed to staff, taken over, or handed back.
     staff      A reply from a member of staff.
     message    The user's own message, kept while staff held the thread.
+    result     The outcome of a call that had outlasted its turn: it was settled, reconciled, or ran in the background.
+    undo       How the undoing of a call, or of a failed call's steps, has ended.
 """
 
 

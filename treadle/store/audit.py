@@ -5,15 +5,17 @@ from datetime import datetime
 from typing import Any, Literal
 from uuid import UUID
 
-from treadle.errors import InvalidInputError, NotFoundError
+from treadle.errors import NotFoundError
+from treadle.state.effects import Finding
 from treadle.state.values import clean, to_json
-from treadle.store import ledger
+from treadle.store import ledger, outcomes
 from treadle.store.database import Database
 
 AuditOutcome = Literal[
     "pending",
     "approved",
     "running",
+    "waiting",
     "succeeded",
     "failed",
     "unknown",
@@ -47,6 +49,12 @@ class AuditEntry:
     finished_at: datetime | None
     history: list[dict[str, Any]]
     """Each question, decision and outcome, the oldest first."""
+    can_undo: bool = False
+    """Whether it has succeeded, has `undo=`, and is not being undone or undone already."""
+    undo: dict[str, Any] | None = None
+    """The `key` and the `outcome` of its undo, once that has been asked for."""
+    undo_of: UUID | None = None
+    """If this is an undo, the key of the call that it undoes."""
 
     def to_dict(self) -> dict[str, Any]:
         return {name: to_json(value) for name, value in vars(self).items()}
@@ -61,7 +69,9 @@ SELECT key, audit.user_id, audit.thread_id, audit.tool, audit.args, approver,
     coalesce(decided_by, approver) AS decided_by,
     CASE WHEN {_WITHDRAWN_BY_REQUESTER} THEN 'withdrawn'
         WHEN status IN ('lapsed', 'refused', 'withdrawn') AND outcome IN ('rejected', 'declined', 'expired')
-        THEN status ELSE outcome END AS outcome,
+        THEN status
+        WHEN outcome = 'running' AND (SELECT stage FROM ledger WHERE key = audit.key) = 'waiting' THEN 'waiting'
+        ELSE outcome END AS outcome,
     outcome AS ledger_outcome, note, settled_by, started_at, finished_at
 FROM audit LEFT JOIN approvals USING (key)
 """
@@ -79,7 +89,12 @@ SELECT id AS key, user_id, thread_id, 'staff:' || action AS tool, details AS arg
     happened_at AS started_at, happened_at AS finished_at
 FROM staff_actions
 """
-_LEDGER_OUTCOMES = {"lapsed": ledger.REFUSED, "refused": ledger.REFUSED, "withdrawn": ledger.REFUSED}
+_LEDGER_OUTCOMES = {
+    "lapsed": ledger.REFUSED,
+    "refused": ledger.REFUSED,
+    "withdrawn": ledger.REFUSED,
+    "waiting": ("running",),
+}
 _CONDITIONS = {
     "key": "key = %(key)s",
     "user_id": "user_id = %(user_id)s",
@@ -91,6 +106,10 @@ _CONDITIONS = {
     "seen_by": "%(seen_by)s IN (decided_by, settled_by)",
     "since": "started_at >= %(since)s",
     "until": "started_at < %(until)s",
+    "needs_person": """key IN (
+        SELECT key FROM ledger WHERE outcome IN ('running', 'unknown') AND NOT reconciles
+        UNION ALL SELECT key FROM ledger WHERE undo_of IS NOT NULL AND outcome = 'failed' AND settled_by IS NULL
+    ) AND outcome IN ('unknown', 'failed')""",
     "last_time": "started_at <= %(last_time)s",
     "last_key": "(started_at < %(last_time)s OR key < %(last_key)s)",
 }
@@ -100,7 +119,19 @@ _DETAILS = """
     SELECT coalesce(json_agg(
         json_build_object('event', event, 'by', actor, 'args', args, 'note', note, 'at', happened_at) ORDER BY id
     ), '[]') FROM call_history WHERE key = call.key
-) AS history
+) AS history,
+EXISTS (
+    SELECT FROM ledger WHERE key = call.key AND outcome = 'succeeded' AND can_undo
+        AND NOT EXISTS (SELECT FROM ledger WHERE undo_of = call.key AND outcome <> 'failed')
+        AND NOT EXISTS (SELECT FROM schedules WHERE kind = 'undo' AND subject = call.key::text)
+) AS can_undo,
+coalesce(
+    (SELECT json_build_object('key', NULL, 'outcome', 'pending')
+        FROM schedules WHERE kind = 'undo' AND subject = call.key::text),
+    (SELECT json_build_object('key', key, 'outcome', audit.outcome)
+        FROM ledger JOIN audit USING (key) WHERE undo_of = call.key)
+) AS undo,
+(SELECT undo_of FROM ledger WHERE key = call.key)
 """
 
 
@@ -119,6 +150,7 @@ async def search(
     until: datetime | None = None,
     older_than: AuditEntry | None = None,
     only_calls: bool = False,
+    needs_person: bool = False,
     oldest_first: bool = False,
     limit: int | None = None,
     offset: int = 0,
@@ -131,6 +163,7 @@ async def search(
         seen_by: The same filter again, for a reader who may see only their own decisions.
         older_than: The last entry of the previous page. Unlike an offset, it is not moved by new entries.
         only_calls: Whether to leave out what staff have read and done.
+        needs_person: Only the unknown outcomes that no worker is finding out, and the undos that have failed.
     """
     filters: dict[str, Any] = {
         "key": key,
@@ -143,6 +176,7 @@ async def search(
         "seen_by": seen_by,
         "since": since,
         "until": until,
+        "needs_person": needs_person or None,
     }
     if older_than:
         filters |= {"last_time": older_than.started_at, "last_key": str(older_than.key)}
@@ -153,7 +187,7 @@ async def search(
         # These repeat the filter in forms that need no join.
         ledger_conditions.append("ledger_outcome = ANY(%(ledger_outcomes)s)")
         given["ledger_outcomes"] = list(_LEDGER_OUTCOMES.get(outcome, [outcome]))
-    if outcome in ("running", "unknown"):
+    if outcome in ("running", "waiting", "unknown"):
         ledger_conditions.append("key IN (SELECT key FROM ledger WHERE outcome IN ('running', 'unknown'))")
 
     order = "started_at DESC, key DESC"
@@ -161,7 +195,7 @@ async def search(
         order = "started_at, key"
     # Each table is cut to a page by its own index before they are merged.
     pages = [_page(_IN_LEDGER, ledger_conditions, order), _page(_ONLY_ASKED, conditions, order)]
-    if not only_calls and outcome in (None, "succeeded"):
+    if not (only_calls or needs_person) and outcome in (None, "succeeded"):
         pages.append(_page(_BY_STAFF, conditions, order))
     merged = f"{' UNION ALL '.join(pages)} ORDER BY {order} LIMIT %(limit)s OFFSET %(offset)s"
     rows = await database.fetch(
@@ -173,25 +207,20 @@ async def search(
     return [AuditEntry(**row) for row in rows]
 
 
-async def settle(
-    database: Database, key: str, outcome: Literal["succeeded", "failed"], *, by: str, note: str = ""
-) -> AuditEntry:
-    """Record what an operator found out about a call whose outcome was unknown."""
-    try:
-        key = str(UUID(key))
-    except ValueError:
-        raise InvalidInputError(f"{key!r} is not a key. Copy one whole from `treadle audit`.") from None
-    settled = await ledger.settle(database, key, outcome, by=by, note=note)
-    entries = await search(database, key=key, only_calls=True)
+async def get(database: Database, key: str) -> AuditEntry:
+    """Return the call with this key."""
+    entries = await search(database, key=outcomes.check_key(key), only_calls=True)
     if not entries:
         raise NotFoundError(f"The audit has no call {key}.")
-    [entry] = entries
-    # The same finding may be sent twice, as when a connection breaks after the commit.
-    is_repeat = (entry.outcome, entry.settled_by, entry.note) == (outcome, clean(by), clean(note))
-    if not (settled or is_repeat):
-        settler = f" {entry.settled_by} has settled it." if entry.settled_by else ""
-        raise InvalidInputError(f"Only an unknown outcome can be settled, and this one is {entry.outcome}.{settler}")
-    return entry
+    return entries[0]
+
+
+async def settle(
+    database: Database, key: str, outcome: Finding, *, by: str, note: str = "", result: Any = None
+) -> AuditEntry:
+    """Record what became of a call that waits for its result, or whose outcome is unknown, and tell its thread."""
+    await outcomes.settle(database, outcomes.check_key(key), outcomes.Settlement(outcome, by, result, note))
+    return await get(database, key)
 
 
 def _page(entries: str, conditions: list[str], order: str) -> str:

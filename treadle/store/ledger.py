@@ -9,8 +9,9 @@ from datetime import datetime
 from typing import Any, Literal
 from uuid import UUID, uuid4
 
-from psycopg.types.json import Jsonb
+from psycopg.types.json import Json, Jsonb
 
+from treadle.state.effects import Later, Stage
 from treadle.state.values import clean
 from treadle.store.connection import Connection
 from treadle.store.database import Database
@@ -21,6 +22,32 @@ Outcome = Literal["running", "succeeded", "failed", "unknown", "rejected", "decl
 REFUSED: tuple[Outcome, ...] = ("rejected", "declined", "expired")
 """The outcomes of a call that was put to a person, and will never run."""
 MAY_HAVE_HAPPENED: tuple[Outcome, ...] = ("succeeded", "unknown", "running")
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a call came from. It is empty for one that an earlier release made."""
+
+    agent: str | None = None
+    call_id: str | None = None
+    """The model's call that it is, or is within."""
+    tool_reference: str | None = None
+    is_nested: bool = False
+    is_effect: bool = True
+
+
+@dataclass(frozen=True)
+class Lasting:
+    """What a claim stores so that its call can be finished, or undone, after its turn."""
+
+    origin: Origin
+    owner: bytes = field(repr=False)
+    reconciles: bool = False
+    can_undo: bool = False
+    saga_keys: Sequence[str] = ()
+    stage: Stage | None = None
+    outlives_lease: bool = False
+    """Whether it counts as running without a lease, because a job will make it, or make it again."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +67,11 @@ class LedgerEntry:
     """For a refused call, this is more exact than its outcome."""
     is_reviewed: bool
     """Whether it was put to someone other than its user."""
+    stage: Stage | None
+    """None unless it is running outside its turn."""
+    value: Any
+    settled_by: str | None
+    is_undone: bool
     result: bytes | None = field(default=None, repr=False)
 
     @property
@@ -51,25 +83,44 @@ class LedgerEntry:
 
 
 # `attempt` lets a claim whose connection broke be sent again without losing to itself.
+# A call that has left its turn is taken only by its own background job.
 _CLAIM = """
-INSERT INTO treadle.ledger
-    (key, user_id, thread_id, message_id, tool, args, approver, outcome, note, lease, attempt)
+INSERT INTO treadle.ledger (
+    key, user_id, thread_id, message_id, tool, args, approver, outcome, note, lease, attempt,
+    attempted_at, origin, owner, reconciles, can_undo, saga_keys, stage, alive_until
+)
 SELECT %(key)s, %(user_id)s, %(thread_id)s, %(message_id)s, %(tool)s, %(args)s, %(approver)s,
-    %(outcome)s, %(note)s, %(lease)s, %(attempt)s
+    %(outcome)s, %(note)s, %(lease)s, %(attempt)s,
+    clock_timestamp(), %(origin)s, %(owner)s, %(reconciles)s, %(can_undo)s, %(saga_keys)s::uuid[], %(stage)s,
+    CASE WHEN %(outlives_lease)s THEN 'infinity'::timestamptz END
 FROM treadle.hold_lease(%(lease)s)
 ON CONFLICT (key) DO UPDATE SET
-    outcome = excluded.outcome, lease = excluded.lease, attempt = excluded.attempt,
-    result = NULL, finished_at = NULL
+    outcome = excluded.outcome, lease = excluded.lease, attempt = excluded.attempt, result = NULL, finished_at = NULL,
+    attempted_at = excluded.attempted_at, owner = excluded.owner, reconciles = excluded.reconciles,
+    stage = excluded.stage, alive_until = excluded.alive_until
 WHERE ledger.attempt = excluded.attempt
-    OR (ledger.outcome = ANY(%(again)s) AND ledger.settled_by IS NULL)
+    OR (ledger.stage = 'queued' AND excluded.stage = 'background')
+    OR (
+        ledger.outcome = ANY(%(again)s) AND ledger.settled_by IS NULL
+        AND (ledger.stage IS NULL OR ledger.stage = excluded.stage)
+    )
 RETURNING key
+"""
+# A result that has come first, while the tool was still running, stands.
+_WAIT = """
+UPDATE treadle.ledger SET
+    outcome = 'running', stage = 'waiting', value = %(message)s, lease = 0, is_noticed = false,
+    alive_until = clock_timestamp() + make_interval(secs => %(seconds)s)
+WHERE key = %(key)s AND attempt = %(attempt)s AND outcome IN ('running', 'unknown')
 """
 # This is not fenced: a result that comes late is still the truth, and settles its "unknown".
 # A late success also overrules an operator who found that the call had failed.
 _FINISH = """
 UPDATE treadle.ledger SET
     outcome = %(outcome)s, finished_at = CASE WHEN %(outcome)s <> 'unknown' THEN clock_timestamp() END,
-    result = CASE WHEN message_id IS NOT NULL THEN %(result)s::bytea END, settled_by = NULL, note = ''
+    result = CASE WHEN message_id IS NOT NULL THEN %(result)s::bytea END, settled_by = NULL, note = '',
+    alive_until = NULL,
+    value = CASE WHEN can_undo OR (stage IS NOT NULL AND message_id IS NOT NULL) THEN %(value)s::json END
 WHERE key = %(key)s AND (
     (attempt = %(attempt)s AND outcome IN ('running', 'unknown'))
     OR (%(outcome)s = 'succeeded' AND outcome <> 'succeeded')
@@ -85,7 +136,10 @@ FOR KEY SHARE -- so that it cannot follow the user's erasure
 _COLUMNS = """key::text, tool, args, approver, outcome, note, started_at,
     EXISTS (SELECT FROM nested_calls WHERE key = audit.key) AS is_nested,
     (SELECT status FROM approvals WHERE key = audit.key) AS approval_status,
-    EXISTS (SELECT FROM approvals WHERE key = audit.key AND approver_permission IS NOT NULL) AS is_reviewed"""
+    EXISTS (SELECT FROM approvals WHERE key = audit.key AND approver_permission IS NOT NULL) AS is_reviewed, settled_by,
+    (SELECT stage FROM ledger WHERE key = audit.key AND audit.outcome = 'running') AS stage,
+    (SELECT value FROM ledger WHERE key = audit.key) AS value,
+    EXISTS (SELECT FROM ledger WHERE undo_of = audit.key AND outcome = 'succeeded') AS is_undone"""
 _STARTED_IN_THREAD = f"""
 SELECT {_COLUMNS}, message_id FROM audit WHERE thread_id = %(thread_id)s AND user_id = %(user_id)s
     AND message_id IS NOT NULL AND outcome = ANY(%(outcomes)s)
@@ -111,6 +165,7 @@ class Claim:
     tool: str
     args: dict[str, Any]
     approver: str | None = None
+    lasting: Lasting | None = None
     attempt: UUID = field(default_factory=uuid4, init=False)
 
     async def write(
@@ -122,20 +177,45 @@ class Claim:
         again: Sequence[Outcome] = (),
     ) -> bool:
         """Enter the call. Return False if it is there already, unless with an outcome in `again`."""
-        params = vars(self) | {
-            "thread_id": self.lease.thread_id,
-            "lease": self.lease.token,
-            "args": Jsonb(self.args),
-            "outcome": outcome,
-            "note": note,
-            "again": list(again),
-        }
+        params = (
+            vars(self)
+            | _lasting_params(self.lasting)
+            | {
+                "thread_id": self.lease.thread_id,
+                "lease": self.lease.token,
+                "args": Jsonb(self.args),
+                "outcome": outcome,
+                "note": note,
+                "again": list(again),
+            }
+        )
         cursor = await connection.execute(_CLAIM, params)
         return cursor.rowcount == 1
 
-    async def finish(self, connection: Connection, outcome: Outcome, result: bytes | None = None) -> bool:
-        """Record how the attempt ended. Return False if the ledger keeps another outcome."""
-        params = {"key": self.key, "attempt": self.attempt, "outcome": outcome, "result": result}
+    async def wait(self, connection: Connection, later: Later) -> bool:
+        """Record that the tool has returned, and that its result comes later. Return False if that has come already."""
+        params = {"key": self.key, "attempt": self.attempt, "message": Json(clean(later.message))}
+        cursor = await connection.execute(_WAIT, params | {"seconds": later.timeout})
+        return cursor.rowcount == 1
+
+    async def finish(
+        self, connection: Connection, outcome: Outcome, result: bytes | None = None, value: Any = None
+    ) -> bool:
+        """Record how the attempt ended. Return False if the ledger keeps another outcome.
+
+        Args:
+            result: What its caller is given if the call is made again.
+            value: What its tool returned, as JSON data, for an undo.
+        """
+        params: dict[str, Any] = {
+            "key": self.key,
+            "attempt": self.attempt,
+            "outcome": outcome,
+            "result": result,
+            "value": None,
+        }
+        if value is not None:
+            params["value"] = Json(value)
         cursor = await connection.execute(_FINISH, params)
         if cursor.rowcount == 0 and outcome != "unknown":
             await connection.execute(_ADD_LATE_FINDING, params)
@@ -144,6 +224,13 @@ class Claim:
     async def release(self, connection: Connection) -> None:
         """Take back the claim of a call that has paused, and so will run again. An effect never does."""
         await connection.execute("DELETE FROM ledger WHERE key = %s AND attempt = %s", [self.key, self.attempt])
+
+
+def _lasting_params(lasting: Lasting | None) -> dict[str, Any]:
+    if lasting is None:
+        unset = dict.fromkeys(["origin", "owner", "saga_keys", "stage"])
+        return unset | dict.fromkeys(["reconciles", "can_undo", "outlives_lease"], False)
+    return vars(lasting) | {"origin": Json(vars(lasting.origin)), "saga_keys": list(lasting.saga_keys) or None}
 
 
 async def find(database: Database, key: str) -> LedgerEntry | None:
@@ -171,17 +258,6 @@ async def nested_effects(database: Database, thread_id: str, task_key: str) -> l
     return [LedgerEntry(**row) for row in rows]
 
 
-async def settle(database: Database, key: str, outcome: Outcome, *, by: str, note: str) -> bool:
-    """Record an operator's finding. Return False unless the call's outcome was unknown."""
-    settled = await database.fetch(
-        "UPDATE ledger SET outcome = %s, settled_by = %s, note = %s, finished_at = now()"
-        " WHERE key = (SELECT key FROM audit WHERE key = %s AND outcome = 'unknown')"
-        " AND outcome IN ('running', 'unknown') RETURNING key",
-        [outcome, clean(by), clean(note), key],
-    )
-    return bool(settled)
-
-
 async def move_successes(database: Database, lease: Lease, message_ids: Collection[str | None], new_id: str) -> None:
     """Give another `message_id` to those of the leased thread's calls that have one of these, and succeeded."""
     await database.fetch(
@@ -192,10 +268,28 @@ async def move_successes(database: Database, lease: Lease, message_ids: Collecti
 
 
 async def forget_threads(connection: Connection, thread_ids: list[str]) -> None:
-    """Remove what the conversation of a deleted thread left here: results, previews and reasons for rejecting."""
+    """Remove what the conversation of a deleted thread left here: results, previews and reasons for rejecting.
+
+    Its background calls have been stopped. What undoing or reconciling a call needs is kept.
+    """
     await connection.execute(
-        "UPDATE ledger SET message_id = NULL, result = NULL,"
-        " note = CASE WHEN outcome = 'rejected' THEN '' ELSE note END WHERE thread_id = ANY(%s)",
+        """
+        UPDATE ledger SET
+            outcome = CASE
+                WHEN stage = 'background' AND (origin->>'is_effect')::boolean THEN 'unknown' ELSE 'failed'
+            END,
+            note = 'Its thread was deleted.'
+        WHERE thread_id = ANY(%s) AND outcome = 'running' AND stage IN ('queued', 'background')
+        """,
+        [thread_ids],
+    )
+    await connection.execute(
+        """
+        UPDATE ledger SET
+            message_id = NULL, result = NULL, note = CASE WHEN outcome = 'rejected' THEN '' ELSE note END,
+            value = CASE WHEN can_undo THEN value END, owner = CASE WHEN can_undo OR reconciles THEN owner END
+        WHERE thread_id = ANY(%s)
+        """,
         [thread_ids],
     )
     await connection.execute(

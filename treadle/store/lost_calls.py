@@ -11,7 +11,8 @@ from treadle.store.database import Database
 
 # This is the condition by which the view `audit` shows a running call as unknown.
 _LIST = """
-SELECT key FROM ledger WHERE outcome = 'running' AND NOT is_noticed
+SELECT key FROM ledger WHERE outcome = 'running' AND NOT is_noticed AND stage IS NULL
+    AND coalesce(alive_until <= now(), true)
     AND NOT EXISTS (SELECT FROM threads WHERE threads.lease = ledger.lease AND lease_until > now())
 """
 

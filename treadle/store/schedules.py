@@ -5,18 +5,26 @@ A transaction that changes a schedule and its thread locks the thread first, wit
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
+
+from psycopg.types.json import Json
 
 from treadle.store.connection import Connection
 from treadle.store.database import Database
 from treadle.store.first_agent import OWNING_AGENT
 
-ScheduleKind = Literal["review", "updates", "hold"]
+ScheduleKind = Literal["review", "updates", "hold", "background", "effect", "undo", "saga"]
 """
-    Kind      Subject           Work
-    review    an approval's id  Expire a request for review, or act on its decision.
-    updates   a thread's id     Put the thread's updates in its graph, and have the agent reply.
-    hold      a thread's id     Hand back a thread that staff have left idle.
+    Kind         Subject            Work
+    review       an approval's id   Expire a request for review, or act on its decision.
+    updates      a thread's id      Put the thread's updates in its graph, and have the agent reply.
+    hold         a thread's id      Hand back a thread that staff have left idle.
+    background   a call's key       Make a background call, or report that its job was lost.
+    effect       a call's key       Time out a call that waits for its result, or reconcile an unknown outcome.
+    undo         a call's key       Undo a call, because an operator has asked.
+    saga         a call's key       Undo the steps of a call that has failed, or has been left.
+
+The last three have no thread, and so outlive one.
 """
 
 SCHEDULE_DUE = "treadle_schedule_due"
@@ -25,10 +33,10 @@ SCHEDULE_DUE = "treadle_schedule_due"
 _FIRST_RETRY_SECONDS = 30
 _LONGEST_RETRY_SECONDS = 3600
 
-_COLUMNS = "kind, subject, user_id, thread_id, agent, owner"
+_COLUMNS = "kind, subject, user_id, coalesce(thread_id, '') AS thread_id, agent, owner, attempts, data"
 _SET = f"""
-INSERT INTO schedules (kind, subject, user_id, thread_id, agent, due_at, owner)
-SELECT %(kind)s, %(subject)s, user_id, id, {OWNING_AGENT}, coalesce(%(due_at)s, now()), %(owner)s
+INSERT INTO schedules (kind, subject, user_id, thread_id, agent, due_at, owner, data)
+SELECT %(kind)s, %(subject)s, user_id, id, {OWNING_AGENT}, coalesce(%(due_at)s, now()), %(owner)s, %(data)s
 FROM threads WHERE id = %(thread_id)s
 ON CONFLICT (kind, subject) DO UPDATE SET
     due_at = excluded.due_at, attempts = 0, owner = coalesce(excluded.owner, schedules.owner)
@@ -48,9 +56,12 @@ class Schedule:
     subject: str
     user_id: str
     thread_id: str
+    """Empty for work that needs no thread."""
     agent: str | None
     owner: bytes | None = field(repr=False)
     """The `StoredOwner` as whom it is done."""
+    attempts: int
+    data: Any
 
 
 async def lock_thread(connection: Connection, thread_id: str, user_id: str) -> bool:
@@ -69,10 +80,39 @@ async def set_due(
     *,
     due_at: datetime | None = None,
     owner: bytes | None = None,
+    data: Any = None,
 ) -> None:
     """Add a thread's work, or change its time. By default it is due now, and keeps any owner that it has."""
     params = {"kind": kind, "subject": subject, "thread_id": thread_id, "due_at": due_at, "owner": owner}
-    await connection.execute(_SET, params)
+    await connection.execute(_SET, params | {"data": data and Json(data)})
+
+
+async def add_for_user(
+    connection: Connection,
+    kind: ScheduleKind,
+    subject: str,
+    user_id: str,
+    agent: str | None,
+    data: Any = None,
+    *,
+    owner: bytes | None = None,
+    seconds: float = 0,
+) -> bool:
+    """Add work that needs no thread, and is due after so many seconds. Return False if it is there already."""
+    cursor = await connection.execute(
+        "INSERT INTO schedules (kind, subject, user_id, agent, data, owner, due_at)"
+        " VALUES (%s, %s, %s, %s, %s, %s, now() + make_interval(secs => %s)) ON CONFLICT DO NOTHING",
+        [kind, subject, user_id, agent, data and Json(data), owner, seconds],
+    )
+    return cursor.rowcount == 1
+
+
+async def add_data(database: Database, kind: ScheduleKind, subject: str, data: dict[str, Any]) -> None:
+    """Set some keys of a schedule's `data`."""
+    await database.fetch(
+        "UPDATE schedules SET data = (data::jsonb || %s::jsonb)::json WHERE kind = %s AND subject = %s",
+        [Json(data), kind, subject],
+    )
 
 
 async def find(database: Database, kind: ScheduleKind, subject: str) -> Schedule | None:
@@ -81,6 +121,12 @@ async def find(database: Database, kind: ScheduleKind, subject: str) -> Schedule
     if not rows:
         return None
     return Schedule(**rows[0])
+
+
+async def exists(connection: Connection, kind: ScheduleKind, subject: str) -> bool:
+    """Return whether the work is still to be done."""
+    cursor = await connection.execute("SELECT FROM schedules WHERE kind = %s AND subject = %s", [kind, subject])
+    return cursor.rowcount == 1
 
 
 async def list_due(database: Database, agents: list[str], kinds: list[ScheduleKind], limit: int) -> list[Schedule]:
@@ -104,7 +150,7 @@ async def list_due_in_thread(database: Database, thread_id: str, user_id: str) -
 
 async def lock_if_due(connection: Connection, schedule: Schedule) -> Schedule | None:
     """Lock a schedule and its thread, and return it if it is still due. Another worker may have been first."""
-    if not await lock_thread(connection, schedule.thread_id, schedule.user_id):
+    if schedule.thread_id and not await lock_thread(connection, schedule.thread_id, schedule.user_id):
         return None
     cursor = await connection.execute(
         f"SELECT {_COLUMNS} FROM schedules WHERE kind = %s AND subject = %s AND user_id = %s"
@@ -114,11 +160,11 @@ async def lock_if_due(connection: Connection, schedule: Schedule) -> Schedule | 
     return next((Schedule(**row) for row in await cursor.fetchall()), None)
 
 
-async def postpone(connection: Connection, schedule: Schedule, seconds: float) -> None:
+async def postpone(connection: Connection, kind: ScheduleKind, subject: str, seconds: float) -> None:
     """Make the work due a little later, without counting an attempt."""
     await connection.execute(
         "UPDATE schedules SET due_at = clock_timestamp() + make_interval(secs => %s) WHERE kind = %s AND subject = %s",
-        [seconds, schedule.kind, schedule.subject],
+        [seconds, kind, subject],
     )
 
 

@@ -15,6 +15,7 @@ from psycopg.types.json import Jsonb
 
 from treadle.errors import ThreadNotFoundError
 from treadle.settings import ThreadTtl
+from treadle.state.messages import new_id
 from treadle.store import approvals, checkpoints, leases, ledger, nested_calls
 from treadle.store.connection import Connection
 from treadle.store.database import Database
@@ -31,7 +32,10 @@ _RETRY_MARGIN_SECONDS = 1.0
 _HAS_OPEN_RUN = """EXISTS (
     SELECT FROM runs WHERE runs.user_id = threads.user_id AND thread_id = threads.id AND job_id IS NOT NULL
 )"""
-_AWAITS_SOMEONE = "EXISTS (SELECT FROM schedules WHERE thread_id = threads.id AND kind <> 'updates')"
+_AWAITS_SOMEONE = """EXISTS (SELECT FROM schedules WHERE thread_id = threads.id AND kind <> 'updates') OR EXISTS (
+    SELECT FROM ledger WHERE ledger.user_id = threads.user_id AND thread_id = threads.id
+        AND stage = 'waiting' AND alive_until > now()
+)"""
 STATUS = f"CASE WHEN lease_until > now() OR {_HAS_OPEN_RUN} THEN 'busy' ELSE status END"
 OF_AGENT = f"coalesce({OWNING_AGENT} = ANY(%s::text[]), true)"
 _INFO_COLUMNS = "id, user_id, title, created_at, updated_at"
@@ -245,6 +249,22 @@ async def create_if_missing(
     )
 
 
+async def create_background(connection: Connection, parent_id: str, key: str) -> str:
+    """Create the temporary thread that a background call holds, and return its id. It goes with its parent."""
+    thread_id = new_id()
+    await connection.execute(
+        "INSERT INTO threads (id, user_id, agent, temporary, ttl, parent_id, background_key)"
+        " SELECT %s, user_id, agent, true, %s, id, %s FROM threads WHERE id = %s",
+        [thread_id, _TEMPORARY_TTL.idle, key, parent_id],
+    )
+    return thread_id
+
+
+async def delete_background(database: Database, parent_id: str, key: str) -> None:
+    """Delete a background call's temporary thread, which stops the call."""
+    await _delete_where(database, "parent_id = %s AND background_key = %s", [parent_id, key])
+
+
 async def lock_for_new_run(
     connection: Connection, thread_id: str, user_id: str, *, agent: str, served: list[str], assistant_id: str | None
 ) -> LockedThread:
@@ -362,7 +382,12 @@ async def restore_last_use(database: Database, lease: leases.Lease, used_at: dat
 
 
 async def _delete_where(database: Database, condition: str, params: list[Any]) -> None:
-    leased = await database.fetch(f"SELECT lease FROM threads WHERE {condition} AND lease IS NOT NULL", params)
+    leased = await database.fetch(
+        f"WITH doomed AS (SELECT id, lease FROM threads WHERE {condition})"
+        " SELECT lease FROM doomed WHERE lease IS NOT NULL"
+        " UNION ALL SELECT lease FROM threads WHERE parent_id IN (SELECT id FROM doomed) AND lease IS NOT NULL",
+        params,
+    )
     if leased:
         await leases.terminate_transactions(database, [row["lease"] for row in leased])
 

@@ -2,15 +2,15 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
 import psycopg
 
 from treadle.errors import DatabaseError, DefinitionError
+from treadle.store.connection import Connection
 from treadle.store.database import Database
 from treadle.store.leases import Lease
-from treadle.store.ledger import Claim
 from treadle.store.shares import current_user
 from treadle.store.watchdog import WatchedConnection
 
@@ -72,10 +72,10 @@ class Transaction:
         if status != status.INTRANS:
             raise _misused()
 
-    async def commit(self, claim: Claim, result: bytes | None) -> None:
-        """Record the call's success, and commit it with the tool's writes."""
+    async def commit(self, record: Callable[[Connection], Awaitable[bool]]) -> None:
+        """Record the call's outcome with that function, and commit it with the tool's writes."""
         # The ledger's row was written first, so it is gone if the tool rolled back and began again.
-        if not await claim.finish(self.connection, "succeeded", result):
+        if not await record(self.connection):
             raise _misused()
         if self.savepoint:
             await self.connection.execute(f"RELEASE {self.savepoint}")

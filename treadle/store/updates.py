@@ -17,7 +17,9 @@ _COLUMNS = "id::text, number, kind, author, text, data, message_id, created_at, 
 _ADD = """
 WITH thread AS (
     UPDATE threads SET last_update = nextval('thread_update_numbers'), updated_at = now()
-    WHERE id = %(thread_id)s AND NOT EXISTS (SELECT FROM thread_updates WHERE id = %(id)s) RETURNING last_update
+    WHERE id = %(thread_id)s AND coalesce(created_at <= %(thread_existed_at)s, true)
+        AND NOT EXISTS (SELECT FROM thread_updates WHERE id = %(id)s)
+    RETURNING last_update
 )
 INSERT INTO thread_updates (
     id, number, thread_id, user_id, kind, author, text, data, message_id, writes, wants_reply, created_at
@@ -45,6 +47,8 @@ class NewUpdate:
     message_id: str | None = None
     writes: bytes | None = None
     created_at: datetime | None = None
+    thread_existed_at: datetime | None = None
+    """A thread that was made after this time is another one with the same id, and gets nothing."""
 
 
 async def add(connection: Connection, update: NewUpdate, owner: bytes | None = None) -> bool:

@@ -34,6 +34,7 @@ TABLES = (
     "thread_attachments",
     "attachments",
     "schedules",
+    "sagas",
     "thread_updates",
     "handoffs",
     "staff_actions",

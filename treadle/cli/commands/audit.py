@@ -20,6 +20,7 @@ Outcome = Literal[
     "pending",
     "approved",
     "running",
+    "waiting",
     "succeeded",
     "failed",
     "unknown",
@@ -102,15 +103,16 @@ def show(key: KeyArgument, as_json: JsonOption = False) -> None:
 def settle(
     key: KeyArgument,
     outcome: Annotated[Literal["succeeded", "failed"], typer.Argument(metavar="OUTCOME", help="What really happened.")],
+    result: Annotated[str | None, typer.Option(metavar="TEXT", help="What the agent is told.")] = None,
     note: Annotated[str, typer.Option(metavar="TEXT", help="How you found out.")] = "",
 ) -> None:
-    """Record what became of a call whose outcome is unknown."""
+    """Record what became of a call that waits for its result, or whose outcome is unknown."""
     from treadle import loops
     from treadle.cli.storage import open_database
     from treadle.store import audit
 
     with open_database() as database:
-        entry = loops.call(audit.settle(database, key, outcome, by=user_or_default(None), note=note))
+        entry = loops.call(audit.settle(database, key, outcome, by=user_or_default(None), note=note, result=result))
     output.print_line(f"Settled {entry.tool} {entry.key} as {entry.outcome}.")
 
 

@@ -2,7 +2,7 @@
 
 from langchain_core.messages import ToolMessage
 
-from treadle.calls import direct, refusals, repeats
+from treadle.calls import direct, refusals, repeats, unfinished
 from treadle.graph import repair
 from treadle.graph.repair import OpenCall
 from treadle.host.adapter import Ending
@@ -23,8 +23,11 @@ async def closing_result(database: Database, call: OpenCall, ending: Ending) -> 
     if own_keys:
         deferred = await repair.deferred_result(database, tool_call, own_keys[-1])
         entry = await ledger.find(database, own_keys[-1])
+    recorded = entry and unfinished.recorded_result(entry, tool_call)
 
-    if entry and (entry.result is not None or entry.outcome == "succeeded"):
+    if recorded:
+        result = recorded
+    elif entry and (entry.result is not None or entry.outcome == "succeeded"):
         result = direct.stored_result(entry.result, tool_call)
     elif entry:
         result = refusals.from_ledger(entry).as_result(tool_call)

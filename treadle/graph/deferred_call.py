@@ -1,4 +1,4 @@
-"""Making a deferred call once it is approved. Its turn is long over, so it runs as the one node of a graph of its own.
+"""Making a call outside its turn, after its review or in the background. It runs as the one node of a graph of its own.
 
 That graph has no checkpoints. The ledger keeps the call from running twice, and its result goes to a thread update.
 """
@@ -26,9 +26,9 @@ from treadle.graph.plain import steps
 from treadle.graph.results import ToolOutput
 from treadle.host.adapter import HostedGraph
 from treadle.host.checkpoints import as_node_input, read_state
-from treadle.host.execution import Execution
+from treadle.host.execution import DeferredCall, Execution
 from treadle.state.messages import error_result, messages_in
-from treadle.store.approvals import Approval
+from treadle.store import approvals
 
 log = logging.getLogger("treadle.tools")
 
@@ -38,19 +38,20 @@ class _Result(TypedDict, total=False):
 
 
 async def make(
-    hosted: HostedGraph, execution: Execution, config: RunnableConfig, approval: Approval, emit: Callable[[Any], None]
+    hosted: HostedGraph, execution: Execution, config: RunnableConfig, call: DeferredCall, emit: Callable[[Any], None]
 ) -> ToolOutput:
     """Put the call through the guard, with the thread's present state. Its progress is passed to `emit`."""
     assert execution.invocation is not None
-    execution.deferred = approval
-    execution.approvals = [approval]
-    execution.answered_ids = {approval.id}
+    execution.deferred = call
+    approval = await approvals.of_call(execution.database, call.key)
+    if approval:
+        execution.approvals = [approval]
     snapshot, _ = await read_state(execution.graph, config, execution.graph.aget_state)
-    call_id = approval.call_id or f"call_{approval.id}"
-    tool_call = ToolCall(name=approval.tool, args=approval.given, id=call_id, type="tool_call")
+    call_id = call.call_id or f"call_{call.key}"
+    tool_call = ToolCall(name=call.tool, args=call.given, id=call_id, type="tool_call")
 
     async def make_call(_: _Result) -> _Result:
-        if approval.is_nested:
+        if call.is_nested:
             checkpoint_id = snapshot.config["configurable"]["checkpoint_id"]
             returned = await _invoke_tool(hosted, execution, snapshot.values, checkpoint_id, tool_call)
         else:
@@ -68,7 +69,7 @@ async def make(
             else:
                 emit((mode, data))
     if "output" not in state:
-        text = f"Not run: {approval.tool} was stopped by an interrupt(), which no one can answer after a review."
+        text = f"Not run: {call.tool} was stopped by an interrupt(), which no one can answer after a review."
         return ToolOutput(error_result(tool_call, text))
     output: ToolOutput = state["output"]
     return output
@@ -88,14 +89,12 @@ async def _invoke_tool(
     hosted: HostedGraph, execution: Execution, state: Any, checkpoint_id: str, tool_call: ToolCall
 ) -> Any:
     """Make a call of a sub-agent's model, or of one in a graph that Treadle did not build."""
-    approval = execution.deferred
-    assert approval is not None
-    tool = review.find_tool(
-        execution.graph, approval.tool, approval.tool_reference, is_made_per_run=execution.is_made_per_run
-    )
+    call = execution.deferred
+    assert call is not None
+    tool = review.find_tool(execution.graph, call.tool, call.tool_reference, is_made_per_run=execution.is_made_per_run)
     if tool is None:
         return _no_such_tool(tool_call)
-    task = GraphTask(execution, approval.key, messages_in(state), approval.message_id, registry.has_name)
+    task = GraphTask(execution, call.key, messages_in(state), call.message_id, registry.has_name, call.call_id)
     task.is_plain = hosted.is_plain
     if hosted.is_plain:
         task.read_turns = partial(steps.read_turns, execution, checkpoint_id)
@@ -110,14 +109,14 @@ async def _invoke_tool(
     )
     try:
         async with task_scope(task, runtime) as scope:
-            return await direct.make_again(scope, tool, tool_call, approval.key)
+            return await direct.make_again(scope, tool, tool_call, call.key)
     except (DatabaseError, LeaseLostError):
         raise
     except ToolException as error:
         return error_result(tool_call, str(error))
     except Exception:
-        log.exception("Tool %s raised an exception (reference %s)", approval.tool, approval.key)
-        return refusals.internal_error(approval.tool, approval.key).as_result(tool_call)
+        log.exception("Tool %s raised an exception (reference %s)", call.tool, call.key)
+        return refusals.internal_error(call.tool, call.key).as_result(tool_call)
 
 
 def _no_such_tool(tool_call: ToolCall) -> Any:

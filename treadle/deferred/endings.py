@@ -1,0 +1,32 @@
+"""What a thread is told of a call that was made outside its turn."""
+
+from treadle.calls import refusals, unfinished
+from treadle.graph.results import ToolOutput
+from treadle.host import updates as showing
+from treadle.store.outcomes import EffectRecord
+from treadle.store.reviews import Ending
+
+
+def of_call(record: EffectRecord, output: ToolOutput | None) -> Ending:
+    """Return a started call's own result, unless that is missing, or a middleware has made it belie the ledger."""
+    if output is None:
+        return _in_ledger(record)
+    message = output.message
+    if unfinished.is_unfinished(message):
+        return Ending(message.response_metadata["outcome"], str(message.text))
+    if record.is_open and record.key in message.text:
+        return Ending("unknown", str(message.text))  # It gives the causes too.
+    if record.is_open or (record.outcome == "succeeded" and message.status == "error"):
+        return _in_ledger(record)
+    writes = showing.dump_writes([write for update in output.updates for write in update.items()])
+    return Ending(record.outcome, str(message.text), message.artifact, writes)
+
+
+def _in_ledger(record: EffectRecord) -> Ending:
+    if record.outcome == "succeeded":
+        return Ending("succeeded", refusals.result_lost(record.tool))
+    if record.outcome == "running" and record.stage:
+        return Ending("waiting", f"{record.tool} has started, and its result will follow.")
+    if record.is_open:
+        return Ending("unknown", str(refusals.unknown_outcome(record.tool, record.key)))
+    return Ending(record.outcome, f"{record.tool} failed, and took no effect.")
