@@ -26,6 +26,7 @@ from treadle.host import (
     interrupts,
     missing_context,
     pauses,
+    turns,
 )
 from treadle.host.adapter import EditEnvironment, HostedGraph
 from treadle.host.answers import Shorthand
@@ -47,7 +48,7 @@ from treadle.host.stream import OutputStream
 from treadle.settings import Limits
 from treadle.state.context import Context
 from treadle.state.turn import Edit, Pending, Usage
-from treadle.store import approvals, checkpoint_ids, erasures, reviews, sagas, threads
+from treadle.store import approvals, checkpoint_ids, erasures, reviews, threads
 from treadle.store.database import Database
 from treadle.store.items import Namespace, UserStore
 from treadle.store.leases import Leases
@@ -292,15 +293,16 @@ class Host:
         if saved:
             execution.lease.checkpoint_id = saved.checkpoint["id"]
 
+        invocation = replace(invocation, config=config)
         if isinstance(given, dict) and await held.keeps(execution, given):
-            given = Delivery(may_reply=False)
-            saved, config = await starting_point(graph, at_latest(config))
-        elif saved and names_checkpoint(config):
+            await turns.deliver_kept_message(hosted, execution, invocation)
+            return None
+        if saved and names_checkpoint(config):
             await reviews.withdraw_left_behind(self.database, execution.lease, saved.checkpoint["id"])
         if isinstance(given, Delivery):
-            return await _prepare_delivery(hosted, execution, replace(invocation, config=config), saved, given)
+            return await turns.reply_to_updates(hosted, execution, invocation, saved, may_reply=given.may_reply)
         if isinstance(given, dict):
-            return await _begin_turn(hosted, execution, replace(invocation, config=config), saved, given)
+            return await turns.begin(hosted, execution, invocation, saved, given)
 
         config = await delivery.pass_on(execution, config, saved)
         if given and given.update and has_fields(graph):
@@ -370,48 +372,6 @@ def _can_begin_thread(hosted: HostedGraph, given: Any) -> bool:
     if isinstance(given, Command):
         return hosted.is_plain and given.resume is None and not is_dismissal(given)
     return isinstance(given, dict)
-
-
-async def _begin_turn(
-    hosted: HostedGraph,
-    execution: Execution,
-    invocation: Invocation,
-    saved: CheckpointTuple | None,
-    given: dict[str, Any],
-) -> Invocation:
-    """Close the last turn, and put the thread's updates ahead of the new input."""
-    if saved and (
-        names_checkpoint(invocation.config) or private.is_unfinished(saved, execution.graph.trigger_to_nodes)
-    ):
-        await sagas.abandon_in_thread(execution.database, execution.lease)
-    new_input, config = await hosted.adapter.begin_turn(execution, invocation.config, saved, given)
-    config = await delivery.enter(hosted, execution, config)
-    if not invocation.only_keeps_input:
-        await delivery.finish(execution, replies=held.is_message(given) or isinstance(invocation.input, Delivery))
-    return replace(invocation, input=new_input, config=private.as_new_turn(config))
-
-
-async def _prepare_delivery(
-    hosted: HostedGraph, execution: Execution, invocation: Invocation, saved: CheckpointTuple | None, given: Delivery
-) -> Invocation | None:
-    """Deliver the thread's updates if it is at rest. Return the agent's turn, if one of them is owed a reply."""
-    rest = await delivery.check_rest(execution, invocation.config, saved)
-    if rest.is_paused:
-        await delivery.wait_for_answer(execution)
-        return None
-    is_held = execution.lease.is_held_by_staff
-    may_reply = given.may_reply and not is_held
-    if may_reply and await delivery.is_reply_owed(execution):
-        no_input = await delivery.empty_input(execution, invocation.config)
-        if no_input is not None:
-            if not await delivery.is_reply_owed(execution, "message"):  # A kept message begins a turn of the user's.
-                invocation = replace(invocation, config=delivery.as_follow_up(execution, invocation.config))
-            return await _begin_turn(hosted, execution, invocation, saved, no_input)
-    if not rest.is_unfinished:  # A turn that failed or was stopped is left for its user to resume or replace.
-        await delivery.enter(hosted, execution, invocation.config)
-    was_kept = isinstance(invocation.input, dict)
-    await delivery.finish(execution, replies=not (is_held or was_kept))
-    return None
 
 
 def _check_due_nodes(execution: Execution, saved: CheckpointTuple) -> None:
