@@ -15,7 +15,7 @@ from langgraph.prebuilt import ToolNode
 from tests.staff.conftest import ASK_FOR_STAFF, member, refund
 from treadle import Agent, ToolRuntime, arequest_handoff, loops, request_handoff, tool
 from treadle.errors import ConflictError, DefinitionError, InvalidInputError, LeaseLostError, PermissionDeniedError
-from treadle.store import handoffs, schedules, updates
+from treadle.store import handoffs, schedules, updates, webhooks
 from treadle.store.leases import Lease
 from treadle.testing import ScriptedModel, call
 
@@ -162,6 +162,49 @@ def test_a_hold_ends_when_its_holder_is_idle(agent, thread, sam, kim, sql):
     loops.call(agent.host.database.run(end_if_idle))
     assert told(agent) == ["requested", "taken", "One moment", "idle", "taken", "idle"]
     assert list(due(sql)) == ["updates"]
+
+
+def test_a_request_that_got_no_reply_keeps_its_place_when_the_hold_runs_out(agent, thread, sam, kim, sql):
+    loops.call(webhooks.renew_receiver(agent.host.database, "hooks.example.com"))
+    [waiting] = sam.queue()
+    sam.take_over("t")
+
+    sql("UPDATE treadle.handoffs SET held_until = now()")
+
+    assert (sam.queue(), sam.search()[0].handoff) == ([waiting], "requested")
+    assert thread.run(ASK_FOR_STAFF).text == "Someone will come."
+    assert (sam.queue(), told(agent)) == ([waiting], ["requested", "taken", "idle", "requested"])
+    assert sql("SELECT event FROM treadle.webhook_deliveries") == [{"event": "handoff.requested"}]
+    assert kim.take_over("t").requested_at == waiting.requested_at
+
+
+def test_a_request_made_during_a_hold_outlasts_it(make_agent, sql):
+    @tool
+    def transfer_late(runtime: ToolRuntime) -> str:
+        """Ask for a person, just after one has come unasked."""
+        sam.take_over("t")
+        request_handoff(runtime, "late")
+        return "Asked."
+
+    agent = make_agent(transfer_late)
+    sam = agent.staff(member("sam"))
+    agent.thread("t", user="ana").call("transfer_late")
+    assert told(agent) == ["taken"]
+
+    sql("UPDATE treadle.handoffs SET held_until = now()")
+
+    assert [(each.status, each.reason) for each in sam.queue()] == [("requested", "late")]
+
+
+def test_one_user_cannot_fill_the_queue(agent, thread, sam, monkeypatch):
+    monkeypatch.setattr(handoffs, "MAX_REQUESTS", 1)
+
+    def ask(thread_id, user):
+        return agent.thread(thread_id, user=user).call("transfer", {"reason": ""}).text
+
+    assert "already wait for staff" in ask("second", "ana")
+    assert [ask("t", "ana"), ask("other", "bo")] == ["Asked."] * 2
+    assert [each.thread_id for each in sam.queue()] == ["t", "other"]
 
 
 def test_the_model_is_silent_during_a_hold_and_is_then_told_what_was_said(make_agent):

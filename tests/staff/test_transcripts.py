@@ -1,10 +1,12 @@
 """What staff see of a thread, what they can find, and what the audit keeps of that."""
 
 import base64
+import contextlib
 import json
 from typing import NotRequired
 
 import pytest
+from langchain.agents.middleware import after_model
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
@@ -13,7 +15,7 @@ from tests.staff.conftest import member, refund
 from treadle import Agent, AgentState, Context, loops, tool, tools
 from treadle.errors import InvalidInputError, PermissionDeniedError, ThreadNotFoundError
 from treadle.knowledge import memories
-from treadle.store import audit, users
+from treadle.store import audit, staff_actions, threads, users
 from treadle.testing import ScriptedModel, call
 
 
@@ -147,3 +149,42 @@ def test_a_private_tools_review_is_withheld_while_it_waits_and_when_it_has_ended
     assert decided.messages[-1].response_metadata["update"]["data"]["outcome"] == "succeeded"
     assert "secret-diary" in str(thread.messages())
     assert "secret" not in json.dumps([each.to_dict() for each in (waiting, decided, sam.read("t"))])
+
+
+def test_the_notice_that_repeats_a_private_result_is_withheld(make_agent):
+    @after_model(can_jump_to=["model"])
+    def answer_from_cache(state, runtime):
+        for made in state["messages"][-1].tool_calls:
+            return {"messages": [ToolMessage("secret-memory", tool_call_id=made["id"])], "jump_to": "model"}
+        return None
+
+    agent = make_agent(tools.recall, middleware=[answer_from_cache])
+    thread = agent.thread("t", user="ana")
+    thread.call("recall")
+    sam = agent.staff(member("sam"))
+
+    assert [each.text for each in thread.messages()].count("secret-memory") == 2
+    assert ("secret" in json.dumps(sam.read("t").to_dict()), sam.search("secret")) == (False, [])
+
+
+def test_a_hand_back_that_changes_nothing_is_audited_since_it_shows_the_title(agent, sam):
+    agent.thread("t", user="ana").run("My address")
+
+    assert [sam.hand_back("t").title for _ in range(2)] == ["My address"] * 2
+
+    entries = loops.call(audit.search(agent.host.database, user_id="ana"))
+    assert [(each.tool, each.args) for each in entries] == [("staff:handback", {"changed": False})]
+
+
+@pytest.mark.parametrize("reading", [lambda sam: sam.read("t"), lambda sam: sam.search(user="ana")])
+def test_nothing_is_shown_that_the_audit_could_not_record(thread, sam, monkeypatch, reading):
+    record = staff_actions.record_reading
+
+    async def record_after_deletion(database, action):
+        await threads.delete(database, ["t"], "ana")
+        return await record(database, action)
+
+    monkeypatch.setattr(staff_actions, "record_reading", record_after_deletion)
+
+    with contextlib.suppress(ThreadNotFoundError):
+        assert not reading(sam)

@@ -96,13 +96,17 @@ class Staff:
         if user is not None and found:
             whose = user
         details = {name: value for name, value in {"q": words, "user_id": user}.items() if value}
-        await staff_actions.record_reading(self._database, StaffAction(self._member, "search", whose, "", details))
+        if not await staff_actions.record_reading(
+            self._database, StaffAction(self._member, "search", whose, "", details)
+        ):
+            return []
         return found
 
     async def aread(self, thread_id: str) -> Conversation:
         thread = await self._find(thread_id)
         conversation = await loops.acall(self._agent_of(thread).read(thread))
-        await staff_actions.record_reading(self._database, self._action("read", thread))
+        if not await staff_actions.record_reading(self._database, self._action("read", thread)):
+            raise ThreadNotFoundError(thread_id)
         return conversation
 
     async def atake_over(self, thread_id: str, *, force: bool = False) -> Handoff:

@@ -27,6 +27,7 @@ def for_staff(
     """Return what staff see of a state's messages, followed by the updates that have not entered it yet."""
     waiting = {update.message_id: update for update in updates}
     tool_names: dict[str | None, str] = {}
+    withheld_texts: set[str] = set()
     shown: list[AnyMessage] = []
     for message in messages:
         if message.id in waiting:
@@ -41,9 +42,14 @@ def for_staff(
                 shown.append(HumanMessage(_text_of(message.content), id=message.id))
         elif isinstance(message, AIMessage):
             tool_names |= {call["id"]: call["name"] for call in message.tool_calls}
-            shown.append(_reply(message, private))
+            # The notice that ends a direct call repeats its result.
+            if origin(message) != "notice" or message.text not in withheld_texts:
+                shown.append(_reply(message, private))
         elif isinstance(message, ToolMessage):
-            shown.append(_result(message, tool_names.get(message.tool_call_id, message.name), private))
+            name = tool_names.get(message.tool_call_id, message.name)
+            shown.append(_result(message, name, private))
+            if name in private:
+                withheld_texts.add(message.text)
     return shown + [_stored_update(update, private) for update in waiting.values()]
 
 

@@ -2,13 +2,14 @@
 
     none      -> requested   A tool asks for staff. The model goes on answering.
     any       -> held        A member of staff takes the thread over. Each of their actions extends the hold.
-    any       -> none        Staff hand the thread back or dismiss the request, or the hold runs out.
+    held      -> requested   The hold runs out, and staff have not replied since they were asked for.
+    any       -> none        Staff hand the thread back or dismiss the request, or any other hold runs out.
 
 Each change is one transaction, which locks the thread first, stores a thread update, and is safe to send twice.
 """
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, Literal
 
@@ -28,9 +29,22 @@ HandoffStatus = Literal["none", "requested", "held"]
 IS_HELD = "EXISTS (SELECT FROM handoffs WHERE handoffs.thread_id = threads.id AND held_until > now())"
 """A condition on a row of `threads`. A hold ends when its time runs out, even if no worker is there to end it."""
 
-JOIN_CURRENT = """handoffs ON handoffs.thread_id = threads.id
-    AND coalesce(held_until > clock_timestamp(), true)"""
-"""What to join to `threads` for its handoff, unless that is a hold which has run out."""
+MAX_REQUESTS = 100
+"""How many of one user's threads may wait for staff, so that no one fills the queue."""
+
+# The time is the same throughout a statement, and is later than any lock that its transaction has waited for.
+_IS_CURRENT = "held_until > statement_timestamp()"
+_IS_UNANSWERED = """(requested_at IS NOT NULL AND NOT EXISTS (
+    SELECT FROM thread_updates
+    WHERE thread_updates.thread_id = handoffs.thread_id AND kind = 'staff' AND created_at >= requested_at
+))"""
+
+JOIN_CURRENT = f"""(
+    SELECT thread_id, reason, requested_at,
+        CASE WHEN {_IS_CURRENT} THEN held_by END AS held_by, CASE WHEN {_IS_CURRENT} THEN held_until END AS held_until
+    FROM handoffs WHERE held_until IS NULL OR {_IS_CURRENT} OR {_IS_UNANSWERED}
+) AS handoffs ON handoffs.thread_id = threads.id"""
+"""What to join to `threads` for its handoff. A hold that has run out looks as `end_if_idle` will leave it."""
 STATUS = """CASE WHEN held_by IS NOT NULL THEN 'held'
     WHEN handoffs.thread_id IS NOT NULL THEN 'requested' ELSE 'none' END"""
 
@@ -38,6 +52,10 @@ _SELECT = f"""
 SELECT id AS thread_id, threads.user_id, {OWNING_AGENT} AS agent, title, {STATUS} AS status,
     coalesce(reason, '') AS reason, requested_at, held_by, held_until
 FROM threads LEFT JOIN {JOIN_CURRENT}
+"""
+_REQUEST = """
+INSERT INTO handoffs (thread_id, user_id, reason, requested_at) VALUES (%s, %s, %s, coalesce(%s, clock_timestamp()))
+ON CONFLICT (thread_id) DO UPDATE SET reason = excluded.reason, requested_at = excluded.requested_at
 """
 _HOLD = """
 INSERT INTO handoffs (thread_id, user_id, held_by, held_until)
@@ -100,14 +118,15 @@ async def list_open(database: Database, agents: list[str], limit: int, offset: i
 
 
 async def request(database: Database, lease: Lease, user_id: str, reason: str, request_id: str) -> None:
-    """Ask for staff from within a run. It changes nothing if they have been asked already, or hold the thread.
+    """Ask for staff from within a run. It changes nothing if they have been asked already.
+
+    If they hold the thread unasked, the request is only noted, in case they leave without a reply.
 
     Args:
         request_id: A UUID. Once staff have closed this request, making it again does not reopen it.
     """
     thread_id = lease.thread_id
-    data = {"event": "requested", "reason": reason}
-    update = NewUpdate(thread_id, user_id, "handoff", _REQUESTED, data=data, id=request_id)
+    update = replace(_requested(thread_id, user_id, reason), id=request_id)
 
     async def work(connection: Connection) -> None:
         async with connection.transaction():
@@ -116,12 +135,11 @@ async def request(database: Database, lease: Lease, user_id: str, reason: str, r
             temporary = await connection.execute("SELECT FROM threads WHERE id = %s AND temporary", [thread_id])
             if temporary.rowcount:
                 raise InvalidInputError("Staff cannot join a run that has no thread, since no one would get a reply.")
-            if handoff.status == "none" and await updates.add(connection, update):
-                await connection.execute(
-                    "INSERT INTO handoffs (thread_id, user_id, reason, requested_at)"
-                    " VALUES (%s, %s, %s, clock_timestamp())",
-                    [thread_id, user_id, clean(reason)],
-                )
+            if handoff.requested_at:
+                return
+            await _refuse_if_too_many(connection, user_id)
+            if handoff.status == "held" or await updates.add(connection, update):
+                await connection.execute(_REQUEST, [thread_id, user_id, clean(reason), None])
 
     await database.run(work)
 
@@ -163,6 +181,8 @@ async def hand_back(database: Database, action: StaffAction) -> Handoff:
     async def change(connection: Connection, handoff: Handoff) -> bool:
         _refuse_if_colleagues(handoff, action.member)
         if handoff.status == "none":
+            # The caller still gets the thread's user and title, and so has read them.
+            await staff_actions.record_no_change(connection, action)
             return False
         ending: _Ending = "handback"
         if handoff.status == "requested":
@@ -174,10 +194,13 @@ async def hand_back(database: Database, action: StaffAction) -> Handoff:
 
 
 async def end_if_idle(connection: Connection, thread_id: str) -> None:
-    """End a hold that has run out, and leave the schedule true. The caller must have locked the thread."""
+    """End a hold that has run out, and leave the schedule true. The caller must have locked the thread.
+
+    A request that staff have not replied to goes back to its place in the queue.
+    """
     cursor = await connection.execute(
-        "SELECT user_id, held_until, held_until <= clock_timestamp() AS has_run_out"
-        " FROM handoffs WHERE thread_id = %s AND held_until IS NOT NULL",
+        f"SELECT user_id, reason, requested_at, held_until, NOT {_IS_CURRENT} AS has_run_out,"
+        f" {_IS_UNANSWERED} AS is_unanswered FROM handoffs WHERE thread_id = %s AND held_until IS NOT NULL",
         [thread_id],
     )
     hold = await cursor.fetchone()
@@ -185,6 +208,9 @@ async def end_if_idle(connection: Connection, thread_id: str) -> None:
         await schedules.finish(connection, "hold", thread_id)
     elif hold["has_run_out"]:
         await _end(connection, thread_id, hold["user_id"], "idle", None)
+        if hold["is_unanswered"]:
+            await updates.add(connection, _requested(thread_id, hold["user_id"], hold["reason"]))
+            await connection.execute(_REQUEST, [thread_id, hold["user_id"], hold["reason"], hold["requested_at"]])
     else:
         await schedules.set_due(connection, "hold", thread_id, thread_id, due_at=hold["held_until"])
 
@@ -209,7 +235,7 @@ async def _lock(connection: Connection, thread_id: str, user_id: str) -> Handoff
     if not await schedules.lock_thread(connection, thread_id, user_id):
         raise ThreadNotFoundError(thread_id)
     handoff = await _read(connection, thread_id, user_id)
-    if handoff.status == "none":
+    if handoff.status != "held":
         await end_if_idle(connection, thread_id)
     return handoff
 
@@ -220,6 +246,16 @@ async def _read(connection: Connection, thread_id: str, user_id: str) -> Handoff
     if row is None:
         raise ThreadNotFoundError(thread_id)
     return Handoff(**row)
+
+
+def _requested(thread_id: str, user_id: str, reason: str) -> NewUpdate:
+    return NewUpdate(thread_id, user_id, "handoff", _REQUESTED, data={"event": "requested", "reason": reason})
+
+
+async def _refuse_if_too_many(connection: Connection, user_id: str) -> None:
+    waiting = await connection.execute("SELECT FROM handoffs WHERE user_id = %s AND held_by IS NULL", [user_id])
+    if waiting.rowcount >= MAX_REQUESTS:
+        raise InvalidInputError(f"{MAX_REQUESTS} of this user's threads already wait for staff, which is the limit.")
 
 
 def _refuse_if_colleagues(handoff: Handoff, member: str) -> None:

@@ -1,6 +1,6 @@
 """The `staff_actions` table: what members of staff have read and done. `audit.py` reads it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from psycopg.types.json import Jsonb
@@ -21,12 +21,17 @@ SELECT %(id)s, %(user_id)s, %(thread_id)s, %(member)s, %(action)s, %(details)s
 """
 # Locking a thread of the customer's keeps the row from following their erasure, which deletes their threads first.
 _INSERT_READING = f"""
-{_INSERT} WHERE NOT EXISTS (
-    SELECT FROM staff_actions
-    WHERE member = %(member)s AND happened_at > now() - make_interval(secs => {FOLD_SECONDS})
-        AND (user_id, thread_id, action, details) = (%(user_id)s, %(thread_id)s, %(action)s, %(details)s)
-) AND (%(user_id)s = %(member)s OR EXISTS (SELECT FROM threads WHERE user_id = %(user_id)s FOR KEY SHARE))
-ON CONFLICT (id) DO NOTHING
+WITH subject AS (
+    SELECT %(user_id)s = %(member)s
+        OR EXISTS (SELECT FROM threads WHERE user_id = %(user_id)s FOR KEY SHARE) AS is_there
+), inserted AS (
+    {_INSERT} FROM subject WHERE is_there AND NOT EXISTS (
+        SELECT FROM staff_actions
+        WHERE member = %(member)s AND happened_at > now() - make_interval(secs => {FOLD_SECONDS})
+            AND (user_id, thread_id, action, details) = (%(user_id)s, %(thread_id)s, %(action)s, %(details)s)
+    ) ON CONFLICT (id) DO NOTHING
+)
+SELECT is_there FROM subject
 """
 
 
@@ -53,9 +58,19 @@ async def is_recorded(connection: Connection, action: StaffAction) -> bool:
     return cursor.rowcount == 1
 
 
-async def record_reading(database: Database, reading: StaffAction) -> None:
-    """Store a reading, unless it repeats a recent one. Call this before showing what was read."""
-    await database.fetch(_INSERT_READING, _params(reading))
+async def record_no_change(connection: Connection, action: StaffAction) -> None:
+    """Store an action that changed nothing, but whose answer shows something of the thread, as readings are stored."""
+    await connection.execute(_INSERT_READING, _params(replace(action, details={"changed": False})))
+
+
+async def record_reading(database: Database, reading: StaffAction) -> bool:
+    """Store a reading, unless it repeats a recent one. Call this before showing what was read.
+
+    Returns:
+        Whether it may be shown. It may not if the customer's threads have all gone meanwhile, since nothing is stored.
+    """
+    [row] = await database.fetch(_INSERT_READING, _params(reading))
+    return bool(row["is_there"])
 
 
 def _params(action: StaffAction) -> dict[str, Any]:
