@@ -50,7 +50,7 @@ def _build_parser() -> argparse.ArgumentParser:
     add("--patience", type=float, default=Plan.patience, help="seconds until a run counts as stuck")
     add("--ready-seconds", type=float, default=Plan.ready_seconds, help="how long a ready server may finish no turn")
     add("--reply-seconds", type=float, default=Plan.reply_seconds, help="the receiver's longest delay")
-    add("--without", choices=GUARDS, help="take this guard out of the servers")
+    add("--without", nargs="+", default=(), choices=GUARDS, help="take these guards out of the servers")
     add("--source", type=Path, default=Plan.source, help="the checkout that the servers run")
     add("--upgrade-from", type=Path, help="an older checkout, which one of the two servers runs")
     add("--keep", type=Path, help="a new folder, in which to leave the logs, the records and the database")

@@ -116,8 +116,8 @@ async def greet(state: Any, runtime: Any) -> None:
     """Do nothing, in a node of the graph whose name a deploy changes."""
 
 
-if os.environ["FAULT_RUN_WITHOUT"]:
-    GUARDS[os.environ["FAULT_RUN_WITHOUT"]]()
+for guard in os.environ["FAULT_RUN_WITHOUT"].split():
+    GUARDS[guard]()
 
 desk_tools = []
 if os.environ["FAULT_RUN_DESK"]:

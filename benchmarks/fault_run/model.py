@@ -62,8 +62,8 @@ class Model(StandIn):
     def _choose_step(self, messages: list[Json]) -> Json:
         """Reply to the updates that the request ends with, or else go on with the user's script."""
         conversation = [message for message in messages if not _is_update(message)]
-        last = conversation[-1]
-        if last["role"] == "assistant":
+        has_request = any(message["role"] == "user" for message in conversation)
+        if not has_request or conversation[-1]["role"] == "assistant":
             return {"say": FOLLOW_UP, "chunks": 2}
         if _is_update(messages[-1]):
             request = next(message for message in reversed(conversation) if message["role"] == "user")

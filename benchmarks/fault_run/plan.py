@@ -30,7 +30,7 @@ class Plan:
     patience: float = 180
     ready_seconds: float = 20
     reply_seconds: float = 0.8
-    without: str | None = None
+    without: Collection[str] = ()
     source: Path = ROOT
     upgrade_from: Path | None = None
 

@@ -41,7 +41,7 @@ async def play(plan: Plan, folder: Path) -> Report:
             "DEEPSEEK_API_KEY": "sk-stand-in",
             "FAULT_RUN_RECEIVER": str(receiver_port),
             "FAULT_RUN_AGENT": _served(plan),
-            "FAULT_RUN_WITHOUT": plan.without or "",
+            "FAULT_RUN_WITHOUT": " ".join(plan.without),
             "FAULT_RUN_DESK": "yes" if plan.has_desk else "",
         }
         webhooks = WebhookReceiver(records, plan.random("webhooks"))
