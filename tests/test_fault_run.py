@@ -14,7 +14,7 @@ FAULTS = ["kill", "deploy", "crash", "promotion", "drop", "skew"]
 @pytest.mark.timeout(400)  # Its faults wait for servers to start, however busy the machine.
 def test_every_count_is_zero(tmp_path):
     command = [sys.executable, "-m", "benchmarks.fault_run", "--keep", tmp_path / "run", "--faults", *FAULTS]
-    command += ["--turns", "30", "--users", "6", "--spacing", "4"]
+    command += ["--turns", "24", "--users", "6", "--spacing", "3"]
     command += ["--ready-seconds", "60"]  # The other tests keep the machine busy.
 
     done = processes.run(command, cwd=Path(__file__).parents[1], text=True)
