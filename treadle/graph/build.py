@@ -17,7 +17,7 @@ from treadle.errors import DefinitionError
 from treadle.graph import tracing
 from treadle.graph.middleware import adapt_middleware, in_task_scope, in_thread
 from treadle.graph.model_call import ModelCall
-from treadle.graph.model_step import VIEW, ModelStep
+from treadle.graph.model_step import PRIVATE_FIELDS, ModelStep
 from treadle.graph.structured import ANSWER_TOOL, ResponseFormat, StructuredAnswer
 from treadle.graph.tool_calls import InnerToolCall, OuterToolCall
 from treadle.host.checkpoints import Graph
@@ -82,7 +82,7 @@ def build_graph(
     outer_tool_call.channels = builder.channels
 
     graph = builder.compile(transformers=stock.stream_transformers, name="agent")
-    streamed = [key for key in graph.stream_channels_list if key != VIEW]
+    streamed = [key for key in graph.stream_channels_list if key not in PRIVATE_FIELDS]
     return private.copy_graph(graph, type(graph), config=stock.config, stream_channels=streamed), toolbox
 
 

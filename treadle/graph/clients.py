@@ -11,7 +11,7 @@ from treadle import private
 from treadle.attachments import blocks
 from treadle.errors import ConflictError, InvalidInputError
 from treadle.graph import client_input, repair
-from treadle.graph.model_step import VIEW
+from treadle.graph.model_step import PRIVATE_FIELDS
 from treadle.host import pauses
 from treadle.host.adapter import GraphAdapter
 from treadle.host.checkpoints import Graph, names_checkpoint, starting_point
@@ -96,8 +96,8 @@ class ChatRules(ClientRules):
         closing_results = await self._adapter.results_for_copy(execution.database, execution.caller, source)
         await inherit_calls(execution.database, execution.caller, source, execution.thread_id)
         values = dict(source.values)
-        if saved and VIEW in saved.checkpoint["channel_values"]:
-            values[VIEW] = saved.checkpoint["channel_values"][VIEW]
+        if saved:
+            values |= {key: value for key, value in saved.checkpoint["channel_values"].items() if key in PRIVATE_FIELDS}
         values["messages"] = [*values.get("messages", []), *closing_results]
 
         config: RunnableConfig = {"configurable": {"thread_id": execution.thread_id}}

@@ -12,14 +12,14 @@ from langchain.agents.middleware import (
 )
 from langchain.agents.middleware.types import PrivateStateAttr
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, AnyMessage, BaseMessage
+from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, ToolMessage
 from langgraph.types import Command
 
 from treadle.attachments.for_model import with_attachments
 from treadle.calls.policy import policy_of
 from treadle.errors import ModelContextError, ModelError, ModelModerationError
 from treadle.events import Call, Result, Text
-from treadle.graph import budgets
+from treadle.graph import budgets, remembering
 from treadle.graph.chunks import emit_reply
 from treadle.graph.execution import ChatExecution, current_chat
 from treadle.graph.model_call import ModelHandler, estimate_fixed_tokens
@@ -42,6 +42,7 @@ from treadle.store import handoffs, preferences
 
 VIEW = "model_view"
 """The private state field that holds the `View`."""
+PRIVATE_FIELDS = (VIEW, remembering.SEEN)
 
 _DEFAULT_WINDOW = 128_000
 _USABLE_SHARE = 0.75  # The rest of the window is for the reply, and for error in the estimate.
@@ -50,6 +51,7 @@ _MOST_SHRINKS = 3
 
 class _StateWithView(AgentState[Any]):
     model_view: NotRequired[Annotated[dict[str, Any], PrivateStateAttr]]
+    model_memories: NotRequired[Annotated[dict[str, Any], PrivateStateAttr]]
 
 
 class ModelStep(AgentMiddleware[Any, Any]):
@@ -91,10 +93,12 @@ class ModelStep(AgentMiddleware[Any, Any]):
         state: Any = request.state
         stored_view = View(**state.get(VIEW, {}))
         view = stored_view
-        if turn and not any(isinstance(message, AIMessage) for message in turn):
-            view = view.align_with(request.messages).note_preferences(await _read_preferences(request), before=turn[0])
+        update: dict[str, Any] = {}
         permitted = [tool for tool in request.tools if policy_of(tool).permits(chat.execution.caller)]
         request = request.override(model=await self._source.get(), tools=permitted)
+        if turn and not any(isinstance(message, AIMessage) for message in turn):
+            view = view.align_with(request.messages).note_preferences(await _read_preferences(request), before=turn[0])
+            view, update = await _note_memories(chat, request, view, before=turn[0])
 
         try:
             answer, view = await self._ask_with_attachments(chat, request, handler, view)
@@ -103,9 +107,9 @@ class ModelStep(AgentMiddleware[Any, Any]):
             raise
         messages = _to_store(chat, answer, request.messages)
         _emit_unheard(chat, messages)
-        if view == stored_view:
-            return messages, {}
-        return messages, {VIEW: asdict(view)}
+        if view != stored_view:
+            update[VIEW] = asdict(view)
+        return messages, update
 
     async def _ask_with_attachments(
         self, chat: ChatExecution, request: ModelRequest[Any], handler: ModelHandler, view: View
@@ -239,6 +243,26 @@ async def _read_preferences(request: ModelRequest[Any]) -> dict[str, Any]:
     if language:
         known["preferred_language"] = language
     return known
+
+
+async def _note_memories(
+    chat: ChatExecution, request: ModelRequest[Any], view: View, before: AnyMessage
+) -> tuple[View, dict[str, Any]]:
+    """Return the view with a note of the user's memories, if the agent keeps any, and the state's update."""
+    memory_tools = remembering.find_memory_tools(request.tools)
+    if not memory_tools:
+        return view, {}
+    state: Any = request.state
+    stored = state.get(remembering.SEEN, {})
+    seen = remembering.with_tool_results(stored, request.messages, memory_tools)
+    results = {each.id for each in view.select_shown(request.messages) if isinstance(each, ToolMessage)}
+    execution = chat.execution
+    note, seen = await remembering.write_note(
+        execution.database, execution.caller.user_id, before, seen, results | view.notes.keys()
+    )
+    if not note:
+        return view, {}
+    return view.add_note(note, before), {remembering.SEEN: seen}
 
 
 def _to_store(chat: ChatExecution, answer: list[Any], history: list[AnyMessage]) -> list[Any]:

@@ -91,6 +91,11 @@ class View:
         notes = self.notes | {str(before.id): " ".join(parts)}
         return replace(self, notes=notes, preferences=preferences)
 
+    def add_note(self, text: str, before: AnyMessage) -> "View":
+        """Return a view with this text ahead of the given message, after any note that is there."""
+        note = "\n".join(filter(None, [self.notes.get(str(before.id)), text]))
+        return replace(self, notes=self.notes | {str(before.id): note})
+
     def apply_summary(self, summary: str, kept: Sequence[AnyMessage]) -> "View":
         """Return a view in which the summary stands for every message before `kept`."""
         ids = {message.id for message in kept}
