@@ -96,6 +96,25 @@ def test_a_worker_resumes_a_turn_that_paused_for_review(make_agent, till, serve,
     assert [message.text for message in agent.thread("t", user="ana").messages()[2:]] == ["Refunded 201.", "Settled."]
 
 
+def test_a_paused_turn_that_cannot_go_on_as_its_owner_ends_in_an_error(make_agent, till, serve, rest, sql):
+    @tool
+    def settle(runtime: ToolRuntime) -> str:
+        """Settle a claim."""
+        return till.refund.invoke({"amount": 201, "runtime": runtime})
+
+    agent = make_agent(settle)
+    service = serve(agent)
+    key = loops.call(keys.create(agent.host.database, ANA))
+    closed(service, submit(service, script(calls(("settle", {}))), key_id=key.rpartition("_")[0]))
+    loops.call(keys.revoke(agent.host.database, key))
+    decide(service)
+    rest()
+
+    [run] = sql("SELECT status, error FROM treadle.runs WHERE purpose = 'answer'")
+    assert (run["status"], run["error"]["error"], till.paid) == ("error", "RevokedError", [])
+    assert agent.thread("t", user="ana").run(script("Hello.")).text == "Hello."
+
+
 def test_a_graph_of_ones_own_replies_too_and_a_copy_carries_no_request(database, till, serve, rest):
     model = ScriptedModel([call("refund", amount=201), "It is waiting.", "It is done."])
     with Agent.from_graph(create_agent(model, [till.refund])) as agent:

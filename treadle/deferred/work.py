@@ -82,6 +82,8 @@ async def do(host: Host, hosted: HostedGraph, work: Work, invocation: Invocation
         return
     if revocation:
         await _give_up(host, hosted, review.approval, revocation)
+        if work.purpose == "answer" and invocation.run_id:  # The turn gets no answer, so its run must not succeed.
+            raise RevokedError(f"The turn cannot go on. {revocation} Send a new message.")
     elif work.purpose == "call":
         await _make_call(host, hosted, review.approval, invocation, emit)
     else:
