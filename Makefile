@@ -4,7 +4,7 @@ VERSIONS ?= build/versions
 PARITY ?= build/parity
 UV := $(VERSIONS)/uv/bin/uv
 
-.PHONY: run serve shop desk test test-long test-model test-parity test-versions test-lowest test-highest lint constraints
+.PHONY: run serve shop desk travel travel-web test test-long test-model test-parity test-versions test-lowest test-highest lint constraints
 
 run: .venv/.run
 	@$(BIN)/treadle chat $(ARGS)
@@ -21,6 +21,12 @@ desk: .venv/.run
 	@$(BIN)/python -m examples.shop sample --web </dev/null
 	@$(BIN)/treadle serve examples.shop:agent \
 		--desk-permission refunds:approve --desk-permission threads:staff --desk-permission effects:settle $(ARGS)
+
+travel: .venv/.run
+	@$(BIN)/python -m examples.travel
+
+travel-web: .venv/.run
+	@$(BIN)/python -m examples.travel --web $(ARGS)
 
 # Bytecode is cached even where the environment forbids it, or every process would compile Treadle again.
 test: .venv/.dev

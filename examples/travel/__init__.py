@@ -1,0 +1,1 @@
+"""A travel agent whose work outlasts its turns: `python -m examples.travel`."""
