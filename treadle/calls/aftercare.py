@@ -12,8 +12,9 @@ from langchain_core.tools import ToolException
 
 from treadle import loops
 from treadle.calls.policy import Policy
+from treadle.calls.refusals import CallRefusedError
 from treadle.calls.scope import PolicyScope, current_scope
-from treadle.errors import DatabaseError
+from treadle.errors import DatabaseError, DefinitionError
 from treadle.settings import Limits
 from treadle.state.context import Context
 from treadle.state.effects import Effect
@@ -53,7 +54,10 @@ class Aftercare:
             answer = await asyncio.wait_for(asking, policy.timeout or self.limits.tool_seconds)
             if answer is None:
                 return False
-            settlement = Settlement("succeeded", outcomes.RECONCILED, answer)
+            settlement = Settlement("succeeded", outcomes.RECONCILED, _as_result(answer))
+        except CallRefusedError:
+            log.exception("Reconciling %s invoked a tool that was refused (reference %s)", record.tool, record.key)
+            return False  # That is Treadle's word, and not the provider's.
         except ToolException as error:
             if record.attempt_seconds < self.grace_seconds(policy):
                 return False  # The first attempt may still land.
@@ -70,10 +74,12 @@ class Aftercare:
             return policy.grace
         return 2 * (policy.timeout or self.limits.tool_seconds)
 
-    async def undo(self, record: EffectRecord, by: str | None = None) -> EffectRecord | None:
+    async def undo(
+        self, record: EffectRecord, by: str | None = None, retries: str | None = None
+    ) -> EffectRecord | None:
         """Undo a call that has succeeded, unless its undo has been started before. Return that undo's row."""
         # A cancel must not cut the undo in half, since its outcome would be unknown.
-        task = asyncio.create_task(self._undo(record, UndoClaim(record.key, by, self.limits.lease_seconds)))
+        task = asyncio.create_task(self._undo(record, UndoClaim(record.key, self.limits.lease_seconds, by, retries)))
         _keep_until_done(task)
         await asyncio.shield(task)
         return await outcomes.find(self.database, undos.key_of(record.key))
@@ -145,6 +151,17 @@ def describe_undo(outcome: str, value: Any, note: str, key: str) -> str:
     if outcome == "failed":
         return f"It still stands, because it could not be undone. Staff have been told. {note}".strip()
     return f"It may still stand: the outcome of its undo is unknown. Staff have been told. The reference is {key}."
+
+
+def _as_result(answer: Any) -> Any:
+    """Return what `reconcile=` has answered as a result that can be stored."""
+    if answer is False:
+        raise DefinitionError("reconcile= returned False. To say that a call did not happen, raise a ToolException.")
+    result = to_json(answer)
+    text = outcomes.value_as_text(result)
+    if len(text) > outcomes.MAX_RESULT_CHARS:
+        return text[: outcomes.MAX_RESULT_CHARS]
+    return result
 
 
 def _read_ending(work: asyncio.Future[Any], claim: UndoClaim) -> tuple[Outcome, Any, str]:

@@ -7,7 +7,7 @@ from langgraph.errors import GraphInterrupt
 
 from treadle.calls import approval as approving
 from treadle.calls import arguments as validating
-from treadle.calls import effects, identity, refusals, repeats, review, unfinished
+from treadle.calls import effects, identity, refusals, repeats, replays, review, unfinished
 from treadle.calls.arguments import Arguments
 from treadle.calls.call import ClearedCall, GuardedCall
 from treadle.calls.signature import Signature
@@ -53,7 +53,7 @@ async def _check_and_run(call: GuardedCall, run: Runner) -> Any:
     entry, approval = await _read_records(call)
     approving.leave_result_to_update(call, approval)
     if entry and _must_not_run_again(call, entry, approval):
-        return effects.replay(call, entry)
+        return replays.replay(call, entry)
 
     try:
         await approving.enforce_refusal(call, approval)
@@ -70,7 +70,7 @@ async def _check_and_run(call: GuardedCall, run: Runner) -> Any:
         raise
     except Exception as refusal:
         if entry and entry.stage != "queued":
-            return effects.replay(call, entry)  # It started before, so "not run" would be false.
+            return replays.replay(call, entry)  # It started before, so "not run" would be false.
         await approving.record_refusal(call, approval, refusal)
         raise
 
@@ -79,7 +79,7 @@ async def _check_and_run(call: GuardedCall, run: Runner) -> Any:
         approver = approval.decided_by
     if entry:
         approver = entry.approver
-        effects.note_outcome(call, entry)
+        replays.note_outcome(call, entry)
     return await run(ClearedCall(call, arguments, approval, approver))
 
 

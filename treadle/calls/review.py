@@ -143,6 +143,8 @@ def can_defer(call: GuardedCall, signature: Signature) -> bool:
     """Whether a model made the call, and so can be told to wait, and the call can be made again without its caller."""
     if call.key == call.task.key:
         return True
+    if call.scope.saga_keys:
+        return False  # It could run after the call around it has failed, and would not be undone.
     if call.runtime.tool_call_id is None or signature.only_from_caller(call.injected):
         return False
     is_graphs_own = call.model_call is not None and call.model_call.id == call.runtime.tool_call_id

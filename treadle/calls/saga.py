@@ -16,7 +16,8 @@ from treadle.calls.policy import Policy, policy_of
 from treadle.calls.refusals import CallRefusedError
 from treadle.errors import DatabaseError, LeaseLostError
 from treadle.state.values import clean
-from treadle.store import outcomes, sagas, schedules
+from treadle.store import outcomes, sagas
+from treadle.store.connection import Connection
 from treadle.store.outcomes import EffectRecord
 from treadle.store.sagas import Saga
 
@@ -92,7 +93,9 @@ async def run(cleared: ClearedCall, run_call: Callable[[ClearedCall], Awaitable[
     if not succeeded:
         text = returned.text if isinstance(returned, ToolMessage) else f"{call.name} failed."
         raise await _undo_now(call, saga, text)
-    await execution.lease.finish(sagas.succeed(database, execution.lease, call.key))
+    given_up = await execution.lease.finish(sagas.note_return(database, execution.lease, call.key))
+    if given_up:  # Its lease had lapsed for a while, and a worker took it for dead.
+        raise await _undo_now(call, given_up, given_up.failure)
     return returned
 
 
@@ -143,10 +146,17 @@ async def _undo_now(call: GuardedCall, saga: Saga, failure: str) -> CallRefusedE
 
     aftercare = Aftercare(database, execution.limits, call.invoker.loop, execution.caller, find_policy)
     report = await undo_steps(aftercare, saga)
-    if report.is_complete:
-        await database.run(lambda connection: sagas.end(connection, saga.key))
-    else:
-        await database.run(lambda connection: schedules.postpone(connection, "saga", saga.key, 0))
+
+    async def end_or_hand_over(connection: Connection) -> None:
+        async with connection.transaction():
+            if report.is_complete:
+                await sagas.end(connection, saga)
+            else:
+                await sagas.reopen(connection, [saga.key], execution.agent, call.stored_owner().dumps())
+
+    await database.run(end_or_hand_over)
+    if call.effect == "unknown":
+        call.task.refusals.append(report.text)  # The report of its unknown outcome takes this error's place.
     return CallRefusedError(f"{failure}\n\n{report.text}")
 
 

@@ -1,11 +1,12 @@
 """What a caller gets of a call whose result comes later: one that returned `Later`, or runs in the background."""
 
 import inspect
-from typing import get_type_hints
+from typing import Any, get_type_hints
 
 from langchain_core.messages import ToolCall, ToolMessage
 
 from treadle.calls import injection
+from treadle.calls.call import GuardedCall
 from treadle.calls.refusals import CallRefusedError
 from treadle.calls.signature import Signature
 from treadle.state.effects import Later, Stage
@@ -28,6 +29,11 @@ def result(tool_call: ToolCall, key: str, stage: Stage, message: str = "") -> To
     return ToolMessage(
         clean(text), id=new_id(), name=tool_call["name"], tool_call_id=tool_call["id"] or "", response_metadata=metadata
     )
+
+
+def waiting_result(call: GuardedCall, later: Later) -> Any:
+    """Return what the caller of a tool that has returned `Later` gets."""
+    return call.invoker.from_message(result(call.tool_call, call.key, "waiting", later.message))
 
 
 def recorded_result(entry: LedgerEntry, tool_call: ToolCall) -> ToolMessage | None:

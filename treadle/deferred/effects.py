@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
@@ -10,7 +11,7 @@ from treadle.calls.aftercare import Aftercare, describe_undo
 from treadle.calls.policy import Policy, policy_of
 from treadle.calls.refusals import unknown_outcome
 from treadle.deferred import owners
-from treadle.errors import NotFoundError
+from treadle.errors import DatabaseError, NotFoundError
 from treadle.host.adapter import HostedGraph
 from treadle.host.execution import Invocation
 from treadle.host.factory import Access
@@ -22,10 +23,14 @@ from treadle.store.outcomes import EffectRecord
 from treadle.store.sagas import Saga
 from treadle.store.schedules import Schedule, ScheduleKind
 
+log = logging.getLogger("treadle.runs")
+
 KINDS: tuple[ScheduleKind, ...] = ("effect", "undo", "saga")
 
 _RUNNING_CHECK_SECONDS = 5
 _LONGEST_BACKOFF_SECONDS = 300
+_MAX_ATTEMPTS = 5
+"""After so many attempts in a row, some eight minutes, work whose graph cannot be made goes to the desk."""
 
 
 @dataclass(frozen=True)
@@ -49,20 +54,23 @@ class EffectWork:
             if record is None:
                 await self.host.database.run(lambda connection: schedules.finish(connection, kind, subject))
             elif kind == "undo":
-                await self._undo(record, schedule.data["by"])
+                await self._undo(schedule, record)
             else:
-                await self._find_outcome(record)
+                await self._find_outcome(schedule, record)
 
-    async def _find_outcome(self, record: EffectRecord) -> None:
+    async def _find_outcome(self, schedule: Schedule, record: EffectRecord) -> None:
         """Ask about an unknown outcome, at intervals that double, until it is known or is left to a person."""
         if record.outcome == "running":
             until_timeout = -(record.overdue_seconds or 0)
             await self._postpone("effect", record.key, until_timeout if until_timeout > 0 else _RUNNING_CHECK_SECONDS)
             return
+        if record.stage == "background" and await schedules.find(self.host.database, "background", record.key):
+            await self._postpone("effect", record.key, _RUNNING_CHECK_SECONDS)  # Its job has yet to report.
+            return
         patience = 0.0
         grace_left = 0.0
         if record.outcome == "unknown" and record.reconciles:
-            async with self._aftercare(record.user_id, record.thread_id, record.owner) as aftercare:
+            async with self._aftercare(schedule, record.thread_id, record.owner) as aftercare:
                 if await aftercare.reconcile(record):
                     return
                 policy = aftercare.find_policy(record)
@@ -76,9 +84,10 @@ class EffectWork:
         limits = [left for left in (grace_left, patience - overdue) if left > 0]
         await self._postpone("effect", record.key, min(max(overdue, 1), _LONGEST_BACKOFF_SECONDS, *limits))
 
-    async def _undo(self, record: EffectRecord, by: str) -> None:
-        async with self._aftercare(record.user_id, record.thread_id, record.owner) as aftercare:
-            undo = await aftercare.undo(record, by)
+    async def _undo(self, schedule: Schedule, record: EffectRecord) -> None:
+        by = schedule.data["by"]
+        async with self._aftercare(schedule, record.thread_id, record.owner) as aftercare:
+            undo = await aftercare.undo(record, by, schedule.data.get("retries"))
         if undo and undo.outcome == "running":
             await self._postpone("undo", record.key, _RUNNING_CHECK_SECONDS)
             return
@@ -100,7 +109,7 @@ class EffectWork:
             found = await sagas.find(database, schedule.subject)
         if found is None or found.status == "open":
             return
-        async with self._aftercare(found.user_id, found.thread_id, schedule.owner) as aftercare:
+        async with self._aftercare(schedule, found.thread_id, schedule.owner) as aftercare:
             report = await saga.undo_steps(aftercare, found)
         if report.is_complete:
             await database.run(lambda connection: _end_saga(connection, found, report))
@@ -109,10 +118,24 @@ class EffectWork:
             await self._postpone("saga", found.key, _RUNNING_CHECK_SECONDS)
 
     async def _postpone(self, kind: ScheduleKind, subject: str, seconds: float) -> None:
-        await self.host.database.run(lambda connection: schedules.postpone(connection, kind, subject, seconds))
+        await self.host.database.run(lambda connection: schedules.start_over(connection, kind, subject, seconds))
 
     @contextlib.asynccontextmanager
-    async def _aftercare(self, user_id: str, thread_id: str, owner: bytes | None) -> AsyncIterator[Aftercare]:
+    async def _aftercare(self, schedule: Schedule, thread_id: str, owner: bytes | None) -> AsyncIterator[Aftercare]:
+        """Give what reconciles and undoes the user's calls. If the graph keeps failing, it finds no tool."""
+        async with contextlib.AsyncExitStack() as stack:
+            try:
+                aftercare = await stack.enter_async_context(self._in_graph(schedule.user_id, thread_id, owner))
+            except Exception as error:
+                if isinstance(error, DatabaseError) or schedule.attempts < _MAX_ATTEMPTS:
+                    raise
+                log.exception("The graph cannot be made, so %s is left to a person", schedule.subject)
+                caller = Context(schedule.user_id)
+                aftercare = Aftercare(self.host.database, self.host.limits, self.tool_loop, caller, lambda _: Policy())
+            yield aftercare
+
+    @contextlib.asynccontextmanager
+    async def _in_graph(self, user_id: str, thread_id: str, owner: bytes | None) -> AsyncIterator[Aftercare]:
         """Give what finds a call's tool in the graph, as that is made for the call's user."""
         hosted = self.hosted
         config = hosted.check_config({"configurable": {"thread_id": thread_id}})
@@ -146,8 +169,7 @@ async def _leave_to_person(connection: Connection, seen: EffectRecord) -> None:
 
 async def _end_saga(connection: Connection, ended: Saga, report: saga.Report) -> None:
     async with connection.transaction():
-        await schedules.lock_thread(connection, ended.thread_id, ended.user_id)
-        schedule = await sagas.end(connection, ended.key)
+        schedule = await sagas.end(connection, ended)
         if schedule is None or not await outcomes.has_steps(connection, ended.thread_id, ended.key):
             return
         steps = [{"key": step.record.key, "name": step.record.tool, "state": step.state} for step in report.steps]

@@ -3,6 +3,7 @@
 from treadle.calls import refusals, unfinished
 from treadle.graph.results import ToolOutput
 from treadle.host import updates as showing
+from treadle.store import outcomes
 from treadle.store.outcomes import EffectRecord
 from treadle.store.reviews import Ending
 
@@ -12,6 +13,8 @@ def of_call(record: EffectRecord, output: ToolOutput | None) -> Ending:
     if output is None:
         return _in_ledger(record)
     message = output.message
+    if unfinished.is_unfinished(message) and record.outcome != "running":
+        return _in_ledger(record)  # The result has overtaken this report, and the last word must be the true one.
     if unfinished.is_unfinished(message):
         return Ending(message.response_metadata["outcome"], str(message.text))
     if record.is_open and record.key in message.text:
@@ -23,6 +26,8 @@ def of_call(record: EffectRecord, output: ToolOutput | None) -> Ending:
 
 
 def _in_ledger(record: EffectRecord) -> Ending:
+    if not record.is_open and (record.settled_by or record.value is not None):
+        return Ending(record.outcome, outcomes.describe_finding(record.tool, record.outcome, record.value))
     if record.outcome == "succeeded":
         return Ending("succeeded", refusals.result_lost(record.tool))
     if record.outcome == "running" and record.stage:

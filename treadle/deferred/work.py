@@ -185,11 +185,7 @@ async def _report(host: Host, seen: Approval, output: ToolOutput) -> None:
     if approval.is_open:
         await reviews.end(host.database, approval, "refused", str(message.text))  # It never reached its tool.
         return
-    record = await outcomes.find(host.database, approval.key)
-    ending = reviews.Ending(approval.shown_status, str(message.text))
-    if record and approval.has_started:
-        ending = endings.of_call(record, output)
-    await _store_report(host, approval, ending)
+    await _store_report(host, approval, output)
 
 
 def _to_call(approval: Approval) -> DeferredCall:
@@ -204,10 +200,18 @@ def _to_call(approval: Approval) -> DeferredCall:
     )
 
 
-async def _store_report(host: Host, approval: Approval, ending: reviews.Ending) -> None:
+async def _store_report(host: Host, approval: Approval, output: ToolOutput | None) -> None:
     async def work(connection: Connection) -> None:
         async with connection.transaction():
-            await reviews.report(connection, approval, ending)
+            # With the thread locked, no later result can be told between this reading and the report.
+            await schedules.lock_thread(connection, approval.thread_id, approval.user_id)
+            record = await outcomes.read(connection, approval.key)
+            if output and not (record and approval.has_started):
+                await reviews.report(
+                    connection, approval, reviews.Ending(approval.shown_status, str(output.message.text))
+                )
+            elif record:
+                await reviews.report(connection, approval, endings.of_call(record, output))
 
     await host.database.run(work)
 
@@ -231,4 +235,4 @@ async def _give_up(host: Host, hosted: HostedGraph, approval: Approval, revocati
         await reviews.end(host.database, approval, "refused", f"Not run. {revocation}")
         record = await outcomes.find(host.database, approval.key)
         if record and approval.is_deferred and record.outcome not in ledger.REFUSED:
-            await _store_report(host, approval, endings.of_call(record, None))
+            await _store_report(host, approval, None)

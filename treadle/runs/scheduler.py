@@ -26,6 +26,7 @@ _KINDS: list[ScheduleKind] = ["review", "updates", "hold", "background", *effect
 _STREAM_MODES = ["values", "updates", "messages-tuple", "custom", "tools"]
 _EFFECT_TASK = "treadle.effect"
 _EFFECT_CONCURRENCY = 20
+_BACKGROUND_CHECK_SECONDS = 30
 _BATCH = 100
 _IDLE_POLL_SECONDS = 1.0
 _BUSY_POLL_SECONDS = 0.2
@@ -86,6 +87,8 @@ class Scheduler:
                 return
             await schedules.retry_later(connection, locked)
             if await self._repository.has_open_work(connection, locked.user_id, work.subject):
+                if work.purpose == "background":  # However long it has run, its loss is noticed soon.
+                    await schedules.postpone(connection, locked.kind, locked.subject, _BACKGROUND_CHECK_SECONDS)
                 return
             if work.purpose != "background":
                 await self._add_run(connection, locked, work, locked.thread_id)

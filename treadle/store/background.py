@@ -1,7 +1,9 @@
 """The end of a background call. Such a call has a schedule from when it is queued until its thread has been told."""
 
+from dataclasses import replace
+
 from treadle.errors import ConflictError, NotFoundError
-from treadle.store import outcomes, schedules, threads
+from treadle.store import outcomes, sagas, schedules, threads
 from treadle.store.connection import Connection
 from treadle.store.database import Database
 from treadle.store.outcomes import EffectRecord
@@ -32,8 +34,10 @@ async def cancel(database: Database, thread_id: str, user_id: str, key: str) -> 
 async def end(connection: Connection, key: str, cause: str, *, cancelled_by: str | None = None) -> None:
     """End a call whose job will not report it, and tell its thread what the ledger knows."""
     record = await outcomes.lock(connection, key)
-    if await schedules.finish(connection, "background", key) is None:
+    schedule = await schedules.finish(connection, "background", key)
+    if schedule is None:
         return
+    await sagas.abandon_in_background(connection, record.thread_id, key)
     if record.stage == "waiting":
         return  # Its tool has returned, and its result will be settled.
     outcome: str = record.outcome
@@ -46,7 +50,17 @@ async def end(connection: Connection, key: str, cause: str, *, cancelled_by: str
         await outcomes.mark_stopped(connection, record, cause, cancelled_by)
         outcome = "cancelled" if cancelled_by else "failed"
         text = f"It did not finish. {cause}"
-    await outcomes.tell(connection, record, outcome, text, wants_reply=outcome != "cancelled")
+    if outcome != "succeeded":
+        text = "\n".join([text, *map(_describe_step, await outcomes.list_within(connection, record))])
+    told = replace(record, owner=schedule.owner)
+    await outcomes.tell(connection, told, outcome, text, wants_reply=outcome != "cancelled")
+
+
+def _describe_step(step: EffectRecord) -> str:
+    state = "Already done" if step.outcome == "succeeded" else "Already started, outcome unknown"
+    if step.is_being_undone:
+        state += ", and to be undone"
+    return f"{state}: {step.as_text}"
 
 
 def _may_have_had_effect(record: EffectRecord) -> bool:

@@ -109,7 +109,8 @@ RETURNING key
 # A result that has come first, while the tool was still running, stands.
 _WAIT = """
 UPDATE treadle.ledger SET
-    outcome = 'running', stage = 'waiting', value = %(message)s, lease = 0, is_noticed = false,
+    outcome = 'running', stage = 'waiting', lease = 0, is_noticed = false,
+    value = CASE WHEN message_id IS NOT NULL THEN %(message)s::json END,
     alive_until = clock_timestamp() + make_interval(secs => %(seconds)s)
 WHERE key = %(key)s AND attempt = %(attempt)s AND outcome IN ('running', 'unknown')
 """
@@ -119,11 +120,11 @@ _FINISH = """
 UPDATE treadle.ledger SET
     outcome = %(outcome)s, finished_at = CASE WHEN %(outcome)s <> 'unknown' THEN clock_timestamp() END,
     result = CASE WHEN message_id IS NOT NULL THEN %(result)s::bytea END, settled_by = NULL, note = '',
-    alive_until = NULL,
+    alive_until = NULL, attempted_at = CASE WHEN %(outcome)s = 'unknown' THEN clock_timestamp() ELSE attempted_at END,
     value = CASE WHEN can_undo OR (stage IS NOT NULL AND message_id IS NOT NULL) THEN %(value)s::json END
 WHERE key = %(key)s AND (
     (attempt = %(attempt)s AND outcome IN ('running', 'unknown'))
-    OR (%(outcome)s = 'succeeded' AND outcome <> 'succeeded')
+    OR (%(overrules)s AND outcome <> 'succeeded')
 )
 """
 # Where the operator's finding stands, no trigger fires, and the history would lack the tool's.
@@ -207,19 +208,20 @@ class Claim:
             result: What its caller is given if the call is made again.
             value: What its tool returned, as JSON data, for an undo.
         """
-        params: dict[str, Any] = {
-            "key": self.key,
-            "attempt": self.attempt,
-            "outcome": outcome,
-            "result": result,
-            "value": None,
-        }
-        if value is not None:
-            params["value"] = Json(value)
-        cursor = await connection.execute(_FINISH, params)
+        params = self._ending(outcome, result, value)
+        cursor = await connection.execute(_FINISH, params | {"overrules": outcome == "succeeded"})
         if cursor.rowcount == 0 and outcome != "unknown":
             await connection.execute(_ADD_LATE_FINDING, params)
         return cursor.rowcount == 1
+
+    async def finish_if_open(self, connection: Connection, outcome: Outcome, result: bytes | None, value: Any) -> bool:
+        """Do the same, but change nothing if the call has been settled, or sent again."""
+        cursor = await connection.execute(_FINISH, self._ending(outcome, result, value) | {"overrules": False})
+        return cursor.rowcount == 1
+
+    def _ending(self, outcome: Outcome, result: bytes | None, value: Any) -> dict[str, Any]:
+        stored = None if value is None else Json(value)
+        return {"key": self.key, "attempt": self.attempt, "outcome": outcome, "result": result, "value": stored}
 
     async def release(self, connection: Connection) -> None:
         """Take back the claim of a call that has paused, and so will run again. An effect never does."""
@@ -278,7 +280,7 @@ async def forget_threads(connection: Connection, thread_ids: list[str]) -> None:
             outcome = CASE
                 WHEN stage = 'background' AND (origin->>'is_effect')::boolean THEN 'unknown' ELSE 'failed'
             END,
-            note = 'Its thread was deleted.'
+            note = 'Its thread was deleted.', attempted_at = now()
         WHERE thread_id = ANY(%s) AND outcome = 'running' AND stage IN ('queued', 'background')
         """,
         [thread_ids],

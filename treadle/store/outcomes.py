@@ -15,7 +15,7 @@ from psycopg.types.json import Json
 from treadle.errors import ConflictError, ContradictionError, InvalidInputError, NotFoundError
 from treadle.state.effects import Finding, Stage, UnfinishedCall
 from treadle.state.values import check_json, clean, to_json
-from treadle.store import schedules, updates
+from treadle.store import sagas, schedules, updates
 from treadle.store.connection import Connection
 from treadle.store.database import Database
 from treadle.store.ledger import Origin, Outcome
@@ -71,7 +71,7 @@ class EffectRecord:
     can_undo: bool
     undo_of: str | None
     attempt_seconds: float
-    """How long ago it was last sent."""
+    """How long ago it may last have been sent: when it began, or when it was seen to end with no outcome."""
     overdue_seconds: float | None
     """The same, or for a waiting call, how long ago its timeout passed."""
     is_being_undone: bool
@@ -155,6 +155,18 @@ async def list_steps(database: Database, thread_id: str, saga_key: str) -> list[
     return [_from_row(row) for row in rows]
 
 
+async def list_within(connection: Connection, call: EffectRecord) -> list[EffectRecord]:
+    """List the effects that may have happened within a background call, and are not undone, the oldest first."""
+    cursor = await connection.execute(
+        f"{_SELECT} WHERE ledger.outcome IN ('succeeded', 'running', 'unknown')"
+        " AND key IN (SELECT key FROM nested_calls WHERE thread_id = %s AND task_key = %s AND is_effect)"
+        " AND NOT EXISTS (SELECT FROM ledger AS undo WHERE undo.undo_of = ledger.key AND undo.outcome = 'succeeded')"
+        " ORDER BY ledger.started_at",
+        [call.thread_id, call.key],
+    )
+    return [_from_row(row) for row in await cursor.fetchall()]
+
+
 async def has_steps(connection: Connection, thread_id: str, saga_key: str) -> bool:
     """Return whether any effect was invoked within a saga."""
     cursor = await connection.execute(
@@ -220,8 +232,10 @@ async def settle(database: Database, key: str, settlement: Settlement, *, attemp
 def _can_settle(record: EffectRecord) -> bool:
     if record.undo_of and record.outcome == "failed":
         return record.settled_by is None  # A person has undone the call by hand, or lets it stand.
-    is_left_to_job = record.outcome == "running" and (record.stage == "queued" or not record.origin.is_effect)
-    return record.is_open and not is_left_to_job
+    if record.outcome != "running":
+        return record.outcome == "unknown"
+    # An undo that was settled as failed could be started again while it is still running.
+    return record.origin.is_effect and record.stage != "queued" and not record.undo_of
 
 
 def _contradicts(record: EffectRecord, settlement: Settlement) -> bool:
@@ -254,6 +268,8 @@ async def _settle(connection: Connection, record: EffectRecord, settlement: Sett
     if record.outcome == settlement.outcome:
         await add_history(connection, record, "acknowledged", settlement.by, settlement.note)
         return
+    if record.stage == "waiting":
+        await sagas.follow_ledger(connection, record.key)
     text = describe_finding(record.tool, settlement.outcome, value)
     await tell(connection, record, settlement.outcome, text, author=clean(settlement.by))
 
@@ -270,8 +286,9 @@ def describe_finding(tool: str, outcome: str, value: Any) -> str:
 async def mark_unknown(connection: Connection, record: EffectRecord, *, keeps_reconciling: bool) -> None:
     """Write down that a locked call's outcome is unknown. Unless a worker goes on asking, a person must."""
     await connection.execute(
-        "UPDATE ledger SET outcome = 'unknown', reconciles = reconciles AND %s WHERE key = %s",
-        [keeps_reconciling, record.key],
+        "UPDATE ledger SET outcome = 'unknown', reconciles = reconciles AND %(keeps)s,"
+        " attempted_at = CASE WHEN %(keeps)s THEN now() ELSE attempted_at END WHERE key = %(key)s",
+        {"keeps": keeps_reconciling, "key": record.key},
     )
 
 

@@ -1,12 +1,13 @@
 """The `sagas` table: the calls whose effects are undone if they fail.
 
-    open      The call is running, has paused, or may be resumed. If it succeeds, its row is deleted.
+    open      The call is running, has paused, may be resumed, or waits for its result. If it succeeds, its row goes.
     undoing   It has failed, or its turn has gone on without it. Its steps are being undone.
     ended     Every step has been undone, or is on the desk. The row stays, so that the call never runs again.
 
 Until it has ended, a saga has a schedule, through which a worker finishes what a dead process has left.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
@@ -30,6 +31,14 @@ ON CONFLICT (key) DO UPDATE SET resumed_at = clock_timestamp() RETURNING {_COLUM
 _IN_BACKGROUND = "EXISTS (SELECT FROM schedules WHERE kind = 'background' AND subject = background_key::text)"
 _ABANDON = f"""
 UPDATE sagas SET status = 'undoing', failure = '{_ABANDONED}' WHERE status = 'open' AND NOT {_IN_BACKGROUND}
+    AND NOT EXISTS (SELECT FROM ledger WHERE key = sagas.key AND (stage = 'waiting' OR outcome = 'succeeded'))
+"""
+_END = """
+UPDATE sagas SET status = 'ended' WHERE key = %s AND NOT EXISTS (
+    SELECT FROM ledger AS step
+    WHERE thread_id = sagas.thread_id AND sagas.key = ANY(saga_keys) AND outcome = 'succeeded'
+        AND NOT EXISTS (SELECT FROM ledger WHERE undo_of = step.key)
+)
 """
 # A thread that was deleted has no row, or that of a later one with its id.
 _IS_STILL_WANTED = f"""
@@ -96,17 +105,35 @@ async def find(database: Database, key: str) -> Saga | None:
     return next((Saga(**row) for row in rows), None)
 
 
-async def succeed(database: Database, lease: Lease, key: str) -> None:
-    """Forget a saga whose call has succeeded."""
+async def note_return(database: Database, lease: Lease, key: str) -> Saga | None:
+    """Note that a saga's tool has returned no error. Return the saga if its steps are to be undone all the same."""
 
-    async def work(connection: Connection) -> None:
+    async def work(connection: Connection) -> Saga | None:
         async with connection.transaction():
             await connection.execute("SELECT hold_lease(%s)", [lease.token])
-            cursor = await connection.execute("DELETE FROM sagas WHERE key = %s AND status = 'open'", [key])
-            if cursor.rowcount:
-                await schedules.finish(connection, "saga", key)
+            return await follow_ledger(connection, key)
 
-    await database.run(work)
+    return await database.run(work)
+
+
+async def follow_ledger(connection: Connection, key: str) -> Saga | None:
+    """Do the same in the caller's transaction, also when the result for which the tool waited has come."""
+    cursor = await connection.execute(f"SELECT {_COLUMNS} FROM sagas WHERE key = %s FOR UPDATE", [key])
+    saga = next((Saga(**row) for row in await cursor.fetchall()), None)
+    if saga is None or saga.status != "open":
+        return saga
+    cursor = await connection.execute("SELECT outcome, stage FROM ledger WHERE key = %s", [key])
+    call = await cursor.fetchone()
+    if call and call["stage"] == "waiting":
+        await schedules.start_over(connection, "saga", key, None)
+    elif call and call["outcome"] == "failed":
+        failure = f"{saga.tool} failed."
+        await connection.execute("UPDATE sagas SET status = 'undoing', failure = %s WHERE key = %s", [failure, key])
+        await schedules.start_over(connection, "saga", key, 0)
+    else:
+        await connection.execute("DELETE FROM sagas WHERE key = %s", [key])
+        await schedules.finish(connection, "saga", key)
+    return None
 
 
 async def fail(database: Database, lease: Lease, key: str, failure: str) -> None:
@@ -117,16 +144,31 @@ async def fail(database: Database, lease: Lease, key: str, failure: str) -> None
     )
 
 
+async def reopen(connection: Connection, keys: Sequence[str], agent: str, owner: bytes) -> None:
+    """Have a worker go on with those of these sagas that have failed, even if they had ended."""
+    cursor = await connection.execute(
+        "UPDATE sagas SET status = 'undoing' WHERE key = ANY(%s::uuid[]) AND status <> 'open'"
+        " RETURNING key::text, user_id",
+        [list(keys)],
+    )
+    for row in await cursor.fetchall():
+        if not await schedules.add_for_user(connection, "saga", row["key"], row["user_id"], agent, owner=owner):
+            await schedules.start_over(connection, "saga", row["key"], 0)
+
+
 async def abandon_in_thread(database: Database, lease: Lease) -> None:
     """Have the leased thread's open sagas undone, because a new turn begins and they will not be resumed."""
 
     async def work(connection: Connection) -> None:
         async with connection.transaction():
-            cursor = await connection.execute(f"{_ABANDON} AND thread_id = %s RETURNING key::text", [lease.thread_id])
-            for row in await cursor.fetchall():
-                await schedules.postpone(connection, "saga", row["key"], 0)
+            await _abandon(connection, "thread_id = %s", [lease.thread_id])
 
     await database.run(work)
+
+
+async def abandon_in_background(connection: Connection, thread_id: str, key: str) -> None:
+    """Have the open sagas of a background call undone, because it has been stopped."""
+    await _abandon(connection, "thread_id = %s AND background_key = %s", [thread_id, key])
 
 
 async def abandon_if_left(database: Database, saga: Saga, pause_seconds: float) -> None:
@@ -138,15 +180,32 @@ async def abandon_if_left(database: Database, saga: Saga, pause_seconds: float) 
             await connection.execute(
                 f"{_ABANDON} AND key = %s AND NOT EXISTS ({_IS_STILL_WANTED})", [saga.key, pause_seconds]
             )
-            await schedules.postpone(connection, "saga", saga.key, CHECK_SECONDS)
+            await schedules.start_over(connection, "saga", saga.key, CHECK_SECONDS)
+            returned = await connection.execute(
+                "SELECT FROM ledger WHERE key = %s AND (stage = 'waiting' OR outcome = 'succeeded')", [saga.key]
+            )
+            if returned.rowcount:  # Its process has died just after its tool returned.
+                await follow_ledger(connection, saga.key)
 
     await database.run(work)
 
 
-async def end(connection: Connection, key: str) -> Schedule | None:
-    """Note that nothing is left to undo. Return the saga's schedule, unless someone else has ended it."""
-    await connection.execute("UPDATE sagas SET status = 'ended' WHERE key = %s", [key])
-    return await schedules.finish(connection, "saga", key)
+async def _abandon(connection: Connection, condition: str, params: list[str]) -> None:
+    cursor = await connection.execute(f"{_ABANDON} AND {condition} RETURNING key::text", params)
+    for row in await cursor.fetchall():
+        await schedules.start_over(connection, "saga", row["key"], 0)
+
+
+async def end(connection: Connection, saga: Saga) -> Schedule | None:
+    """Note that nothing is left to undo, and return the saga's schedule.
+
+    Return None if someone else has ended it, or if a step has just succeeded after all, and has made it due again.
+    """
+    await schedules.lock_thread(connection, saga.thread_id, saga.user_id)
+    cursor = await connection.execute(_END, [saga.key])
+    if cursor.rowcount == 0:
+        return None
+    return await schedules.finish(connection, "saga", saga.key)
 
 
 async def delete_ended(database: Database) -> None:

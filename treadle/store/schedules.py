@@ -168,6 +168,16 @@ async def postpone(connection: Connection, kind: ScheduleKind, subject: str, sec
     )
 
 
+async def start_over(connection: Connection, kind: ScheduleKind, subject: str, seconds: float | None) -> None:
+    """Make the work due after so many seconds, or with None not at all, and forget its attempts, since one ended."""
+    await connection.execute(
+        "UPDATE schedules SET attempts = 0,"
+        " due_at = coalesce(clock_timestamp() + make_interval(secs => %s), 'infinity')"
+        " WHERE kind = %s AND subject = %s",
+        [seconds, kind, subject],
+    )
+
+
 async def retry_later(connection: Connection, schedule: Schedule) -> None:
     """Make the work due again after a growing delay, in case the attempt that begins now does not finish it."""
     await connection.execute(_RETRY_LATER, [schedule.kind, schedule.subject])

@@ -34,7 +34,7 @@ _HAS_OPEN_RUN = """EXISTS (
 )"""
 _AWAITS_SOMEONE = """EXISTS (SELECT FROM schedules WHERE thread_id = threads.id AND kind <> 'updates') OR EXISTS (
     SELECT FROM ledger WHERE ledger.user_id = threads.user_id AND thread_id = threads.id
-        AND stage = 'waiting' AND alive_until > now()
+        AND stage = 'waiting' AND outcome = 'running'
 )"""
 STATUS = f"CASE WHEN lease_until > now() OR {_HAS_OPEN_RUN} THEN 'busy' ELSE status END"
 OF_AGENT = f"coalesce({OWNING_AGENT} = ANY(%s::text[]), true)"
@@ -167,7 +167,7 @@ async def of_user(
     include_temporary = limit is None
     rows = await database.fetch(
         f"SELECT {_INFO_COLUMNS} FROM threads WHERE user_id = %s AND {OF_AGENT} AND (%s OR NOT temporary)"
-        " ORDER BY updated_at DESC, id LIMIT %s OFFSET %s",
+        " AND parent_id IS NULL ORDER BY updated_at DESC, id LIMIT %s OFFSET %s",
         [user_id, _names(agent), include_temporary, limit, offset],
     )
     return [ThreadInfo(**row) for row in rows]

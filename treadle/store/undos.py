@@ -24,7 +24,7 @@ FROM ledger WHERE key = %(undo_of)s AND outcome = 'succeeded' FOR KEY SHARE
 ON CONFLICT (key) DO UPDATE SET
     outcome = 'running', attempt = excluded.attempt, approver = excluded.approver, alive_until = excluded.alive_until,
     attempted_at = now(), finished_at = NULL, settled_by = NULL, note = ''
-WHERE ledger.attempt = excluded.attempt OR (ledger.outcome = 'failed' AND %(by)s::text IS NOT NULL)
+WHERE ledger.attempt = excluded.attempt OR (ledger.outcome = 'failed' AND ledger.attempt = %(retries)s::uuid)
 """
 # A success that comes late overrules a person who found that it had failed.
 _FINISH = """
@@ -46,10 +46,12 @@ class UndoClaim:
     """One attempt at undoing one call."""
 
     undo_of: str
-    by: str | None
-    """The operator who asked for it. Only they can try one again that has failed."""
     seconds: float
     """How long its lease lasts."""
+    by: str | None = None
+    """The operator who asked for it."""
+    retries: str | None = None
+    """The failed attempt that they have asked to try again. So a request that is read twice makes one attempt."""
     attempt: UUID = field(default_factory=uuid4, init=False)
 
     @property
@@ -86,7 +88,8 @@ async def request(database: Database, key: str, by: str, agents: list[str] | Non
             if undo and undo.outcome != "failed":
                 return
             _check_can_undo(record)
-            if await schedules.add_for_user(connection, "undo", key, record.user_id, record.origin.agent, {"by": by}):
+            data = {"by": by, "retries": undo and str(undo.attempt)}
+            if await schedules.add_for_user(connection, "undo", key, record.user_id, record.origin.agent, data):
                 await outcomes.add_history(connection, record, "undo requested", by)
 
     await database.run(work)

@@ -47,6 +47,11 @@ _MEMORIES = "SELECT id, text, updated_at FROM memories WHERE user_id = %s ORDER 
 _UPDATES = """
     SELECT id, thread_id, kind, author, text, data, created_at FROM thread_updates WHERE user_id = %s ORDER BY number
 """
+_KEPT_FOR_LATER = """
+    SELECT key, tool, value AS result, owner IS NOT NULL AS keeps_context FROM ledger
+    WHERE user_id = %s AND (value IS NOT NULL OR owner IS NOT NULL) ORDER BY started_at DESC
+"""
+_SAGAS = "SELECT key, thread_id, tool, status, failure, started_at FROM sagas WHERE user_id = %s ORDER BY started_at"
 _HANDOFFS = "SELECT thread_id, reason, requested_at, held_by, held_until FROM handoffs WHERE user_id = %s ORDER BY 1"
 _DOCUMENTS = """
     SELECT source, size, added_at, (
@@ -74,7 +79,8 @@ async def everyone(database: Database) -> list[UserInfo]:
         SELECT user_id AS id, coalesce(threads, 0) AS threads, coalesce(tokens, 0) AS tokens, last_seen
         FROM ({known}) AS known
         LEFT JOIN (
-            SELECT user_id, count(*) AS threads, max(updated_at) AS last_seen FROM threads GROUP BY 1
+            SELECT user_id, count(*) AS threads, max(updated_at) AS last_seen FROM threads
+            WHERE parent_id IS NULL GROUP BY 1
         ) AS t USING (user_id)
         LEFT JOIN (
             SELECT user_id, sum(input_tokens + output_tokens)::bigint AS tokens FROM usage GROUP BY 1
@@ -98,6 +104,8 @@ async def export(database: Database, user_id: str) -> dict[str, Any]:
         "handoffs": to_json(await database.fetch(_HANDOFFS, [user_id])),
         "store": [to_json(item.dict()) for item in stored],
         "audit": [entry.to_dict() for entry in await audit.search(database, user_id=user_id)],
+        "kept_for_later": to_json(await database.fetch(_KEPT_FOR_LATER, [user_id])),
+        "sagas": to_json(await database.fetch(_SAGAS, [user_id])),
         "usage": to_json(await database.fetch("SELECT * FROM usage WHERE user_id = %s ORDER BY day", [user_id])),
         "runs": to_json(await database.fetch(_RUNS, [user_id])),
         "assistants": to_json(await assistants.export(database, user_id)),
