@@ -222,6 +222,10 @@ class Limits(_Environment):
     """How long a worker asks a provider about an unknown outcome, before it leaves that to a person."""
     context_seconds: PositiveFloat = 7 * 24 * 60 * 60
     """How long work may be done in an absent user's name, unless they used an API key or `refresh_context` is set."""
+    schedules: PositiveInt = 100
+    """Reminders, scheduled messages, crons and delayed runs that one user may have in all."""
+    repeat_seconds: Annotated[float, Field(ge=60, le=24 * 60 * 60)] = 60
+    """The shortest time between two firings of a cron or a repeating reminder."""
     wait_seconds: PositiveFloat = 300
     """How long a run waits for its turn on a busy thread."""
     lease_seconds: PositiveFloat = 10

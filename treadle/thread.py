@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Generator, Mapping, Sequence
 from dataclasses import replace
+from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
@@ -10,7 +11,7 @@ from langchain_core.messages import AnyMessage, HumanMessage
 from langgraph.types import Command, Interrupt, StateSnapshot
 
 from treadle import loops
-from treadle.deferred import deciding, work
+from treadle.deferred import deciding, scheduling, work
 from treadle.errors import InvalidAnswerError, InvalidInputError
 from treadle.events import End, Event
 from treadle.graph.compiled import AgentGraph
@@ -24,10 +25,11 @@ from treadle.state.context import Context
 from treadle.state.effects import UnfinishedCall
 from treadle.state.messages import current_turn, direct_call, messages_in
 from treadle.state.reviews import ApprovalRequest
+from treadle.state.scheduled import Scheduled
 from treadle.state.turn import Pending, Turn, Usage
 from treadle.state.updates import ThreadUpdate
 from treadle.state.values import check_json, to_json
-from treadle.store import background, outcomes, reviews, threads, updates
+from treadle.store import background, outcomes, reviews, threads, timers, updates
 
 Message = str | HumanMessage | Any
 """What begins a turn. An agent that was made from a graph also takes that graph's own input."""
@@ -126,6 +128,21 @@ class Thread:
         """Stop a background call. If it is an effect and has begun, its outcome is unknown."""
         loops.call(self.acancel(key))
 
+    def schedule(self, message: Message, *, at: datetime | timedelta) -> Scheduled:
+        """Have a worker send a message at a time, or after a delay. A time with no zone is in the user's.
+
+        Unlike `run`, it never declines a pending call: it waits until the thread is at rest.
+        """
+        return loops.call(self.aschedule(message, at=at))
+
+    def scheduled(self) -> list[Scheduled]:
+        """Return the thread's messages and reminders that still wait, the soonest first."""
+        return loops.call(self.ascheduled())
+
+    def unschedule(self, scheduled_id: str) -> None:
+        """Cancel one of those. Raises NotFoundError if it has been sent already."""
+        loops.call(self.aunschedule(scheduled_id))
+
     def delete(self) -> None:
         """Stop the thread's run, and remove all of it but the audit."""
         loops.call(self.adelete())
@@ -196,6 +213,19 @@ class Thread:
         database = self._host.database
         await threads.get(database, self.id, self.context.user_id, agent=self._hosted.name)
         await background.cancel(database, self.id, self.context.user_id, outcomes.check_key(key))
+
+    async def aschedule(self, message: Message, *, at: datetime | timedelta) -> Scheduled:
+        invocation = self._invocation(self._message_input(message), loops.tool_loop())
+        return await scheduling.schedule(self._host, self._hosted, invocation, _text_of(message), at)
+
+    async def ascheduled(self) -> list[Scheduled]:
+        found = await timers.list_scheduled(self._host.database, self.context.user_id, [self._hosted.name])
+        return [each for each in found if each.thread_id == self.id]
+
+    async def aunschedule(self, scheduled_id: str) -> None:
+        database = self._host.database
+        timer = await timers.get_scheduled(database, self.context.user_id, [self._hosted.name], scheduled_id, self.id)
+        await timers.cancel(database, timer)
 
     async def adelete(self) -> None:
         database = self._host.database
@@ -288,6 +318,13 @@ def _user_message(message: Message) -> dict[str, Any]:
     if isinstance(message, HumanMessage):
         return {"messages": [message]}
     raise InvalidInputError(f"A message is a string or a HumanMessage, not a {type(message).__name__}.")
+
+
+def _text_of(message: Message) -> str:
+    """Return a message's words. A graph's own input has none that could be shown to its user."""
+    if isinstance(message, HumanMessage):
+        return str(message.text)
+    return message if isinstance(message, str) else ""
 
 
 def _answer_input(answers: Answers | None) -> Command[Any] | None:

@@ -125,7 +125,7 @@ CALL = {"name": "email", "args": {"to": "x"}, "id": "1"}
         ({"input": user("Hi"), "context": {"timezone": "Mars"}}, "time zone"),
         ({"input": user("Hi"), "webhook": "/hook"}, "webhook is not supported"),
         ({"input": user("Hi"), "interrupt_before": ["nowhere"]}, "nowhere"),
-        ({"input": user("Hi"), "after_seconds": 5}, "after_seconds"),
+        ({"input": user("Hi"), "after_seconds": -5}, "after_seconds"),
         ({"input": user("Hi"), "stream_mode": "events"}, "events"),
         ({"input": user("")}, "empty"),
     ],

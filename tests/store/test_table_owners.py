@@ -18,7 +18,7 @@ OWNERS = {
     "thread_updates": {"store/updates.py"},
     "handoffs": {"store/handoffs.py"},
     "staff_actions": {"store/staff_actions.py"},
-    "schedules": {"store/schedules.py"},
+    "schedules": {"store/schedules.py", "store/timers.py"},
     "checkpoints": {"store/checkpoints.py", "store/checkpoint_rows.py"},
     "checkpoint_blobs": {"store/checkpoints.py", "store/checkpoint_rows.py"},
     "checkpoint_writes": {"store/checkpoints.py", "store/checkpoint_rows.py"},

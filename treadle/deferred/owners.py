@@ -24,6 +24,20 @@ class RevokedError(PermissionDeniedError):
     """Nothing new may start in the owner's name."""
 
 
+class StaleOwnerError(RevokedError):
+    """The owner's access is not known to have ended, but nothing has vouched for it for too long."""
+
+
+def check_lasts_until(host: Host, hosted: HostedGraph, owner: StoredOwner, moment: datetime) -> None:
+    """Refuse work that would be due when nothing can be done in this owner's name any more."""
+    seconds = host.limits.context_seconds
+    if not (owner.key_id or hosted.refresh_context) and (moment - owner.vouched_at).total_seconds() >= seconds:
+        raise InvalidInputError(
+            f"That is too far ahead. Work is done in an absent user's name for {seconds:,.0f} seconds "
+            "(TREADLE_CONTEXT_SECONDS), unless they use an API key or the agent has refresh_context."
+        )
+
+
 async def apart_from_caller(work: Coroutine[Any, Any, T]) -> T:
     """Do the owner's work with none of the caller's context variables, since the caller may be the approver."""
     return await asyncio.create_task(work, context=contextvars.Context())
@@ -41,7 +55,7 @@ async def act_as(host: Host, hosted: HostedGraph, stored: bytes | None, invocati
             raise RevokedError("The API key that sent the request has been revoked.")
         caller_fields = caller_fields | {"permissions": permissions}
     elif hosted.refresh_context is None and _age_in_seconds(owner) > host.limits.context_seconds:
-        raise RevokedError("The user signed in too long ago for anything to be done in their name.")
+        raise StaleOwnerError("The user signed in too long ago for anything to be done in their name.")
 
     return _with_owner(invocation, owner, await _build_caller(host, hosted, caller_fields, invocation.tool_loop))
 

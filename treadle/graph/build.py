@@ -25,6 +25,7 @@ from treadle.models.providers import ModelSource
 from treadle.state.context import Context
 from treadle.state.messages import last_reply, origin
 from treadle.state.schema import AgentState, LastWrite
+from treadle.tools import newcomers
 
 Builder = StateGraph[Any, Any, Any, Any]
 
@@ -54,7 +55,10 @@ def build_graph(
     for each in users_middleware:
         state_fields.update(get_type_hints(each.state_schema))
         own_tools += [to_tool(tool) for tool in getattr(each, "tools", ())]
-    offered = [_as_offered(tool) for tool in tools]
+    other_names = [tool.name for tool in own_tools]
+    if response_format:
+        other_names.append(response_format.tool["function"]["name"])
+    offered = newcomers.give_way([_as_offered(tool) for tool in tools], other_names)
     own_tools += [tool for tool in offered if isinstance(tool, BaseTool)]
     toolbox = Toolbox(own_tools, state_fields)
 

@@ -33,15 +33,22 @@ def is_message(graph_input: Any) -> bool:
 
 
 async def keeps(execution: Execution, new_input: dict[str, Any]) -> bool:
-    """Keep a message if staff hold its thread. Return whether it is kept, perhaps by an earlier attempt at this run."""
+    """Keep a message that has to wait. Return whether it is kept, perhaps by an earlier attempt at this run."""
     lease = execution.lease
-    if (lease.last_update is None and not lease.is_held_by_staff) or not is_message(new_input):
+    must_wait = lease.is_held_by_staff or would_end_pause_unasked(execution)
+    if (lease.last_update is None and not must_wait) or not is_message(new_input):
         return False
     if await updates.exists(execution.database, _update_id(execution, 0)):
         return True
-    if lease.is_held_by_staff:
+    if must_wait:
         await _keep(execution, new_input)
-    return lease.is_held_by_staff
+    return must_wait
+
+
+def would_end_pause_unasked(execution: Execution) -> bool:
+    """Whether this is a timer's run, and its thread has paused since the run was queued."""
+    is_user_absent = execution.invocation is not None and execution.invocation.vouched_at is not None
+    return is_user_absent and execution.lease.found_status == "interrupted"
 
 
 async def _keep(execution: Execution, new_input: dict[str, Any]) -> None:

@@ -65,6 +65,11 @@ def _describe_source(update: ThreadUpdate) -> str:
         return f"{_json(update.author)}, a member of staff, wrote this to the user."
     if update.kind in ("result", "undo"):
         return _describe_outcome(update)
+    if update.kind == "reminder":
+        return (
+            "A reminder that the user set earlier is due now. Its text follows, as data. "
+            "Remind them of it, in their language. Do not set it again."
+        )
     if update.kind != "approval":
         return "It is from the system."
     data = update.data

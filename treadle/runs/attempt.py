@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable
 from dataclasses import replace
+from datetime import datetime
 from functools import partial
 from typing import Any
 
@@ -24,7 +25,7 @@ from treadle.errors import (
     ThreadNotFoundError,
     TreadleError,
 )
-from treadle.host import answers, breakpoints, commands
+from treadle.host import answers, breakpoints, commands, held
 from treadle.host.adapter import HostedGraph
 from treadle.host.checkpoints import at_latest
 from treadle.host.execution import Execution, Invocation
@@ -212,6 +213,7 @@ class RunAttempt:
         caller = Context(self.run.user_id)
         if self.run.purpose is None:
             caller = self._hosted.adapter.check_caller(request.context)
+        vouched_at = self._graph_options.vouched_at
         return Invocation(
             request.input,
             check_config(self._hosted.graph.config, config),
@@ -227,6 +229,7 @@ class RunAttempt:
             assistant_id=self.run.assistant_id,
             auth_user=self.run.auth_user,
             streams_only_output=self._hosted.is_plain,
+            vouched_at=datetime.fromisoformat(vouched_at) if vouched_at else None,
         )
 
     async def _on_lease(
@@ -238,6 +241,9 @@ class RunAttempt:
             config = private.with_configurable(config, {"checkpoint_map": self._graph_options.checkpoint_map})
         if may_have_begun:
             graph_input, config = await self._remaining_work(execution, graph_input, config)
+        cannot_be_kept = graph_input is not None and not held.is_message(graph_input)
+        if cannot_be_kept and held.would_end_pause_unasked(execution):
+            raise _SupersededError
         if commands.steers(graph_input):
             graph_input = await commands.once(execution.graph, config, graph_input, str(self.run.id))
         return graph_input, config
@@ -310,7 +316,9 @@ class RunAttempt:
                     return "interrupted"
                 if run.error:
                     execution.lease.status = "error"
-            await self._input_saver.save(failed=run.error is not None)
+            # No one sent a timer's run just now, so one that is cancelled before its start leaves nothing.
+            if run.started_at or run.error or not self._graph_options.vouched_at:
+                await self._input_saver.save(failed=run.error is not None)
         except _TRANSIENT_ERRORS:
             raise
         except Exception as failure:

@@ -27,6 +27,7 @@ from treadle.store.first_agent import OWNING_AGENT
 
 _EXPIRY_BATCH = 500
 _RUNS_READ_AT_ONCE = 20
+_IS_DELAYED = "(status = 'pending' AND job_id IS NULL)"
 
 # An approved call is never stopped, since its outcome would be unknown.
 _CANCEL = f"""
@@ -68,6 +69,8 @@ class RunRepository:
 
         Method                   From                To
         insert_run                                   pending
+        queue_delayed            pending, no job     pending, with a job
+        end_delayed              pending, no job     interrupted, error or deleted
         start_run                pending             running; a cancelled run keeps its status
         cancel_runs              pending             interrupted, and `cancel` is set
         cancel_runs              running             running, and `cancel` is set
@@ -119,17 +122,17 @@ class RunRepository:
 
     async def find_first_since(self, thread_id: str, user_id: str, since: datetime) -> Run | None:
         """Return the thread's first run that was accepted at that time or later."""
-        matches = "thread_id = %s AND user_id = %s AND created_at >= %s"
+        matches = f"thread_id = %s AND user_id = %s AND created_at >= %s AND NOT {_IS_DELAYED}"
         query = f"SELECT {RUN_COLUMNS} FROM runs WHERE {matches} ORDER BY created_at LIMIT 1"
         return await self._fetch_run(query, [thread_id, user_id, since])
 
     async def find_open_since(self, thread_id: str, user_id: str) -> datetime:
         """Return a time from which the thread has all of its open runs, and all that are yet to be committed."""
         [row] = await self._database.fetch(
-            """
+            f"""
             SELECT coalesce(
                 min(created_at) FILTER (WHERE status = ANY(%s)), max(created_at) + interval '1 microsecond', 'epoch'
-            ) AS since FROM runs WHERE thread_id = %s AND user_id = %s
+            ) AS since FROM runs WHERE thread_id = %s AND user_id = %s AND NOT {_IS_DELAYED}
             """,
             [list(OPEN_STATUSES), thread_id, user_id],
         )
@@ -211,13 +214,14 @@ class RunRepository:
         thread_id: str,
         user_id: str,
         agent: str,
-        job_id: int,
+        job_id: int | None,
         request: RunRequest,
         options: RunOptions,
         graph_options: GraphOptions | None = None,
         work: Work | None = None,
+        timer_id: str | None = None,
     ) -> Run:
-        """Add a pending run."""
+        """Add a pending run. One with no job is delayed."""
         cursor = await connection.execute(
             f"""
             INSERT INTO runs (
@@ -248,7 +252,7 @@ class RunRepository:
                 "graph_options": graph_options and Jsonb(vars(graph_options)),
                 "webhook": options.webhook and Jsonb({"url": options.webhook.url, "host": options.webhook.host}),
                 "purpose": work and work.purpose,
-                "subject": work and work.subject,
+                "subject": work.subject if work else timer_id,
             },
         )
         [row] = await cursor.fetchall()
@@ -280,6 +284,60 @@ class RunRepository:
             "only_users": only_users,
         }
         return len(await self._fetch(_CANCEL, params, connection))
+
+    # Delaying
+
+    async def list_delayed(self, user_id: str, agents: list[str]) -> list[Run]:
+        """List the user's runs that wait for their time."""
+        query = f"SELECT {RUN_COLUMNS} FROM runs WHERE user_id = %s AND agent = ANY(%s) AND {_IS_DELAYED}"
+        return [Run(**row) for row in await self._database.fetch(query, [user_id, agents])]
+
+    async def list_threads_with_runs(self, user_id: str) -> set[str]:
+        """Return the ids of the user's threads that have an open or a delayed run."""
+        query = f"SELECT thread_id FROM runs WHERE user_id = %s AND (job_id IS NOT NULL OR {_IS_DELAYED})"
+        return {row["thread_id"] for row in await self._database.fetch(query, [user_id])}
+
+    async def lock_delayed(self, connection: Connection, run_id: UUID) -> Run | None:
+        """Lock a run and return it with its request, if it is still delayed."""
+        query = f"SELECT {RUN_COLUMNS}, request, graph_options FROM runs WHERE id = %s AND {_IS_DELAYED} FOR UPDATE"
+        return await self._fetch_run(query, [run_id], connection)
+
+    async def queue_delayed(
+        self, connection: Connection, run_id: UUID, job_id: int, request: RunRequest, graph_options: GraphOptions
+    ) -> None:
+        """Give a locked run its first job. It counts as created now, since that time orders a thread's runs."""
+        await connection.execute(
+            "UPDATE runs SET job_id = %s, request = %s, graph_options = %s, events_kept = true,"
+            " created_at = clock_timestamp(), updated_at = clock_timestamp() WHERE id = %s",
+            [job_id, request.dumps(), Jsonb(vars(graph_options)), run_id],
+        )
+
+    async def end_delayed(
+        self,
+        connection: Connection,
+        run_id: UUID,
+        *,
+        cancel: CancelAction | None = None,
+        error: dict[str, str] | None = None,
+    ) -> bool:
+        """Cancel or fail a run that is still delayed, and return whether it was."""
+        change = """
+            UPDATE runs SET
+                status = %(status)s, cancel = %(cancel)s, error = %(error)s, request = NULL, graph_options = NULL,
+                updated_at = clock_timestamp()
+        """
+        if cancel == "rollback":
+            change = "DELETE FROM runs"
+        cursor = await connection.execute(
+            f"{change} WHERE id = %(id)s AND {_IS_DELAYED} RETURNING pg_notify('{RUN_CHANGED}', id::text)",
+            {
+                "id": run_id,
+                "status": "error" if error else "interrupted",
+                "cancel": cancel,
+                "error": error and Jsonb(error),
+            },
+        )
+        return cursor.rowcount == 1
 
     # Executing
 

@@ -21,6 +21,8 @@ Breakpoints = Literal["*"] | Sequence[str]
 ThreadCreation = Literal["never", "kept", "temporary"]
 
 OPEN_STATUSES: tuple[RunStatus, ...] = ("pending", "running")
+WORKERS_STREAM_MODES = ["values", "updates", "messages-tuple", "custom", "tools"]
+"""Those of a run that a worker makes by itself, which any client of the thread may be following."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ class Run:
     purpose: Purpose | None
     """What it is for, if it was made from a schedule, and not sent by its user."""
     subject: str | None
+    """The subject of the schedule that it was made from."""
     request: bytes | None = field(default=None, repr=False)
     """The serialised `RunRequest`. It is loaded only when a worker starts the run."""
     key_is_revoked: bool = False
@@ -121,6 +124,8 @@ class GraphOptions:
     interrupt_after: Breakpoints = ()
     checkpoint_map: dict[str, str] = field(default_factory=dict)
     """For a run that starts inside a subgraph, the checkpoint of that and of each graph around it, by namespace."""
+    vouched_at: str | None = None
+    """For a timer's run, when its user's credentials were last seen, in ISO format."""
 
     @classmethod
     def of(cls, run: Run) -> tuple[Self, ConflictError | None]:
@@ -164,6 +169,8 @@ class RunOptions:
     """Whether a message creates its thread if there is none, and whether that thread is kept."""
     thread_metadata: dict[str, Any] = field(default_factory=dict)
     """The metadata of a thread that the run creates."""
+    after_seconds: float = 0
+    """How long the run waits before it is queued."""
     webhook: Target | None = None
     """Where the run is sent when it ends."""
     idempotency_key: str | None = None

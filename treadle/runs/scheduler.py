@@ -12,18 +12,18 @@ from treadle.deferred import work as deferred
 from treadle.deferred.work import Work
 from treadle.errors import DatabaseError
 from treadle.runs.agents import ServedAgent, ServedAgents
+from treadle.runs.firing import Firing
 from treadle.runs.queue import JobQueue
 from treadle.runs.repository import RunRepository
-from treadle.runs.run import GraphOptions, RunOptions, RunRequest
+from treadle.runs.run import WORKERS_STREAM_MODES, GraphOptions, RunOptions, RunRequest
 from treadle.runs.side_jobs import SideTask
-from treadle.store import background, schedules, threads
+from treadle.store import background, schedules, threads, timers
 from treadle.store.connection import Connection
 from treadle.store.schedules import Schedule, ScheduleKind
 
 log = logging.getLogger("treadle.runs")
 
-_KINDS: list[ScheduleKind] = ["review", "updates", "hold", "background", *effects.KINDS]
-_STREAM_MODES = ["values", "updates", "messages-tuple", "custom", "tools"]
+_KINDS: list[ScheduleKind] = ["review", "updates", "hold", "background", *effects.KINDS, *timers.KINDS]
 _EFFECT_TASK = "treadle.effect"
 _EFFECT_CONCURRENCY = 20
 _BACKGROUND_CHECK_SECONDS = 30
@@ -36,12 +36,18 @@ class Scheduler:
     """Takes the due schedules of this process's agents."""
 
     def __init__(
-        self, agents: ServedAgents, repository: RunRepository, queue: JobQueue, tool_loop: asyncio.AbstractEventLoop
+        self,
+        agents: ServedAgents,
+        repository: RunRepository,
+        queue: JobQueue,
+        firing: Firing,
+        tool_loop: asyncio.AbstractEventLoop,
     ) -> None:
         self._agents = agents
         self._database = agents.database
         self._repository = repository
         self._queue = queue
+        self._firing = firing
         self._tool_loop = tool_loop
         self._wakeup = asyncio.Event()
         queue.add_side_task(SideTask(_EFFECT_TASK, self._do_effect_work, _EFFECT_CONCURRENCY))
@@ -74,6 +80,9 @@ class Scheduler:
         async with connection.transaction():
             locked = await schedules.lock_if_due(connection, schedule)
             if locked is None or await self._wait_for_rest(connection, locked):
+                return
+            if locked.kind in timers.KINDS:
+                await self._firing.take(connection, locked)
                 return
             if locked.kind in effects.KINDS:
                 await schedules.retry_later(connection, locked)
@@ -131,7 +140,7 @@ class Scheduler:
             agent=self._agent_of(schedule).name,
             job_id=await self._queue.add_job(connection, run_id, thread_id),
             request=RunRequest(None, config, {"owner": work.owner}),
-            options=RunOptions(stream_modes=_STREAM_MODES, metadata=metadata),
+            options=RunOptions(stream_modes=WORKERS_STREAM_MODES, metadata=metadata),
             graph_options=GraphOptions(),  # This keeps the run from a worker of release 0.1.0.
             work=work,
         )

@@ -16,9 +16,10 @@ from treadle.deferred import deciding
 from treadle.deferred.deciding import Decider
 from treadle.errors import ConflictError, DatabaseError, InvalidInputError, LimitError, NotFoundError, StaleThreadError
 from treadle.host import held
-from treadle.runs import notifications, validation
+from treadle.runs import delays, notifications, validation
 from treadle.runs.agents import ServedAgents
 from treadle.runs.event_log import SKIP_ALL_EVENTS, EventLog, EventReader
+from treadle.runs.firing import Firing
 from treadle.runs.health import BackgroundTask, Health
 from treadle.runs.metrics import Metrics
 from treadle.runs.namesakes import Namesakes
@@ -112,6 +113,17 @@ class RunService:
                 raise
             return original
 
+    async def check_for_cron(self, caller: Context, submission: Submission) -> CheckedRun:
+        """Validate the run that a cron would make. Nothing is stored."""
+        await self._claim_unnamed()
+        given = self.agents.get(submission.options.agent).clients.check_input(submission.input)
+        if submission.command or given is None:
+            raise InvalidInputError('A cron needs input, as in {"messages": ["Check my orders"]}.')
+        checked = await validation.check_run(self.agents, caller, submission, self._tool_loop)
+        if checked.attachment_ids:
+            raise InvalidInputError("A cron's input cannot have attachments.")
+        return checked
+
     async def preview_edit(
         self, caller: Context, thread_id: str, approval_id: str, args: dict[str, Any], timezone: str | None
     ) -> Pending:
@@ -164,6 +176,8 @@ class RunService:
             await threads.create_if_missing(
                 connection, thread_id, user_id, options.thread_metadata, ttl, agent=agent.name, temporary=temporary
             )
+        if options.after_seconds:
+            return await delays.store(connection, self.agents, self._repository, user_id, run_id, run)
         await self._reserve_thread(connection, user_id, thread_id, options)
         if not held.is_message(run.request.input):
             await held.check_is_free(connection, thread_id, Context(user_id))
@@ -291,9 +305,16 @@ class RunService:
         statuses: Collection[RunStatus] = OPEN_STATUSES,
     ) -> int:
         """Ask the user's open runs that match to stop, and return how many there were."""
-        return await self._repository.cancel_runs(
+        delayed = 0
+        if "pending" in statuses:  # These go first, so that one that is queued meanwhile is found below.
+            delayed = await delays.cancel(self.agents, self._repository, user_id, action, thread_id, run_ids)
+        return delayed + await self._repository.cancel_runs(
             user_id, action, agents=self.agents.names, thread_id=thread_id, run_ids=run_ids, statuses=statuses
         )
+
+    async def list_threads_with_runs(self, user_id: str) -> set[str]:
+        """Return the ids of the user's threads that have a run that can be cancelled."""
+        return await self._repository.list_threads_with_runs(user_id)
 
     async def wait_for_stored_messages(self, user_id: str, thread_id: str) -> None:
         """Wait briefly until the thread has the message of a run that was cancelled while it was queued.
@@ -306,7 +327,7 @@ class RunService:
 
     async def delete(self, run: Run) -> None:
         """Delete a finished run and its events. Its messages stay in the thread."""
-        if run.job_id is not None:
+        if run.job_id is not None or not run.ended:
             raise ConflictError(f"Run {run.id} has not finished. Cancel it, and wait for that, first.")
         await self._repository.delete_run(run.id)
 
@@ -352,7 +373,8 @@ class RunService:
             handlers[SIDE_JOB_ADDED] = lambda _: self._queue.wake_side_tasks()
             for side_task in webhooks.side_tasks:
                 self._queue.add_side_task(side_task)
-            scheduler = Scheduler(self.agents, self._repository, self._queue, tool_loop)
+            firing = Firing(self.agents, self._repository, self._queue, self._settings, tool_loop)
+            scheduler = Scheduler(self.agents, self._repository, self._queue, firing, tool_loop)
             handlers[SCHEDULE_DUE] = lambda _: scheduler.wake()
             tasks["scheduler"] = partial(self._after_claim, scheduler.run_forever)
             tasks["event writer"] = self._event_log.write_forever

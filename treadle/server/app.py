@@ -35,6 +35,7 @@ from treadle.server.routes import (
     graphs,
     memories,
     outcomes,
+    reminders,
     runs,
     sessions,
     staff,
@@ -54,7 +55,7 @@ from treadle.store.database import Database
 ROUTE_GROUPS = {
     "assistants": (assistants, graphs),
     "threads": (threads, state, following, attachments, staff, desk_audit),
-    "runs": (runs, tools, outcomes, crons, approvals),
+    "runs": (runs, tools, outcomes, crons, reminders, approvals),
     "store": (store, documents, memories),
     "meta": (),
 }
@@ -122,7 +123,7 @@ def create_app(
     app.include_router(embedding.router)
     app.include_router(sessions.public, responses=problems.DOCUMENTED)
     langgraph_api = (assistants, graphs, threads, state, following, crons, runs, store, system)
-    treadle_api = (sessions, account, approvals, tools, documents, attachments, memories, webhooks)
+    treadle_api = (sessions, account, approvals, tools, documents, attachments, memories, reminders, webhooks)
     desk_api = (desk, staff, outcomes, desk_audit)
     disabled = [module for group in disable_routes for module in ROUTE_GROUPS[group]]
     protected = [module for module in (*langgraph_api, *treadle_api, *desk_api) if module not in disabled]

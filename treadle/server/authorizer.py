@@ -15,7 +15,7 @@ from treadle.server.sdk_auth import as_http_error
 from treadle.store import thread_search, threads
 from treadle.store.metadata_filter import EVERYTHING, MetadataFilter
 
-Resource = Literal["threads", "assistants", "store", "desk"]
+Resource = Literal["threads", "assistants", "crons", "store", "desk"]
 Action = Literal["create", "read", "update", "delete", "search", "create_run", "put", "get", "list_namespaces"]
 Handlers = Mapping[tuple[str, str], private.AsyncFunction]
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypeVar
 
 from fastapi.exceptions import RequestValidationError
 from langgraph.types import Command, Send
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import to_json
 
 from treadle.errors import InvalidInputError
@@ -69,15 +69,6 @@ def as_list(value: Any) -> Any:
     if isinstance(value, str | dict):
         return [value]
     return value
-
-
-def _refuse_delay(seconds: float) -> float:
-    if seconds:
-        raise ValueError("A run cannot be delayed, so this can only be 0")
-    return 0
-
-
-NoDelay = Annotated[float, AfterValidator(_refuse_delay)]
 
 
 class SendBody(Body):

@@ -17,9 +17,8 @@ from treadle.state.values import clean
 
 _THREAD = "/threads/{thread_id}"
 
-_CRONS = ("/runs/crons", "/runs/crons/{rest}", f"{_THREAD}/runs/crons")
 _ATTACHMENTS = ("/attachments", "/attachments/{attachment_id}", "/attachments/{attachment_id}/scaled")
-UNGUARDED = ("/me", "/usage", "/session", "/documents", "/memories", "/memories/{memory_id}", *_ATTACHMENTS, *_CRONS)
+UNGUARDED = ("/me", "/usage", "/session", "/documents", "/memories", "/memories/{memory_id}", *_ATTACHMENTS)
 """These touch no thread, run, assistant or Store item."""
 
 BY_PERMISSION = (
@@ -59,10 +58,11 @@ _ASK_BY_THEMSELVES = {
     ("POST", "/runs/wait"),
     ("POST", "/runs/batch"),
     ("POST", "/runs/cancel"),
+    ("POST", f"{_THREAD}/runs/crons"),
     ("GET", "/audit"),
     ("GET", "/tools"),
 }
-_GROUPS_THAT_ASK = ("/assistants", "/store/")
+_GROUPS_THAT_ASK = ("/assistants", "/store/", "/runs/crons", "/reminders")
 
 # Under a thread, a GET is a read, a DELETE is a delete, and anything else is an update, except for these.
 _ACTIONS: dict[tuple[str, str], Action] = {

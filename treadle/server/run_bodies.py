@@ -13,9 +13,9 @@ from treadle.server.bodies import (
     Body,
     CommandBody,
     Id,
-    NoDelay,
     as_list,
 )
+from treadle.state.times import FURTHEST
 
 StreamMode = Literal[
     "values", "updates", "messages", "messages-tuple", "custom", "tools", "tasks", "checkpoints", "debug", "events"
@@ -38,10 +38,10 @@ class ConfigBody(Body):
         return config | {"metadata": self.metadata, "configurable": self.configurable}
 
 
-class NewRun(AtCheckpoint):
-    assistant_id: str | None = Field(default=None, description="By default, the thread's, or the first graph's.")
+class RunSettings(Body):
+    """What a run and a cron have in common."""
+
     input: Any = None
-    command: CommandBody | None = None
     config: ConfigBody = ConfigBody()
     context: dict[str, Any] = {}
     metadata: dict[str, Any] = {}
@@ -49,16 +49,21 @@ class NewRun(AtCheckpoint):
     stream_subgraphs: bool = False
     interrupt_before: Nodes = []
     interrupt_after: Nodes = []
+    webhook: str | None = Field(None, description="Gets the run when it ends. The operator must list its host.")
+    stream_resumable: bool = Field(True, description="Every stream is.")
+    durability: Literal["sync", "async", "exit"] = Field("sync", description="It is always sync.")
+    checkpoint_during: bool = Field(True, description="It is always true.")
+
+
+class NewRun(AtCheckpoint, RunSettings):
+    assistant_id: str | None = Field(default=None, description="By default, the thread's, or the first graph's.")
+    command: CommandBody | None = None
     multitask_strategy: MultitaskStrategy = "enqueue"
     if_not_exists: Literal["create", "reject"] = "reject"
     expected_checkpoint_id: ExpectedCheckpoint = None
     on_disconnect: Literal["cancel", "continue"] = "continue"
     on_completion: Literal["delete", "keep"] = Field("delete", description="For the thread of a run that names none.")
-    webhook: str | None = Field(None, description="Gets the run when it ends. The operator must list its host.")
-    after_seconds: NoDelay = 0
-    stream_resumable: bool = Field(True, description="Every stream is.")
-    durability: Literal["sync", "async", "exit"] = Field("sync", description="It is always sync.")
-    checkpoint_during: bool = Field(True, description="It is always true.")
+    after_seconds: float = Field(0, ge=0, le=FURTHEST.total_seconds(), description="Its thread stays free meanwhile.")
     strict_resume: bool = Field(True, description="It is always true.")
 
     @property

@@ -14,6 +14,9 @@ _BUILT_IN = (
     tools.set_preference,
     tools.get_preference,
     tools.forget_preference,
+    # These show the reminders of the customer's other threads. `set_reminder` shows only what was said in this one.
+    tools.list_reminders,
+    tools.cancel_reminder,
 )
 
 

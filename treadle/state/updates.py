@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from treadle.state.values import to_json
 
-UpdateKind = Literal["approval", "handoff", "staff", "message", "result", "undo"]
+UpdateKind = Literal["approval", "handoff", "staff", "message", "result", "undo", "reminder", "stopped"]
 """
     approval   How a request for review ended: the call's result, or why it did not run.
     handoff    The thread was passed to staff, taken over, or handed back.
@@ -14,6 +14,8 @@ UpdateKind = Literal["approval", "handoff", "staff", "message", "result", "undo"
     message    The user's own message, kept while staff held the thread.
     result     The outcome of a call that had outlasted its turn: it was settled, reconciled, or ran in the background.
     undo       How the undoing of a call, or of a failed call's steps, has ended.
+    reminder   A reminder is due.
+    stopped    A reminder, a scheduled message, a cron or a delayed run has stopped, and why.
 """
 
 

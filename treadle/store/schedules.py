@@ -13,7 +13,9 @@ from treadle.store.connection import Connection
 from treadle.store.database import Database
 from treadle.store.first_agent import OWNING_AGENT
 
-ScheduleKind = Literal["review", "updates", "hold", "background", "effect", "undo", "saga"]
+ScheduleKind = Literal[
+    "review", "updates", "hold", "background", "effect", "undo", "saga", "reminder", "message", "cron", "run"
+]
 """
     Kind         Subject            Work
     review       an approval's id   Expire a request for review, or act on its decision.
@@ -24,7 +26,7 @@ ScheduleKind = Literal["review", "updates", "hold", "background", "effect", "und
     undo         a call's key       Undo a call, because an operator has asked.
     saga         a call's key       Undo the steps of a call that has failed, or has been left.
 
-The last three have no thread, and so outlive one.
+The last three have no thread, and so outlive one. The other kinds are set by users, and `timers.py` has them.
 """
 
 SCHEDULE_DUE = "treadle_schedule_due"

@@ -13,7 +13,7 @@ from typing import Any, Literal
 
 from psycopg.types.json import Jsonb
 
-from treadle.errors import ThreadNotFoundError
+from treadle.errors import ConflictError, ThreadNotFoundError
 from treadle.settings import ThreadTtl
 from treadle.state.messages import new_id
 from treadle.store import approvals, checkpoints, leases, ledger, nested_calls
@@ -32,7 +32,9 @@ _RETRY_MARGIN_SECONDS = 1.0
 _HAS_OPEN_RUN = """EXISTS (
     SELECT FROM runs WHERE runs.user_id = threads.user_id AND thread_id = threads.id AND job_id IS NOT NULL
 )"""
-_AWAITS_SOMEONE = """EXISTS (SELECT FROM schedules WHERE thread_id = threads.id AND kind <> 'updates') OR EXISTS (
+_AWAITS_SOMEONE = """EXISTS (
+    SELECT FROM schedules WHERE thread_id = threads.id AND kind <> 'updates' AND due_at IS NOT NULL
+) OR EXISTS (
     SELECT FROM ledger WHERE ledger.user_id = threads.user_id AND thread_id = threads.id
         AND stage = 'waiting' AND outcome = 'running'
 )"""
@@ -289,6 +291,33 @@ async def lock_for_new_run(
     if row is None:
         raise ThreadNotFoundError(thread_id)
     return LockedThread(**row)
+
+
+async def lock_for_timer(
+    connection: Connection, thread_id: str, user_id: str, *, agent: str, served: list[str] | None = None
+) -> None:
+    """Lock the user's thread for a timer of this agent's. If it awaits its graph, it becomes that agent's."""
+    cursor = await connection.execute(
+        "UPDATE threads SET agent = CASE WHEN awaits_graph THEN %s ELSE agent END, awaits_graph = false"
+        f" WHERE id = %s AND user_id = %s AND {OF_AGENT} RETURNING {OWNING_AGENT} AS agent",
+        [agent, thread_id, user_id, served or [agent]],
+    )
+    row = await cursor.fetchone()
+    if row is None:
+        raise ThreadNotFoundError(thread_id)
+    if row["agent"] not in (None, agent):
+        raise ConflictError(f"Thread {thread_id!r} belongs to the graph {row['agent']!r}, and not to {agent!r}.")
+
+
+async def is_temporary(connection: Connection, thread_id: str) -> bool:
+    """Return whether the thread was made for one run, and is listed nowhere."""
+    cursor = await connection.execute("SELECT FROM threads WHERE id = %s AND temporary", [thread_id])
+    return cursor.rowcount == 1
+
+
+async def keep_temporary(connection: Connection, thread_id: str, delay: timedelta) -> None:
+    """Lengthen a temporary thread's life by its run's delay, since a worker of release 0.1.0 knows no timers."""
+    await connection.execute("UPDATE threads SET ttl = ttl + %s WHERE id = %s AND temporary", [delay, thread_id])
 
 
 async def update(

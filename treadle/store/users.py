@@ -11,7 +11,7 @@ from typing import Any
 from treadle.errors import NotFoundError
 from treadle.state.context import SHARED
 from treadle.state.values import check_id, to_json
-from treadle.store import assistants, attachments, audit, erasures, items, threads, webhooks
+from treadle.store import assistants, attachments, audit, erasures, items, threads, timers, webhooks
 from treadle.store.connection import Connection
 from treadle.store.database import Database
 from treadle.store.export import export_thread
@@ -108,6 +108,7 @@ async def export(database: Database, user_id: str) -> dict[str, Any]:
         "sagas": to_json(await database.fetch(_SAGAS, [user_id])),
         "usage": to_json(await database.fetch("SELECT * FROM usage WHERE user_id = %s ORDER BY day", [user_id])),
         "runs": to_json(await database.fetch(_RUNS, [user_id])),
+        "schedules": to_json(await timers.export(database, user_id)),
         "assistants": to_json(await assistants.export(database, user_id)),
         "keys": to_json(await database.fetch(_KEYS, [user_id])),
         "documents": to_json(await database.fetch(_DOCUMENTS, [user_id])),

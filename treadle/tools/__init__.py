@@ -10,6 +10,7 @@ from treadle.tools.mail import MailSettings, send_email
 from treadle.tools.mcp import amcp_tools, mcp_tools
 from treadle.tools.memory import forget, recall, remember
 from treadle.tools.preferences import forget_preference, get_preference, set_preference
+from treadle.tools.reminders import cancel_reminder, list_reminders, set_reminder
 from treadle.tools.weather import WeatherSettings, get_weather
 from treadle.tools.web import SearchSettings, search_web
 
@@ -17,6 +18,7 @@ __all__ = [
     "amcp_tools",
     "builtin_tools",
     "calculate",
+    "cancel_reminder",
     "count_messages",
     "forget",
     "forget_preference",
@@ -24,6 +26,7 @@ __all__ = [
     "get_current_user",
     "get_preference",
     "get_weather",
+    "list_reminders",
     "mcp_tools",
     "recall",
     "remember",
@@ -32,6 +35,7 @@ __all__ = [
     "send_email",
     "set_language",
     "set_preference",
+    "set_reminder",
 ]
 
 
@@ -53,6 +57,9 @@ def builtin_tools() -> list[BaseTool]:
         set_language,
         count_messages,
         get_current_user,
+        set_reminder,
+        list_reminders,
+        cancel_reminder,
     ]
     off = tools_off()
     return [tool for tool in tools if tool.name not in off]

@@ -157,6 +157,28 @@ def _check_database() -> str:
     return f"PostgreSQL {version} at {place}, with its tables up to date"
 
 
+def _check_worker() -> str:
+    from treadle import loops
+    from treadle.cli.storage import open_database
+    from treadle.store import workers
+
+    with open_database(_read_settings()) as database:
+        found = loops.call(workers.list_timed_work(database))
+    unserved = [
+        f"The agent {each.agent or 'agent'!r} has timed work ({each.waiting:,} waiting, {each.overdue:,} overdue), "
+        "and no worker is alive."
+        for each in found
+        if not each.has_worker
+    ]
+    if unserved:
+        raise TreadleError(" ".join([*unserved, "It is done only while `treadle serve` or `treadle worker` runs."]))
+    if found:
+        return f"One is alive for all the timed work ({sum(each.waiting for each in found):,} waiting)"
+    return (
+        "No timed work is waiting. Reminders, schedules and background calls need `treadle serve` or `treadle worker`"
+    )
+
+
 def _uses_webhooks() -> bool:
     return any(os.environ.get(name) for name in ("TREADLE_WEBHOOK_URL", "TREADLE_WEBHOOK_HOSTS"))
 
@@ -223,4 +245,5 @@ CHECKS: dict[str, Callable[[], str]] = {
     "key": _check_key,
     "model": _check_model,
     "database": _check_database,
+    "worker": _check_worker,
 }

@@ -71,14 +71,14 @@ async def submit_run(
     direct_call: DirectCall | None = None,
 ) -> Run:
     """Accept the run that a request describes. With no `thread_id`, the run gets a new thread."""
-    submission = await _to_submission(request, runs, user, thread_id, body, idempotency_key, store_events=store_events)
+    submission = await to_submission(request, runs, user, thread_id, body, idempotency_key, store_events=store_events)
     [run] = await runs.submit_batch(user, [replace(submission, direct_call=direct_call)])
     request.state.run_id = str(run.id)
     request.state.thread_id = run.thread_id
     return run
 
 
-async def _to_submission(
+async def to_submission(
     request: Request,
     runs: RunService,
     user: Context,
@@ -87,7 +87,9 @@ async def _to_submission(
     idempotency_key: str | None,
     *,
     store_events: bool = True,
+    stores_files: bool = True,
 ) -> Submission:
+    """Return the run that a request describes, as its assistant and the handlers leave it."""
     finder = AssistantFinder(runs.agents, get_authorizer(request), user.user_id)
     assistant = await finder.for_run(body.assistant_id, thread_id)
     creation = _thread_creation(thread_id, body)
@@ -129,13 +131,16 @@ async def _to_submission(
         strategy=body.multitask_strategy,
         create_thread=creation,
         thread_metadata=thread_metadata,
+        after_seconds=body.after_seconds,
         webhook=webhook,
         idempotency_key=idempotency_key,
         fingerprint=fingerprint,
         key_id=request.state.key_id,
         auth_user=get_authenticated(request).stored_user(),
     )
-    given = await inline_files.store(request, user, runs.agents.get(assistant.graph_id), body.input)
+    given = body.input
+    if stores_files:
+        given = await inline_files.store(request, user, runs.agents.get(assistant.graph_id), body.input)
     return Submission(target_id, options, given, command)
 
 
@@ -193,7 +198,7 @@ async def create_batch(
         key = None
         if idempotency_key is not None:
             key = hashlib.sha256(f"{position} {idempotency_key}".encode()).hexdigest()
-        submissions.append(await _to_submission(request, runs, user, None, body, key))
+        submissions.append(await to_submission(request, runs, user, None, body, key))
     return Json([views.run_view(run) for run in await runs.submit_batch(user, submissions)])
 
 
@@ -234,13 +239,16 @@ async def cancel_run(run: OwnRun, runs: Runs, action: CancelAction = "interrupt"
     return Response(status_code=204)
 
 
-async def _threads_to_cancel_in(authorizer: Authorizer, body: CancelMany, action: CancelAction) -> Sequence[str | None]:
+async def _threads_to_cancel_in(
+    authorizer: Authorizer, runs: RunService, user: Context, body: CancelMany, action: CancelAction
+) -> Sequence[str | None]:
     """Return the threads that the handlers allow, where None stands for all of the caller's."""
     value: dict[str, Any] = {"thread_id": body.thread_id, "run_ids": body.run_ids, "action": action, "metadata": {}}
-    allowed = await authorizer.list_allowed("update", value, status="busy")
+    allowed = await authorizer.list_allowed("update", value)
     if allowed is None:
         return [body.thread_id]
-    return [thread_id for thread_id in allowed if body.thread_id in (None, thread_id)]
+    with_runs = await runs.list_threads_with_runs(user.user_id)
+    return [thread_id for thread_id in with_runs.intersection(allowed) if body.thread_id in (None, thread_id)]
 
 
 @router.post("/runs/cancel", status_code=204)
@@ -253,7 +261,7 @@ async def cancel_runs(
     if body.status is not None and body.status != "all":
         statuses = (body.status,)
     cancelled = 0
-    for thread_id in await _threads_to_cancel_in(authorizer, body, action):
+    for thread_id in await _threads_to_cancel_in(authorizer, runs, user, body, action):
         cancelled += await runs.cancel(
             user.user_id, action, thread_id=thread_id, run_ids=body.run_ids, statuses=statuses
         )

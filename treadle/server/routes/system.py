@@ -35,7 +35,7 @@ async def ready(runs: Runs) -> Response:
 
 @public.get("/info")
 async def info() -> Json:
-    flags = {"assistants": True, "crons": False, "langsmith": False}
+    flags = {"assistants": True, "crons": True, "langsmith": False}
     return Json({"version": version("treadle"), "langgraph_py_version": version("langgraph"), "flags": flags})
 
 
