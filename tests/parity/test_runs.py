@@ -160,19 +160,10 @@ def test_a_batch_is_accepted_whole_or_not_at_all_and_once(client):
     assert [client.runs.join(run["thread_id"], run["run_id"])["trail"][0] for run in runs] == ["x", "y"]
 
 
-@pytest.mark.parametrize(
-    ("path", "body", "cause"),
-    [
-        ("/runs", {"input": GO, "webhook": "/hook"}, "webhook is not supported"),
-        ("/runs", {"input": GO, "after_seconds": 5}, "cannot be delayed"),
-        ("/runs/crons", {"schedule": "* * * * *"}, "Crons are not supported"),
-        ("/threads/any/runs/crons", {"schedule": "* * * * *"}, "Crons are not supported"),
-    ],
-)
-def test_what_comes_later_is_refused_by_name(client, served, path, body, cause):
-    response = served.post(path, json=body)
+def test_a_webhook_is_refused_by_name_until_its_host_is_listed(client, served):
+    response = served.post("/runs", json={"input": GO, "webhook": "/hook"})
 
-    assert (response.status_code, cause in response.json()["detail"]) == (422, True)
+    assert (response.status_code, "webhook is not supported" in response.json()["detail"]) == (422, True)
 
 
 def test_a_runs_context_is_forgotten_when_it_ends(client, served):

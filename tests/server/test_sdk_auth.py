@@ -24,6 +24,8 @@ BODIES = {
     "/assistants/{assistant_id}/latest": {"version": 1},
     "/threads/prune": {"thread_ids": ["t"]},
     "/threads/{thread_id}/calls": {"name": "any"},
+    "/runs/crons": {"schedule": "0 9 * * *"},
+    "/threads/{thread_id}/runs/crons": {"schedule": "0 9 * * *"},
     "/runs/batch": [{}],
     "/runs/cancel": {"status": "all"},
     "PUT /store/items": {"namespace": ["a"], "key": "k", "value": {}},

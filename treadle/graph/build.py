@@ -57,7 +57,7 @@ def build_graph(
         own_tools += [to_tool(tool) for tool in getattr(each, "tools", ())]
     other_names = [tool.name for tool in own_tools]
     if response_format:
-        other_names.append(response_format.tool["function"]["name"])
+        other_names.append("")  # The answer is one more tool, under a name that is not theirs.
     offered = newcomers.give_way([_as_offered(tool) for tool in tools], other_names)
     own_tools += [tool for tool in offered if isinstance(tool, BaseTool)]
     toolbox = Toolbox(own_tools, state_fields)
