@@ -137,7 +137,9 @@ def test_status_of_a_configured_server(treadle, database, monkeypatch):
 
 @pytest.mark.unmigrated
 def test_doctor_passes_with_one_request(treadle, database, standin):
-    assert verdicts(treadle("doctor").out) == dict.fromkeys(["libraries", "settings", "key", "model", "database", "worker"], "ok")
+    assert verdicts(treadle("doctor").out) == dict.fromkeys(
+        ["libraries", "settings", "key", "model", "database", "worker"], "ok"
+    )
     assert len(standin.requests) == 1
 
 
@@ -145,7 +147,14 @@ def test_doctor_passes_with_one_request(treadle, database, standin):
 def test_doctor_checks_everything_though_some_fail(treadle, database, monkeypatch):
     monkeypatch.setenv("TREADLE_POOL_SIZE", "0")
     out = treadle("doctor", code=1).out
-    assert verdicts(out) == {"libraries": "ok", "settings": "FAIL", "key": "FAIL", "model": "skip", "database": "ok", "worker": "ok"}
+    assert verdicts(out) == {
+        "libraries": "ok",
+        "settings": "FAIL",
+        "key": "FAIL",
+        "model": "skip",
+        "database": "ok",
+        "worker": "ok",
+    }
     assert "TREADLE_POOL_SIZE" in out
     assert "Set DEEPSEEK_API_KEY" in out
 
@@ -156,7 +165,14 @@ def test_doctor_names_remedies_and_no_secret(treadle, standin, monkeypatch, tmp_
     monkeypatch.setattr(doctor_command, "MODEL_SECONDS", 0.3 if "stall" in step else 60)
     monkeypatch.setenv("TREADLE_DATABASE_URL", f"postgresql://me:hunter2@/shop?host={tmp_path}")
     out = treadle("doctor", code=1).out
-    assert verdicts(out) == {"libraries": "ok", "settings": "ok", "key": "ok", "model": "FAIL", "database": "FAIL", "worker": "skip"}
+    assert verdicts(out) == {
+        "libraries": "ok",
+        "settings": "ok",
+        "key": "ok",
+        "model": "FAIL",
+        "database": "FAIL",
+        "worker": "skip",
+    }
     assert said in out
     assert "check TREADLE_DATABASE_URL" in out
     assert "hunter2" not in out

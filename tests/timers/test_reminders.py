@@ -52,7 +52,7 @@ def test_a_reminder_is_set_in_the_users_zone_and_fires_once_across_workers(make_
 
     other = agent.thread("other", user="bo")
     assert call(other, "list_reminders") == "The user has no reminders."
-    assert "Nothing is scheduled" in call(other, "cancel_reminder", reminder_id=reminder.id)
+    assert "was not found" in call(other, "cancel_reminder", reminder_id=reminder.id)
     assert "has passed. It is now" in call(thread, "set_reminder", text="x", at=f"{tomorrow.year - 1}-01-01 09:00")
     assert "exactly one" in call(thread, "set_reminder", text="x")
     call(thread, "set_reminder", text="喝水", repeat="0 * * * *")

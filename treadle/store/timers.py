@@ -138,7 +138,7 @@ async def get_scheduled(
 
 
 def not_found(timer_id: object) -> NotFoundError:
-    return NotFoundError(f"Nothing is scheduled with the id {str(timer_id)[:100]!r}. It may have fired already.")
+    return NotFoundError(f"The reminder or schedule {str(timer_id)[:100]!r} was not found. It may have fired already.")
 
 
 async def cancel(database: Database, timer: Timer) -> None:

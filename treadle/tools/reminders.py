@@ -77,7 +77,7 @@ async def cancel_reminder(reminder_id: str, runtime: ToolRuntime[Any]) -> str:
             raise timers.not_found(reminder_id)
         await timers.cancel(execution.database, timer)
     except NotFoundError as error:
-        raise ToolException(f"{error} Use list_reminders to see what is.") from None
+        raise ToolException(f"{error} Get the ids from list_reminders.") from None
     return f"Cancelled. {_describe(timer.to_scheduled())}"
 
 

@@ -16,7 +16,7 @@ from treadle.runs.service import RunService
 from treadle.server import views
 from treadle.server.authorizer import Action, Authorizer
 from treadle.server.bodies import Body, Id, Limit, Offset, with_changes
-from treadle.server.dependencies import Agents, Caller, OwnAuthorizer, OwnThread, Runs, get_authorizer, new_router
+from treadle.server.dependencies import Agents, Caller, OwnAuthorizer, Runs, ThreadId, get_authorizer, new_router
 from treadle.server.responses import Json
 from treadle.server.routes.runs import to_submission
 from treadle.server.run_bodies import NewRun, RunSettings
@@ -69,9 +69,11 @@ class CronSearch(CronFilter):
 
 
 @router.post("/threads/{thread_id}/runs/crons")
-async def create_cron_for_thread(request: Request, thread: OwnThread, body: NewCron, user: Caller, runs: Runs) -> Json:
+async def create_cron_for_thread(
+    request: Request, thread_id: ThreadId, body: NewCron, user: Caller, runs: Runs
+) -> Json:
     """Make a run on this thread at each firing."""
-    return await _create(request, runs, user, thread.id, body)
+    return await _create(request, runs, user, thread_id, body)
 
 
 @router.post("/runs/crons")
