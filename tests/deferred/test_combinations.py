@@ -3,15 +3,17 @@
 import threading
 from datetime import date
 from types import SimpleNamespace
+from uuid import uuid4
 
 import pytest
 from langchain.agents import create_agent
 from langchain_core.tools import ToolException
+from starlette.testclient import TestClient
 
 from tests.deferred.conftest import SAM
-from tests.deferred.test_later import desk, entry, told
+from tests.deferred.test_later import age, desk, entry, told
 from tests.helpers import eventually
-from treadle import Agent, Later, ToolRuntime, idempotency_key, loops, tool
+from treadle import Agent, Context, Later, ToolRuntime, create_app, idempotency_key, loops, tool
 from treadle.deferred.effects import EffectWork
 from treadle.errors import ConflictError
 from treadle.store import schedules, threads, undos, users
@@ -58,7 +60,7 @@ def hold_all(rooms: list[str], runtime: ToolRuntime, pay: bool = False):
 
 
 @tool(effect=True)
-def pay(runtime: ToolRuntime, note: str = "") -> Later:
+def pay(runtime: ToolRuntime) -> Later:
     """Start a payment."""
     hotel.keys["pay"] = idempotency_key(runtime)
     hotel.during(hotel.keys["pay"])
@@ -76,8 +78,8 @@ def work(agent, kind, key):
     loops.call(EffectWork(agent.host, agent.hosted, loops.tool_loop()).do(kind, key))
 
 
-def age(sql, seconds):
-    sql("UPDATE treadle.ledger SET attempted_at = attempted_at - make_interval(secs => %s)", seconds)
+def not_found():
+    raise ToolException("There is no such booking.")
 
 
 def test_a_tool_that_waits_for_its_result_undoes_its_steps_if_that_is_a_failure(make_agent, sql):
@@ -114,16 +116,21 @@ def test_a_tool_whose_steps_a_worker_has_undone_does_not_report_success(make_age
 
 
 def test_a_success_that_overrules_a_finding_is_told_and_is_undone_with_its_saga(make_agent):
-    agent = make_agent(hold, tool(hold_all, timeout=0.5))
+    agent = make_agent(hold, hold_all)
     thread = agent.thread(user="ana")
     hotel.during = lambda key: agent.settle(key, "failed")
     thread.call("hold", {"room": "raced"})
     assert [outcome for outcome, _ in told(thread)] == ["failed", "succeeded"]
 
     hotel.during = lambda key: None
-    thread.call("hold_all", {"rooms": ["slow"]})
+    events = thread.stream_call("hold_all", {"rooms": ["slow"]})
+    next(events)
+    eventually(lambda: "slow" in hotel.keys)
+    events.close()
+    eventually(lambda: entry(agent, hotel.keys["slow"]).outcome == "unknown")
     agent.settle(hotel.keys["slow"], "failed")
     work(agent, "saga", hotel.keys["all"])
+    assert told(thread)[-1][1].endswith("None of its effects stands.")
     hotel.released.set()
     eventually(lambda: entry(agent, hotel.keys["slow"]).outcome == "succeeded")
     work(agent, "saga", hotel.keys["all"])
@@ -153,7 +160,7 @@ def test_one_request_tries_an_undo_once_and_no_one_settles_it_meanwhile(make_age
 
 
 def test_only_the_providers_own_word_settles_a_call(make_agent, sql):
-    agent = make_agent(tool(hold_all, undo_on_failure=False), hold)
+    agent = make_agent(hold)
     thread = agent.thread(user="ana")
     thread.call("hold", {"room": "lost"})
     age(sql, 100)
@@ -255,8 +262,7 @@ def test_the_last_word_on_a_call_outside_its_turn_is_the_ledgers(make_agent, ser
         eventually(lambda: not sql("SELECT 1 FROM treadle.schedules WHERE kind = 'background'"))
 
     thread = agent.thread(user="ana")
-    thread.call("queued", {"note": "\0"})
-    assert len(thread.unfinished()) <= 1
+    thread.call("queued", {})
     wait_until_reported()
     assert told(thread)[-1] == ("succeeded", "Paid")
 
@@ -269,9 +275,9 @@ def test_the_last_word_on_a_call_outside_its_turn_is_the_ledgers(make_agent, ser
     assert 'hold {"room": "a"}' in told(thread)[0][1]
 
     # A long call may have sent its request at its very end, so the grace begins when it is stopped.
-    sql("DELETE FROM treadle.schedules")
+    sql("DELETE FROM treadle.schedules")  # The step above is not to be reconciled.
     del hotel.keys["slow"]
-    hotel.answer = _not_found
+    hotel.answer = not_found
     thread = agent.thread(user="ana")
     thread.call("hold", {"room": "slow"})
     key = eventually(lambda: hotel.keys.get("slow"))
@@ -281,5 +287,64 @@ def test_the_last_word_on_a_call_outside_its_turn_is_the_ledgers(make_agent, ser
     assert entry(agent, key).outcome == "unknown"
 
 
-def _not_found():
-    raise ToolException("There is no such booking.")
+def test_a_step_that_is_reconciled_while_its_saga_is_open_is_told_of_only_by_that(make_agent):
+    @tool(undo_on_failure=True)
+    def hold_slowly() -> str:
+        """Hold a room, and fail only after a worker has asked about it."""
+        try:
+            return hold.invoke({"room": "lost"})
+        finally:
+            work(agent, "effect", hotel.keys["lost"])
+
+    hotel.answer = lambda: "Held."
+    agent = make_agent(hold_slowly, hold)
+    thread = agent.thread(user="ana")
+    text = thread.call("hold_slowly", {}).text
+    assert ("Outcome unknown" in text, hotel.undone, told(thread)) == (False, ["lost"], [])
+
+
+def test_who_may_follow_cancel_settle_and_undo_a_call_over_http(make_agent):
+    agent = make_agent(pay, hold, tool(hold_all, background=True))
+    thread = agent.thread("t", user="ana")
+    for name, args in [("pay", {}), ("hold", {"room": "a"}), ("hold_all", {"rooms": []})]:
+        thread.call(name, args)
+    agent.thread("b", user="bob").call("hold", {"room": "lost"})
+    waiting, queued = (each.key for each in thread.unfinished())
+    both = {"effects:settle", "effects:undo"}
+    permissions = {"ana": both, "bob": (), "sam": both, "kim": {"effects:settle"}}
+    app = create_app(
+        agent,
+        auth=lambda request: Context(name := request.headers["x-user"], permissions=permissions[name]),
+        worker=False,
+    )
+    settle, undo, paid = f"/effects/{waiting}/settle", f"/effects/{hotel.keys['a']}/undo", {"outcome": "succeeded"}
+    requests = [
+        (404, "sam", "GET", "/threads/t/calls"),
+        (200, "ana", "GET", "/threads/t/calls"),
+        (403, "bob", "GET", "/desk/outcomes"),
+        (403, "ana", "POST", settle, paid),
+        (403, "bob", "POST", settle, paid),
+        (404, "sam", "POST", f"/effects/{uuid4()}/settle", paid),
+        (422, "sam", "POST", settle, {"outcome": "unknown"}),
+        (422, "sam", "POST", settle, paid | {"result": "x" * 100_001}),
+        (409, "sam", "POST", f"/effects/{queued}/settle", paid),
+        (409, "sam", "POST", f"/effects/{waiting}/undo"),
+        (409, "ana", "POST", f"/threads/t/calls/{waiting}/cancel"),
+        *[(200, "kim", "POST", settle, paid | {"result": {"text": "已付\0"}, "note": "\0"})] * 2,
+        (409, "sam", "POST", settle, {"outcome": "failed"}),
+        (403, "ana", "POST", undo),
+        (403, "kim", "POST", undo),
+        *[(200, "sam", "POST", undo)] * 2,
+        (404, "bob", "POST", f"/threads/b/calls/{queued}/cancel"),
+        (404, "sam", "POST", f"/threads/t/calls/{queued}/cancel"),
+        *[(204, "ana", "POST", f"/threads/t/calls/{queued}/cancel")] * 2,
+    ]
+    with TestClient(app) as http:
+
+        def send(name, method, path, body=None):
+            return http.request(method, path, json=body, headers={"x-user": name})
+
+        assert [send(*request).status_code for _, *request in requests] == [status for status, *_ in requests]
+        assert send("ana", "GET", "/threads/t/calls").json() == []
+        assert [outcome for outcome, _ in told(thread)] == ["succeeded", "cancelled"]
+        assert send("sam", "POST", undo).json()["undo"]["outcome"] == "pending"

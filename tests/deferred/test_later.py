@@ -20,7 +20,9 @@ provider = SimpleNamespace()
 
 
 @pytest.fixture(autouse=True)
-def _fresh_provider():
+def _fresh_provider(monkeypatch):
+    monkeypatch.setattr("treadle.runs.scheduler._IDLE_POLL_SECONDS", 0.05)
+    monkeypatch.setattr("treadle.deferred.background._PROGRESS_SECONDS", 0.05)
     vars(provider).update(keys=[], answers=[], asked=[], during=lambda key: None, released=threading.Event())
     yield
     provider.released.set()
@@ -42,7 +44,7 @@ async def ask_provider(effect):
     return answer
 
 
-@tool(effect=True, reconcile=ask_provider, grace=1.5)
+@tool(effect=True, reconcile=ask_provider, grace=60)
 def transfer(amount: int, runtime: ToolRuntime) -> str:
     """Send money, and lose the reply."""
     provider.keys.append(idempotency_key(runtime))
@@ -64,6 +66,12 @@ def told(thread):
 
 def entry(agent, key):
     return loops.call(audit.get(agent.host.database, key))
+
+
+def age(sql, seconds):
+    """Make it as if every call had been sent so much earlier, and its next reconciliation were due."""
+    sql("UPDATE treadle.ledger SET attempted_at = attempted_at - make_interval(secs => %s)", seconds)
+    sql("UPDATE treadle.schedules SET due_at = now() WHERE kind = 'effect'")
 
 
 def desk(agent):
@@ -132,30 +140,37 @@ def test_code_cannot_have_the_value_of_a_result_that_comes_later(make_agent):
         tool(use, undo=print)
 
 
-def test_a_worker_times_out_reconciles_and_leaves_the_rest_to_a_person(make_agent, serve):
-    agent = make_agent(charge, transfer, limits={"reconcile_seconds": 1.5})
+def test_a_worker_times_out_reconciles_and_leaves_the_rest_to_a_person(make_agent, serve, sql):
+    agent = make_agent(charge, transfer)
     serve(agent)
 
     def lose_reply(thread_id, *answers):
         provider.answers = list(answers)
+        asked = len(provider.asked)
         thread = agent.thread(thread_id, user="ana")
         assert thread.call("transfer", {"amount": 5}).text.startswith("Outcome unknown")
+        eventually(lambda: len(provider.asked) > asked)
+        eventually(lambda: not sql("SELECT 1 FROM treadle.schedules WHERE kind = 'effect' AND attempts > 0"))
         assert "transfer" not in desk(agent)
         return thread
 
     waiting = agent.thread("w", user="ana")
     waiting.call("charge", {"seconds": 0.1})
     landed = lose_reply("landed", ToolException("No such transfer."), "Sent.")
+    age(sql, 1)
     eventually(lambda: kinds(landed.messages())[-2:] == ["result", "ai"])
     assert (told(landed), provider.asked[0]) == (
         [("succeeded", "Sent.")],
         (provider.keys[1], "transfer", {"amount": 5}, "ana"),
     )
-    assert ([outcome for outcome, _ in told(waiting)], desk(agent)) == (["unknown"], ["charge"])
+    assert ([outcome for outcome, _ in eventually(lambda: told(waiting))], desk(agent)) == (["unknown"], ["charge"])
 
     never = lose_reply("never", ToolException("No such transfer."))
+    assert told(never) == []
+    age(sql, 60)
     assert eventually(lambda: told(never)) == [("failed", "No such transfer.")]
-    lose_reply("silent", None, OSError(), None).delete()
+    lose_reply("silent", OSError(), None).delete()
+    age(sql, 3600)
     eventually(lambda: desk(agent) == ["transfer", "charge"])
 
     agent.settle(provider.keys[0], "succeeded", result="Paid late")

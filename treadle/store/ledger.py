@@ -70,6 +70,7 @@ class LedgerEntry:
     stage: Stage | None
     """None unless it is running outside its turn."""
     value: Any
+    """What its model is told while it waits, or the result that it was settled with."""
     settled_by: str | None
     is_undone: bool
     result: bytes | None = field(default=None, repr=False)
@@ -138,8 +139,9 @@ _COLUMNS = """key::text, tool, args, approver, outcome, note, started_at,
     EXISTS (SELECT FROM nested_calls WHERE key = audit.key) AS is_nested,
     (SELECT status FROM approvals WHERE key = audit.key) AS approval_status,
     EXISTS (SELECT FROM approvals WHERE key = audit.key AND approver_permission IS NOT NULL) AS is_reviewed, settled_by,
-    (SELECT stage FROM ledger WHERE key = audit.key AND audit.outcome = 'running') AS stage,
-    (SELECT value FROM ledger WHERE key = audit.key) AS value,
+    CASE WHEN outcome = 'running' THEN (SELECT stage FROM ledger WHERE key = audit.key) END AS stage,
+    CASE WHEN outcome = 'running' OR settled_by IS NOT NULL THEN (SELECT value FROM ledger WHERE key = audit.key) END
+        AS value,
     EXISTS (SELECT FROM ledger WHERE undo_of = audit.key AND outcome = 'succeeded') AS is_undone"""
 _STARTED_IN_THREAD = f"""
 SELECT {_COLUMNS}, message_id FROM audit WHERE thread_id = %(thread_id)s AND user_id = %(user_id)s

@@ -30,7 +30,11 @@ SELECT key::text, ledger.user_id, ledger.thread_id, ledger.tool, ledger.args, au
     extract(epoch FROM now() - coalesce(attempted_at, ledger.started_at))::float AS attempt_seconds,
     extract(epoch FROM now() - CASE WHEN stage = 'waiting' THEN alive_until ELSE attempted_at END)::float
         AS overdue_seconds,
-    EXISTS (SELECT FROM sagas WHERE sagas.key = ANY(saga_keys) AND status = 'undoing') AS is_being_undone
+    EXISTS (SELECT FROM sagas WHERE sagas.key = ANY(saga_keys) AND status = 'undoing') AS is_being_undone,
+    EXISTS (
+        SELECT FROM sagas WHERE sagas.key = ANY(ledger.saga_keys) AND status = 'open'
+            AND NOT EXISTS (SELECT FROM ledger AS saga WHERE saga.key = sagas.key AND saga.stage = 'waiting')
+    ) AS is_in_open_saga
 FROM ledger JOIN audit USING (key)
 """
 _SETTLE = """
@@ -76,6 +80,8 @@ class EffectRecord:
     """The same, or for a waiting call, how long ago its timeout passed."""
     is_being_undone: bool
     """Whether a call around it has failed. The thread then hears of all the steps together."""
+    is_in_open_saga: bool
+    """Whether a call around it, which may yet undo it, has still to return."""
 
     @property
     def is_open(self) -> bool:
@@ -333,8 +339,8 @@ async def tell(
     call = record
     if record.undo_of:
         call = await read(connection, record.undo_of) or record
-    elif record.is_being_undone:
-        return
+    elif record.is_being_undone or (record.is_in_open_saga and record.outcome == "unknown" and not record.stage):
+        return  # The saga tells of it. An update would come after that, and could say "succeeded" of what is undone.
     data = {
         "key": call.key,
         "call_id": call.origin.call_id,

@@ -110,10 +110,12 @@ async def add_for_user(
 
 
 async def add_data(database: Database, kind: ScheduleKind, subject: str, data: dict[str, Any]) -> None:
-    """Set some keys of a schedule's `data`."""
+    """Set some keys of a schedule's `data`. The others never become `jsonb`, which would rewrite their numbers."""
     await database.fetch(
-        "UPDATE schedules SET data = (data::jsonb || %s::jsonb)::json WHERE kind = %s AND subject = %s",
-        [Json(data), kind, subject],
+        "UPDATE schedules SET data = (SELECT json_object_agg(key, value) FROM ("
+        "SELECT * FROM json_each(data) WHERE key <> ALL(%s) UNION ALL SELECT * FROM json_each(%s)) AS entries)"
+        " WHERE kind = %s AND subject = %s",
+        [list(data), Json(data), kind, subject],
     )
 
 
