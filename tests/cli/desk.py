@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
-from treadle import Agent, ToolRuntime, request_handoff, tool
+from langchain_core.tools import ToolException
+
+from treadle import Agent, Later, ToolRuntime, request_handoff, tool
 
 
 def who_decides(args, _):
@@ -30,4 +32,22 @@ def transfer(reason: str, runtime: ToolRuntime) -> str:
     return "Asked."
 
 
-agent = Agent([pay, pay_within, transfer])
+def release(effect):
+    if effect.args["room"] == "suite":
+        raise ToolException("A suite is not refundable.")
+    return "Released."
+
+
+@tool(effect=True, undo=release)
+def book(room: str) -> Later:
+    """Ask the hotel for a room."""
+    return Later("The hotel has been asked.")
+
+
+@tool(background=True)
+def report() -> str:
+    """Write a long report."""
+    return "Written."
+
+
+agent = Agent([pay, pay_within, transfer, book, report])

@@ -7,14 +7,14 @@ import pytest
 from langchain_core.messages import HumanMessage
 from starlette.testclient import TestClient
 
-from treadle import Context, ToolRuntime, create_app, loops, request_handoff, tool
+from treadle import Context, Later, ToolRuntime, create_app, loops, request_handoff, tool
 from treadle.knowledge import memories
 from treadle.server.route_rules import BY_PERMISSION
 from treadle.testing import ScriptedModel, call
 from treadle.tools import recall
 
 # Each piece of the customer's data has a mark, which is "ana-" and the kind of data.
-MARK = re.compile(r"ana-(title|said|reason|review|unknown|memory|store|metadata|file)")
+MARK = re.compile(r"ana-(title|said|reason|review|unknown|waiting|booked|sent|memory|store|metadata|file)")
 FILE = base64.b64encode(b"ana-file").decode()
 
 NOTHING = {}
@@ -29,19 +29,26 @@ AS_APPROVER = {
 AS_SETTLER = {
     "GET /desk/outcomes": {"unknown"},
     "POST /effects/{key}/settle": {"unknown"},
-    "GET /desk/audit": {"unknown"},
-    "GET /desk/audit.csv": {"unknown"},
+    "GET /desk/audit": {"unknown", "waiting"},
+    "GET /desk/audit.csv": {"unknown", "waiting"},
 }
+AS_UNDOER = {
+    "GET /desk/outcomes": set(),
+    "POST /effects/{key}/undo": {"booked"},
+    "GET /desk/audit": {"booked"},
+    "GET /desk/audit.csv": {"booked"},
+}
+EVERY_CALL = {"review", "unknown", "waiting", "booked", "sent"}
 AS_STAFF = {
     "GET /staff/handoffs": {"title", "reason"},
     "GET /staff/threads": {"title"},
-    "GET /staff/threads/{thread_id}": {"title", "said", "reason", "review", "unknown"},
+    "GET /staff/threads/{thread_id}": {"title", "said", "reason", *EVERY_CALL},
     "POST /staff/threads/{thread_id}/takeover": {"title", "reason"},
     "POST /staff/threads/{thread_id}/replies": set(),
     "POST /staff/threads/{thread_id}/handback": {"title"},
     "GET /desk/outcomes": {"unknown"},
-    "GET /desk/audit": {"review", "unknown"},
-    "GET /desk/audit.csv": {"review", "unknown"},
+    "GET /desk/audit": EVERY_CALL,
+    "GET /desk/audit.csv": EVERY_CALL,
     "GET /desk/webhooks": set(),
 }
 BODIES = {
@@ -67,6 +74,24 @@ def wire(to: str) -> str:
     raise ConnectionError
 
 
+@tool(effect=True)
+def pay(to: str) -> Later:
+    """Begin a payment."""
+    return Later("Paying.")
+
+
+@tool(effect=True, undo=lambda _: "Cancelled.")
+def book(what: str) -> str:
+    """Book something."""
+    return "Booked."
+
+
+@tool(effect=True)
+def send(what: str) -> str:
+    """Send something, for good."""
+    return "Sent."
+
+
 @tool
 def transfer(runtime: ToolRuntime) -> str:
     """Ask for a person."""
@@ -80,12 +105,14 @@ def transfer(runtime: ToolRuntime) -> str:
         ("refunds", NOTHING, set()),
         ("refunds:approve", AS_APPROVER, {"approvals", "audit"}),
         ("effects:settle", AS_SETTLER, {"outcomes", "settle", "audit"}),
+        ("effects:undo", AS_UNDOER, {"outcomes", "undo", "audit"}),
         ("threads:staff", AS_STAFF, {"staff", "outcomes", "audit", "webhooks"}),
     ],
 )
 def test_a_permission_opens_these_routes_and_this_data_and_no_more(make_agent, sql, permission, opened, desk):
     made = [call("recall"), call("refund", order="ana-review"), call("wire", to="ana-unknown"), call("transfer")]
-    agent = make_agent(recall, refund, wire, transfer, model=ScriptedModel(["Hello", made, "Wait"]))
+    made += [call("pay", to="ana-waiting"), call("book", what="ana-booked"), call("send", what="ana-sent")]
+    agent = make_agent(recall, refund, wire, pay, book, send, transfer, model=ScriptedModel(["Hello", made, "Wait"]))
     memory = loops.call(memories.add(agent.host.database, "ana", "ana-memory"))
     agent.store("ana").put(("notes",), "k", {"text": "ana-store"})
     thread = agent.thread("t", user="ana")
@@ -100,6 +127,7 @@ def test_a_permission_opens_these_routes_and_this_data_and_no_more(make_agent, s
         "memory_id": memory.id,
         "attachment_id": next(iter(sql("SELECT id FROM treadle.attachments")), {"id": "none"})["id"],
     }
+    [booking] = sql("SELECT key FROM treadle.ledger WHERE tool = 'book'")
     before = thread.values()
     app = create_app(agent, auth=lambda _: Context("bo", permissions={permission, "tools:call"}), worker=False)
     routes = [(method.upper(), path) for path, methods in app.openapi()["paths"].items() for method in methods]
@@ -112,6 +140,8 @@ def test_a_permission_opens_these_routes_and_this_data_and_no_more(make_agent, s
     with TestClient(app) as client:
         for method, path in routes:
             url = re.sub(r"\{(\w+)\}", lambda name: str(names.get(name[1], names["key"])), path)
+            if path.endswith("/undo"):
+                url = path.format(**booking)
             body = next((body for word, body in BODIES.items() if word in path), {})
             query = {"namespace": "notes", "key": "k"} if path == "/store/items" else {}
             response = client.request(method, url, json=body, params=query)

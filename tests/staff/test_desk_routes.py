@@ -93,7 +93,7 @@ def test_an_unknown_outcome_is_settled_once_by_someone_else(send, enter):
     others = [send("sue", f"/effects/{key}/settle", finding).status_code for key in (known, uuid4(), "x")]
     assert others == [409, 404, 422]
     assert [each["key"] for each in send("sue", "/desk/outcomes").json()] == [newer]
-    assert [each["key"] for each in send("sue", "/desk/audit").json()] == [older]
+    assert [each["key"] for each in send("sue", "/desk/audit").json()] == [newer, older]
     assert send("sue", "/desk/audit", actor="sam").json() == []
 
 

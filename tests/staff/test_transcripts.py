@@ -8,11 +8,12 @@ from typing import NotRequired
 import pytest
 from langchain.agents.middleware import after_model
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
+from langchain_core.tools import ToolException
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
 
 from tests.staff.conftest import member, refund
-from treadle import Agent, AgentState, Context, loops, tool, tools
+from treadle import Agent, AgentState, Context, Later, loops, tool, tools
 from treadle.errors import InvalidInputError, PermissionDeniedError, ThreadNotFoundError
 from treadle.knowledge import memories
 from treadle.store import audit, staff_actions, threads, users
@@ -33,6 +34,40 @@ def track(order: str) -> tuple[str, dict]:
 def diary(page: str) -> str:
     """Read the user's diary."""
     return "secret-diary"
+
+
+@tool(effect=True, undo=lambda _: "secret-erased")
+def write_diary(page: str):
+    """Write in the user's diary."""
+    return Later("secret-wait") if page == "secret-later" else "secret-written"
+
+
+@tool(undo_on_failure=True)
+def plan_day() -> str:
+    """Write in the diary, and fail."""
+    write_diary.invoke({"page": "secret-step"})
+    raise ToolException("There is no time.")
+
+
+def test_a_private_tools_later_result_its_undo_and_its_step_are_withheld(make_agent):
+    agent = make_agent(write_diary, plan_day, limits={"private_tools": "write_diary"})
+    thread = agent.thread("t", user="ana")
+    thread.call("write_diary", {"page": "secret-later"})
+    [waiting] = thread.unfinished()
+    agent.settle(waiting.key, "succeeded", result="secret-result")
+    agent.undo(waiting.key)
+    thread.call("plan_day")
+
+    read = agent.staff(member("sam")).read("t")
+
+    stored = str([thread.values(), thread.updates()])
+    assert [each for each in ("later", "result", "erased", "step") if f"secret-{each}" not in stored] == []
+    assert "secret" not in json.dumps(read.to_dict())
+    updates = [each.response_metadata["update"] for each in read.messages if each.type == "system"]
+    assert [(each["kind"], each["data"]["outcome"]) for each in updates] == [
+        ("result", "succeeded"),
+        ("undo", "succeeded"),
+    ]
 
 
 def test_staff_get_nothing_of_the_store_the_memories_the_files_or_the_reasoning(make_agent):

@@ -14,7 +14,7 @@ OWNERS = {
     "procrastinate_jobs": {"runs/queue.py"},
     "procrastinate_workers": {"runs/queue.py"},
     "worker_agents": {"runs/queue.py"},
-    "threads": {"store/threads.py", "store/leases.py", "store/updates.py"},  # The last two own a few columns.
+    "threads": {"store/threads.py", "store/leases.py", "store/updates.py", "store/unread.py"},  # Some own columns.
     "thread_updates": {"store/updates.py"},
     "handoffs": {"store/handoffs.py"},
     "staff_actions": {"store/staff_actions.py"},

@@ -11,7 +11,7 @@ from langgraph.types import interrupt
 from pydantic import BaseModel
 
 from tests.server.served import email, note, refund, track
-from treadle import Agent, Context, ToolRuntime, tool
+from treadle import Agent, Context, Later, ToolRuntime, tool
 from treadle.server import create_app
 from treadle.tools import calculate
 from treadle.tools.knowledge import search_knowledge
@@ -148,6 +148,27 @@ def compensate() -> str:
     return f"Sorry, {credit.invoke({'amount': 5})}"
 
 
+def release(effect):
+    if effect.args["room"] == "suite":
+        raise ToolException("A suite is not refundable.")
+    return "Released."
+
+
+@tool(effect=True, undo=release)
+def reserve(room: str, seconds: float = 600) -> Later:
+    """Ask the hotel for a room."""
+    return Later("<b>The hotel</b> has been asked.\n\nIt answers soon.", seconds)
+
+
+@tool(background=True)
+def report(until: str, runtime: ToolRuntime) -> str:
+    """Report progress in the background, and wait until a file exists."""
+    runtime.stream_writer({"message": "Adding up", "done": 3, "total": 4})
+    while not Path(until).exists():
+        time.sleep(0.02)
+    return "The report"
+
+
 @before_agent
 def buy_first(state, runtime):
     """Invoke a tool outside any call of the model's."""
@@ -155,10 +176,25 @@ def buy_first(state, runtime):
         buy.invoke({"cups": 1})
 
 
-clerk = Agent([refund, buy, pack, wire]).as_tool("clerk", "Hand a task to the clerk.")
+clerk = Agent([refund, buy, pack, wire, reserve]).as_tool("clerk", "Hand a task to the clerk.")
 with_approval = [refund, ship, buy, wire, post, stamp, clerk, credit, compensate]
+later = [reserve, report]
 agent = Agent(
-    [track, email, pack, charge, show, book, deliver, ask, confirm, calculate, search_knowledge, *with_approval],
+    [
+        track,
+        email,
+        pack,
+        charge,
+        show,
+        book,
+        deliver,
+        ask,
+        confirm,
+        calculate,
+        search_knowledge,
+        *with_approval,
+        *later,
+    ],
     middleware=[buy_first],
 )
 

@@ -35,6 +35,23 @@ def send(chat, text):
     chat.locator(".composer button:has(.icon-arrow-up):not([aria-disabled=true])").click()
 
 
+def test_a_closed_bubble_shows_that_something_is_new_until_it_is_opened(shop, visit, account):
+    ana = visit(url=shop.url)
+    chat = open_bubble(ana)
+    send(chat, "Hello")
+    expect(chat.locator(".transcript:not(.busy) .markdown")).to_be_visible()
+    launcher = ana.page.locator("treadle-bubble button")
+    launcher.click()
+    staff = account("threads:staff")
+    [thread] = staff.get("/staff/threads", params={"user_id": shop.user}).json()
+
+    staff.post(f"/staff/threads/{thread['thread_id']}/takeover", json={}).raise_for_status()
+
+    expect(launcher).to_have_accessible_name("Shop help: something new")
+    launcher.click()
+    expect(launcher).to_have_accessible_name("Shop help")
+
+
 def test_a_customer_sees_the_operators_words_and_nothing_that_is_for_the_model(web, shop, visit):
     shop.language = "zh-CN"
     ana = visit(url=shop.url, **PHONE)

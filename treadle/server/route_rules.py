@@ -61,6 +61,7 @@ _ASK_BY_THEMSELVES = {
     ("POST", f"{_THREAD}/runs/crons"),
     ("GET", "/audit"),
     ("GET", "/tools"),
+    ("GET", "/unread"),
 }
 _GROUPS_THAT_ASK = ("/assistants", "/store/", "/runs/crons", "/reminders")
 
@@ -69,6 +70,7 @@ _ACTIONS: dict[tuple[str, str], Action] = {
     ("POST", f"{_THREAD}/state/checkpoint"): "read",
     ("POST", f"{_THREAD}/history"): "read",
     ("POST", f"{_THREAD}/copy"): "read",
+    ("POST", f"{_THREAD}/read"): "read",
     ("POST", f"{_THREAD}/approvals/{{approval_id}}/preview"): "read",
     ("DELETE", f"{_THREAD}/approvals/{{approval_id}}"): "update",
     ("GET", f"{_THREAD}/runs"): "search",

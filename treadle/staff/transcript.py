@@ -3,6 +3,7 @@
 Each message is made anew from the few parts that they may see, so a part that no one thought of is left out.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -18,7 +19,10 @@ from treadle.state.updates import ThreadUpdate
 WITHHELD = "Withheld from staff."
 
 _RESULT_METADATA = ("outcome", "approval_id", "reference", "decided_by", "seconds")
-_UPDATE_DATA = ("event", "ending", "approval_id", "key", "call_id", "name", "edited", "outcome")
+_UPDATE_DATA = ("event", "ending", "approval_id", "key", "call_id", "name", "edited", "outcome", "steps")
+_UPDATES_OF_CALLS = ("approval", "result", "undo")
+# The report of a failed `undo_on_failure` tool has a line for each step, which begins with its name and arguments.
+_STEP = re.compile(r"^(\S+) \{", re.MULTILINE)
 
 
 def for_staff(
@@ -28,29 +32,31 @@ def for_staff(
     waiting = {update.message_id: update for update in updates}
     tool_names: dict[str | None, str] = {}
     withheld_texts: set[str] = set()
+    private_calls: set[str | None] = set()
     shown: list[AnyMessage] = []
     for message in messages:
         if message.id in waiting:
-            shown.append(_stored_update(waiting.pop(message.id), private))
+            shown.append(_stored_update(waiting.pop(message.id), private, private_calls))
         elif isinstance(message, SystemMessage):
             # A copy of a thread has the messages of its original's updates, but not their rows. In a graph of the
             # user's own, a client could have written such a message itself.
             if not is_plain and "update" in message.response_metadata:
-                shown.append(_update(message.id, message.response_metadata["update"], private))
+                shown.append(_update(message.id, message.response_metadata["update"], private, private_calls))
         elif isinstance(message, HumanMessage):
             if "update" not in message.response_metadata:
                 shown.append(HumanMessage(_text_of(message.content), id=message.id))
         elif isinstance(message, AIMessage):
             tool_names |= {call["id"]: call["name"] for call in message.tool_calls}
+            private_calls |= {call["id"] for call in message.tool_calls if call["name"] in private}
             # The notice that ends a direct call repeats its result.
             if origin(message) != "notice" or message.text not in withheld_texts:
                 shown.append(_reply(message, private))
         elif isinstance(message, ToolMessage):
             name = tool_names.get(message.tool_call_id, message.name)
             shown.append(_result(message, name, private))
-            if name in private:
+            if shown[-1].response_metadata.get("withheld"):
                 withheld_texts.add(message.text)
-    return shown + [_stored_update(update, private) for update in waiting.values()]
+    return shown + [_stored_update(update, private, private_calls) for update in waiting.values()]
 
 
 def pending_for_staff(pending: Pending, private: PrivateTools) -> Pending:
@@ -99,7 +105,7 @@ def _reply(message: AIMessage, private: PrivateTools) -> AIMessage:
 
 def _result(message: ToolMessage, name: str | None, private: PrivateTools) -> ToolMessage:
     metadata = _only(message.response_metadata, _RESULT_METADATA)
-    if name in private:
+    if name in private or (message.status == "error" and _names_private_step(_text_of(message.content), private)):
         text = WITHHELD
         metadata["withheld"] = True
     else:
@@ -115,16 +121,35 @@ def _result(message: ToolMessage, name: str | None, private: PrivateTools) -> To
     )
 
 
-def _stored_update(update: ThreadUpdate, private: PrivateTools) -> AnyMessage:
+def _names_private_step(text: str, private: PrivateTools) -> bool:
+    return any(name in private for name in _STEP.findall(text))
+
+
+def _stored_update(update: ThreadUpdate, private: PrivateTools, private_calls: set[str | None]) -> AnyMessage:
     if update.kind == "message":
         return HumanMessage(_text_of(update.data.get("content", update.text)), id=update.message_id)
-    return _update(update.message_id, update.to_dict(), private)
+    return _update(update.message_id, update.to_dict(), private, private_calls)
 
 
-def _update(message_id: str | None, update: Mapping[str, Any], private: PrivateTools) -> SystemMessage:
+def _is_private(update: Mapping[str, Any], private: PrivateTools, private_calls: set[str | None]) -> bool:
+    """Return whether an update tells of a private tool's call, of a call within one, or of a private step."""
+    data = update["data"]
+    if update["kind"] == "reminder":
+        return "set_reminder" in private
+    if update["kind"] not in _UPDATES_OF_CALLS:
+        return False
+    names = [data.get("name"), *(step["name"] for step in data.get("steps", []))]
+    if any(name in private for name in names) or data.get("call_id") in private_calls:
+        return True
+    return data.get("outcome") != "succeeded" and _names_private_step(update["text"], private)
+
+
+def _update(
+    message_id: str | None, update: Mapping[str, Any], private: PrivateTools, private_calls: set[str | None]
+) -> SystemMessage:
     text = update["text"]
     data = _only(update["data"], _UPDATE_DATA)
-    if update["kind"] == "approval" and data.get("name") in private:
+    if _is_private(update, private, private_calls):
         text = WITHHELD
         data |= {"args": {}, "withheld": True}
     else:

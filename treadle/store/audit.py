@@ -95,6 +95,17 @@ _LEDGER_OUTCOMES = {
     "withdrawn": ledger.REFUSED,
     "waiting": ("running",),
 }
+_IS_FAILED_UNDO = """(
+    outcome = 'failed' AND settled_by IS NULL
+    AND EXISTS (SELECT FROM ledger WHERE key = entries.key AND undo_of IS NOT NULL)
+)"""
+_CAN_SETTLE = f"outcome IN ('waiting', 'unknown') OR {_IS_FAILED_UNDO}"
+# A call stays in sight of the person who has asked for its undo.
+_CAN_UNDO = f"""{_IS_FAILED_UNDO} OR outcome = 'succeeded' AND (
+    EXISTS (SELECT FROM ledger WHERE key = entries.key AND can_undo)
+        AND NOT EXISTS (SELECT FROM ledger WHERE undo_of = entries.key AND outcome <> 'failed')
+    OR EXISTS (SELECT FROM call_history WHERE key = entries.key AND event = 'undo requested' AND actor = %(seen_by)s)
+)"""
 _CONDITIONS = {
     "key": "key = %(key)s",
     "user_id": "user_id = %(user_id)s",
@@ -146,6 +157,8 @@ async def search(
     outcome: AuditOutcome | None = None,
     actor: str | None = None,
     seen_by: str | None = None,
+    may_settle: bool = False,
+    may_undo: bool = False,
     since: datetime | None = None,
     until: datetime | None = None,
     older_than: AuditEntry | None = None,
@@ -161,6 +174,8 @@ async def search(
         among: The threads to look in.
         actor: Who decided or settled a call, or the member of staff who read or acted.
         seen_by: The same filter again, for a reader who may see only their own decisions.
+        may_settle: Whether that reader also sees the calls that can be settled.
+        may_undo: Whether they also see those that can be undone.
         older_than: The last entry of the previous page. Unlike an offset, it is not moved by new entries.
         only_calls: Whether to leave out what staff have read and done.
         needs_person: Only the unknown outcomes that no worker is finding out, and the undos that have failed.
@@ -181,7 +196,13 @@ async def search(
     if older_than:
         filters |= {"last_time": older_than.started_at, "last_key": str(older_than.key)}
     given = {name: clean(value) for name, value in filters.items() if value is not None}
-    conditions = [_CONDITIONS[name] for name in given] or ["true"]
+    in_sight = [_CONDITIONS["seen_by"]]
+    if may_settle:
+        in_sight.append(_CAN_SETTLE)
+    if may_undo:
+        in_sight.append(_CAN_UNDO)
+    by_name = _CONDITIONS | {"seen_by": f"({' OR '.join(in_sight)})"}
+    conditions = [by_name[name] for name in given] or ["true"]
     ledger_conditions = list(conditions)
     if outcome:
         # These repeat the filter in forms that need no join.

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from treadle.agent import Agent
 from treadle.cli import choosing, output
 from treadle.cli.chat.readers import Answer
+from treadle.cli.display.calls import format_unfinished
 from treadle.cli.display.graphs import describe_breakpoint, with_unstreamed
 from treadle.cli.display.stopped import StoppedCalls
+from treadle.cli.display.timed_work import warn_if_no_worker
 from treadle.cli.display.transcript import show_messages
 from treadle.cli.display.turn import Events, show_turn
 from treadle.cli.display.updates import ThreadNews
@@ -79,6 +81,7 @@ class Conversation:
         if sys.stdout.isatty():
             show_messages(current_turn(messages))
         self.news.skip_those_in(messages)
+        self.show_unfinished()
         self._mention_breakpoint()
 
     def has_news(self) -> bool:
@@ -108,6 +111,24 @@ class Conversation:
         output.print_line(f"Withdrew the request to run {request.name}.", "dim")
         self.pending = _own(self.thread.pending())
 
+    def show_unfinished(self) -> bool:
+        """Show the calls that wait for a result or run in the background, and return whether there are any."""
+        unfinished = self.thread.unfinished()
+        for call in unfinished:
+            output.print_wrapped(output.console(sys.stdout), format_unfinished(call))
+        return bool(unfinished)
+
+    def cancel(self, key: str) -> None:
+        """Stop a background call. With no key, there must be only one. Its update says how it has ended."""
+        if not key:
+            keys = [call.key for call in self.thread.unfinished() if call.stage != "waiting"]
+            if not keys:
+                raise InvalidInputError("No call runs in the background in this thread.")
+            if len(keys) > 1:
+                raise InvalidInputError(f"Several calls run in the background. Name one of: {', '.join(keys)}.")
+            [key] = keys
+        self.thread.cancel(key)
+
     def _mention_breakpoint(self) -> None:
         where = describe_breakpoint(self.agent, self.thread)
         if where:
@@ -121,6 +142,7 @@ class Conversation:
         events = with_unstreamed(events, self.agent, self.thread)
         turn = show_turn(events, output.console(sys.stdout), stopped, brief=brief)
         self.pending = _own(turn.pending)
+        warn_if_no_worker(output.console(sys.stdout), self.agent, self.thread, turn)
         self._mention_breakpoint()
 
     def answer(self, call: Pending, answer: Answer) -> None:

@@ -140,6 +140,11 @@ def _answer_question(conversation: Conversation, text: str) -> None:
     conversation.answer(conversation.pending[0], Answer(text))
 
 
+def _list_unfinished(conversation: Conversation, _: str) -> None:
+    if not conversation.show_unfinished():
+        output.print_line("No call of this thread waits for a result or runs in the background.", "dim")
+
+
 def _list_tools(conversation: Conversation, _: str) -> None:
     if conversation.agent.hosted.is_plain:
         output.print_note("This graph does not list its tools. You will see each call that it makes.")
@@ -215,6 +220,8 @@ _COMMANDS = (
     _SlashCommand(("/agent",), "NAME", "Begin a new thread with that agent.", Conversation.switch_agent),
     _SlashCommand(("/answer",), "TEXT", "Answer a waiting question in your own words.", _answer_question),
     _SlashCommand(("/withdraw",), "[ID]", "Take back a call that awaits someone's review.", Conversation.withdraw),
+    _SlashCommand(("/calls",), "", "List the calls that have not finished, with their progress.", _list_unfinished),
+    _SlashCommand(("/cancel",), "[KEY]", "Stop a call that runs in the background.", Conversation.cancel),
     _SlashCommand(("/tools",), "", "List the tools that you may use.", _list_tools),
     _SlashCommand(("/tool",), "NAME [ARGS]", "Call a tool with no model. ARGS is JSON, or key=value pairs.", _run_tool),
     _SlashCommand(("/preferences", "/prefs"), "", "Show your saved preferences.", _list_preferences),

@@ -1,14 +1,16 @@
-"""`treadle audit`, which lists recorded tool calls, shows their history, and settles unknown outcomes."""
+"""`treadle audit`, which lists recorded tool calls, shows their history, settles outcomes, and undoes calls."""
 
+import sys
+from contextlib import redirect_stdout
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 from uuid import UUID
 
 import typer
 
-from treadle.cli import escaping, output
-from treadle.cli.options import JsonOption, pass_to_subcommand, user_or_default
-from treadle.errors import InvalidInputError, NotFoundError
+from treadle.cli import environment, escaping, output
+from treadle.cli.options import JsonOption, YesOption, confirm, pass_to_subcommand, user_or_default
+from treadle.errors import InvalidInputError, NotFoundError, TreadleError
 
 if TYPE_CHECKING:
     from treadle.store.audit import AuditEntry
@@ -34,6 +36,13 @@ Outcome = Literal[
 
 _HEADINGS = ["KEY", "STARTED", "USER", "THREAD", "TOOL", "DECIDED BY", "OUTCOME", "ARGUMENTS", "NOTE"]
 _HISTORY_HEADINGS = ["WHEN", "EVENT", "BY", "ARGUMENTS", "NOTE"]
+_UNDO_WORDS = {
+    "pending": "undo requested",
+    "running": "being undone",
+    "succeeded": "undone",
+    "failed": "undo failed",
+    "unknown": "undo unconfirmed",
+}
 
 KeyArgument = Annotated[str, typer.Argument(metavar="KEY", help="The call's key, from `treadle audit`.")]
 
@@ -93,6 +102,11 @@ def show(key: KeyArgument, as_json: JsonOption = False) -> None:
         return
     fields = dict(zip(_HEADINGS, _table_row(entry), strict=True))
     fields["WITHIN"] = entry.parent_key
+    fields["UNDOES"] = entry.undo_of
+    if entry.undo:
+        fields["ITS UNDO"] = entry.undo["key"]
+    if entry.can_undo:
+        fields["TO UNDO IT"] = f"treadle audit undo {entry.key} --agent AGENT"
     output.print_fields({name: str(value) for name, value in fields.items() if value})
     output.print_line()
     rows = [_history_row(event) for event in entry.history]
@@ -116,6 +130,42 @@ def settle(
     output.print_line(f"Settled {entry.tool} {entry.key} as {entry.outcome}.")
 
 
+@app.command()
+def undo(
+    key: KeyArgument,
+    agent: Annotated[str, typer.Option("--agent", metavar="AGENT", help="The agent or the project that has the tool.")],
+    yes: YesOption = False,
+) -> None:
+    """Undo a call with its tool's undo=, in this process and at most once. One that has failed is tried again."""
+    environment.load_for(agent)
+
+    from treadle import loops
+    from treadle.cli.loading import open_agents
+    from treadle.store import audit, outcomes
+
+    with redirect_stdout(sys.stderr), open_agents(agent) as loaded:
+        database = loaded.agents[0].host.database
+        entry = loops.call(audit.get(database, key))
+        record = loops.call(outcomes.find(database, str(entry.key)))
+        owner = next((each for each in loaded.agents if record and each.name == record.origin.agent), loaded.agents[0])
+        output.print_line(f"{entry.tool} {escaping.as_json(entry.args)}, called for {entry.user_id}")
+        if entry.can_undo and not yes:
+            confirm("Undo it?")
+        entry = owner.undo(key, by=user_or_default(None))
+
+    ending = entry.undo or {"key": None, "outcome": "pending"}
+    if ending["outcome"] in ("failed", "unknown"):
+        words = _UNDO_WORDS[ending["outcome"]]
+        raise TreadleError(f"{entry.tool} {entry.key}: {words}. See `treadle audit show {ending['key']}`.")
+    output.print_line(f"{entry.tool} {entry.key}: {_UNDO_WORDS[ending['outcome']]}.")
+
+
+def _describe_outcome(entry: "AuditEntry") -> str:
+    if entry.undo is None:
+        return entry.outcome
+    return f"{entry.outcome}, {_UNDO_WORDS[entry.undo['outcome']]}"
+
+
 def _table_row(entry: "AuditEntry") -> list[object]:
     note = entry.note
     if entry.settled_by:
@@ -127,7 +177,7 @@ def _table_row(entry: "AuditEntry") -> list[object]:
         entry.thread_id,
         entry.tool,
         entry.decided_by,
-        entry.outcome,
+        _describe_outcome(entry),
         escaping.as_json(entry.args),
         note,
     ]

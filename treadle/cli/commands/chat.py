@@ -84,6 +84,7 @@ def ask(
     from treadle.cli.display.calls import show_edit, show_pending
     from treadle.cli.display.graphs import describe_breakpoint, with_unstreamed
     from treadle.cli.display.stopped import StoppedCalls
+    from treadle.cli.display.timed_work import warn_if_no_worker
     from treadle.cli.display.turn import show_turn
     from treadle.cli.display.updates import ThreadNews
     from treadle.cli.loading import open_agents
@@ -118,6 +119,7 @@ def ask(
         turn = show_turn(events, progress, StoppedCalls(opened, current), show_text=False)
         news.show_updates(progress)
         news.show_requests(progress)
+        warn_if_no_worker(progress, opened, current, turn)
         breakpoint_reached = describe_breakpoint(opened, current)
 
     _print_turn(turn, as_json=as_json)

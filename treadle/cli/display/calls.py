@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from treadle.cli.escaping import as_json, exact, one_line, safe
+from treadle.state.effects import UnfinishedCall
 from treadle.state.reviews import ApprovalRequest
 from treadle.state.turn import Pending
 
@@ -33,6 +34,15 @@ _OTHER_OUTCOMES = {
     "lapsed": _OutcomeLook("–", "approval lapsed", "dim"),
     "withdrawn": _OutcomeLook("–", "withdrawn", "dim"),
     "pending": _OutcomeLook("…", "awaits review", "yellow"),
+    "cancelled": _OutcomeLook("–", "cancelled", "dim"),
+    "undone": _OutcomeLook("↶", "undone", "dim"),
+    "stands": _OutcomeLook("!", "not undone", "bold yellow"),
+    "may stand": _OutcomeLook("?", "undo unconfirmed", "bold yellow"),
+}
+_UNFINISHED = {
+    "waiting": _OutcomeLook("…", "waits for its result", "yellow"),
+    "queued": _OutcomeLook("…", "waits for a worker", "yellow"),
+    "background": _OutcomeLook("…", "in the background", "yellow"),
 }
 
 
@@ -67,10 +77,27 @@ def format_result(message: ToolMessage, args: dict[str, Any] | None = None, *, b
         line.append(f" ({', '.join(labels)})", look.style)
 
     result = safe(str(message.text)).rstrip()
+    if look in _UNFINISHED.values():
+        result = result.rpartition("\n\n")[0]  # Its last paragraph is advice to the model.
     if brief:
         result = _shorten(result)
     if result:
         line.append("\n" + textwrap.indent(result, "  "))
+    return line
+
+
+def format_unfinished(call: UnfinishedCall) -> Text:
+    """Format a call that waits for its result or runs in the background, with its key and its progress."""
+    look = _UNFINISHED[call.stage]
+    heading = format_heading(call.name, call.args, brief=True)
+    line = Text.assemble((f"{look.mark} ", look.style), heading, (f" ({look.label})", look.style))
+    progress = call.progress or {}
+    words = one_line(progress.get("message") or "")
+    if progress.get("total"):
+        words += f" {progress.get('done') or 0:g}/{progress['total']:g}"
+    if words:
+        line.append(f"\n  {words.strip()}")
+    line.append(f"\n  {call.key}", "dim")
     return line
 
 
@@ -128,7 +155,7 @@ def _outcome_look(message: ToolMessage) -> _OutcomeLook:
         return _OTHER_OUTCOMES[outcome]
     if message.status == "error":
         return _FAILED
-    return _SUCCEEDED
+    return _UNFINISHED.get(outcome, _SUCCEEDED)
 
 
 def _shorten(text: str) -> str:

@@ -52,9 +52,16 @@ def show_messages(messages: Sequence[BaseMessage]) -> None:
 def _is_update(message: BaseMessage) -> bool:
     """A client can write any metadata in a graph of the user's own, so this checks all that is to be shown."""
     match message.response_metadata.get("update"):
-        case {"kind": "staff" | "handoff", "author": str() | None, "text": str()}:
+        case {"kind": "staff" | "handoff" | "reminder" | "stopped", "author": str() | None, "text": str()}:
             return origin(message) == "update"
         case {"kind": "approval", "author": str() | None, "text": str(), "data": {"name": str(), "args": dict()}}:
+            return origin(message) == "update"
+        case {
+            "kind": "result" | "undo",
+            "author": str() | None,
+            "text": str(),
+            "data": {"name": str(), "outcome": str()},
+        }:
             return origin(message) == "update"
     return False
 

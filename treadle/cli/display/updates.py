@@ -1,4 +1,4 @@
-"""Showing what reaches a thread from other people: decisions, and what staff do and say."""
+"""Showing what reaches a thread from outside its turns: decisions, later results, reminders, and staff."""
 
 import textwrap
 from collections.abc import Mapping, Sequence
@@ -14,6 +14,8 @@ from treadle.cli.escaping import one_line, safe
 from treadle.state.reviews import ApprovalRequest
 from treadle.state.updates import ThreadUpdate
 from treadle.thread import Thread
+
+_UNDO_OUTCOMES = {"succeeded": "undone", "failed": "stands", "unknown": "may stand"}
 
 
 class ThreadNews:
@@ -63,6 +65,13 @@ def _format(update: Mapping[str, Any]) -> Text:
         return Text("Staff hold this conversation. Your message is kept for them.", "dim")
     if update["kind"] == "approval":
         return _format_decision(update, author)
+    if update["kind"] == "result":
+        return Text.assemble(("A later result:\n", "bold magenta"), _format_call(update, update["data"]["outcome"]))
+    if update["kind"] == "undo":
+        outcome = _UNDO_OUTCOMES.get(update["data"]["outcome"], "may stand")
+        return Text.assemble(("An undo has ended:\n", "bold magenta"), _format_call(update, outcome))
+    if update["kind"] == "reminder":
+        return Text.assemble(("Reminder:\n", "bold magenta"), textwrap.indent(safe(update["text"]), "  "))
     line = Text(one_line(update["text"]), "yellow")
     if author:
         line.append(f" ({author})", "dim")
@@ -70,15 +79,19 @@ def _format(update: Mapping[str, Any]) -> Text:
 
 
 def _format_decision(update: Mapping[str, Any], author: str) -> Text:
+    outcome = update["data"].get("outcome")
+    heading = "The review has ended:\n"
+    if author and outcome != "withdrawn":
+        heading = f"Reviewed by {author}:\n"
+    return Text.assemble((heading, "bold magenta"), _format_call(update, outcome))
+
+
+def _format_call(update: Mapping[str, Any], outcome: str | None) -> Text:
     data = update["data"]
-    outcome = data.get("outcome")
     metadata = {"outcome": outcome}
     if data.get("edited"):
         metadata["edited_args"] = data["args"]
     result = ToolMessage(update["text"], tool_call_id="", name=data["name"], response_metadata=metadata)
-    if outcome != "succeeded":
+    if outcome not in ("succeeded", "waiting", "background"):
         result.status = "error"
-    heading = "The review has ended:\n"
-    if author and outcome != "withdrawn":
-        heading = f"Reviewed by {author}:\n"
-    return Text.assemble((heading, "bold magenta"), calls.format_result(result, data["args"]))
+    return calls.format_result(result, data.get("args"))

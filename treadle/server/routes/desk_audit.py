@@ -11,7 +11,7 @@ from treadle.errors import PermissionDeniedError
 from treadle.server import audit_csv
 from treadle.server.bodies import Id, Limit, Offset
 from treadle.server.dependencies import Agents, Caller, Db, new_router
-from treadle.server.desk_access import SETTLE, may_approve
+from treadle.server.desk_access import SETTLE, UNDO, may_approve
 from treadle.server.responses import Json
 from treadle.staff.member import STAFF
 from treadle.state.context import Context
@@ -40,7 +40,7 @@ async def _get_filters(
     since: Annotated[datetime | None, Query(description="From this time. With no offset, it is in UTC.")] = None,
     until: Annotated[datetime | None, Query(description="Up to this time, but not including it.")] = None,
 ) -> dict[str, Any]:
-    """Return the arguments of `audit.search`, which confine anyone but staff to the calls that they decided."""
+    """Return the arguments of `audit.search`, which confine anyone but staff to the calls that are their business."""
     filters: dict[str, Any] = {
         "user_id": user_id,
         "thread_id": thread_id,
@@ -51,9 +51,13 @@ async def _get_filters(
         "until": _with_zone(until),
     }
     if STAFF not in user.permissions:
-        if SETTLE not in user.permissions and not await may_approve(user, agents):
-            raise PermissionDeniedError(f"The desk's audit needs {STAFF!r}, {SETTLE!r} or an approver's permission.")
-        filters |= {"seen_by": user.user_id, "only_calls": True}
+        settles = SETTLE in user.permissions
+        undoes = UNDO in user.permissions
+        if not (settles or undoes or await may_approve(user, agents)):
+            raise PermissionDeniedError(
+                f"The desk's audit needs {STAFF!r}, {SETTLE!r}, {UNDO!r} or an approver's permission."
+            )
+        filters |= {"seen_by": user.user_id, "may_settle": settles, "may_undo": undoes, "only_calls": True}
     return {name: value for name, value in filters.items() if value is not None}
 
 
@@ -79,7 +83,7 @@ async def list_desk_audit(
     limit: Annotated[Limit, Query()] = 50,
     offset: Annotated[Offset, Query()] = 0,
 ) -> Json:
-    """The newest first. Staff get every entry, and anyone else the calls that they decided or settled."""
+    """The newest first. Staff get every entry, and anyone else the calls that they have handled or may act on."""
     await _record_reading(database, user, "audit", filters)
     found = await audit.search(database, **filters, limit=limit, offset=offset)
     return Json([entry.to_dict() for entry in found])

@@ -30,11 +30,17 @@ class Finding(Body):
 async def list_unknown_outcomes(
     user: Caller, database: Db, limit: Annotated[Limit, Query()] = 100, offset: Annotated[Offset, Query()] = 0
 ) -> Json:
-    """All users' calls whose outcome a person must find out, and the undos that have failed, the oldest first."""
+    """All users' calls whose outcome a person must find out, and the undos that have failed, the oldest first.
+
+    Someone who may only undo gets the failed undos.
+    """
+    scope: dict[str, Any] = {}
     if STAFF not in user.permissions and SETTLE not in user.permissions:
-        raise PermissionDeniedError(f"Listing unknown outcomes needs the permission {SETTLE!r} or {STAFF!r}.")
+        if UNDO not in user.permissions:
+            raise PermissionDeniedError(f"Listing unknown outcomes needs the permission {SETTLE!r} or {STAFF!r}.")
+        scope = {"outcome": "failed"}
     await staff_actions.record_reading(database, StaffAction(user.user_id, "outcomes", user.user_id))
-    found = await audit.search(database, needs_person=True, oldest_first=True, limit=limit, offset=offset)
+    found = await audit.search(database, needs_person=True, oldest_first=True, limit=limit, offset=offset, **scope)
     return Json([entry.to_dict() for entry in found])
 
 

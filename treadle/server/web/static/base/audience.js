@@ -1,10 +1,14 @@
 // Whom the page is for. A customer, in the bubble, is shown the operator's words in place of a programmer's.
 
 import { look, t } from "./look.js";
+import { Store } from "./store.js";
 import { STRINGS } from "./strings.js";
 
 /** `bubble` holds the operator's settings. Both are set before the chat is first drawn. */
-export const audience = { isCustomer: false, bubble: {}, close: null };
+export const audience = { isCustomer: false, bubble: {}, close: null, showUnread: null };
+
+/** A bubble that has been closed goes on running, and its document does not count as hidden. */
+export const frame = new Store({ isShown: true });
 
 /** The operator's words, which are one text or one for each language. */
 export function inLanguage(words) {

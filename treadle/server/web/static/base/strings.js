@@ -68,8 +68,10 @@ export const STRINGS = {
   noMatches: ["No chat has those words.", "没有匹配的对话。"],
   renameNamed: ["Rename {name}", "重命名 {name}"],
   searchChats: ["Search chats", "搜索对话"],
+  someUnread: ["A chat has something new", "有对话收到了新消息"],
   title: ["Title", "标题"],
   today: ["Today", "今天"],
+  unread: ["New", "新消息"],
   untitled: ["Untitled", "未命名"],
 
   // Agents
@@ -241,12 +243,40 @@ export const STRINGS = {
   "outcome.refused": ["Refused, not run", "未通过检查，未执行"],
   "outcome.withdrawn": ["Withdrawn, not run", "已撤回，未执行"],
 
+  // Calls that outlast their turn
+  awaitedUntil: ["It is expected by {when}.", "预计最迟 {when} 返回。"],
+  resultFollows: ["You can go on chatting, or leave: the result will appear here.", "你可以继续对话或先离开，结果会显示在这里。"],
+  timedOut: ["No result came in time, so this may or may not have taken effect.", "未能按时收到结果，无法确定此操作是否生效。"],
+  undoFailedWhy: ["This could not be undone, so it still stands. Staff have been told.", "此操作未能撤销，仍然有效。已通知工作人员。"],
+  undoUnknownWhy: [
+    "It is not known whether this was undone, so it may still stand. Staff have been told.",
+    "无法确定此操作是否已撤销，它可能仍然有效。已通知工作人员。",
+  ],
+  "outcome.waiting": ["Waiting for the result", "等待结果"],
+  "outcome.queued": ["Waiting to start", "排队中"],
+  "outcome.background": ["In the background", "后台执行中"],
+  "outcome.cancelled": ["Cancelled", "已取消"],
+  "outcome.undoing": ["Being undone", "正在撤销"],
+  "outcome.undone": ["Undone", "已撤销"],
+  "outcome.undoFailed": ["Could not be undone", "撤销失败"],
+  "outcome.undoUnknown": ["Undo unconfirmed", "撤销结果未知"],
+
+  // Reminders
+  cancelReminder: ["Cancel the reminder: {text}", "取消提醒：{text}"],
+  reminded: ["Reminder: {text}", "提醒：{text}"],
+  reminder: ["Reminder", "提醒"],
+  reminders: ["Reminders ({n})", "提醒（{n}）"],
+  reminderStopped: ["This has stopped, and will not come unless you set it again: {text}", "以下提醒已停止，如有需要请重新设置：{text}"],
+  repeatsNext: ["Repeats, next {when}", "重复提醒，下次 {when}"],
+  scheduleStopped: ["A scheduled task has stopped, and will not run unless it is set again.", "一项定时任务已停止，如有需要请重新设置。"],
+
   // Reviews, staff and other updates
   approvedBy: ["Approved by", "批准人："],
   awaitsStaffBanner: [
     "Staff have been asked to join. The assistant answers until one does.",
     "已通知人工客服。在客服接入之前，仍由助手为你解答。",
   ],
+  callEnded: ["{name}: {outcome}", "{name}：{outcome}"],
   editedBy: ["Approved with these changes by", "已按以下修改批准，批准人："],
   heldBanner: [
     "You are talking to a member of staff. The assistant is paused until they hand the chat back.",
@@ -256,7 +286,6 @@ export const STRINGS = {
   openDesk: ["Open the desk", "打开工作台"],
   rejectedBy: ["Rejected by", "拒绝人："],
   rejectedWhy: ["Reason: {reason}", "原因：{reason}"],
-  reviewEnded: ["{name}: {outcome}", "{name}：{outcome}"],
   reviewPauses: ["Someone else must approve this. The chat waits for their decision.", "此操作需由他人审核，对话将在审核后继续。"],
   reviewTitle: ["A request for review", "审核申请"],
   reviewWaits: [
@@ -366,6 +395,8 @@ export const STRINGS = {
   openChat: ["Open the chat", "打开对话"],
   referenceName: ["Reference", "参考编号"],
   settledBy: ["Settled by", "核实人"],
+  undoesCall: ["Undoes the call", "所撤销的调用"],
+  undoOf: ["Undo: {name}", "撤销：{name}"],
   withinCall: ["Within the call", "所属调用"],
   "event.asked": ["Asked", "请求确认"],
   "event.approved": ["Approved", "已批准"],
@@ -380,6 +411,10 @@ export const STRINGS = {
   "event.succeeded": ["Done", "已完成"],
   "event.failed": ["Failed", "失败"],
   "event.unknown": ["Outcome unknown", "结果未知"],
+  "event.waiting": ["Waiting for the result", "等待结果"],
+  "event.contradicted": ["A contrary result was refused", "收到相反的结果，未予采纳"],
+  "event.acknowledged": ["Left to stand", "决定不再撤销"],
+  "event.undo requested": ["Undo requested", "请求撤销"],
 
   // Failures, by the error's name or its status
   "error.other": ["Something went wrong", "出错了"],
@@ -391,6 +426,7 @@ export const STRINGS = {
   "error.429": ["Too many requests", "请求过于频繁"],
   "error.503": ["The service is unavailable", "服务暂时不可用"],
   "error.Held": ["Only messages can be sent while a member of staff has this chat", "人工客服接待期间只能发送消息"],
+  "error.LateCancel": ["It was too late to cancel this", "该操作已结束，无法取消"],
   "error.LateWithdrawal": ["It was too late to withdraw this", "该申请已处理，无法撤回"],
   "error.InvalidAnswerError": ["Your answer was not accepted", "你的答复未被接受"],
   "error.LateAnswer": ["Your answer came too late, and changed nothing", "该操作已处理或已失效，本次答复未生效"],

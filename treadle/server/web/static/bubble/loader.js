@@ -20,6 +20,8 @@ sheet.replaceSync(`
   button { bottom: 20px; display: grid; place-items: center; width: 56px; height: 56px; border-radius: 50%;
     background: ${settings.colour}; color: #fff; color: ${onColour}; cursor: pointer; }
   button:focus-visible { outline: 3px solid ${settings.colour}; outline-offset: 3px; }
+  button.unread::after { content: ""; position: absolute; top: 0; right: 0; width: 12px; height: 12px;
+    border: 2px solid #fff; border-radius: 50%; background: #e03131; }
   svg { width: 26px; fill: currentColor; }
   iframe { bottom: 88px; width: 400px; height: min(680px, 100dvh - 108px); border-radius: 16px;
     color-scheme: light dark; background: Canvas; }
@@ -52,10 +54,11 @@ function show(isOpen) {
     const src = `${chatUrl}?${new URLSearchParams({ site: location.origin, language })}`;
     frame = Object.assign(document.createElement("iframe"), { src, title: name, allow: "clipboard-write" });
     root.append(frame);
-  } else if (isOpen) {
-    refresh(); // someone else may have signed in since
+  } else if (frame) {
+    if (isOpen) refresh(); // someone else may have signed in since
+    frame.hidden = !isOpen;
+    tellIfShown();
   }
-  if (frame) frame.hidden = !isOpen;
   button.setAttribute("aria-expanded", isOpen);
   remembering((storage) => storage.setItem(OPEN_KEY, isOpen));
 }
@@ -93,7 +96,16 @@ const tell = (message) => frame?.contentWindow?.postMessage(message, chatUrl.ori
 /** The chat asks, so that two answers can never cross. */
 const refresh = () => tell({ type: "treadle:refresh" });
 
+const tellIfShown = () => tell({ type: "treadle:shown", isShown: frame?.hidden === false });
+
+function showUnread(hasUnread) {
+  const news = language === "zh" ? "有新消息" : "something new";
+  button.classList.toggle("unread", hasUnread);
+  button.setAttribute("aria-label", hasUnread ? `${name}: ${news}` : name);
+}
+
 async function giveToken(request) {
+  tellIfShown(); // it may have been closed while it was loading
   try {
     tell({ type: "treadle:token", request, token: (await fetchToken()) || null });
   } catch (error) {
@@ -106,6 +118,7 @@ addEventListener("message", ({ source, origin, data }) => {
   if (!frame || source !== frame.contentWindow || origin !== chatUrl.origin) return;
   if (data?.type === "treadle:need-token") giveToken(data.request);
   if (data?.type === "treadle:close") close();
+  if (data?.type === "treadle:unread") showUnread(data.hasUnread === true);
 });
 
 function start() {

@@ -49,7 +49,7 @@ async function start() {
   if (!settings.origins.includes(asked.get("site")) || parent === window) return;
 
   const site = new Site(asked.get("site"));
-  Object.assign(audience, { isCustomer: true, bubble: settings, close: () => site.close() });
+  Object.assign(audience, { isCustomer: true, bubble: settings, close: () => site.close(), showUnread: (has) => site.showUnread(has) });
   credentials.addEventListener("unauthorized", () => session.set({ me: null, problem: "tokenRefused" }));
   followLook();
   look.set({ language: asked.get("language") === "zh" ? "zh-CN" : "en" });

@@ -1,6 +1,7 @@
 // The site that frames the bubble, and signs its user in. The token is held in memory, and stored nowhere.
 
 import { ApiError, retrying } from "../api/client.js";
+import { frame } from "../base/audience.js";
 
 const PATIENCE_MS = 15_000;
 
@@ -19,6 +20,7 @@ export class Site {
       if (source !== parent || sender !== origin) return;
       if (data?.type === "treadle:token" && data.request === this.#requests) this.#onAnswer?.(data);
       if (data?.type === "treadle:refresh") this.#refresh();
+      if (data?.type === "treadle:shown") frame.set({ isShown: data.isShown });
     });
   }
 
@@ -34,6 +36,10 @@ export class Site {
 
   close() {
     parent.postMessage({ type: "treadle:close" }, this.#origin);
+  }
+
+  showUnread(hasUnread) {
+    parent.postMessage({ type: "treadle:unread", hasUnread }, this.#origin);
   }
 
   /** An answer that is on its way may be from before the site's user changed. */
@@ -60,6 +66,7 @@ export class Site {
   /** A page serves one user only, so that no request of one user's is ever tried again with the next one's token. */
   #startAgain() {
     this.#token = null;
+    this.showUnread(false);
     history.replaceState(null, "", "#/");
     location.reload();
     return new Promise(() => {});

@@ -1,7 +1,7 @@
 // One tool call, from its arguments to its result.
 
 import { audience, toolTitle } from "../base/audience.js";
-import { duration, number } from "../base/format.js";
+import { duration } from "../base/format.js";
 import { pretty, visible } from "../base/json.js";
 import { look, t } from "../base/look.js";
 import { html, useLayoutEffect, useMemo, useRef, useState } from "../base/view.js";
@@ -11,14 +11,22 @@ import { Icon } from "../widgets/icon.js";
 import { Outcome } from "../widgets/outcome.js";
 import { Approval } from "./approval.js";
 import { artifactView } from "./artifact.js";
+import { LaterCall, NestedCall } from "./later-call.js";
+import { laterOutcome } from "./later-calls.js";
 import { attachmentsOf, isApproval, isReview, outcomeOf, reviewIdOf, textOf } from "./messages.js";
+import { Progress } from "./progress.js";
 import { resultOf, Review, reviewOutcome } from "./review.js";
 
-/** `live` is the conversation's state, for a call that may still get a result. `isAnswer`: no reply follows it. */
-export function CallCard({ call, result: reply, live, isAnswer, conversation, reviews, held, settling }) {
+/**
+ * `live` is the conversation's state, for a call that may still get a result. `isAnswer`: no reply follows it.
+ * `laterCalls` are this call and those within it, if they have outlasted their turn.
+ */
+export function CallCard({ call, result: reply, live, isAnswer, conversation, reviews, laterCalls, held, settling }) {
   // A call that awaits review has a reply that only says so. Its result comes later, as an update.
   const deferred = reply && reviews.get(reviewIdOf(reply));
-  const result = useMemo(() => (deferred ? deferred.ending && resultOf(deferred.ending) : reply), [reply, deferred]);
+  const firstResult = useMemo(() => (deferred ? deferred.ending && resultOf(deferred.ending) : reply), [reply, deferred]);
+  const later = laterCalls.find(({ isOwn }) => isOwn);
+  const result = useMemo(() => (later?.result ? replaced(firstResult, later.result) : firstResult), [firstResult, later?.result]);
   const unfinished = Boolean(live) && !reply;
   const pauses = unfinished ? live.interrupts.filter((each) => isApproval(each) && each.value.call_id === call.id) : [];
   const approvals = pauses.filter((each) => !isReview(each));
@@ -29,7 +37,9 @@ export function CallCard({ call, result: reply, live, isAnswer, conversation, re
   const decision = unfinished && !waiting.length ? decisionOn(call, live) : null;
   const unconfirmed = approvals.some(({ id }) => live.unconfirmed.includes(id));
   const review = deferred || reviews.get(pausedFor[0]?.id);
-  const outcome = currentOutcome({ result, review, asks: waiting.length > 0, unconfirmed, decision, working, recorded });
+  const firstOutcome = currentOutcome({ result: firstResult, review, asks: waiting.length > 0, unconfirmed, decision, working, recorded });
+  const outcome = (later && laterOutcome(later)) ?? firstOutcome;
+  const hasSucceeded = (later?.result?.data.outcome ?? firstOutcome) === "succeeded";
   const { seconds, edited_args: ranWith, reference = recorded?.key } = result?.response_metadata ?? {};
   const edited = ranWith ?? (decision?.edited ? decision.args : undefined);
   const args = edited ?? recorded?.args ?? call.args;
@@ -60,7 +70,7 @@ export function CallCard({ call, result: reply, live, isAnswer, conversation, re
         <span class="call-name">${title}</span>
         <span class="call-brief clipped">${!audience.isCustomer && brief(args)}</span>
         ${edited && html`<span class="tag">${t("edited")}</span>`}
-        ${typeof seconds === "number" && !audience.isCustomer && html`<span class="call-time">${duration(seconds)}</span>`}
+        ${typeof seconds === "number" && !later && !audience.isCustomer && html`<span class="call-time">${duration(seconds)}</span>`}
         <${Outcome} outcome=${outcome} />
       </button>
       ${working && html`<${Progress} name=${title} ...${live.progress[call.id]} />`}
@@ -74,12 +84,14 @@ export function CallCard({ call, result: reply, live, isAnswer, conversation, re
       ${pausedFor.map(
         ({ id, value }) => html`<${Review} key=${id} review=${reviews.get(id)} settling=${settling} isNamed=${value.nested} />`,
       )}
+      ${later && html`<${LaterCall} later=${later} title=${title} outcome=${outcome} text=${result && textOf(result)} settling=${settling} />`}
+      ${laterCalls.map((each) => each !== later && html`<${NestedCall} key=${each.key} later=${each} settling=${settling} />`)}
       ${outcome === "lapsed" && html`<p class="call-body">${t("lapsedWhy")}</p>`}
       ${
         outcome === "unknown" &&
         html`
         <div class="call-body">
-          <p><strong>${t("unknownTitle")}</strong> ${t("unknownAdvice")}</p>
+          <p><strong>${t(firstOutcome === "waiting" ? "timedOut" : "unknownTitle")}</strong> ${t("unknownAdvice")}</p>
           ${reference && html`<p>${t("reference")} <code>${reference}</code></p>`}
         </div>
       `
@@ -87,11 +99,17 @@ export function CallCard({ call, result: reply, live, isAnswer, conversation, re
       ${
         open &&
         html`<${Details} call=${call} args=${args} edited=${edited} decidedBy=${decidedBy}
-        result=${!audience.isCustomer && result} hasSucceeded=${outcome === "succeeded"} />`
+        result=${!audience.isCustomer && result} hasSucceeded=${hasSucceeded} />`
       }
       ${view}
     </div>
   `;
+}
+
+/** The result that an update brings. Who decided the call, and its edit, are still those of the first. */
+function replaced(first, update) {
+  const { decided_by, edited_args } = first?.response_metadata ?? {};
+  return { ...resultOf(update), response_metadata: { decided_by, edited_args, reference: update.data.key } };
 }
 
 /** What the server has recorded of the call's own approval. `queued`: the run that acts on it waits its turn. */
@@ -113,22 +131,6 @@ function currentOutcome({ result, review, asks, unconfirmed, decision, working, 
   if (working) return "running";
   if (recorded?.outcome === "running") return "unknown"; // no run that this page follows will report on it
   return recorded?.outcome ?? "open";
-}
-
-function Progress({ name, message, done, total }) {
-  if (!message && !total) return null;
-  return html`
-    <div class="call-progress">
-      <span>${message}</span>
-      ${
-        total &&
-        html`
-        <span class="call-time">${number(done ?? 0)} / ${number(total)}</span>
-        <progress aria-label=${name} value=${done ?? 0} max=${total} />
-      `
-      }
-    </div>
-  `;
 }
 
 /** The text of any result but a success is advice to the model, and is labelled so. */

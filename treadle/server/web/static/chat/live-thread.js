@@ -46,8 +46,10 @@ export class LiveThread extends Store {
       version: null, // the `checkpointId`, `messages` and `callOutcomes` of an earlier branch, while that is shown
       failure: null,
       revision: 0, // counts the runs that have begun or ended, after which other views may be out of date
+      runsFromElsewhere: 0, // counts those that have ended, and that this page did not begin
     });
     this.id = id;
+    this.wasNew = isNew;
     this.url = path`threads/${id}`;
   }
 
@@ -59,8 +61,9 @@ export class LiveThread extends Store {
     const anticipated = this.#anticipated;
     try {
       // The runs first: one that ends meanwhile is only replayed, where the other order would miss its end.
-      const runs = await this.#read(`${this.url}/runs?limit=50`);
+      const runs = await this.#readRuns();
       if (anticipated !== this.#anticipated) return; // the server refuses that message if the page was behind
+      const hasMissedRun = this.state.phase === "ready" && runs.some((run) => !this.knowsRun(run.run_id));
       for (const run of runs) this.#knownRuns.add(run.run_id);
       this.#brought = new Set(runs.map((run) => run.metadata.message_id));
       const [{ next, metadata }] = await Promise.all([this.sync(), this.#readDetails()]);
@@ -73,7 +76,9 @@ export class LiveThread extends Store {
         failure: failed ? failureOf(runs[0].error) : null,
         answered: [...open.map((run) => run.metadata.answers).filter(Boolean), ...this.state.answered.filter(isOnItsWay)],
       });
-      for (const run of open) this.follow(run, { stale: true });
+      const onEnd = () => this.set({ runsFromElsewhere: this.state.runsFromElsewhere + 1 });
+      for (const run of open) this.follow(run, { stale: true, onEnd });
+      if (hasMissedRun) onEnd();
     } catch (error) {
       if (error.status === 404) this.set({ phase: "missing" });
       else this.set({ phase: "ready", failure: { error, retry: () => this.load() } });
@@ -115,7 +120,7 @@ export class LiveThread extends Store {
 
   /** Whether updates, and the agent's work on them, are all that has happened since the page knew these. */
   async hasOnlyBeenUpdated({ runIds, messages }) {
-    const [runs] = await Promise.all([this.#read(`${this.url}/runs?limit=50`), this.readUpdates()]);
+    const [runs] = await Promise.all([this.#readRuns(), this.readUpdates()]);
     if (!this.state.updates.length && !runs.some(isServersOwn)) return false;
     if (!runs.every((run) => runIds.has(run.run_id) || isServersOwn(run))) return false;
     // A turn that a program takes through the library makes no run.
@@ -249,6 +254,11 @@ export class LiveThread extends Store {
     const query = { ids: [this.id], select: ["title", "metadata"] };
     const [found] = await this.#persistently((signal) => api.post("threads/search", query, {}, signal));
     this.set({ title: found?.title ?? "", graph: found?.metadata.graph_id ?? null });
+  }
+
+  /** A run that waits for its time does not keep the thread busy, and is heard of when it begins. */
+  async #readRuns() {
+    return (await this.#read(`${this.url}/runs?limit=50`)).filter((run) => !run.is_delayed);
   }
 
   #read(url) {

@@ -82,7 +82,8 @@ export const countWaitingTasks = (interrupts) =>
 export function outcomeOf(result) {
   const outcome = result.response_metadata?.outcome;
   if (["unknown", "rejected", "declined", "expired", "lapsed", "withdrawn"].includes(outcome)) return outcome;
-  return result.status === "error" ? "failed" : "succeeded";
+  if (result.status === "error") return "failed";
+  return ["waiting", "background"].includes(outcome) ? outcome : "succeeded";
 }
 
 /** `fresh`, with the objects of `known` wherever nothing has changed, so that those turns are not drawn again. */

@@ -44,7 +44,7 @@ export function reviewOutcome({ request }) {
 /** The ending of a review, in the form of a tool's message. */
 export function resultOf({ text, author, data }) {
   const metadata = { decided_by: author, reference: data.key, ...(data.edited && { edited_args: data.args }) };
-  const status = data.outcome === "succeeded" ? "success" : "error";
+  const status = ["succeeded", "waiting", "background"].includes(data.outcome) ? "success" : "error";
   return { content: text, artifact: data.artifact, status, response_metadata: metadata };
 }
 

@@ -8,6 +8,7 @@ import { useEditing } from "../widgets/inline-editor.js";
 import { Problem } from "../widgets/problem.js";
 import { Question } from "./approval.js";
 import { useFollowing } from "./following.js";
+import { useLaterCalls } from "./later-calls.js";
 import { isApproval, isReview, stepsOf, textOf, turnsOf, updateOf } from "./messages.js";
 import { ReviewCard, useReviews } from "./review.js";
 import { MessageEditor, Turn } from "./turn.js";
@@ -23,6 +24,7 @@ export function Transcript({ conversation, state: stored }) {
   const turns = useMemo(() => turnsOf(state.messages), [state.messages]);
   const versions = useVersions(conversation, state, turns);
   const reviews = useReviews(conversation, state);
+  const laterCalls = useLaterCalls(conversation, state);
   const { updates, lastEntered, queued } = state;
   const waiting = useMemo(() => waitingMessages(state), [state.messages, updates, lastEntered, queued]);
   // The page jumps to a turn that the user begins. An update leaves a reader who has scrolled up where they are.
@@ -50,6 +52,7 @@ export function Transcript({ conversation, state: stored }) {
             (messages) => html`
               <${Turn} key=${messages[0].id} messages=${messages} conversation=${conversation}
                 reviews=${reviews} held=${held} isFixed=${isFixed(messages[0])} settling=${reviews.size > 0 && state.settling}
+                laterCalls=${laterCalls.filter(({ replyId }) => messages.some(({ id }) => id === replyId))}
                 versions=${versions.get(messages[0].id)} language=${look.state.language} live=${messages === turns.at(-1) ? state : null} />
             `,
           )}

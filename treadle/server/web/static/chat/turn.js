@@ -33,7 +33,7 @@ function Undrawable({ messages }) {
 }
 
 /** `held`: staff hold the thread. `isFixed`: its first message cannot be edited or sent again. */
-function Content({ messages, live, versions, conversation, reviews, held, isFixed, settling }) {
+function Content({ messages, live, versions, conversation, reviews, laterCalls = [], held, isFixed, settling }) {
   const [first] = messages;
   const direct = originOf(first) === "call";
   const streaming = live?.replies.filter((reply) => !messages.some(({ id }) => id === reply.id)) ?? [];
@@ -58,6 +58,7 @@ function Content({ messages, live, versions, conversation, reviews, held, isFixe
           ${reply.tool_calls?.map(
             (call) => html`
               <${CallCard} key=${call.id} call=${call} result=${results.get(call.id)} conversation=${conversation}
+                laterCalls=${laterCalls.filter(({ replyId, callId }) => replyId === reply.id && callId === call.id)}
                 reviews=${reviews} held=${held} settling=${settling} live=${isLast ? live : null} isAnswer=${isLast && (direct || settled)} />
             `,
           )}

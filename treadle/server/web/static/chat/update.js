@@ -7,11 +7,20 @@ import { t } from "../base/look.js";
 import { STRINGS } from "../base/strings.js";
 import { html } from "../base/view.js";
 import { Icon } from "../widgets/icon.js";
+import { undoOutcome } from "../widgets/outcome.js";
 import { handoffOf } from "./updates.js";
 
 export function Update({ update }) {
   const { kind, author, text, created_at: at } = update;
   const time = html`<time class="hint" datetime=${at}>${moment(at)}</time>`;
+  if (kind === "reminder") {
+    return html`
+      <div class="staff-reply" role="group" aria-label=${t("reminder")}>
+        <p class="staff-head"><span class="tag">${t("reminder")}</span>${time}</p>
+        <p class="staff-words" dir="auto">${text}</p>
+      </div>
+    `;
+  }
   if (kind !== "staff") return html`<p class="update-notice"><span>${noticeOf(update)}</span>${time}</p>`;
   return html`
     <div class="staff-reply" role="group" aria-label=${t("staff")}>
@@ -25,8 +34,11 @@ export function Update({ update }) {
 export function noticeOf({ kind, text, data }) {
   if (kind === "staff") return t("staffSaid", { text });
   if (kind === "handoff" && `handoff.${data.event}` in STRINGS) return t(`handoff.${data.event}`);
-  if (kind === "approval" && `outcome.${data.outcome}` in STRINGS) {
-    return t("reviewEnded", { name: visible(toolTitle(data.name)), outcome: t(`outcome.${data.outcome}`) });
+  if (kind === "reminder") return t("reminded", { text });
+  if (kind === "stopped") return data.text ? t("reminderStopped", { text: data.text }) : t("scheduleStopped");
+  const outcome = kind === "undo" ? undoOutcome(data.outcome) : data?.outcome;
+  if (["approval", "result", "undo"].includes(kind) && `outcome.${outcome}` in STRINGS) {
+    return t("callEnded", { name: visible(toolTitle(data.name)), outcome: t(`outcome.${outcome}`) });
   }
   return text;
 }

@@ -13,7 +13,7 @@ export function Choice({ shortcut, label, onChoose, disabled = false }) {
   return html`
     <button type="button" class="button" aria-keyshortcuts=${shortcut} aria-disabled=${disabled}
       onClick=${singleClick(() => disabled || onChoose())}>
-      ${label}<${Key} name=${shortcut === "Escape" ? "Esc" : shortcut} />
+      ${label}${shortcut && html`<${Key} name=${shortcut === "Escape" ? "Esc" : shortcut} />`}
     </button>
   `;
 }
@@ -38,8 +38,8 @@ export function Action({ shortcut, label, icon, kind = "primary", onAct, disable
   `;
 }
 
-/** Asks for the words that must go with a decision. Enter sends them. */
-export function NoteForm({ question, label, kind, disabled, onSend, onCancel }) {
+/** Asks for the words that must go with a decision. Enter sends them. The children are any other fields. */
+export function NoteForm({ question, label, kind, disabled, onSend, onCancel, children }) {
   const id = useId();
   const [text, setText] = useState("");
   const isBlocked = disabled || !text.trim();
@@ -51,6 +51,7 @@ export function NoteForm({ question, label, kind, disabled, onSend, onCancel }) 
         <${TextBox} id=${id} takesFocus required maxlength="2000" value=${text} onText=${setText} onEnter=${send}
           onEscape=${onCancel} />
       </div>
+      ${children}
       <div class="buttons">
         <button type="button" class="button ${kind}" aria-disabled=${isBlocked} onClick=${singleClick(send)}>
           ${label}<${Key} name="↵" />
@@ -65,7 +66,7 @@ export function NoteForm({ question, label, kind, disabled, onSend, onCancel }) 
 export function useFocusKept(value) {
   const inside = useRef();
   useLayoutEffect(() => {
-    if (document.activeElement === document.body) inside.current?.closest("[tabindex='-1']").focus();
+    if (document.activeElement === document.body) inside.current?.closest("[tabindex='-1']").focus({ preventScroll: true });
   }, [value]);
   return inside;
 }

@@ -6,8 +6,8 @@ export const STRINGS = {
   keys: ["Shortcuts", "快捷键"],
   noAccess: ["There is nothing here for you", "你没有工作台的权限"],
   noAccessWhy: [
-    "You are signed in as {user}. The desk is for people who may approve calls, or who hold threads:staff or effects:settle. Whoever runs this service can give you a key with one of those.",
-    "当前登录的是 {user}。工作台仅供审批人，以及拥有 threads:staff 或 effects:settle 权限的人使用。如有需要，请向本服务的管理员申请密钥。",
+    "You are signed in as {user}. The desk is for people who may approve calls, or who hold threads:staff, effects:settle or effects:undo. Whoever runs this service can give you a key with one of those.",
+    "当前登录的是 {user}。工作台仅供审批人，以及拥有 threads:staff、effects:settle 或 effects:undo 权限的人使用。如有需要，请向本服务的管理员申请密钥。",
   ],
   noRequestYet: [
     "If you are an approver, this page will open by itself when the first request comes.",
@@ -27,8 +27,13 @@ export const STRINGS = {
     "所有产生实际影响或需要审批的调用，以及客服的每次查看和操作。",
   ],
   "about.handoffs": ["Chats that have asked for a person, and those that one holds.", "请求人工服务的对话，以及正由人工接待的对话。"],
-  "about.outcomes": ["Calls that were started, and may or may not have taken effect.", "已发起、但无法确定是否生效的操作。"],
+  "about.outcomes": [
+    "Calls that were started, and may or may not have taken effect, and those that could not be undone.",
+    "已发起、但无法确定是否生效的操作，以及撤销失败的操作。",
+  ],
   "about.ownAudit": ["The calls that you have decided or settled.", "由你处理过的调用。"],
+  "about.settling": ["Calls that wait for their result are here too: open one to settle it.", "等待结果的调用也在这里，展开即可记录结果。"],
+  "about.undoing": ["Calls that can be undone are here too: open one to undo it.", "可撤销的调用也在这里，展开即可撤销。"],
   "about.threads": ["Every user's chats. Each one that you open is noted in the audit.", "所有用户的对话。你的每次查看都会记入审计。"],
   "about.webhooks": ["Notifications that their receiver keeps failing to take.", "多次投递失败的通知。"],
 
@@ -110,6 +115,10 @@ export const STRINGS = {
     "请到相关系统中核实此操作是否生效，再记录结果。",
   ],
   ownCall: ["This call is your own, so someone else must settle it.", "这是你本人发起的操作，须由他人核实。"],
+  resultForAssistant: [
+    "The result, which the assistant and the customer will see (optional)",
+    "具体结果，助手和客户均可看到（选填）",
+  ],
   settledElsewhere: ["Its outcome is known now, and is in the audit.", "此操作的结果已确定，详见审计记录。"],
   startedAt: ["Started", "发起时间"],
   tookEffect: ["It took effect", "已生效"],
@@ -120,6 +129,26 @@ export const STRINGS = {
   "howKnown.succeeded": ["How do you know that it took effect?", "确认已生效的依据"],
   "settle.failed": ["Record as failed", "记为失败"],
   "settle.succeeded": ["Record as done", "记为已完成"],
+
+  // Undoing
+  checkUndoFirst: [
+    "It is not known whether this undo took effect. Look the call up, and record what you find.",
+    "无法确定此次撤销是否生效。请到相关系统中核实，再记录结果。",
+  ],
+  dealtWithElsewhere: ["This has been dealt with, and is in the audit.", "此项已有人处理，详见审计记录。"],
+  letItStand: ["Let it stand", "不再撤销"],
+  stillStands: ["This call could not be undone, so it still stands.", "此操作未能撤销，仍然有效。"],
+  undo: ["Undo", "撤销"],
+  undoneByHand: ["Undone by hand", "已手动撤销"],
+  undoNow: ["Yes, undo it", "确定撤销"],
+  undoQuestion: ["Undo {tool} for {user}? They will be told, and it cannot be taken back.", "确定撤销 {user} 的 {tool}？客户将收到通知，且撤销后无法恢复。"],
+  "done.undo": ["Undoing {tool} for {user}.", "正在撤销 {user} 的 {tool}。"],
+  "done.undo.failed": ["Recorded that {tool} for {user} stands.", "已记录：{user} 的 {tool} 仍然有效。"],
+  "done.undo.succeeded": ["Recorded {tool} for {user} as undone.", "已将 {user} 的 {tool} 记为已撤销。"],
+  "howKnown.undo.failed": ["Why may it stand?", "不再撤销的原因"],
+  "howKnown.undo.succeeded": ["How was it undone?", "手动撤销的方式"],
+  "settle.undo.failed": ["Record that it stands", "记为不再撤销"],
+  "settle.undo.succeeded": ["Record as undone", "记为已撤销"],
 
   // Webhooks
   attempts: ["Attempts", "已尝试次数"],

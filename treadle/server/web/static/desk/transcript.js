@@ -9,6 +9,7 @@ import { messagesOf, outcomeOf, reconciled, reviewIdOf, textOf, updateOf } from 
 import { brief, Fields } from "../widgets/fields.js";
 import { Icon, IconButton } from "../widgets/icon.js";
 import { Markdown } from "../widgets/markdown.js";
+import { undoOutcome } from "../widgets/outcome.js";
 import { CallOutcome } from "./parts.js";
 import { canSay, say } from "./words.js";
 
@@ -16,11 +17,12 @@ export function Transcript({ thread }) {
   const known = useRef([]);
   const messages = useMemo(() => (known.current = reconciled(known.current, messagesOf(thread))), [thread]);
   const { scroller, away, toEnd } = useFollowing(thread.thread_id, false);
-  const reviews = new Map(messages.map(updateOf).map((update) => [update?.data?.approval_id, update?.data?.outcome]));
+  const reviews = new Map(messages.map(updateOf).map((update) => [update?.data?.approval_id, update?.data]));
+  const later = new Map(messages.map(updateOf).filter(isAboutCall).map((update) => [update.data.key, outcomeIn(update)]));
 
   const drawn = messages.map((message, at) => {
     const results = message.tool_calls?.map(({ id }) => messages.find((each, i) => i > at && each.tool_call_id === id));
-    const outcomes = results?.map((result) => outcomeNow(result, reviews));
+    const outcomes = results?.map((result) => outcomeNow(result, reviews, later));
     return html`
       <${Message} key=${message.id} message=${message} results=${results} outcomes=${outcomes} customer=${thread.user_id}
         language=${look.state.language} />
@@ -40,16 +42,28 @@ export function Transcript({ thread }) {
   `;
 }
 
-/** The result of a call that awaited review says so for good. A later update says what became of it. */
-function outcomeNow(result, reviews) {
+const isAboutCall = (update) => ["approval", "result", "undo"].includes(update?.kind);
+
+const outcomeIn = ({ kind, data }) => (kind === "undo" ? undoOutcome(data.outcome) : data.outcome);
+
+/** The result of a call that awaited review, or had not finished, says so for good. An update says what became of it. */
+function outcomeNow(result, reviews, later) {
   if (!result) return "open";
   const reviewId = reviewIdOf(result);
-  return reviewId ? (reviews.get(reviewId) ?? "pending") : outcomeOf(result);
+  if (!reviewId) return (outcomeOf(result) !== "failed" && later.get(result.response_metadata?.reference ?? "")) || outcomeOf(result);
+  const ending = reviews.get(reviewId);
+  return ending ? later.get(ending.key ?? "") || ending.outcome : "pending";
 }
 
 const Message = memo(({ message, results, outcomes, customer }) => {
   const update = updateOf(message);
   if (update?.kind === "staff") return html`<${Line} kind="staff" who=${update.author} at=${update.created_at} text=${update.text} />`;
+  if (update?.kind === "reminder") return html`<${Line} kind="staff" who=${t("reminder")} at=${update.created_at} text=${update.text} />`;
+  if (update?.kind === "result" || update?.kind === "undo") {
+    const { name, args = {}, withheld } = update.data;
+    const result = { content: update.text, response_metadata: { withheld } };
+    return html`<${Call} call=${{ name, args }} result=${result} outcome=${outcomeIn(update)} at=${update.created_at} />`;
+  }
   if (update) return html`<${Event} update=${update} />`;
   if (message.type === "human") return html`<${Line} kind="customer" who=${customer} text=${textOf(message)} />`;
   if (message.type !== "ai") return null;
@@ -81,7 +95,8 @@ function Event({ update: { kind, author, text, data, created_at } }) {
   return html`<p class="event hint">${words()} · <time datetime=${created_at}>${moment(created_at)}</time></p>`;
 }
 
-function Call({ call, result, outcome }) {
+/** `at` is the time of the update that brought the result, if one did. */
+function Call({ call, result, outcome, at }) {
   const isWithheld = result?.response_metadata?.withheld;
   return html`
     <details class="call">
@@ -89,6 +104,7 @@ function Call({ call, result, outcome }) {
         <${Icon} name="chevron-right" />
         <span class="call-name">${visible(call.name)}</span>
         <span class="call-brief clipped">${brief(call.args)}</span>
+        ${at && html`<time class="call-time" datetime=${at}>${moment(at)}</time>`}
         <${CallOutcome} outcome=${outcome} />
       </summary>
       <div class="call-body call-details">

@@ -11,7 +11,7 @@ import { html } from "../base/view.js";
 import { addressOf } from "../shell/navigation.js";
 import { brief, Fields } from "../widgets/fields.js";
 import { History } from "../widgets/history.js";
-import { Outcome } from "../widgets/outcome.js";
+import { entryOutcome, Outcome } from "../widgets/outcome.js";
 import { Problem } from "../widgets/problem.js";
 
 export function Audit({ revision, onLeave }) {
@@ -30,6 +30,7 @@ export function Audit({ revision, onLeave }) {
 const isByStaff = ({ tool }) => tool.startsWith("staff:");
 
 function titleOf(entry) {
+  if (entry.undo_of) return t("undoOf", { name: toolTitle(entry.tool.slice("undo:".length)) });
   if (!isByStaff(entry)) return toolTitle(entry.tool);
   const name = `staffDid.${entry.tool.slice("staff:".length)}`;
   return t(name in STRINGS ? name : "staffDid.other");
@@ -42,6 +43,7 @@ function Entry({ entry, onLeave }) {
     note: !audience.isCustomer && entry.note,
     referenceName: entry.key,
     withinCall: entry.parent_key,
+    undoesCall: entry.undo_of,
   };
   const known = Object.entries(facts).filter(([, value]) => value);
   return html`
@@ -49,7 +51,7 @@ function Entry({ entry, onLeave }) {
       <details>
         <summary class="entry">
           <code class="clipped">${titleOf(entry)}</code>
-          <${Outcome} outcome=${entry.outcome} />
+          <${Outcome} outcome=${entryOutcome(entry)} />
           <span class="hint clipped">${brief(entry.args)}</span>
           <time class="hint" datetime=${entry.started_at}>${moment(entry.started_at)}</time>
         </summary>

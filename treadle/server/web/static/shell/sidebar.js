@@ -12,10 +12,11 @@ import { InlineEditor, useEditing } from "../widgets/inline-editor.js";
 import { Problem } from "../widgets/problem.js";
 import { LookButtons } from "./look-buttons.js";
 import { addressOf } from "./navigation.js";
+import { Reminders } from "./reminders.js";
 
 const SELECT = ["thread_id", "title", "status", "updated_at"];
 
-export function Sidebar({ me, conversation, revision, onClose }) {
+export function Sidebar({ me, conversation, revision, unread, onClose }) {
   const [typed, setTyped] = useState("");
   const title = useSettled(typed.trim(), 150);
   // Titles are searched at once. Messages take longer, so they wait for a longer pause in the typing.
@@ -47,7 +48,7 @@ export function Sidebar({ me, conversation, revision, onClose }) {
 
   const row = (thread) => html`
     <${Row} key=${thread.thread_id} thread=${thread} current=${thread.thread_id === conversation.id} onOpen=${onClose}
-      onRename=${(newTitle) => rename(thread, newTitle)} onDelete=${() => remove(thread)} />
+      isUnread=${unread.has(thread.thread_id)} onRename=${(newTitle) => rename(thread, newTitle)} onDelete=${() => remove(thread)} />
   `;
   return html`
     <nav class="sidebar" aria-label=${t("chats")}>
@@ -67,6 +68,7 @@ export function Sidebar({ me, conversation, revision, onClose }) {
         </label>
       </div>
       <div class="threads">
+        <${Reminders} revision=${revision} onOpen=${onClose} />
         <${Problem} error=${error} onRetry=${reload} />
         ${threads?.length === 0 && html`<p class="empty">${t(title ? "noMatches" : "noChats")}</p>`}
         ${[...Map.groupBy(threads ?? [], ageOf)].map(
@@ -89,7 +91,7 @@ function DeskLink() {
   return html`<a class="button" href="desk"><${Icon} name="shield-check" />${t("openDesk")}</a>`;
 }
 
-function Row({ thread, current, onOpen, onRename, onDelete }) {
+function Row({ thread, current, isUnread, onOpen, onRename, onDelete }) {
   const { editing, opener, open, close } = useEditing();
   const name = thread.title || t("untitled");
   if (editing) {
@@ -108,6 +110,7 @@ function Row({ thread, current, onOpen, onRename, onDelete }) {
           html`<span class="dot" role="img" aria-label=${t("outcome.pending")} title=${t("outcome.pending")} />`
         }
         <span class="clipped">${name}</span>
+        ${isUnread && !current && html`<span class="unread-mark">${t("unread")}</span>`}
       </a>
       <span class="thread-actions">
         <${IconButton} ref=${opener} icon="pencil" label=${t("renameNamed", { name })} onClick=${open} />

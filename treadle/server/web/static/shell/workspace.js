@@ -11,11 +11,13 @@ import { Icon, IconButton } from "../widgets/icon.js";
 import { Drawer } from "./drawer.js";
 import { useConversation } from "./navigation.js";
 import { Sidebar } from "./sidebar.js";
+import { useUnread } from "./unread.js";
 
 export function Workspace({ me }) {
   const conversation = useConversation(me);
   const title = useField(conversation, "title") || t(conversation.state.phase === "new" ? "newChat" : "untitled");
   const revision = `${conversation.id}:${useField(conversation, "revision")}:${title}`;
+  const unread = useUnread(conversation);
   const graph = useField(conversation, "graph");
   const [roomForThreads, roomForPanel] = [useMedia("(min-width: 52rem)"), useMedia("(min-width: 75rem)")];
   const [threadsOpen, setThreadsOpen] = useState(false);
@@ -42,7 +44,8 @@ export function Workspace({ me }) {
     setPanelOpen(true);
   };
   const sidebar = html`
-    <${Sidebar} me=${me} conversation=${conversation} revision=${revision} onClose=${roomForThreads ? null : closeThreads} />
+    <${Sidebar} me=${me} conversation=${conversation} revision=${`${revision}:${[...unread.values()]}`} unread=${unread}
+      onClose=${roomForThreads ? null : closeThreads} />
   `;
   const panel = html`
     <${Panel} me=${me} conversation=${conversation} revision=${revision} uploads=${uploads} forms=${forms}
@@ -57,7 +60,15 @@ export function Workspace({ me }) {
       ${roomForThreads ? sidebar : threadsOpen && drawer("start", t("chats"), closeThreads, sidebar)}
       <main>
         <header class="bar">
-          ${!roomForThreads && html`<${IconButton} icon="menu" label=${t("chats")} onClick=${() => setThreadsOpen(true)} />`}
+          ${
+            !roomForThreads &&
+            html`
+            <span class="with-dot">
+              <${IconButton} icon="menu" label=${t("chats")} onClick=${() => setThreadsOpen(true)} />
+              ${unread.size > 0 && html`<span class="dot" role="img" aria-label=${t("someUnread")} />`}
+            </span>
+          `
+          }
           <h1 class="clipped">${isCustomer ? inLanguage(audience.bubble.name) : title}</h1>
           ${!isCustomer && me.agents.length > 1 && graph && html`<p class="tag clipped agent-name">${graph}</p>`}
           ${

@@ -21,7 +21,22 @@ const ICONS = {
   lapsed: "clock",
   refused: "ban",
   withdrawn: "ban",
+  waiting: "clock",
+  queued: "clock",
+  background: "loader-circle",
+  cancelled: "ban",
+  undoing: "clock",
+  undone: "refresh-cw",
+  undoFailed: "triangle-exclamation-point",
+  undoUnknown: "circle-question-mark",
 };
+
+const UNDO_OUTCOMES = { succeeded: "undone", failed: "undoFailed", unknown: "undoUnknown" };
+
+/** How the undoing of a call stands, as an outcome of that call. */
+export const undoOutcome = (outcome) => UNDO_OUTCOMES[outcome] ?? "undoing";
+
+export const entryOutcome = ({ outcome, undo }) => (undo ? undoOutcome(undo.outcome) : outcome);
 
 export function Outcome({ outcome }) {
   return html`<span class="outcome ${outcome}"><${Icon} name=${ICONS[outcome]} />${t(`outcome.${outcome}`)}</span>`;

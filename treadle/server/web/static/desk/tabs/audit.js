@@ -5,24 +5,40 @@ import { moment } from "../../base/format.js";
 import { visible } from "../../base/json.js";
 import { t } from "../../base/look.js";
 import { useAction, usePages } from "../../base/requests.js";
-import { html, submitted, useState } from "../../base/view.js";
+import { html, submitted, useEffect, useState } from "../../base/view.js";
 import { brief, Fields } from "../../widgets/fields.js";
 import { History } from "../../widgets/history.js";
 import { Icon } from "../../widgets/icon.js";
+import { entryOutcome } from "../../widgets/outcome.js";
 import { Problem } from "../../widgets/problem.js";
 import { CallOutcome, Facts, threadFact } from "../parts.js";
 import { filledIn } from "../query.js";
+import { isFailedUndo, Settling, Undoing } from "../settling.js";
 import { say } from "../words.js";
 
 export const audit = { name: "audit", needs: "audit", View: Audit };
 
-const OUTCOMES = "pending approved running succeeded failed unknown rejected declined expired lapsed refused withdrawn";
+const OUTCOMES = "pending approved running waiting succeeded failed unknown rejected declined expired lapsed refused withdrawn";
+const UNDO_CHECK_MS = 2000;
 
-function Audit({ access }) {
+function Audit({ me, access }) {
   const [filters, setFilters] = useState({});
   const fetchPage = (page) => api.get(`desk/audit?${new URLSearchParams({ ...filters, ...page })}`);
   const { data: entries, error, reload, more } = usePages(fetchPage, [filters]);
   const download = useAction();
+  const [hasActed, setActed] = useState(false);
+
+  // A worker does an undo, so the list is read again until it has. Only then, since staff's readings are audited.
+  useEffect(() => {
+    const isUndoing = hasActed && entries?.some((entry) => entryOutcome(entry) === "undoing");
+    const timer = isUndoing && setTimeout(reload, UNDO_CHECK_MS);
+    return () => clearTimeout(timer);
+  }, [hasActed, entries]);
+
+  function onActed() {
+    setActed(true);
+    reload();
+  }
 
   // The list is brought up to the form too, so that the file holds what the page shows.
   function onDownload({ currentTarget: { form } }) {
@@ -34,7 +50,7 @@ function Audit({ access }) {
   return html`
     <div class="audit" tabindex="-1">
       <div class="stack">
-        <p class="muted">${say(access.staff ? "about.audit" : "about.ownAudit")}</p>
+        <p class="muted">${say(access.staff ? "about.audit" : "about.ownAudit")} ${access.settle && say("about.settling")} ${access.undo && say("about.undoing")}</p>
         <form class="audit-filters" role="search" onSubmit=${submitted((form) => setFilters(filtersIn(form)))}
           onReset=${() => setFilters({})}>
           <${Filter} name="user_id" label=${say("user")} aria-keyshortcuts="/" />
@@ -63,7 +79,9 @@ function Audit({ access }) {
         <${Problem} error=${download.error} />
         <${Problem} error=${error} onRetry=${reload} />
         ${entries?.length === 0 && html`<p class="empty" role="status">${say("nothingFound")}</p>`}
-        <ul class="rows">${entries?.map((entry) => html`<${Entry} key=${entry.key} entry=${entry} access=${access} />`)}</ul>
+        <ul class="rows">
+          ${entries?.map((entry) => html`<${Entry} key=${entry.key} entry=${entry} me=${me} access=${access} onActed=${onActed} />`)}
+        </ul>
         ${more && html`<button type="button" class="button quiet" onClick=${more}>${t("showMore")}</button>`}
       </div>
     </div>
@@ -95,7 +113,20 @@ async function saveCsv(filters) {
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
-function Entry({ entry, access }) {
+/** What this person may do about a call. */
+function Controls({ entry, access, onActed }) {
+  const action = useAction();
+  const isOpen = ["waiting", "unknown"].includes(entry.outcome) || isFailedUndo(entry);
+  const maySettle = isOpen && (access.settle || (access.undo && isFailedUndo(entry)));
+  return html`
+    ${maySettle && html`<${Settling} entry=${entry} access=${access} action=${action} onDone=${onActed} />`}
+    ${access.undo && entry.can_undo && html`<${Undoing} entry=${entry} action=${action} onDone=${onActed} />`}
+    <${Problem} error=${action.error} />
+  `;
+}
+
+function Entry({ entry, me, access, onActed }) {
+  const [isOpen, setOpen] = useState(false);
   const facts = [
     [say("user"), entry.user_id],
     [say("actor"), entry.decided_by],
@@ -103,23 +134,25 @@ function Entry({ entry, access }) {
     [t("note"), entry.note],
     [t("referenceName"), entry.key],
     [t("withinCall"), entry.parent_key],
+    [t("undoesCall"), entry.undo_of],
     threadFact(entry.thread_id, access),
   ];
   const people = [entry.user_id, entry.decided_by !== entry.user_id && entry.decided_by && say("by", { user: entry.decided_by })];
   return html`
     <li>
-      <details>
+      <details onToggle=${({ currentTarget }) => setOpen(currentTarget.open)}>
         <summary class="entry">
           <code class="clipped">${visible(entry.tool)}</code>
-          <${CallOutcome} outcome=${entry.outcome} />
+          <${CallOutcome} outcome=${entryOutcome(entry)} />
           <span class="clipped people">${visible(people.filter(Boolean).join(" · "))}</span>
           <time class="hint" datetime=${entry.started_at}>${moment(entry.started_at)}</time>
           <span class="hint clipped arguments">${brief(entry.args)}</span>
         </summary>
-        <div class="stack entry-body">
+        <div class="stack entry-body" tabindex="-1">
           <${Fields} values=${entry.args} />
           <${Facts} facts=${facts} />
           ${entry.history?.length > 0 && html`<${History} events=${entry.history} />`}
+          ${isOpen && entry.user_id !== me.user_id && html`<${Controls} entry=${entry} access=${access} onActed=${onActed} />`}
         </div>
       </details>
     </li>

@@ -1,18 +1,18 @@
-// Effects that were started, and that may or may not have happened.
+// Effects that were started, and that may or may not have happened, and undos that have failed.
 
-import { api, path } from "../../api/client.js";
 import { moment } from "../../base/format.js";
 import { visible } from "../../base/json.js";
 import { t } from "../../base/look.js";
 import { useAction } from "../../base/requests.js";
-import { html, useState } from "../../base/view.js";
+import { html } from "../../base/view.js";
 import { brief, Fields } from "../../widgets/fields.js";
 import { History } from "../../widgets/history.js";
-import { Outcome } from "../../widgets/outcome.js";
+import { Outcome, undoOutcome } from "../../widgets/outcome.js";
 import { Problem } from "../../widgets/problem.js";
-import { Choice, NoteForm, useFocusKept } from "../actions.js";
+import { useFocusKept } from "../actions.js";
 import { Facts, threadFact, Warning } from "../parts.js";
 import { Queue } from "../queue.js";
+import { isFailedUndo, Settling, toolOf } from "../settling.js";
 import { say, timeSince } from "../words.js";
 
 export const outcomes = {
@@ -21,43 +21,33 @@ export const outcomes = {
   route: "desk/outcomes",
   View: Queue,
   Item: Unknown,
-  rowOf: ({ key, tool, user_id, args, started_at }) => ({ id: key, title: `${tool} · ${user_id}`, about: brief(args), at: started_at }),
+  rowOf: (entry) => ({
+    id: entry.key,
+    title: `${toolOf(entry)} · ${entry.user_id}`,
+    about: brief(entry.args),
+    at: entry.started_at,
+    tag: entry.undo_of && t(`outcome.${undoOutcome(entry.outcome)}`),
+  }),
 };
 
 function Unknown({ item, latest, me, access, onDone }) {
-  const [outcome, setOutcome] = useState(null);
-  const { run, busy, error } = useAction();
-  const hasEnded = !latest && !busy;
-  const card = useFocusKept(`${outcome}:${hasEnded}`);
-
-  const settle = (note) =>
-    run(async () => {
-      await api.post(path`effects/${item.key}/settle`, { outcome, note });
-      onDone(say(`done.${outcome}`, { tool: item.tool, user: item.user_id }));
-    });
+  const action = useAction();
+  const hasEnded = !latest && !action.busy;
+  const card = useFocusKept(hasEnded);
+  const hasFailed = isFailedUndo(item);
 
   function controls() {
-    if (hasEnded) return html`<${Warning} title=${say("settledElsewhere")} />`;
-    if (!access.settle) return html`<p class="muted">${say("cannotSettle")}</p>`;
+    if (hasEnded) return html`<${Warning} title=${say(hasFailed ? "dealtWithElsewhere" : "settledElsewhere")} />`;
+    if (!access.settle && !(hasFailed && access.undo)) return html`<p class="muted">${say("cannotSettle")}</p>`;
     if (item.user_id === me.user_id) return html`<p class="muted">${say("ownCall")}</p>`;
-    if (outcome) {
-      return html`
-        <${NoteForm} question=${say(`howKnown.${outcome}`)} label=${say(`settle.${outcome}`)} disabled=${busy}
-          kind=${outcome === "failed" ? "destructive" : "primary"} onSend=${settle} onCancel=${() => setOutcome(null)} />
-      `;
-    }
-    return html`
-      <div class="buttons">
-        <${Choice} shortcut="Y" label=${say("tookEffect")} onChoose=${() => setOutcome("succeeded")} />
-        <${Choice} shortcut="N" label=${say("tookNoEffect")} onChoose=${() => setOutcome("failed")} />
-      </div>
-    `;
+    return html`<${Settling} hasKeys entry=${item} access=${access} action=${action} onDone=${onDone} />`;
   }
 
   const facts = [
     [say("user"), item.user_id],
     [say("startedAt"), say("momentAndWait", { when: moment(item.started_at), wait: timeSince(item.started_at) })],
     [t("referenceName"), item.key],
+    [t("undoesCall"), item.undo_of],
     [t("note"), item.note],
     threadFact(item.thread_id, access),
   ];
@@ -65,15 +55,15 @@ function Unknown({ item, latest, me, access, onDone }) {
     <div class="sheet stack">
       <div ref=${card} class="call">
         <div class="call-head">
-          <h2 class="call-name">${visible(item.tool)}</h2>
+          <h2 class="call-name">${visible(item.undo_of ? t("undoOf", { name: toolOf(item) }) : item.tool)}</h2>
           <bdi class="clipped muted">${visible(item.user_id)}</bdi>
-          ${!hasEnded && html`<${Outcome} outcome="unknown" />`}
+          ${!hasEnded && html`<${Outcome} outcome=${item.outcome} />`}
         </div>
         <div class="call-body approval">
-          <p class="approval-words">${say("checkFirst")}</p>
+          <p class="approval-words">${say(hasFailed ? "stillStands" : item.undo_of ? "checkUndoFirst" : "checkFirst")}</p>
           <${Fields} values=${item.args} />
           ${controls()}
-          <${Problem} error=${error} />
+          <${Problem} error=${action.error} />
         </div>
       </div>
       <${Facts} facts=${facts} />
