@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from tests.server.served import email, note, refund, track
 from treadle import Agent, Context, Later, ToolRuntime, tool
 from treadle.server import create_app
-from treadle.tools import calculate
+from treadle.tools import calculate, set_reminder
 from treadle.tools.knowledge import search_knowledge
 
 
@@ -178,7 +178,7 @@ def buy_first(state, runtime):
 
 clerk = Agent([refund, buy, pack, wire, reserve]).as_tool("clerk", "Hand a task to the clerk.")
 with_approval = [refund, ship, buy, wire, post, stamp, clerk, credit, compensate]
-later = [reserve, report]
+later = [reserve, report, set_reminder]
 agent = Agent(
     [
         track,

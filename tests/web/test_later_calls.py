@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 
 from tests.helpers import eventually
 from tests.standin import calls, script
-from tests.web.desk_site import Reviewer
+from tests.web.desk_site import Reviewer, run_sql
 from tests.web.test_updates import act, thread_of
 
 
@@ -93,3 +93,32 @@ def test_a_thread_is_marked_until_its_news_has_been_seen(ana, account):
 
     ana.threads.click()
     eventually(lambda: ana.account.get("/unread").json() == [])
+
+
+def test_reminders_are_listed_cancelled_and_shown_and_a_delayed_run_waits_apart(web, ana, gate):
+    ana.chat(calls(*(("set_reminder", {"text": text, "in_minutes": 60}) for text in ("<i>Tea</i>", "Gym"))), "Set.")
+    thread = thread_of(ana)
+    expect(ana.page.locator(".reminder")).to_have_count(2)
+    ana.button("Cancel the reminder: Gym").click()
+    expect(ana.page.locator(".reminder .clipped")).to_have_text(["<i>Tea</i>"])
+    assert ana.barriers("nav") == []
+
+    delayed = {"assistant_id": "agent", "input": {"messages": [["user", "Later"]]}, "after_seconds": 3600}
+    ana.account.post(f"/threads/{thread}/runs", json=delayed).raise_for_status()
+    ana.page.reload()
+    ana.wait_until_idle()
+    ana.send(calls(("pack", {"until": str(gate)})), "Packed.")
+    expect(ana.card("pack")).to_contain_text("Packing")
+    ana.button("Stop").click()
+    ana.wait_until_idle()
+
+    make_due = "UPDATE treadle.schedules SET due_at = now(), planned_at = now() WHERE thread_id = %s AND kind = %s"
+    ana.page.get_by_role("link", name="New chat").click()
+    expect(ana.said).to_have_count(0)
+    assert ana.account.get("/unread").json() == []
+    run_sql(web, make_due, thread, "run")
+    eventually(lambda: ana.account.get("/unread").json())
+    ana.threads.click()
+    run_sql(web, make_due, thread, "reminder")
+    expect(ana.page.get_by_role("group", name="Reminder", exact=True)).to_contain_text("<i>Tea</i>")
+    expect(ana.page.locator(".reminder")).to_have_count(0)

@@ -53,6 +53,7 @@ async def store(
         request=run.request,
         options=options,
         graph_options=run.graph_options or GraphOptions(),
+        timer_id=timer.id,
     )
 
 

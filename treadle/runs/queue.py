@@ -352,12 +352,3 @@ class JobQueue:
         deferred = await self._app.job_manager.defer_job_async(job, connection)
         assert deferred.id is not None
         return deferred.id
-
-
-async def has_living_worker(database: Database, agent: str, seconds: float) -> bool:
-    """Return whether a worker of this agent is alive, by its own limit or else by `seconds`."""
-    rows = await database.fetch(
-        f"SELECT 1 FROM worker_agents JOIN procrastinate_workers ON id = worker_id WHERE agent = %s AND {_IS_ALIVE}",
-        [agent, seconds],
-    )
-    return bool(rows)

@@ -79,7 +79,7 @@ def approval_view(approval: Approval) -> dict[str, Any]:
 
 
 def run_view(run: Run) -> dict[str, Any]:
-    return {
+    view: dict[str, Any] = {
         "run_id": run.id,
         "thread_id": run.thread_id,
         "assistant_id": run.assistant_id or run.agent,
@@ -91,6 +91,9 @@ def run_view(run: Run) -> dict[str, Any]:
         "kwargs": {"stream_mode": run.modes},
         "error": run.error,
     }
+    if run.status == "pending" and run.job_id is None:
+        view["is_delayed"] = True
+    return view
 
 
 def _task_view(task: PregelTask) -> dict[str, Any]:

@@ -21,8 +21,8 @@ WITHHELD = "Withheld from staff."
 _RESULT_METADATA = ("outcome", "approval_id", "reference", "decided_by", "seconds")
 _UPDATE_DATA = ("event", "ending", "approval_id", "key", "call_id", "name", "edited", "outcome", "steps")
 _UPDATES_OF_CALLS = ("approval", "result", "undo")
-# The report of a failed `undo_on_failure` tool has a line for each step, which begins with its name and arguments.
-_STEP = re.compile(r"^(\S+) \{", re.MULTILINE)
+# The report of a call that has failed or was stopped gives each effect within it as a name and JSON arguments.
+_STEP = re.compile(r"(?<![\w.-])([\w.-]+) \{")
 
 
 def for_staff(

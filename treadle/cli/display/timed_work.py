@@ -7,8 +7,8 @@ from rich.text import Text
 from treadle import loops
 from treadle.agent import Agent
 from treadle.cli import output
-from treadle.runs.queue import has_living_worker
 from treadle.state.turn import Turn
+from treadle.store import workers
 from treadle.thread import Thread
 
 _REMEDY = "Start `treadle worker` or `treadle serve` with the same agent."
@@ -24,5 +24,5 @@ def warn_if_no_worker(console: Console, agent: Agent, thread: Thread, turn: Turn
         stuck.append("the background call will not start")
     if any(result.name == "set_reminder" for result in results):
         stuck.append("the reminder will not come")
-    if stuck and not loops.call(has_living_worker(agent.host.database, agent.name, agent.host.limits.lease_seconds)):
+    if stuck and not loops.call(workers.is_served(agent.host.database, agent.name)):
         output.print_wrapped(console, Text(f"No worker is running, so {' and '.join(stuck)}. {_REMEDY}", "yellow"))

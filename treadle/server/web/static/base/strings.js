@@ -167,6 +167,7 @@ export const STRINGS = {
 
   // The built-in tools, as a customer sees them
   "tool.calculate": ["Calculate", "计算"],
+  "tool.cancel_reminder": ["Cancel a reminder", "取消提醒"],
   "tool.count_messages": ["Count messages", "统计消息"],
   "tool.forget": ["Forget something", "删除记忆"],
   "tool.forget_preference": ["Remove a preference", "删除偏好"],
@@ -174,6 +175,7 @@ export const STRINGS = {
   "tool.get_current_user": ["Check your account", "查询账户"],
   "tool.get_preference": ["Look up a preference", "查询偏好"],
   "tool.get_weather": ["Check the weather", "查询天气"],
+  "tool.list_reminders": ["Look up reminders", "查询提醒"],
   "tool.recall": ["Recall something", "查询记忆"],
   "tool.remember": ["Remember something", "保存记忆"],
   "tool.search_knowledge": ["Search documents", "检索文档"],
@@ -181,6 +183,7 @@ export const STRINGS = {
   "tool.send_email": ["Send an email", "发送邮件"],
   "tool.set_language": ["Change the language", "切换语言"],
   "tool.set_preference": ["Save a preference", "保存偏好"],
+  "tool.set_reminder": ["Set a reminder", "设置提醒"],
 
   // Calls
   afterEdit: ["With your changes", "修改后"],

@@ -198,11 +198,18 @@ export class Conversation extends LiveThread {
 
   async stop() {
     if (this.state.sending && !(await this.#stopSending())) return;
-    const cancel = (signal) => api.post("runs/cancel", { thread_id: this.id }, {}, signal);
+    const cancel = async (signal) => api.post("runs/cancel", await this.#runsToStop(signal), {}, signal);
     // One try only, since a later one could reach a turn that has begun since.
     await insisting(cancel, { tries: 1 }).catch((error) => {
       if (error.status !== 404) this.#fail(error, () => this.stop()); // 404: it had just ended
     });
+  }
+
+  /** A run that waits for its time is no part of what is being stopped. */
+  async #runsToStop(signal) {
+    const runs = await api.get(`${this.url}/runs?limit=50`, undefined, {}, signal);
+    const due = runs.filter((run) => !run.is_delayed).map((run) => run.run_id);
+    return { thread_id: this.id, ...(due.length < runs.length && { run_ids: due }) };
   }
 
   /** Ends the wait for the server's answer, and says whether there is a run to cancel. */
