@@ -58,11 +58,12 @@ def test_every_route_again_as_a_second_user(http, client, connect, thread, permi
     client.store.put_item(["notes"], "k", {"a": "owner-secret"})
     before = client.threads.get_state(thread)
     names = {"thread_id": thread, "run_id": run_id, "checkpoint_id": before["checkpoint_id"]}
-    names["approval_id"] = before["interrupts"][0]["id"]
+    names["approval_id"] = names["key"] = before["interrupts"][0]["id"]
     other = connect("refunds", "tools:call", *permissions)
 
     bodies = {"runs": {"input": user("Hi"), "if_not_exists": "create"}, "calls": {"name": "calculate", "args": {}}}
     bodies["preview"] = {"args": {"amount": 6}}
+    bodies = {"crons": {"input": user("Hi"), "schedule": "0 9 * * *"}} | bodies
     routes = [(method, path) for method, path, _ in operations(http) if path.startswith("/threads/{thread_id}")]
     for method, path in routes:
         body = (

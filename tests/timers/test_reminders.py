@@ -10,12 +10,14 @@ from langgraph.graph import START, StateGraph
 from langgraph.types import interrupt
 
 from tests.deferred.conftest import kinds
-from tests.helpers import eventually
+from tests.helpers import ANA, eventually
+from tests.runs.driving import closed, current, submit, transcript
 from tests.standin import calls, script
 from treadle import Agent, Context, loops, tool
-from treadle.errors import InvalidInputError, LimitError, NotFoundError, ThreadNotFoundError
+from treadle.cli.commands.doctor import CHECKS
+from treadle.errors import InvalidInputError, LimitError, NotFoundError, ThreadNotFoundError, TreadleError
 from treadle.runs.run import RunOptions
-from treadle.store import threads, users
+from treadle.store import keys, threads, users
 from treadle.tools import builtin_tools, cancel_reminder, list_reminders, set_reminder
 
 LI = Context("li", timezone="Asia/Shanghai")
@@ -173,6 +175,32 @@ def test_a_reminder_whose_user_signed_in_long_ago_is_shown_once_more_with_no_rep
     rest()
     assert kinds(thread.messages())[-2:] == ["reminder", "stopped"]
     assert thread.scheduled() == []
+
+
+def test_a_revoked_key_stops_its_timers_and_the_doctor_misses_a_worker(make_agent, serve, make_due, rest):
+    agent = make_agent(*TOOLS)
+    database = agent.host.database
+    key = loops.call(keys.create(database, ANA))
+    [info] = loops.call(keys.of_user(database, "ana"))
+    service = serve(agent, worker=False)
+    delayed = submit(service, "Later", key_id=info.id, after_seconds=30 * 86400)
+    with pytest.raises(TreadleError, match=r"1 waiting, 0 overdue\), and no worker is alive"):
+        CHECKS["worker"]()
+
+    serve(agent)
+    setting = script(calls(("set_reminder", {"text": "Tea", "repeat": "0 9 1 1 *"})), "Set.")
+    sent = closed(service, submit(service, setting, key_id=info.id))
+    # A thread's stream follows its runs in order, and must not stop at one that waits.
+    assert loops.call(service.find_next("ana", "t", delayed.created_at)).id == sent.id
+    assert "One is alive" in CHECKS["worker"]()
+
+    loops.call(keys.revoke(database, key))
+    make_due()
+    rest()
+    thread = agent.thread("t", user="ana")
+    assert "has been revoked" in current(service, delayed).error["message"]
+    assert (told(thread), thread.scheduled()) == (["stopped", "stopped"], [])
+    assert "Later" not in transcript(agent)
 
 
 def test_scheduling_is_checked_limited_exported_and_ends_with_its_thread_or_user(make_agent, sql):

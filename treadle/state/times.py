@@ -1,6 +1,5 @@
 """When a timer is due: once, or by a cron expression in a time zone."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import islice, pairwise
@@ -30,7 +29,12 @@ class Recurrence:
 
     def next_after(self, moment: datetime) -> datetime | None:
         """Return the first firing after that moment, in UTC, or None if there is none."""
-        return next(self._firings(moment, self.timezone), None)
+        zone = ZoneInfo(self.timezone)
+        if any(field.startswith("*") for field in self.expression.split()[:2]):
+            return self._next_by_running_clock(moment, zone)
+        firings = (local.astimezone(UTC) for local in CronSim(self.expression, moment.astimezone(zone)))
+        # From within a repeated hour, the library gives that hour's first pass.
+        return next((firing for firing in firings if firing > moment), None)
 
     def check(self, now: datetime, shortest_seconds: float) -> datetime:
         """Return the first firing. Raise if the expression is not valid, never fires, or fires too often."""
@@ -53,18 +57,33 @@ class Recurrence:
 
     def _has_gap_below(self, shortest: timedelta, now: datetime) -> bool:
         # In UTC, a change of the clocks does not shorten a gap.
-        for earlier, later in pairwise(islice(self._firings(now, "UTC"), _SAMPLED_FIRINGS)):
+        for earlier, later in pairwise(islice(CronSim(self.expression, now.astimezone(UTC)), _SAMPLED_FIRINGS)):
             if later - earlier < shortest:
                 return True
             if later - now > _SAMPLED_SPAN:
                 break
         return False
 
-    def _firings(self, after: datetime, timezone: str) -> Iterator[datetime]:
-        for local in CronSim(self.expression, after.astimezone(ZoneInfo(timezone))):
-            firing = local.astimezone(UTC)
-            if firing > after:  # From within a repeated hour, the library gives that hour's first pass.
-                yield firing
+    def _next_by_running_clock(self, moment: datetime, zone: ZoneInfo) -> datetime | None:
+        """The library misses firings where the clocks change by half an hour, so it gets only the clock's readings."""
+        first_pass, second_pass = _passes_of(moment.astimezone(zone), zone)
+        earliest = moment.astimezone(zone).replace(tzinfo=None) - (second_pass - first_pass)
+        repeats = []
+        for reading in CronSim(self.expression, earliest):
+            first_pass, second_pass = _passes_of(reading, zone)
+            if first_pass > second_pass:
+                continue
+            if first_pass > moment:
+                return min([first_pass, *repeats])
+            if second_pass > moment:
+                repeats.append(second_pass)
+        return None
+
+
+def _passes_of(reading: datetime, zone: ZoneInfo) -> tuple[datetime, datetime]:
+    """Return the first and the last moment at which the clock reads so. If it never does, they are reversed."""
+    first, last = (reading.replace(tzinfo=zone, fold=fold).astimezone(UTC) for fold in (0, 1))
+    return first, last
 
 
 def check_zone(name: str) -> ZoneInfo:
