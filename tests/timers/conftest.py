@@ -1,3 +1,8 @@
+import ctypes
+import gc
+import time
+from datetime import datetime
+
 import pytest
 
 from tests.helpers import eventually
@@ -17,6 +22,18 @@ SELECT 1 FROM treadle.procrastinate_jobs UNION SELECT 1 FROM treadle.schedules W
 def rest(sql):
     """Wait until no job is left, and nothing is due."""
     return lambda: eventually(lambda: not sql(BUSY))
+
+
+@pytest.fixture
+def clock_ahead():
+    """Put `datetime.now` a day ahead of PostgreSQL. A built-in class refuses assignment, so this writes to its dict."""
+    [attributes] = gc.get_referents(datetime.__dict__)
+    true_now = attributes["now"]
+    attributes["now"] = classmethod(lambda cls, tz=None: cls.fromtimestamp(time.time() + 86400, tz))
+    ctypes.pythonapi.PyType_Modified(ctypes.py_object(datetime))
+    yield
+    attributes["now"] = true_now
+    ctypes.pythonapi.PyType_Modified(ctypes.py_object(datetime))
 
 
 @pytest.fixture

@@ -203,3 +203,13 @@ def test_reminders_are_listed_and_cancelled_by_their_user_alone(site, ana):
     site.handler = None
     assert [ana.raw.delete(f"/reminders/{soon.id}").status_code for _ in range(2)] == [204, 404]
     assert thread.scheduled() == [late]
+
+
+def test_a_cron_and_a_delayed_run_are_set_by_the_databases_clock(site, ana, clock_ahead):
+    thread = ana.threads.create()["thread_id"]
+    ana.runs.create(thread, "writer", input=GO, after_seconds=600)
+    ana.crons.create_for_thread(thread, "writer", input=GO, schedule="0 * * * *")
+
+    due = site.sql("SELECT 1 FROM treadle.schedules WHERE thread_id = %s AND planned_at < now() + '1 hour'", thread)
+    ana.threads.delete(thread)
+    assert len(due) == 2

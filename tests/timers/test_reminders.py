@@ -281,3 +281,11 @@ def test_the_new_built_in_tools_give_way(make_agent):
     filler = named("filler")
     room = 128 - len(builtin_tools()) + 1
     assert reminder_tools(*[filler.model_copy(update={"name": f"t{n}"}) for n in range(room)]) == {}
+
+
+def test_a_reminder_and_a_message_are_set_by_the_databases_clock(make_agent, sql, clock_ahead):
+    thread = make_agent(*TOOLS).thread("t", context=LI)
+    call(thread, "set_reminder", text="x", in_minutes=10)
+    thread.schedule("Hello", at=HOUR / 2)
+
+    assert len(sql("SELECT 1 FROM treadle.schedules WHERE planned_at < now() + '1 hour'")) == 2

@@ -1,6 +1,6 @@
 """Storing a message that the library's user wants sent later."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
@@ -27,7 +27,7 @@ async def schedule(host: Host, hosted: HostedGraph, invocation: Invocation, text
     thread_id = invocation.thread_id
     if not isinstance(invocation.input, dict):
         raise InvalidInputError("Only new input can be scheduled, and not a Command.")
-    now = datetime.now(UTC)
+    now = await timers.read_clock(host.database)
     due_at = times.to_moment(at, caller.timezone, now)
     if due_at < now - _CLOCK_SLACK:
         raise InvalidInputError(f"{due_at.isoformat()} is in the past. A time with no zone is in {caller.timezone}.")

@@ -1,7 +1,7 @@
 """Runs with `after_seconds`. One is pending with no job, beside a timer that gives it one when it is due."""
 
 from collections.abc import Collection
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from uuid import UUID
 
 from treadle.deferred import owners
@@ -32,7 +32,7 @@ async def store(
             "delayed, since the thread may move on meanwhile."
         )
     timers.check_size(given)
-    now = datetime.now(UTC)
+    now = await timers.read_clock(connection)
     delay = timedelta(seconds=options.after_seconds)
     owner = StoredOwner(run.request.context, now, options.key_id, options.assistant_id)
     owners.check_lasts_until(agent.host, agent.hosted, owner, now + delay)

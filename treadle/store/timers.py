@@ -66,6 +66,17 @@ class Timer:
         return Scheduled(self.id, self.thread_id, data["text"], due_at, data["timezone"], data.get("repeat"))
 
 
+async def read_clock(source: Database | Connection) -> datetime:
+    """Return PostgreSQL's time. Timers fire by it, so they are set by it, whatever this host's clock says."""
+    query = "SELECT clock_timestamp() AS now"
+    if isinstance(source, Database):
+        [row] = await source.fetch(query)
+    else:
+        [row] = await (await source.execute(query)).fetchall()
+    now: datetime = row["now"]
+    return now.astimezone(UTC)
+
+
 async def add(connection: Connection, timer: Timer, limit: int) -> Timer:
     """Store a timer in the caller's transaction, unless its user has `limit` of them. Return it as it is stored.
 

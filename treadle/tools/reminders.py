@@ -1,7 +1,7 @@
 """Tools that set, list and cancel reminders. Each is safe to run again, so none is an effect."""
 
 import re
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import date, datetime, time, timedelta
 from typing import Annotated, Any
 from zoneinfo import ZoneInfo
 
@@ -49,7 +49,7 @@ async def set_reminder(
     try:
         timer = await timers.find(execution.database, "reminder", reminder_id)
         if timer is None:
-            due_at = _first_time(execution, at, in_minutes, repeat)
+            due_at = await _first_time(execution, at, in_minutes, repeat)
             timer = await _store(execution, reminder_id, text, due_at, repeat or None)
     except (InvalidInputError, LimitError) as error:
         raise ToolException(f"No reminder was set. {error}") from None
@@ -88,10 +88,10 @@ def _find_execution(runtime: ToolRuntime[Any]) -> Execution:
     return scope.task.execution
 
 
-def _first_time(execution: Execution, at: str | None, in_minutes: float | None, repeat: str | None) -> datetime:
+async def _first_time(execution: Execution, at: str | None, in_minutes: float | None, repeat: str | None) -> datetime:
     if len([given for given in (at, in_minutes, repeat) if given]) != 1:
         raise InvalidInputError("Give exactly one of at, in_minutes and repeat.")
-    now = datetime.now(UTC)
+    now = await timers.read_clock(execution.database)
     timezone = execution.caller.timezone
     if repeat:
         return times.Recurrence(repeat, timezone).check(now, execution.limits.repeat_seconds)

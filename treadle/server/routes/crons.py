@@ -175,7 +175,7 @@ async def _check(
     options = checked.options
     agent = runs.agents.get(options.agent)
 
-    now = datetime.now(UTC)
+    now = await timers.read_clock(runs.agents.database)
     timezone = body.timezone or "UTC"
     Recurrence(body.schedule, timezone).check(now, agent.host.limits.repeat_seconds)
     end_time = body.end_time
