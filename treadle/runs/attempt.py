@@ -242,7 +242,8 @@ class RunAttempt:
         if may_have_begun:
             graph_input, config = await self._remaining_work(execution, graph_input, config)
         cannot_be_kept = graph_input is not None and not held.is_message(graph_input)
-        if cannot_be_kept and held.would_end_pause_unasked(execution):
+        # A worker's own work has an absent user too, but the answer to a review is meant to end the pause.
+        if cannot_be_kept and self.run.purpose is None and held.would_end_pause_unasked(execution):
             raise _SupersededError
         if commands.steers(graph_input):
             graph_input = await commands.once(execution.graph, config, graph_input, str(self.run.id))
