@@ -13,6 +13,7 @@ from starlette.testclient import TestClient
 from tests.deferred.conftest import SAM
 from tests.deferred.test_later import age, desk, entry, told
 from tests.helpers import eventually
+from tests.standin import calls, script
 from treadle import Agent, Context, Later, ToolRuntime, create_app, idempotency_key, loops, tool
 from treadle.deferred.effects import EffectWork
 from treadle.errors import ConflictError
@@ -348,3 +349,16 @@ def test_who_may_follow_cancel_settle_and_undo_a_call_over_http(make_agent):
         assert send("ana", "GET", "/threads/t/calls").json() == []
         assert [outcome for outcome, _ in told(thread)] == ["succeeded", "cancelled"]
         assert send("sam", "POST", undo).json()["undo"]["outcome"] == "pending"
+
+
+def test_calls_that_are_queued_at_once_keep_to_the_limit_and_their_threads_leave_nothing(make_agent, monkeypatch, sql):
+    monkeypatch.setattr("treadle.store.background.MAX_PER_USER", 2)
+    agent = make_agent(tool(hold_all, background=True))
+    thread = agent.thread("t", user="ana")
+    thread.run(script(calls(*[("hold_all", {"rooms": [room]}) for room in "abcd"])))
+    first, _ = thread.unfinished()
+
+    own_id = loops.call(agent.host.database.run(lambda each: threads.create_background(each, "t", first.key)))
+    agent.thread(own_id, user="ana").run("Its owner has found its id")
+    thread.delete()
+    assert sql("SELECT 1 FROM treadle.checkpoints") == []

@@ -40,11 +40,6 @@ async def _queue_in_background(cleared: ClearedCall) -> Any:
     """Enter a call in the ledger together with its schedule, and tell its caller that it has started."""
     call = cleared.call
     execution = call.execution
-    if await outcomes.count_in_background(execution.database, execution.caller.user_id) >= background.MAX_PER_USER:
-        raise refusals.CallRefusedError(
-            f"Not run: the user has {background.MAX_PER_USER} calls in the background, which is the limit. "
-            "They can cancel one, or wait."
-        )
     claim = cleared.claim("queued")
     owner = call.stored_owner().dumps()
     data = {"given": values.show(call.given)}
@@ -54,6 +49,11 @@ async def _queue_in_background(cleared: ClearedCall) -> Any:
             await schedules.lock_thread(connection, execution.thread_id, execution.caller.user_id)
             if not await recording.write_claim(connection, cleared, claim, again=()):
                 return False
+            if await outcomes.count_in_background(connection, execution.caller.user_id) > background.MAX_PER_USER:
+                raise refusals.CallRefusedError(
+                    f"Not run: the user has {background.MAX_PER_USER} calls in the background, which is the limit. "
+                    "They can cancel one, or wait."
+                )
             await schedules.set_due(connection, "background", call.key, execution.thread_id, owner=owner, data=data)
             return True
 

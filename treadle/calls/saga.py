@@ -161,7 +161,8 @@ async def _undo_now(call: GuardedCall, saga: Saga, failure: str) -> CallRefusedE
 
 
 def _describe_error(call: GuardedCall, error: Exception) -> str:
-    if isinstance(error, CallRefusedError) and error.metadata.get("outcome") == "unknown":
+    metadata = error.metadata if isinstance(error, CallRefusedError) else {}
+    if metadata.get("outcome") == "unknown" and metadata.get("reference") != call.key:
         return f"{call.name} stopped, because one of its steps gave no answer."  # The report says what is known now.
     if isinstance(error, ToolException):
         return str(error) or f"{call.name} failed."

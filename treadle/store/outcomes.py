@@ -186,12 +186,14 @@ async def list_unfinished(database: Database, thread_id: str, user_id: str) -> l
     return [UnfinishedCall(**row) for row in await database.fetch(_LIST_UNFINISHED, [user_id, thread_id])]
 
 
-async def count_in_background(database: Database, user_id: str) -> int:
-    """Count the user's background calls that have not ended."""
-    [row] = await database.fetch(
+async def count_in_background(connection: Connection, user_id: str) -> int:
+    """Count the user's background calls that have not ended. Anyone else who counts waits for this transaction."""
+    await connection.execute("SELECT pg_advisory_xact_lock(hashtextextended(%s, 1))", [f"background {user_id}"])
+    cursor = await connection.execute(
         "SELECT count(*) FROM ledger WHERE user_id = %s AND stage IN ('queued', 'background') AND outcome = 'running'",
         [user_id],
     )
+    [row] = await cursor.fetchall()
     return int(row["count"])
 
 

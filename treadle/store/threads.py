@@ -423,8 +423,12 @@ async def _delete_where(database: Database, condition: str, params: list[Any]) -
     async def work(connection: Connection) -> None:
         async with connection.transaction():
             # The thread's row goes first, which waits for writes in flight and fences all later ones.
-            deleted = await connection.execute(f"DELETE FROM threads WHERE {condition} RETURNING id", params)
-            ids = [row["id"] async for row in deleted]
+            deleted = await connection.execute(
+                f"DELETE FROM threads WHERE {condition}"
+                " RETURNING id || ARRAY(SELECT id FROM threads AS child WHERE parent_id = threads.id) AS ids",
+                params,
+            )
+            ids = [each async for row in deleted for each in row["ids"]]
             await checkpoints.delete_of_threads(connection, ids)
             await approvals.forget_threads(connection, ids)
             await nested_calls.forget_threads(connection, ids)
