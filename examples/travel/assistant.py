@@ -10,6 +10,7 @@ from langchain_core.tools import ToolException
 from pydantic import Field
 
 from treadle import Agent, Context, Effect, Later, ToolRuntime, idempotency_key, tool
+from treadle.tools import cancel_reminder, list_reminders, set_reminder
 
 Runtime = ToolRuntime[Context]
 
@@ -81,7 +82,7 @@ def list_orders(runtime: Runtime) -> str:
 def build_agent(**options: Any) -> Agent:
     """Return the travel agent. `options` are `Agent`'s."""
     tools = [book_flight, book_hotel, book_trip, pay, plan_days, list_orders]
-    return Agent(tools, name="travel", **options)
+    return Agent([*tools, set_reminder, list_reminders, cancel_reminder], name="travel", **options)
 
 
 def build_webhook(agent: Agent, secret: str) -> FastAPI:

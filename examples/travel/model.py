@@ -23,6 +23,7 @@ EXAMPLES = [
     "Pay 700 for Kyoto with card 4242",
     "Book a hotel in Lisbon",
     "Plan 5 days in Kyoto",
+    "Remind me in 10 seconds to pack",
     "Show my orders",
 ]
 
@@ -47,6 +48,8 @@ class PhraseModel(BaseChatModel):
 
 
 def _obey(request: str) -> AIMessage:
+    if found := re.search(r"remind me in (\d+(?:\.\d+)?) seconds? to (.+)", request, re.IGNORECASE):
+        return AIMessage("", tool_calls=[call("set_reminder", text=found[2], in_minutes=float(found[1]) / 60)])
     for phrase, name in PHRASES.items():
         if found := re.search(phrase, request, re.IGNORECASE):
             return AIMessage("", tool_calls=[call(name, **found.groupdict())])
@@ -59,12 +62,16 @@ def _read_news(message: BaseMessage) -> str | None:
     if message.type != "tool":
         if not text.startswith("[Update"):
             return None
-        text = text.partition("]\n")[2]
+        source, _, text = text.partition("]\n")
+        if "A reminder that" in source:
+            return f"It is time to {text}"
     outcome = message.response_metadata.get("outcome")
     if outcome == "waiting":
         return text.partition("\n\n")[0]
     if outcome == "background":
         return "I have begun. We can go on talking meanwhile."
+    if message.name == "set_reminder" and text.startswith("Set."):
+        return "I will remind you."
     if text.startswith("Outcome unknown"):
         return "I have had no answer, so I do not know yet whether that worked."
-    return text.replace("\n\n", "\n")
+    return text.partition("\nWithin ")[0].replace("\n\n", "\n").strip()

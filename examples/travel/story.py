@@ -1,6 +1,7 @@
 """The story that `make travel` plays: a customer's messages, and all that comes of them."""
 
 import time
+from datetime import timedelta
 from uuid import uuid4
 
 from langchain_core.messages import AnyMessage, HumanMessage
@@ -40,6 +41,14 @@ def play(agent: Agent, *, delay: float) -> None:
     chat.say("Plan 3 days in Kyoto.")
     chat.say("Book a flight to Lisbon.")
     chat.wait_for("Day 3 in Kyoto")
+
+    scene("The customer asks to be reminded: the built-in set_reminder")
+    chat.say(f"Remind me in {delay:g} seconds to pack.")
+    chat.wait_for("It is time to pack.")
+
+    scene("The application has a message sent later, in the customer's name: thread.schedule")
+    thread.schedule("Show my orders.", at=timedelta(seconds=delay))
+    chat.wait_for("The hotel for Kyoto (300) is paid.")
 
 
 def scene(title: str) -> None:
