@@ -39,7 +39,7 @@ def tell_story(database: str) -> None:
 def serve(database: str, options: list[str]) -> int:
     """Run `treadle serve` beside the provider, and return its exit status."""
     print("Try these:", *EXAMPLES, sep="\n  ")
-    print("Venice and Reykjavik have no rooms. Card 0002 is declined, and the bank never answers for card 0000.")
+    print("Venice and Reykjavik have no rooms. Card 0002 is declined, and the webhook for card 0000 is lost.")
     command = [Path(sys.executable).with_name("treadle"), "serve", "examples.travel.served:agent", *options]
     command += [f"--desk-permission={permission}" for permission in DESK_PERMISSIONS]
     with (

@@ -37,30 +37,39 @@ def cancel_order(effect: Effect) -> str:
 
 @tool(effect=True, reconcile=find_order, grace=30, undo=cancel_order)
 def book_flight(city: str, runtime: Runtime) -> str:
-    """Hold a flight to a city. Nothing is charged yet."""
+    """Book only a flight to a city. It is paid for at the airport."""
     return ask("PUT", f"/flights/{idempotency_key(runtime)}", runtime.context, city=city)
 
 
 @tool(effect=True, reconcile=find_order, grace=30, undo=cancel_order)
 def book_hotel(city: str, runtime: Runtime) -> str:
-    """Hold a hotel room in a city. Nothing is charged yet."""
+    """Book only a hotel room in a city. It is paid for at the hotel."""
     return ask("PUT", f"/hotels/{idempotency_key(runtime)}", runtime.context, city=city)
 
 
-@tool(undo_on_failure=True)
-def book_trip(city: str) -> str:
-    """Hold both a flight and a hotel room, or neither."""
-    flight = book_flight.invoke({"city": city})
-    hotel = book_hotel.invoke({"city": city})
-    return f"{flight} {hotel}"
+@tool(effect=True, reconcile=find_order, grace=30, undo=cancel_order)
+def start_payment(city: str, card: str, trip: str, runtime: Runtime) -> str:
+    """Ask the bank for a trip's price. The provider's webhook brings the answer, with `trip` as its reference."""
+    return ask("PUT", f"/payments/{idempotency_key(runtime)}", runtime.context, city=city, card=card, reference=trip)
 
 
-# It has no reconcile=. If no webhook comes, a person settles it at the desk, and decides about the bookings too.
-@tool(effect=True, approval=True, undo=cancel_order)
-def pay(city: str, amount: int, card: str, runtime: Runtime) -> Later:
-    """Pay for all that is held in a city. The card is a saved one, named by its last four digits."""
-    ask("PUT", f"/payments/{idempotency_key(runtime)}", runtime.context, city=city, amount=amount, card=card)
-    return Later("The bank is checking the payment.", timeout=60)
+def quote_trip(args: dict[str, Any], customer: Context) -> str:
+    return f"A flight and a hotel in {args['city']}, for {ask('GET', '/price', customer)} on card {args['card']}."
+
+
+def find_trip(effect: Effect) -> str | None:
+    """Ask for the bank's answer if no webhook has brought it. This gives None while there is none."""
+    return ask("GET", f"/answers/{effect.key}", effect.context)
+
+
+# If a step fails now, or the trip is settled as failed later, the steps are undone, the last first.
+@tool(effect=True, approval=True, preview=quote_trip, reconcile=find_trip, grace=30, undo_on_failure=True)
+def book_trip(city: str, card: str, runtime: Runtime) -> Later:
+    """Book a flight and a hotel, and pay for both. The card is a saved one, named by its last four digits."""
+    book_flight.invoke({"city": city})
+    book_hotel.invoke({"city": city})
+    start_payment.invoke({"city": city, "card": card, "trip": idempotency_key(runtime)})
+    return Later("The flight and the hotel are booked, and the bank is checking the payment.", timeout=30)
 
 
 @tool(background=True)
@@ -81,7 +90,7 @@ def list_orders(runtime: Runtime) -> str:
 
 def build_agent(**options: Any) -> Agent:
     """Return the travel agent. `options` are `Agent`'s."""
-    tools = [book_flight, book_hotel, book_trip, pay, plan_days, list_orders]
+    tools = [book_flight, book_hotel, book_trip, plan_days, list_orders]
     return Agent([*tools, set_reminder, list_reminders, cancel_reminder], name="travel", **options)
 
 
@@ -91,18 +100,13 @@ def build_webhook(agent: Agent, secret: str) -> FastAPI:
 
     @app.post("/provider/payments", status_code=204)
     async def settle_payment(request: Request, signature: Annotated[str, Header()] = "") -> None:
-        # `settle` and `undo` check no one, so this signature is all that keeps a customer from marking a trip paid.
+        # `settle` checks no one, so this signature is all that keeps a customer from marking a trip paid.
         expected = hmac.new(secret.encode(), await request.body(), "sha256").hexdigest()
         if not hmac.compare_digest(signature.encode(), expected.encode()):
             raise HTTPException(401, "The signature is wrong.")
 
-        # The provider sends an event until it is answered. Each step is harmless to repeat, so a crash loses none.
-        event = await request.json()
-        if event["paid"]:
-            await agent.asettle(event["key"], "succeeded", result=event["text"], by="provider")
-            return
-        await agent.asettle(event["key"], "failed", result=event["text"], by="provider")
-        for key in reversed(event["bookings"]):  # `book_trip` succeeded long ago, so nothing else will undo these.
-            await agent.aundo(key, by="provider")
+        event = await request.json()  # It may come twice, which is harmless.
+        outcome = "succeeded" if event["paid"] else "failed"
+        await agent.asettle(event["reference"], outcome, result=event["text"], by="provider")
 
     return app

@@ -11,16 +11,14 @@ from langchain_core.outputs import ChatGeneration, ChatResult
 from treadle.testing import call
 
 PHRASES = {
-    r"trip to (?P<city>\w+)": "book_trip",
+    r"trip to (?P<city>\w+) with card (?P<card>\d+)": "book_trip",
     r"flight to (?P<city>\w+)": "book_flight",
     r"hotel in (?P<city>\w+)": "book_hotel",
-    r"pay (?P<amount>\d+) for (?P<city>\w+) with card (?P<card>\d+)": "pay",
     r"plan (?P<days>\d+) days? in (?P<city>\w+)": "plan_days",
     r"my orders": "list_orders",
 }
 EXAMPLES = [
-    "Book a trip to Kyoto",
-    "Pay 700 for Kyoto with card 4242",
+    "Book a trip to Kyoto with card 4242",
     "Book a hotel in Lisbon",
     "Plan 5 days in Kyoto",
     "Remind me in 10 seconds to pack",

@@ -5,14 +5,14 @@ import hmac
 import json
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 from urllib.parse import parse_qs, urlsplit
 
 import httpx2
 
-PRICES = {"flight": 400, "hotel": 300}
+PRICE = 700
 SIGHTS = ["the old town", "the market", "the hills", "the museum"]
 
 # What goes wrong, and where. Everything else works.
@@ -20,7 +20,7 @@ NO_ROOMS = {"Venice", "Reykjavik"}
 NO_CANCELLED_FLIGHTS = {"Reykjavik"}
 DROPS_HOTEL_REPLY = {"Lisbon"}
 DECLINED_CARD = "0002"
-UNANSWERED_CARD = "0000"
+CARD_WITHOUT_WEBHOOK = "0000"
 
 
 class RefusedError(Exception):
@@ -33,25 +33,18 @@ class DroppedReplyError(Exception):
 
 @dataclass
 class Order:
-    """A booking is held, paying, paid, unpaid or cancelled. A payment is pending, paid, declined or refunded."""
+    """A booking, which is booked or cancelled, or a payment, which is pending, paid, declined or refunded."""
 
     key: str
     customer: str
     kind: str
     city: str
-    amount: int
     status: str
-    bookings: list["Order"] = field(default_factory=list)
-    """What a payment is for."""
+    reference: str = ""
+    """What the payer calls a payment."""
 
     def __str__(self) -> str:
-        return f"The {self.kind} for {self.city} ({self.amount}) is {self.status}."
-
-    def set_status(self, status: str, *, of_bookings: str) -> None:
-        self.status = status
-        for booking in self.bookings:
-            if booking.status != "cancelled":
-                booking.status = of_bookings
+        return f"The {self.kind} for {self.city} is {self.status}."
 
 
 class Provider:
@@ -83,7 +76,7 @@ class Provider:
         self._server.shutdown()
         self._server.server_close()
 
-    def answer(self, method: str, path: str, customer: str, body: dict[str, Any]) -> str:
+    def answer(self, method: str, path: str, customer: str, body: dict[str, Any]) -> str | None:
         """Return the reply to a request."""
         city = body.get("city", "").strip().title()
         if (method, path) == ("POST", "/plans"):
@@ -94,14 +87,19 @@ class Provider:
                 case "PUT", _, key if key in self.orders:
                     return str(self._find(key, customer))
                 case "PUT", "flights", key:
-                    return self._book(Order(key, customer, "flight", city, PRICES["flight"], "held"))
+                    return self._book(Order(key, customer, "flight", city, "booked"))
                 case "PUT", "hotels", key:
-                    return self._book(Order(key, customer, "hotel", city, PRICES["hotel"], "held"))
+                    return self._book(Order(key, customer, "hotel", city, "booked"))
                 case "PUT", "payments", key:
-                    return self._charge(Order(key, customer, "payment", city, body["amount"], "pending"), body["card"])
+                    payment = Order(key, customer, "payment", city, "pending", body["reference"])
+                    return self._charge(payment, body["card"])
+                case "GET", "price":
+                    return str(PRICE)
+                case "GET", "answers", reference:
+                    return self._find_answer(reference, customer)
                 case "GET", "orders":
                     standing = [each for each in self._orders_of(customer) if each.status != "cancelled"]
-                    return " ".join(map(str, standing)) or "There are no orders."
+                    return "\n".join(map(str, standing)) or "There are no orders."
                 case "GET", "orders", key:
                     return str(self._find(key, customer))
                 case "DELETE", "orders", key:
@@ -122,7 +120,7 @@ class Provider:
             raise RefusedError(f"There are no rooms left in {booking.city}.")
         self.orders[booking.key] = booking
         if booking.kind == "hotel" and booking.city in DROPS_HOTEL_REPLY:
-            self._say("holds the room, and drops its reply")
+            self._say("books the room, and drops its reply")
             raise DroppedReplyError
         return str(booking)
 
@@ -131,38 +129,35 @@ class Provider:
             raise RefusedError("This airline cancels only by telephone.")
         if order.kind != "payment":
             order.status = "cancelled"
-        elif order.status == "paid":
-            order.set_status("refunded", of_bookings="held")
-        else:
-            raise RefusedError(f"There is nothing to refund. {order}")
+        elif order.status != "declined":
+            order.status = "refunded"
         return str(order)
 
     def _charge(self, payment: Order, card: str) -> str:
-        mine = self._orders_of(payment.customer)
-        payment.bookings = [order for order in mine if (order.city, order.status) == (payment.city, "held")]
-        due = sum(booking.amount for booking in payment.bookings)
-        if not due:
-            raise RefusedError(f"There is nothing to pay for in {payment.city}.")
-        if payment.amount != due:
-            raise RefusedError(f"The amount that is due for {payment.city} is {due}.")
         self.orders[payment.key] = payment
-        payment.set_status("pending", of_bookings="paying")
-        if card != UNANSWERED_CARD:
-            threading.Thread(target=self._ask_bank, args=[payment, card], daemon=True).start()
+        threading.Thread(target=self._ask_bank, args=[payment, card], daemon=True).start()
+        return str(payment)
+
+    def _find_answer(self, reference: str, customer: str) -> str | None:
+        payment = next((order for order in self._orders_of(customer) if order.reference == reference), None)
+        if payment is None:
+            raise RefusedError("Nothing has been paid.")
+        if payment.status == "pending":
+            return None
+        if payment.status != "paid":
+            raise RefusedError(str(payment))
         return str(payment)
 
     def _ask_bank(self, payment: Order, card: str) -> None:
-        if self._closing.wait(self._delay):
-            return
+        self._closing.wait(self._delay)
         with self._lock:
-            if card == DECLINED_CARD:
-                payment.set_status("declined", of_bookings="unpaid")
-            else:
-                payment.set_status("paid", of_bookings="paid")
-            keys = [booking.key for booking in payment.bookings]
-            event = {"key": payment.key, "paid": payment.status == "paid", "text": str(payment), "bookings": keys}
-            self._say(f"sends a signed webhook: {payment.status}")
-        self._send_webhook(json.dumps(event).encode())
+            if self._closing.is_set() or payment.status != "pending":
+                return
+            payment.status = "declined" if card == DECLINED_CARD else "paid"
+            event = {"reference": payment.reference, "paid": payment.status == "paid", "text": str(payment)}
+        if card != CARD_WITHOUT_WEBHOOK:
+            self._say(f"sends a signed webhook: {event['text']}")
+            self._send_webhook(json.dumps(event).encode())
 
     def _send_webhook(self, body: bytes) -> None:
         """Send an event until it is answered, at intervals that double, for about a minute."""

@@ -18,24 +18,26 @@ def play(agent: Agent, *, delay: float) -> None:
     chat = Chat(thread)
 
     scene("A payment is confirmed later, by the provider's webhook: Later")
-    chat.say("Book a trip to Kyoto.")
-    chat.say("Pay 700 for Kyoto with card 4242.")
-    chat.wait_for("The payment for Kyoto (700) is paid.")
+    chat.say("Book a trip to Kyoto with card 4242.")
+    chat.wait_for("The payment for Kyoto is paid.")
+
+    scene("A payment is declined later, so the trip is undone: undo_on_failure and undo=")
+    chat.say("Book a trip to Oslo with card 0002.")
+    chat.wait_for("The flight for Oslo is cancelled.")
+
+    scene("A trip fails halfway, so it is undone at once")
+    chat.say("Book a trip to Venice with card 4242.")
+
+    scene("An undo fails, so it goes to the desk, and the model is told what still stands")
+    chat.say("Book a trip to Reykjavik with card 4242.")
 
     scene("A reply is lost, so a worker asks the provider: reconcile=")
     chat.say("Book a hotel in Lisbon.")
-    chat.wait_for("The hotel for Lisbon (300) is held.")
+    chat.wait_for("The hotel for Lisbon is booked.")
 
-    scene("A trip fails halfway, so its flight is cancelled: undo_on_failure")
-    chat.say("Book a trip to Venice.")
-
-    scene("A payment is declined later, so the webhook's handler cancels the trip: agent.undo")
-    chat.say("Book a trip to Oslo.")
-    chat.say("Pay 700 for Oslo with card 0002.")
-    chat.wait_for("The flight for Oslo (400) is cancelled.")
-
-    scene("An undo fails, so it goes to the desk, and the model is told what still stands")
-    chat.say("Book a trip to Reykjavik.")
+    scene("An operator takes that booking back: agent.undo")
+    agent.undo(thread.updates()[-1].data["key"])
+    chat.wait_for("The hotel for Lisbon is cancelled.")
 
     scene("A slow tool runs while the chat goes on: background=True")
     chat.say("Plan 3 days in Kyoto.")
@@ -48,7 +50,7 @@ def play(agent: Agent, *, delay: float) -> None:
 
     scene("The application has a message sent later, in the customer's name: thread.schedule")
     thread.schedule("Show my orders.", at=timedelta(seconds=delay))
-    chat.wait_for("The hotel for Kyoto (300) is paid.")
+    chat.wait_for("The hotel for Kyoto is booked.")
 
 
 def scene(title: str) -> None:
@@ -71,7 +73,7 @@ class Chat:
         turn = self._thread.run(message)
         self._show_news()
         if turn.pending:
-            print("Ana approves.")
+            print("Ana approves:", *(call.description for call in turn.pending))
             self._thread.resume([True] * len(turn.pending))
             self._show_news()
 
@@ -81,7 +83,7 @@ class Chat:
         while not any(message.type == "ai" and words in message.text for message in self._shown):
             if time.monotonic() > deadline:
                 raise TimeoutError(f"The agent has not said {words!r} within {PATIENCE_SECONDS} seconds.")
-            time.sleep(0.05)
+            time.sleep(0.1)
             self._show_news()
 
     def _show_news(self) -> None:
