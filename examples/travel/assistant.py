@@ -2,6 +2,7 @@
 
 import hmac
 import os
+from functools import cache
 from typing import Annotated, Any
 
 import httpx2
@@ -15,10 +16,15 @@ from treadle.tools import cancel_reminder, list_reminders, set_reminder
 Runtime = ToolRuntime[Context]
 
 
+@cache
+def client() -> httpx2.Client:
+    return httpx2.Client(trust_env=False)  # A proxy could not reach a provider on loopback.
+
+
 def ask(method: str, path: str, customer: Context, **body: Any) -> Any:
     """Send the provider a request. Only its refusal says that nothing happened: any other error leaves that unknown."""
     url = os.environ["TRAVEL_PROVIDER_URL"] + path
-    response = httpx2.request(method, url, params={"customer": customer.user_id}, json=body, trust_env=False)
+    response = client().request(method, url, params={"customer": customer.user_id}, json=body)
     if response.is_client_error:
         raise ToolException(response.json())
     return response.raise_for_status().json()
