@@ -47,7 +47,8 @@ class PhraseModel(BaseChatModel):
 
 def _obey(request: str) -> AIMessage:
     if found := re.search(r"remind me in (\d+(?:\.\d+)?) seconds? to (.+)", request, re.IGNORECASE):
-        return AIMessage("", tool_calls=[call("set_reminder", text=found[2], in_minutes=float(found[1]) / 60)])
+        minutes = round(float(found[1]) / 60, 3)
+        return AIMessage("", tool_calls=[call("set_reminder", text=found[2], in_minutes=minutes)])
     for phrase, name in PHRASES.items():
         if found := re.search(phrase, request, re.IGNORECASE):
             return AIMessage("", tool_calls=[call(name, **found.groupdict())])
@@ -72,4 +73,5 @@ def _read_news(message: BaseMessage) -> str | None:
         return "I will remind you."
     if text.startswith("Outcome unknown"):
         return "I have had no answer, so I do not know yet whether that worked."
-    return text.partition("\nWithin ")[0].replace("\n\n", "\n").strip()
+    text = re.sub(r"(?m)^\w+ \{.*\}: ", "", text.partition("\nWithin ")[0])  # A customer need not see the calls.
+    return text.replace("\n\n", "\n").strip()
