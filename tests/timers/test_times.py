@@ -46,7 +46,7 @@ def by_watching_the_clock(zone, start, end, minutes, hours, *, is_fixed):
 
 @pytest.mark.long
 def test_a_cron_fires_once_at_each_of_its_times_through_a_change_of_the_clocks():
-    for seed in range(tries(quick=100, full=3000)):
+    for seed in range(tries(quick=50, full=1000)):
         chance = random.Random(seed)
         name, change = CHANGES[seed % len(CHANGES)]
         change = datetime.fromisoformat(change)

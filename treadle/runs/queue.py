@@ -61,14 +61,17 @@ _IS_ALIVE = "last_heartbeat > now() - make_interval(secs => coalesce(dead_after_
 # A worker that lists no agent is of release 0.1.0, and takes the runs of the default agent and those with no name.
 # It does not count while one of them has been moved out of its reach, or that run would wait for ever.
 # While the database is read-only, no worker can send a heartbeat.
+# The innermost query must not name an outer row. On tables with no statistics, its cost would set off the JIT compiler.
 _LIST_UNSERVED_AGENTS = f"""
 SELECT agent FROM (SELECT DISTINCT agent FROM runs WHERE job_id IS NOT NULL) AS wanted
 WHERE current_setting('transaction_read_only') = 'off' AND NOT EXISTS (
     SELECT FROM procrastinate_workers LEFT JOIN worker_agents AS served ON worker_id = id
     WHERE {_IS_ALIVE} AND CASE
-        WHEN served.agent IS NULL THEN coalesce(wanted.agent, 'agent') = 'agent' AND NOT EXISTS (
-            SELECT FROM runs JOIN procrastinate_jobs AS jobs ON jobs.id = runs.job_id
-            WHERE runs.agent = wanted.agent AND queue_name <> '{_QUEUE}'
+        WHEN served.agent IS NULL THEN coalesce(wanted.agent, 'agent') = 'agent' AND NOT coalesce(
+            wanted.agent = ANY(ARRAY(
+                SELECT DISTINCT runs.agent FROM runs JOIN procrastinate_jobs AS jobs ON jobs.id = runs.job_id
+                WHERE queue_name <> '{_QUEUE}'
+            )), false
         )
         ELSE served.agent = coalesce(wanted.agent, (SELECT name FROM first_agent))
     END

@@ -68,7 +68,7 @@ class Recurrence:
         """The library misses firings where the clocks change by half an hour, so it gets only the clock's readings."""
         first_pass, second_pass = _passes_of(moment.astimezone(zone), zone)
         earliest = moment.astimezone(zone).replace(tzinfo=None) - (second_pass - first_pass)
-        repeats = []
+        repeats: list[datetime] = []
         for reading in CronSim(self.expression, earliest):
             first_pass, second_pass = _passes_of(reading, zone)
             if first_pass > second_pass:

@@ -220,10 +220,10 @@ async def move_on(connection: Connection, timer: Timer, now: datetime) -> None:
 
 
 async def export(database: Database, user_id: str) -> list[dict[str, Any]]:
-    """Return the user's timers, without the credentials that are stored with them."""
+    """Return the user's timers, without their credentials, nor what a handler has added to a cron's run."""
     return await database.fetch(
-        "SELECT kind, subject AS id, thread_id, agent, planned_at AS due_at, data, created_at FROM schedules"
-        " WHERE user_id = %s AND kind = ANY(%s) ORDER BY created_at",
+        "SELECT kind, subject AS id, thread_id, agent, planned_at AS due_at, data::jsonb - 'run' AS data, created_at"
+        " FROM schedules WHERE user_id = %s AND kind = ANY(%s) ORDER BY created_at",
         [user_id, list(KINDS)],
     )
 

@@ -107,7 +107,7 @@ async def update_cron(
     value = _handlers_value(body) | {"cron_id": cron_id}
     seen = await _get(runs.agents, authorizer, user, "update", value)
     changes = _as_handler_left(body, value).model_dump(exclude_unset=True)
-    if changes.keys() <= {"enabled", "metadata"} and not body.enabled and not changes.get("metadata"):
+    if await request.json() == {"enabled": False}:
         # A cron can be disabled even if its run would no longer be allowed.
         changed = replace(seen, planned_at=None, data=seen.data | {"enabled": False})
     else:
