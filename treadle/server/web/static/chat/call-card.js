@@ -13,7 +13,7 @@ import { Approval } from "./approval.js";
 import { artifactView } from "./artifact.js";
 import { LaterCall, NestedCall } from "./later-call.js";
 import { laterOutcome } from "./later-calls.js";
-import { attachmentsOf, isApproval, isReview, outcomeOf, reviewIdOf, textOf } from "./messages.js";
+import { attachmentsOf, isApproval, isReview, keysIn, outcomeOf, reviewIdOf, textOf } from "./messages.js";
 import { Progress } from "./progress.js";
 import { resultOf, Review, reviewOutcome } from "./review.js";
 
@@ -38,7 +38,10 @@ export function CallCard({ call, result: reply, live, isAnswer, conversation, re
   const unconfirmed = approvals.some(({ id }) => live.unconfirmed.includes(id));
   const review = deferred || reviews.get(pausedFor[0]?.id);
   const firstOutcome = currentOutcome({ result: firstResult, review, asks: waiting.length > 0, unconfirmed, decision, working, recorded });
-  const outcome = (later && laterOutcome(later)) ?? firstOutcome;
+  // A call that ended because an effect within it had no outcome has simply failed, once that outcome is known.
+  const isKnown = (key) => laterCalls.some((each) => each.key === key && laterOutcome(each) !== "unknown");
+  const isClearedUp = firstOutcome === "unknown" && firstResult && keysIn(firstResult).every(isKnown);
+  const outcome = (later && laterOutcome(later)) ?? (isClearedUp ? "failed" : firstOutcome);
   const hasSucceeded = (later?.result?.data.outcome ?? firstOutcome) === "succeeded";
   const { seconds, edited_args: ranWith, reference = recorded?.key } = result?.response_metadata ?? {};
   const edited = ranWith ?? (decision?.edited ? decision.args : undefined);

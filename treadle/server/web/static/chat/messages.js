@@ -86,6 +86,12 @@ export function outcomeOf(result) {
   return ["waiting", "background"].includes(outcome) ? outcome : "succeeded";
 }
 
+/** The keys that the report of an unknown outcome names: its call's own, or those of the effects within it. */
+export const keysIn = (result) => [
+  result.response_metadata?.reference,
+  ...(textOf(result).match(/[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}/g) ?? []),
+];
+
 /** `fresh`, with the objects of `known` wherever nothing has changed, so that those turns are not drawn again. */
 export function reconciled(known, fresh) {
   const byId = new Map(known.map((message) => [message.id, message]));

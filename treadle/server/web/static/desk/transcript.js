@@ -5,7 +5,7 @@ import { inWords, visible } from "../base/json.js";
 import { look, t } from "../base/look.js";
 import { html, memo, useMemo, useRef } from "../base/view.js";
 import { useFollowing } from "../chat/following.js";
-import { messagesOf, outcomeOf, reconciled, reviewIdOf, textOf, updateOf } from "../chat/messages.js";
+import { keysIn, messagesOf, outcomeOf, reconciled, reviewIdOf, textOf, updateOf } from "../chat/messages.js";
 import { brief, Fields } from "../widgets/fields.js";
 import { Icon, IconButton } from "../widgets/icon.js";
 import { Markdown } from "../widgets/markdown.js";
@@ -18,7 +18,7 @@ export function Transcript({ thread }) {
   const messages = useMemo(() => (known.current = reconciled(known.current, messagesOf(thread))), [thread]);
   const { scroller, away, toEnd } = useFollowing(thread.thread_id, false);
   const reviews = new Map(messages.map(updateOf).map((update) => [update?.data?.approval_id, update?.data]));
-  const later = new Map(messages.map(updateOf).filter(isAboutCall).map((update) => [update.data.key, outcomeIn(update)]));
+  const later = new Map(messages.map(updateOf).filter(isAboutCall).flatMap(outcomesIn));
 
   const drawn = messages.map((message, at) => {
     const results = message.tool_calls?.map(({ id }) => messages.find((each, i) => i > at && each.tool_call_id === id));
@@ -46,13 +46,25 @@ const isAboutCall = (update) => ["approval", "result", "undo"].includes(update?.
 
 const outcomeIn = ({ kind, data }) => (kind === "undo" ? undoOutcome(data.outcome) : data.outcome);
 
+/** Each call that an update tells of, by its key. */
+const outcomesIn = (update) => [
+  [update.data.key, { name: update.data.name, outcome: outcomeIn(update) }],
+  ...(update.data.steps ?? []).map(({ key, name, state }) => [key, { name, outcome: state }]),
+];
+
 /** The result of a call that awaited review, or had not finished, says so for good. An update says what became of it. */
 function outcomeNow(result, reviews, later) {
   if (!result) return "open";
   const reviewId = reviewIdOf(result);
-  if (!reviewId) return (outcomeOf(result) !== "failed" && later.get(result.response_metadata?.reference ?? "")) || outcomeOf(result);
-  const ending = reviews.get(reviewId);
-  return ending ? later.get(ending.key ?? "") || ending.outcome : "pending";
+  if (reviewId) {
+    const ending = reviews.get(reviewId);
+    return ending ? (later.get(ending.key ?? "") ?? ending).outcome : "pending";
+  }
+  const told = later.get(result.response_metadata?.reference ?? "");
+  if (!told) return outcomeOf(result);
+  if (told.name === result.name) return told.outcome;
+  const isKnown = (key) => later.has(key) && later.get(key).outcome !== "unknown";
+  return outcomeOf(result) === "unknown" && keysIn(result).every(isKnown) ? "failed" : outcomeOf(result);
 }
 
 const Message = memo(({ message, results, outcomes, customer }) => {
