@@ -6,18 +6,22 @@ from typing import TypedDict
 from zoneinfo import ZoneInfo
 
 import pytest
+from langchain.agents import create_agent
 from langgraph.graph import START, StateGraph
 from langgraph.types import interrupt
+from starlette.testclient import TestClient
 
 from tests.deferred.conftest import kinds
 from tests.helpers import ANA, eventually
 from tests.runs.driving import closed, current, submit, transcript
 from tests.standin import calls, script
-from treadle import Agent, Context, loops, tool
+from treadle import Agent, Context, create_app, loops, tool
 from treadle.cli.commands.doctor import CHECKS
 from treadle.errors import InvalidInputError, LimitError, NotFoundError, ThreadNotFoundError, TreadleError
 from treadle.runs.run import RunOptions
 from treadle.store import keys, threads, users
+from treadle.testing import ScriptedModel
+from treadle.testing import call as model_call
 from treadle.tools import builtin_tools, cancel_reminder, list_reminders, set_reminder
 
 LI = Context("li", timezone="Asia/Shanghai")
@@ -261,6 +265,22 @@ def test_a_graph_with_no_messages_gets_its_own_input_once_its_interrupt_is_answe
         rest()
         assert thread.values() == {"n": 42}
         loops.call(service.stop())
+
+
+def test_a_hand_built_agent_reminds_and_gets_a_new_message_at_each_firing_of_a_cron(database, make_due, rest):
+    model = ScriptedModel([model_call("set_reminder", text="Tea", in_minutes=5), "Set.", "Tea time.", "One.", "Two."])
+    with Agent.from_graph(create_agent(model, TOOLS), database=database) as agent:
+        thread = agent.thread("t", user="ana")
+        thread.run("Remind me")
+        with TestClient(create_app(agent, auth=lambda request: ANA)) as http:
+            make_due()
+            rest()
+            cron = {"schedule": "0 9 1 1 *", "input": {"messages": [{"role": "user", "content": "News?"}]}}
+            http.post("/threads/t/runs/crons", json=cron).raise_for_status()
+            for _ in range(2):
+                make_due()
+                rest()
+        assert [message.text for message in thread.messages()][-5:] == ["Tea time.", "News?", "One.", "News?", "Two."]
 
 
 def test_the_new_built_in_tools_give_way(make_agent):
