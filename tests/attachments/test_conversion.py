@@ -35,7 +35,7 @@ def test_an_image_keeps_its_look(data, media_type, pixel):
         (".png", lambda: saved(Image.new("1", (20_000, 20_000)), "PNG"), "size"),
         (".png", lambda: b"<svg onload='pwned()'/>", "damaged"),
         (".jpg", lambda: square(kind="JPEG")[:-200], "damaged"),
-        (".csv", lambda: "订单".encode("gbk"), "encoding"),
+        (".csv", lambda: square(kind="PNG"), "encoding"),
         (".txt", lambda: b" \n", "empty"),
         (".pdf", lambda: pdf(""), "scan"),
     ],

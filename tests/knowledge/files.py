@@ -2,8 +2,13 @@
 
 import zlib
 from io import BytesIO
+from zipfile import ZipFile
 
 import docx
+import openpyxl
+import pptx
+from PIL import Image
+from pptx.util import Inches
 
 _FONTS = (
     b"/Font << /Latin << /Type /Font /Subtype /Type1 /BaseFont /Helvetica >>"
@@ -14,15 +19,19 @@ _FONTS = (
 )
 
 
-def pdf(*pages):
-    """A page is its text, or a deflated content stream."""
-    objects, kids = [b"<< /Type /Catalog /Pages 2 0 R >>", b""], []
+def pdf(*pages, field=None):
+    """A page is its text, or a deflated content stream. `field` is the entries of a form's field."""
+    objects, kids, annotations = [b"<< /Type /Catalog /Pages 2 0 R >>", b""], [], b""
+    if field:
+        objects[0] = b"<< /Type /Catalog /Pages 2 0 R /AcroForm << /Fields [3 0 R] >> >>"
+        objects.append(b"<< /Type /Annot /Subtype /Widget /F 4 %s >>" % field.encode())
+        annotations = b"/Annots [3 0 R]"
     for page in pages:
         stream = page if isinstance(page, bytes) else zlib.compress(_drawn(page))
         objects.append(b"<< /Filter /FlateDecode /Length %d >>\nstream\n%s\nendstream" % (len(stream), stream))
         objects.append(
-            b"<< /Type /Page /Parent 2 0 R /MediaBox [0 0 595 842] /Contents %d 0 R /Resources << %s >> >>"
-            % (len(objects), _FONTS)
+            b"<< /Type /Page /Parent 2 0 R /MediaBox [0 0 595 842] /Contents %d 0 R /Resources << %s >> %s >>"
+            % (len(objects), _FONTS, annotations)
         )
         kids.append(b"%d 0 R" % len(objects))
     objects[1] = b"<< /Type /Pages /Count %d /Kids [%s] >>" % (len(kids), b" ".join(kids))
@@ -48,3 +57,78 @@ def word():
         cell.text = text
     document.save(saved := BytesIO())
     return saved.getvalue()
+
+
+def at(x, y, text, size=12):
+    return f"BT /Latin {size} Tf {x} {y} Td ({text}) Tj ET "
+
+
+def drawn(*pages, field=None):
+    return pdf(*(zlib.compress(page.encode()) for page in pages), field=field)
+
+
+_OFFICE = "http://schemas.openxmlformats.org/officeDocument/2006"
+_PACKAGE = "http://schemas.openxmlformats.org/package/2006"
+_NAMESPACES = (
+    'xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main" xmlns:v="urn:schemas-microsoft-com:vml"'
+    ' xmlns:mc="http://schemas.openxmlformats.org/markup-compatibility/2006"'
+    ' xmlns:wps="http://schemas.microsoft.com/office/word/2010/wordprocessingShape"'
+    f' xmlns:m="{_OFFICE}/math" xmlns:r="{_OFFICE}/relationships"'
+)
+
+
+def word_of(body, **parts):
+    """A Word file with this XML as its body, and as its other parts, such as `footnotes`."""
+
+    def links(targets):
+        each = (
+            f'<Relationship Id="{kind}" Type="{_OFFICE}/relationships/{kind}" Target="{target}"/>'
+            for kind, target in targets.items()
+        )
+        return f'<Relationships xmlns="{_PACKAGE}/relationships">{"".join(each)}</Relationships>'
+
+    margins = "".join(
+        f'<w:{kind}Reference w:type="default" r:id="{kind}"/>' for kind in {"header", "footer"} & {*parts}
+    )
+    types = '<Default Extension="rels" ContentType="application/vnd.openxmlformats-package.relationships+xml"/>'
+    with ZipFile(saved := BytesIO(), "w") as archive:
+        for kind, xml in {"document": f"<w:body>{body}<w:sectPr>{margins}</w:sectPr></w:body>", **parts}.items():
+            root = {"header": "hdr", "footer": "ftr"}.get(kind, kind)
+            archive.writestr(f"word/{kind}.xml", f"<w:{root} {_NAMESPACES}>{xml}</w:{root}>")
+            media = "application/vnd.openxmlformats-officedocument.wordprocessingml." + kind.replace(
+                "document", "document.main"
+            )
+            types += f'<Override PartName="/word/{kind}.xml" ContentType="{media}+xml"/>'
+        archive.writestr("[Content_Types].xml", f'<Types xmlns="{_PACKAGE}/content-types">{types}</Types>')
+        archive.writestr("_rels/.rels", links({"officeDocument": "word/document.xml"}))
+        archive.writestr("word/_rels/document.xml.rels", links({kind: f"{kind}.xml" for kind in parts}))
+    return saved.getvalue()
+
+
+def workbook(rows, change=lambda sheet: None):
+    book = openpyxl.Workbook()
+    book.active.title = "Fees"
+    for row in rows:
+        book.active.append(row)
+    change(book.active)
+    book.save(saved := BytesIO())
+    return saved.getvalue()
+
+
+def deck(fill, layout=6):
+    """A presentation whose first slide `fill` is given, with the list of slides. Layout 6 is blank."""
+    presentation = pptx.Presentation()
+    fill(presentation.slides.add_slide(presentation.slide_layouts[layout]), presentation.slides)
+    presentation.save(saved := BytesIO())
+    return saved.getvalue()
+
+
+def text_box(parent, text, top=0):
+    frame = parent.shapes.add_textbox(0, Inches(top), Inches(4), Inches(1)).text_frame
+    frame.text = text
+    return frame
+
+
+def picture():
+    Image.new("RGB", (4, 4)).save(saved := BytesIO(), "PNG")
+    return saved

@@ -51,18 +51,26 @@ def test_a_folder_is_added_without_its_clutter(knowledge, listed):
     assert "退货 [1].md" in knowledge().out
 
 
+def test_what_is_not_read_is_told_on_adding_and_in_the_list(knowledge):
+    write("a.md", data=b"Fees: ![](fees.png)")
+
+    assert "Not read: images (1)." in " ".join(knowledge("add", "a.md").err.split())
+    assert "Not read: images (1)." in " ".join(knowledge("list").err.split())
+    assert json.loads(knowledge("list", "--json").out)[0]["unread"] == [{"kind": "image", "count": 1, "places": []}]
+
+
 def test_a_bad_file_is_named_and_stops_no_other(knowledge, listed):
-    write("docs/a.txt", data="退货".encode("gbk"))
+    write("docs/a.txt", data=bytes(range(32)))
     write("docs/b.pdf", data=pdf(""))
-    write("docs/z.txt", "sheet.xlsx")
+    write("docs/z.txt", "sheet.xls")
     os.mkfifo("docs/pipe.txt")
 
-    printed = knowledge("add", "missing.txt", "sheet.xlsx", "docs", code=1)
+    printed = knowledge("add", "missing.txt", "sheet.xls", "docs", code=1)
 
     for complaint in (
         "missing.txt: No such file",
-        "sheet.xlsx: This type",
-        "a.txt: It is not UTF-8",
+        "sheet.xls: This type",
+        "a.txt: It is not text",
         "b.pdf: This PDF has no text",
         "pipe.txt: It is not a regular file",
         "5 paths could not be added",

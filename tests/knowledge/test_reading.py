@@ -1,13 +1,11 @@
 import sys
 import zlib
-from importlib.metadata import requires
 from io import BytesIO
 from zipfile import ZIP_DEFLATED, ZipFile
 
 import pytest
-from packaging.requirements import Requirement
 
-from tests.knowledge.files import pdf, word
+from tests.knowledge.files import pdf, picture, word
 from treadle.errors import InvalidInputError
 from treadle.knowledge import limits
 from treadle.knowledge.reading.formats import format_of
@@ -34,7 +32,7 @@ Two days.
 
 def parse(name, data):
     """`read`, without the cost of a process."""
-    return format_of(name).parse(data)
+    return format_of(name).parse(data).passages
 
 
 @pytest.mark.parametrize(
@@ -45,7 +43,7 @@ def parse(name, data):
 def test_markdown_is_divided_at_its_headings(data):
     assert read("GUIDE.MD", data) == [
         Passage("title: Guide"),
-        Passage("七天内可退货。\n```sh\n# not a heading\n```", heading="售后 > Returns"),
+        Passage("七天内可退货。\n\n```sh\n# not a heading\n```", heading="售后 > Returns"),
         Passage("Empty", heading="售后 > Empty"),
         Passage("Two days.", heading="Shipping"),
     ]
@@ -76,7 +74,7 @@ def test_html_gives_what_a_reader_sees():
         <table><tr><th>City<th>Days<tr><td>北京<td>2</table><pre>a\n  b</pre>"""
 
     assert read("a.HTM", page.encode()) == [
-        Passage("No hidden fees.\n\nOne\nTwo\n\nCity | Days |\n北京 | 2 |\n\na\n  b", heading="Help > Fees & taxes")
+        Passage("No hidden fees.\n\n- One\n- Two\n\nCity | Days\n北京 | 2\n\na\n  b", heading="Help > Fees & taxes")
     ]
 
 
@@ -102,21 +100,18 @@ def test_a_pdf_keeps_its_page_numbers():
 
 
 def test_word_keeps_its_headings_and_tables():
-    assert read("a.docx", word()) == [Passage("运费由买家承担。\n\nExpress | 12 yuan |", heading="售后 > Fees")]
+    assert read("a.docx", word()) == [Passage("运费由买家承担。\n\nExpress | 12 yuan", heading="售后 > Fees")]
 
 
 @pytest.mark.parametrize(
     ("name", "data", "cause"),
     [
-        ("gbk.txt", "七天内可退货".encode("gbk"), "not UTF-8"),
-        ("utf-16.md", "Returns".encode("utf-16"), "not UTF-8"),
-        ("no-bom.txt", "Returns".encode("utf-16-le"), "NUL bytes.*UTF-16"),
-        ("undeclared.html", "<p>七天内可退货".encode("gbk"), "not UTF-8"),
+        ("picture.txt", picture().getvalue(), "not text"),
         ("blank.txt", b" \r\n", "no text"),
         ("scan.pdf", pdf("", ""), "PDF has no text.*OCR"),
         ("cut.pdf", pdf("Returns")[:40], "damaged"),
         ("renamed.docx", b"\xd0\xcf\x11\xe0", "old .doc"),
-        ("empty-zip.docx", b"PK\x05\x06" + bytes(18), "cannot be read as Word"),
+        ("empty-zip.docx", b"PK\x05\x06" + bytes(18), "not a .docx"),
         ("old.doc", b"Returns", r"Save it as one of.*\.docx"),
     ],
     ids=lambda value: "" if isinstance(value, bytes) else None,
@@ -124,12 +119,6 @@ def test_word_keeps_its_headings_and_tables():
 def test_a_refusal_names_the_cause(name, data, cause):
     with pytest.raises(InvalidInputError, match=cause):
         read(name, data)
-
-
-def test_a_plain_install_has_every_reader():
-    plain = {Requirement(line).name for line in requires("treadle") if "extra ==" not in line}
-
-    assert {"mammoth", "pypdfium2", "selectolax", "pillow"} <= plain
 
 
 @pytest.mark.parametrize(

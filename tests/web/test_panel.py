@@ -36,7 +36,7 @@ def test_preferences_and_memories_are_read_changed_and_deleted(web, ana):
 def test_a_document_is_uploaded_cited_and_removed_and_the_tokens_are_charted(ana):
     panel, held = ana.open_tab("documents"), []
     ana.page.route("**/documents?*", lambda route: held.append(route), times=1)
-    files = [file("退货 #1.md", "# 期限\n\n商品可在三十天内退货。"), file("empty.txt", " "), file("a.exe", "MZ")]
+    files = [file("退货 #1.md", "# 期限\n\n商品可在三十天内退货。![](a.png)"), file("empty.txt", " "), file("a.exe", "MZ")]
     with ana.page.expect_request("**/documents?*"):
         panel.locator("input").set_input_files(files)
     expect(panel.get_by_role("progressbar")).to_have_count(2)
@@ -44,6 +44,8 @@ def test_a_document_is_uploaded_cited_and_removed_and_the_tokens_are_charted(ana
 
     expect(panel.get_by_role("alert")).to_contain_text(["It has no text.", "cannot be read"])
     expect(panel).to_contain_text("1 passage")
+    expect(panel.get_by_role("note")).to_have_text("Not read: images (1)")
+    assert ana.account.get("/documents").json()[0]["unread"] == [{"kind": "image", "count": 1, "places": []}]
     ana.chat(calls(("search_knowledge", {"query": "退货"})))
     ana.card("search_knowledge").get_by_text("退货 #1.md").click()
     expect(ana.page.get_by_role("blockquote")).to_contain_text("商品可在三十天内退货。")

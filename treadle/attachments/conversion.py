@@ -12,7 +12,7 @@ from treadle.errors import UnreadableFileError
 from treadle.knowledge import limits
 from treadle.knowledge.reading import child
 from treadle.knowledge.reading.formats import BY_SUFFIX
-from treadle.knowledge.reading.passages import tidy
+from treadle.knowledge.reading.unread import Report, describe, refuse_as_empty
 
 MEDIA_TYPES = {
     ".jpg": "image/jpeg",
@@ -22,6 +22,8 @@ MEDIA_TYPES = {
     ".webp": "image/webp",
     ".pdf": "application/pdf",
     ".docx": "application/vnd.openxmlformats-officedocument.wordprocessingml.document",
+    ".xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+    ".pptx": "application/vnd.openxmlformats-officedocument.presentationml.presentation",
     ".html": "text/html",
     ".htm": "text/html",
     ".md": "text/markdown",
@@ -63,20 +65,26 @@ def _convert_here(suffix: str, data: bytes) -> dict[str, str]:
         media_type, copies = images.scale(data)
         return {"media_type": media_type} | {name: base64.b64encode(copy).decode() for name, copy in copies.items()}
 
-    text = "\n\n".join(_labelled_sections(suffix, data))
+    report = Report()
+    text = "\n\n".join(_labelled_sections(suffix, data, report))
     if not text:
-        raise UnreadableFileError("It has no text.", "empty")
+        raise refuse_as_empty(report.unread)
+    if report.unread:
+        # This comes first, since the model may be shown only the beginning.
+        text = f"[Not read, so missing below: {describe(report.unread)}. Tell the user if that matters.]\n\n{text}"
     return {"media_type": MEDIA_TYPES[suffix], "text": text[: limits.DOCUMENT_CHARS]}
 
 
-def _labelled_sections(suffix: str, data: bytes) -> Iterator[str]:
-    for section in BY_SUFFIX.get(suffix, BY_SUFFIX[".txt"]).sections(data):
-        text = tidy(section.text).strip("\n")
+def _labelled_sections(suffix: str, data: bytes, report: Report) -> Iterator[str]:
+    page = None
+    for section in BY_SUFFIX.get(suffix, BY_SUFFIX[".txt"]).sections(data, report):
+        text = section.text
         if not text.strip():
             continue
-        if section.page:
-            yield f"[Page {section.page}]"
-        if section.heading:
+        if section.page != page:
+            page = section.page
+            yield f"[Page {page}]"
+        if section.heading and not page:  # A page has its headings in its text.
             yield f"# {section.heading}"
         yield text
 

@@ -5,16 +5,20 @@ shared by mistake.
 """
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from datetime import datetime
+from typing import Any
+
+from psycopg.types.json import Jsonb
 
 from treadle.errors import InvalidInputError, NotFoundError, UnreadableFileError
 from treadle.knowledge import limits
 from treadle.knowledge.index import bm25, segments
 from treadle.knowledge.index import search as index
 from treadle.knowledge.index.search import Hit
-from treadle.knowledge.reading.passages import Passage
-from treadle.knowledge.reading.reader import read
+from treadle.knowledge.reading.formats import Reading
+from treadle.knowledge.reading.reader import read_with_report
+from treadle.knowledge.reading.unread import Unread
 from treadle.knowledge.writing import write_for
 from treadle.state.context import SHARED, Context
 from treadle.state.values import clean
@@ -22,9 +26,9 @@ from treadle.store import erasures
 from treadle.store.connection import Connection
 from treadle.store.database import Database
 
-__all__ = ["Document", "Hit", "add", "of_owner", "remove", "search"]
+__all__ = ["Document", "Hit", "Unread", "add", "of_owner", "remove", "search"]
 
-_COLUMNS = f"source, nullif(user_id, '{SHARED}') AS owner, size, passages, added_at"
+_COLUMNS = f"source, nullif(user_id, '{SHARED}') AS owner, size, passages, added_at, unread"
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,8 @@ class Document:
     size: int
     passages: int
     added_at: datetime
+    unread: list[Unread] = field(default_factory=list, hash=False)
+    """What the file holds that a search cannot find, such as scanned pages."""
 
 
 async def add(database: Database, name: str, data: bytes, *, owner: str | None) -> Document:
@@ -47,18 +53,19 @@ async def add(database: Database, name: str, data: bytes, *, owner: str | None) 
     if not _is_storable(name):
         raise InvalidInputError(f"Its name must be UTF-8 text of at most {limits.NAME_BYTES:,} bytes. Rename it.")
     with erasures.fenced():
-        passages = await asyncio.to_thread(read, name, data)
-        return await _store(database, owner, name, len(data), passages)
+        reading = await asyncio.to_thread(read_with_report, name, data)
+        return await _store(database, owner, name, len(data), reading)
 
 
-async def _store(database: Database, owner: str | None, name: str, size: int, passages: list[Passage]) -> Document:
+async def _store(database: Database, owner: str | None, name: str, size: int, reading: Reading) -> Document:
     key = _owner_key(owner)
+    passages = reading.passages
 
     async def work(connection: Connection) -> Document:
         await _delete(connection, key, name)
         if owner is not None:
             await _check_quota(connection, owner, len(passages))
-        document = await _insert(connection, key, name, size, passages)
+        document = await _insert(connection, key, name, size, reading)
         await segments.refresh(connection, key, len(passages))
         return document
 
@@ -84,7 +91,7 @@ async def of_owner(database: Database, owner: str | None) -> list[Document]:
     rows = await database.fetch(
         f"SELECT {_COLUMNS} FROM knowledge_documents WHERE user_id = %s ORDER BY source", [_owner_key(owner)]
     )
-    return [Document(**row) for row in rows]
+    return [_to_document(row) for row in rows]
 
 
 async def search(database: Database, query: str, *, user: str | None, limit: int = 5) -> list[Hit]:
@@ -126,15 +133,20 @@ async def _check_quota(connection: Connection, owner: str, passages: int) -> Non
         )
 
 
-async def _insert(connection: Connection, key: str, name: str, size: int, passages: list[Passage]) -> Document:
+async def _insert(connection: Connection, key: str, name: str, size: int, reading: Reading) -> Document:
     cursor = await connection.execute(
-        "INSERT INTO knowledge_documents (user_id, source, size, passages) VALUES (%s, %s, %s, %s)"
+        "INSERT INTO knowledge_documents (user_id, source, size, passages, unread) VALUES (%s, %s, %s, %s, %s)"
         f" RETURNING id, {_COLUMNS}",
-        [key, name, size, len(passages)],
+        [key, name, size, len(reading.passages), Jsonb([asdict(each) for each in reading.unread])],
     )
     [row] = await cursor.fetchall()
     document_id = row.pop("id")
     async with cursor.copy("COPY knowledge_passages (document_id, position, text, page, heading) FROM STDIN") as copy:
-        for position, passage in enumerate(passages):
+        for position, passage in enumerate(reading.passages):
             await copy.write_row((document_id, position, passage.text, passage.page, passage.heading))
-    return Document(**row)
+    return _to_document(row)
+
+
+def _to_document(row: dict[str, Any]) -> Document:
+    unread = [Unread(**each) for each in row.pop("unread")]
+    return Document(**row, unread=unread)

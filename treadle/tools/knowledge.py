@@ -31,10 +31,10 @@ async def search_knowledge(
 
 
 def _format_citation(hit: documents.Hit) -> str:
-    """Cite a hit by its file's name and its page or heading. The server's folders are kept from the model."""
+    """Cite a hit by its file's name and its page and heading. The server's folders are kept from the model."""
     name = PurePath(hit.source).name
     if hit.page:
-        return f"{name}, page {hit.page}"
+        name += f", page {hit.page}"
     if hit.heading:
         return f"{name}, {hit.heading}"
     return name

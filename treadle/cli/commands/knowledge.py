@@ -14,6 +14,8 @@ from treadle.errors import ConfigurationError, InvalidInputError, NotFoundError
 if TYPE_CHECKING:
     from rich.progress import Progress
 
+    from treadle.knowledge.documents import Document
+
 app = typer.Typer(name="knowledge")
 
 OwnerOption = Annotated[
@@ -35,7 +37,7 @@ def _knowledge(context: typer.Context, user: OwnerOption = None, as_json: JsonOp
 def add(
     paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Files and folders.")], user: OwnerOption = None
 ) -> None:
-    """Add text, Markdown, HTML, PDF and Word files. Adding one again replaces it."""
+    """Add text, Markdown, HTML, PDF, Word, Excel, PowerPoint and CSV files. Adding one again replaces it."""
     from treadle import loops
     from treadle.cli.storage import open_database
     from treadle.knowledge import documents
@@ -53,7 +55,7 @@ def add(
     for unreadable in found.unreadable:
         _note_failure(unreadable.filename, unreadable)
     if not found.files:
-        raise NotFoundError("There is no text, Markdown, HTML, PDF or Word file to add.")
+        raise NotFoundError("There is no text, Markdown, HTML, PDF, Word, Excel, PowerPoint or CSV file to add.")
 
     added = []
     with open_database() as database:
@@ -64,6 +66,7 @@ def add(
                 try:
                     content = folders.load(path)
                     added.append(loops.call(documents.add(database, str(path), content, owner=owner)))
+                    _note_unread(added[-1])
                 except (InvalidInputError, ConfigurationError, OSError) as error:
                     _note_failure(path, error)
     passages = output.format_count(sum(document.passages for document in added), "passage")
@@ -89,6 +92,8 @@ def list_documents(user: OwnerOption = None, as_json: JsonOption = False) -> Non
     else:
         rows = [(output.local_time(document.added_at), document.passages, document.source) for document in found]
         output.print_table(["ADDED", "PASSAGES", "SOURCE"], rows, empty=f"There are no {_describe_documents(user)}.")
+        for document in found:
+            _note_unread(document)
 
 
 @app.command()
@@ -129,6 +134,13 @@ def _note_skipped(paths: list[Path]) -> None:
     if len(paths) > _SKIPPED_NAMED:
         names += f" and {len(paths) - _SKIPPED_NAMED:,} more"
     output.print_note(f"Skipped, as links or files of other types: {names}.")
+
+
+def _note_unread(document: "Document") -> None:
+    from treadle.knowledge.reading.unread import describe
+
+    if document.unread:
+        output.print_note(one_line(f"{document.source}: Not read: {describe(document.unread)}."), "yellow")
 
 
 def _note_failure(path: Path | str, error: Exception) -> None:

@@ -1,1 +1,1 @@
-"""Reading a file's bytes into passages. Each format has a module, since some need an optional package."""
+"""Reading a file's bytes into passages. Each format has a module, which is imported only when it is needed."""

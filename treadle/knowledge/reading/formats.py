@@ -7,6 +7,16 @@ from pathlib import PurePath
 
 from treadle.errors import UnreadableFileError
 from treadle.knowledge.reading.passages import Passage, split
+from treadle.knowledge.reading.structure import Section
+from treadle.knowledge.reading.unread import Report, Unread
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A file's passages, and what is missing from them."""
+
+    passages: list[Passage]
+    unread: list[Unread]
 
 
 @dataclass(frozen=True)
@@ -17,15 +27,17 @@ class FileFormat:
     module: str
     suffixes: tuple[str, ...]
     is_plain: bool = False
-    """Whether the cost of parsing a file is bounded by its size."""
+    """Whether the cost of parsing a file is bounded by its size, as long as it holds no HTML."""
 
-    def sections(self, data: bytes) -> Iterator[Passage]:
-        """Parse a file into its pages, or the parts under its headings, in this process."""
-        yield from import_module(f"{__package__}.{self.module}").sections(data)
+    def sections(self, data: bytes, report: Report) -> Iterator[Section]:
+        """Parse a file into its pages, sheets or slides, or the parts under its headings, in this process."""
+        yield from import_module(f"{__package__}.{self.module}").sections(data, report)
 
-    def parse(self, data: bytes) -> list[Passage]:
+    def parse(self, data: bytes) -> Reading:
         """Parse a file into passages, in this process."""
-        return split(self.sections(data))
+        report = Report()
+        passages = split(self.sections(data, report))
+        return Reading(passages, report.unread)
 
 
 _FORMATS = (
@@ -33,7 +45,10 @@ _FORMATS = (
     FileFormat("Markdown", "markdown", (".md", ".markdown"), is_plain=True),
     FileFormat("HTML", "html", (".html", ".htm")),
     FileFormat("PDF", "pdf", (".pdf",)),
-    FileFormat("Word", "word", (".docx",)),
+    FileFormat("Word", "office.word", (".docx",)),
+    FileFormat("Excel", "office.excel", (".xlsx",)),
+    FileFormat("PowerPoint", "office.powerpoint", (".pptx",)),
+    FileFormat("CSV", "csv", (".csv", ".tsv")),
 )
 BY_SUFFIX = {suffix: known for known in _FORMATS for suffix in known.suffixes}
 

@@ -1,32 +1,123 @@
-"""Parsing Markdown, which is kept as it was written and divided at its headings."""
+"""Parsing Markdown. It is kept as it was written, apart from its HTML and what is struck out."""
 
 import re
 from collections.abc import Iterator
 from itertools import pairwise
 
 from markdown_it import MarkdownIt
+from markdown_it.token import Token
 
-from treadle.knowledge.reading.passages import Heading, Passage, under_headings
+from treadle.knowledge.reading import html
+from treadle.knowledge.reading.inline import GAP, tidy
+from treadle.knowledge.reading.structure import Heading, Line, Part, Section, under_headings
 from treadle.knowledge.reading.text import decode
+from treadle.knowledge.reading.unread import Report
 
 # The fences of YAML front matter are removed, since CommonMark would take the closing one for a heading's underline.
 _FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(\w[\w-]*:.*?\n)---[ \t]*$", re.S | re.M)
+_TABLE_RULE = re.compile(r"(?=.*\|)(?=.*-)[-|: \t]+")
+_INLINE = re.compile(
+    r"""(?P<code>\\.|``.{1,500}?``|`[^`]{1,500}`)
+    | (?P<struck>~~(?=[^\s~])[^~]{1,2000}(?<=\S)~~)
+    | (?P<image>!\[(?P<description>[^\[\]]{0,500})\]\((?P<address>[^()]*)\))
+    | (?P<html><!--.*?--> | <img\b[^<>]*> | <(?P<tag>del|s|strike|sup|sub|span|font)\b[^<>]*>.{0,2000}?</(?P=tag)>)""",
+    re.X | re.S | re.I,
+)
+_LISTS = ("bullet_list_open", "ordered_list_open")
 
 
-def sections(data: bytes) -> Iterator[Passage]:
+def sections(data: bytes, report: Report) -> Iterator[Section]:
     """Return the sections of a Markdown file."""
-    return under_headings(_parts(decode(data).splitlines()))
+    source = _FRONT_MATTER.sub(r"\1", "\n".join(decode(data).splitlines()))
+    return under_headings(_parts(source, report))
 
 
-def _parts(lines: list[str]) -> Iterator[Heading | str]:
-    source = _FRONT_MATTER.sub(r"\1", "\n".join(lines))
+def _parts(source: str, report: Report) -> Iterator[Part]:
     lines = source.split("\n")
     tokens = MarkdownIt().disable("inline").parse(source)
+    starts = [at for at, token in enumerate(tokens) if token.level == 0 and token.map]
     next_line = 0
-    for token, title in pairwise(tokens):
-        if token.type == "heading_open" and token.level == 0 and token.map:
-            start, end = token.map
-            yield "\n".join(lines[next_line:start])
-            yield Heading(int(token.tag[1]), title.content)
-            next_line = end
+    for first, after in pairwise([*starts, len(tokens)]):
+        token = tokens[first]
+        start, end = token.map or (0, 0)
+        yield "\n".join(lines[next_line:start])  # These are the definitions of links.
+        next_line = end
+        written = "\n".join(lines[start:end])
+        if token.type == "heading_open":
+            yield Heading(int(token.tag[1]), _as_seen(tokens[first + 1].content, report))
+        elif token.type == "html_block":
+            yield from html.parts_of_fragment(written, report)
+        elif token.type in _LISTS:
+            yield list(_items(tokens[first:after], lines, report))
+        elif token.type == "paragraph_open":
+            yield from _paragraph(_as_seen(written, report))
+        else:
+            yield _lines_as_seen(tokens[first:after], lines, start, end, report)
     yield "\n".join(lines[next_line:])
+
+
+def _paragraph(text: str) -> Iterator[Part]:
+    """Yield a paragraph, and the table that ends it."""
+    # The parser's own rule for tables fills in missing cells, which lets a small file ask for millions.
+    lines = tidy(text).split("\n")
+    rule = next((at for at, line in enumerate(lines) if at and _TABLE_RULE.fullmatch(line)), None)
+    if rule is None:
+        yield text
+        return
+    yield "\n".join(lines[: rule - 1])
+    header, underline, *rows = (re.sub("-{4,}", "---", " ".join(line.split())) for line in lines[rule - 1 :])
+    yield [Line(header), Line(underline), *(Line(row, (header, underline)) for row in rows)]
+
+
+def _items(tokens: list[Token], lines: list[str], report: Report) -> Iterator[Line]:
+    """Yield each item of a list up to the next one, with the number that it is displayed with."""
+    openings: list[tuple[int, int, int | None]] = []
+    numbers: dict[int, int] = {}
+    for token in tokens:
+        if token.type == "ordered_list_open":
+            numbers[token.level + 1] = int(token.attrs.get("start", 1)) - 1
+        elif token.type == "list_item_open" and token.map:
+            number = None
+            if token.info:
+                number = numbers[token.level] = numbers[token.level] + 1
+            if not openings or openings[-1][0] < token.map[0]:
+                openings.append((token.map[0], token.level, number))
+    code = [token for token in tokens if token.type in ("fence", "code_block")]
+    ends = [start for start, _, _ in openings[1:]] + (tokens[0].map or [0])[-1:]
+    above: dict[int, str] = {}
+    for (start, level, number), end in zip(openings, ends, strict=True):
+        text = tidy(_lines_as_seen(code, lines, start, end, report)).rstrip()
+        if number is not None:
+            text = re.sub(r"\d+", str(number), text, count=1)
+        above = {outer: line for outer, line in above.items() if outer < level}
+        if text:
+            yield Line(text, tuple(above.values()))
+        above[level] = text.partition("\n")[0]
+
+
+def _lines_as_seen(tokens: list[Token], lines: list[str], start: int, end: int, report: Report) -> str:
+    """Return these lines as they are seen, leaving alone the blocks of code among the tokens."""
+    pieces = []
+    for token in tokens:
+        if token.type in ("fence", "code_block") and token.map and start <= token.map[0] < end:
+            first, after = token.map
+            if first > start:
+                pieces.append(_as_seen("\n".join(lines[start:first]), report))
+            pieces += lines[first:after]
+            start = after
+    return "\n".join([*pieces, _as_seen("\n".join(lines[start:end]), report)])
+
+
+def _as_seen(text: str, report: Report) -> str:
+    def rewrite(found: re.Match[str]) -> str:
+        if found["struck"]:
+            return GAP
+        if found["html"]:
+            return html.inline_text(found[0], report)
+        if found["image"]:
+            report.add("image")
+            if found["address"].startswith("data:"):
+                return f"![{found['description']}]()"
+        return found[0]
+
+    return _INLINE.sub(rewrite, text)

@@ -2,23 +2,30 @@
 
 from collections.abc import Iterator
 
+import chardet
+
 from treadle.errors import UnreadableFileError
-from treadle.knowledge.reading.passages import Passage
+from treadle.knowledge.reading.structure import Section
+from treadle.knowledge.reading.unread import Report
 
 
-def sections(data: bytes) -> Iterator[Passage]:
+def sections(data: bytes, report: Report) -> Iterator[Section]:
     """Yield the whole file as one section."""
-    yield Passage(decode(data))
+    yield Section([decode(data)])
 
 
 def decode(data: bytes) -> str:
-    """Decode UTF-8 text, and refuse anything else."""
+    """Return the text in whichever encoding it has."""
+    encoding = chardet.detect(
+        data,
+        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        max_bytes=len(data) + 1,
+        prefer_superset=True,
+        no_match_encoding=None,
+    )["encoding"]
+    if encoding is None:
+        raise UnreadableFileError("It is not text, or its encoding is unknown. Save it as UTF-8.", "encoding")
     try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise UnreadableFileError("It is not UTF-8 text. Save it with the encoding UTF-8.", "encoding") from None
-    if "\x00" in text:
-        raise UnreadableFileError(
-            "It has NUL bytes, so it is binary or UTF-16. Save it as UTF-8 text, without them.", "encoding"
-        )
-    return text
+        return data.decode(encoding)
+    except UnicodeError:
+        raise UnreadableFileError(f"It is damaged, or only partly {encoding}. Save it as UTF-8.", "encoding") from None

@@ -3,6 +3,7 @@
 import { number } from "../base/format.js";
 import { inWords, isRecord, isScalar } from "../base/json.js";
 import { t } from "../base/look.js";
+import { localPlace } from "../base/places.js";
 import { html } from "../base/view.js";
 import { rowCount, TableBlock } from "../widgets/blocks.js";
 import { Icon } from "../widgets/icon.js";
@@ -65,7 +66,7 @@ function Passages({ passages }) {
                       .filter(Boolean)
                       .at(-1)
                   }</strong>
-                  ${" "}<span class="muted">${!page && inWords(heading)}</span>
+                  ${" "}<span class="muted">${localPlace(inWords(heading))}</span>
                 </span>
                 ${Boolean(page) && html`<span class="page muted">${t("page", { n: inWords(page) })}</span>`}
                 <${Icon} name="chevron-right" />

@@ -4,6 +4,7 @@ import { api, newId, path } from "../api/client.js";
 import { refusalOf, upload } from "../api/upload.js";
 import { number, size } from "../base/format.js";
 import { t } from "../base/look.js";
+import { localPlace } from "../base/places.js";
 import { useFetched } from "../base/requests.js";
 import { Store, useStore } from "../base/store.js";
 import { html, singleClick, useRef, useState } from "../base/view.js";
@@ -92,7 +93,7 @@ export function Documents({ me, uploads }) {
         `,
       )}
       ${documents?.map(
-        ({ source, size: bytes, passages }) => html`
+        ({ source, size: bytes, passages, unread = [] }) => html`
           <li class="row" key=${source}>
             <${Icon} name="file-text" />
             <div class="row-text">
@@ -100,6 +101,7 @@ export function Documents({ me, uploads }) {
               <span class="hint">
                 ${size(bytes)} · ${t(passages === 1 ? "onePassage" : "passages", { n: number(passages) })}
               </span>
+              ${unread.map((each) => html`<${Unread} key=${each.kind} ...${each} />`)}
             </div>
             <${DeleteButton} name=${source} consequence=${t("deleteDocumentMeans")}
               onDelete=${() => api.delete(path`documents?name=${source}`).then(reload)} />
@@ -109,6 +111,13 @@ export function Documents({ me, uploads }) {
     </ul>
     ${documents?.length === 0 && !files.length && html`<p class="empty">${t("noDocuments")}</p>`}
   `;
+}
+
+/** One kind of content that the assistant cannot find in a document. */
+function Unread({ kind, count, places }) {
+  const where = { count: number(count), places: places.map(localPlace).join(", ") };
+  const detail = t(places.length ? "unreadAt" : "unreadCount", where);
+  return html`<span class="hint" role="note">${t("unread", { what: t(`unread.${kind}`), detail })}</span>`;
 }
 
 function NameTaken({ name, onReplace, onDismiss }) {

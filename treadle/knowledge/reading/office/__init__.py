@@ -1,0 +1,1 @@
+"""Word, Excel and PowerPoint files, each of which is a zip archive of XML parts."""

@@ -1,0 +1,28 @@
+"""The meanings of the commonest characters in the Symbol and Wingdings fonts, which have codes of their own."""
+
+import re
+
+from treadle.knowledge.reading.unread import Report
+
+_SYMBOL = dict(zip(b"abgdelmpqstwDSW", "αβγδελμπθστωΔΣΩ", strict=True))
+_SYMBOL |= dict(zip(b"\xa3\xa5\xae\xb0\xb1\xb3\xb4\xb7\xb8\xb9\xbb\xd6-", "≤∞→°±≥×•÷≠≈√−", strict=True))
+_SYMBOL |= {code: chr(code) for code in b"0123456789 !%()+,./:;<=>?[]"}
+_FONTS = {
+    "symbol": _SYMBOL,
+    "wingdings": dict(zip(b"lnoq\xa7\xa8\xd8\xe0\xfb\xfc\xfd\xfe", "•■☐☐•☐•→✗✓☒☑", strict=True)),
+    "wingdings 2": dict(zip(b"OPQRST\xa3", "✗✓☒☑☒☒☐", strict=True)),
+}
+_PRIVATE = re.compile("[\uf020-\uf0ff]")
+
+
+def translate(text: str, font: str | None, report: Report, place: str | None = None) -> str:
+    """Replace the font's own codes in a text, and report those that are unknown."""
+    known = _FONTS.get((font or "").lower(), {})
+
+    def meaning(found: re.Match[str]) -> str:
+        code = ord(found[0]) & 0xFF
+        if code not in known:
+            report.add("characters", place)
+        return known.get(code, "\ufffd")
+
+    return _PRIVATE.sub(meaning, text)
