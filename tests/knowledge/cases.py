@@ -193,6 +193,7 @@ text("pictures.html", "Fees<img src=a.png><img src=b.png alt=''><embed src=c>", 
 text("undeclared.html", "<p>商品可在七天内退货。", "商品可在七天内退货。", encoding="gbk")
 text("struck.md", "~~30~~14 days<!-- or 9 -->, 10<sup>5</sup>, `~~a~~`", "14 days, 10^5, `~~a~~`")
 text("gbk.txt", "商品可在七天内退货。", "商品可在七天内退货。", encoding="gbk")
+text("coloured.txt", "\x1b[32mok\x1b[0m " * 3, "ok ok ok")
 text("utf-16.txt", "Returns take 7 days.", "Returns take 7 days.", encoding="utf-16")
 
 # CSV
@@ -201,6 +202,7 @@ FEES = "City | Fee\n北京 | 1,50\n上海 | 007"
 text("clean.csv", 'City,Fee\n北京,"1,50"\n上海,007\n', FEES)
 text("semicolons.csv", "City;Fee\r\n北京;1,50\r\n\r\n;\r\n上海;007\r\n", FEES, encoding="utf-8-sig")
 text("hinted.csv", 'sep=;\nCity;Fee\n北京;1,50\n上海;="007"', FEES)
+text("fenced.csv", "```csv\nCity;Fee\n北京;1,50\n上海;007\n```\n", FEES)
 text("titled.csv", "Fees, 2026\n\nCity\tFee\n北京\t1,50\n上海\t007", f"Fees, 2026\n{FEES}", encoding="utf-16")
 
 

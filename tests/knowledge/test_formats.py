@@ -106,6 +106,12 @@ def test_sheets_are_cited_by_their_rows_and_slides_by_their_numbers():
     assert parse("a.pptx", deck(titled, layout=1)).passages == [Passage("- 7 days", heading="slide 1, Returns")]
 
 
+def test_a_row_of_units_is_repeated_with_the_header():
+    passages = parse("a.csv", "\n".join(map(",".join, [ROWS[0], ["", "yuan"], *ROWS[1:]]))).passages
+
+    assert passages[-1].text.startswith("City | Fee\n | yuan\nTown")
+
+
 def test_a_second_table_on_a_sheet_has_its_own_header():
     passages = parse("a.xlsx", workbook([["Plan", "Seats"], ["Basic", 5], [], *ROWS])).passages
 

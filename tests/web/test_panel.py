@@ -36,7 +36,11 @@ def test_preferences_and_memories_are_read_changed_and_deleted(web, ana):
 def test_a_document_is_uploaded_cited_and_removed_and_the_tokens_are_charted(ana):
     panel, held = ana.open_tab("documents"), []
     ana.page.route("**/documents?*", lambda route: held.append(route), times=1)
-    files = [file("退货 #1.md", "# 期限\n\n商品可在三十天内退货。![](a.png)"), file("empty.txt", " "), file("a.exe", "MZ")]
+    files = [
+        file("退货 #1.md", "# 期限\n\n商品可在三十天内退货。![](a.png)"),
+        file("empty.txt", " "),
+        file("a.exe", "MZ"),
+    ]
     with ana.page.expect_request("**/documents?*"):
         panel.locator("input").set_input_files(files)
     expect(panel.get_by_role("progressbar")).to_have_count(2)

@@ -18,7 +18,8 @@ from treadle.knowledge.reading.unread import Report
 # Of two that fit equally well, the earlier is taken: a comma is the likeliest to be part of a value.
 _SEPARATORS = "\t;|,；，"
 _SEPARATOR_HINT = re.compile(r'"?sep=(.)"?[^\w\n]*\n', re.I)
-_KEPT_AS_TEXT = re.compile(r'="(.*)"')
+_FENCED = re.compile(r"\s*```\w*\n(.*)```\s*", re.S)  # A chat's answer is saved with its fence.
+_KEPT_AS_TEXT = re.compile(r'\A="(.*)"\Z')
 _ROWS_SAMPLED = 200
 _MOST_TITLES = 5
 _END = "\ufdd2"
@@ -27,6 +28,8 @@ _END = "\ufdd2"
 def sections(data: bytes, report: Report) -> Iterator[Section]:
     """Yield the file as one section, with its rows numbered as a spreadsheet would."""
     text = re.sub(r"\r+\n|\r", "\n", decode(data))
+    if fenced := _FENCED.fullmatch(text):
+        text = fenced[1]
     csv.field_size_limit(limits.FILE_BYTES)  # This holds for the whole process, which reads only this file.
     if hint := _SEPARATOR_HINT.match(text):
         separator, text = hint[1], text[hint.end() :]

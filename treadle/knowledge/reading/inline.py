@@ -11,7 +11,6 @@ _LOWERED = "\ufdd1"
 _LOWERED_IN_A_NUMBER = re.compile(f"(?<=\\d){_LOWERED}(?=\\d)")
 _NEEDS_NO_CARET = re.compile(r"st|nd|rd|th|TM|\W*|[\[(].*[\])]")
 _ONE_TERM = re.compile(r"[-−+]?[\w.]*|\([^()]*\)")
-_COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
 _SPACE_LIKE = re.compile("[\x00-\x08\x0b-\x1f\x7f\xa0\ufeff]")
 _TYPED_RAISED = re.compile(r"(?<=\d)[⁺⁻]?[⁰¹²³⁴-⁹]+")
 _TYPED_FRACTION = re.compile(r"(?<=\d)(?=[¼-¾⅐-⅞①-⑳])")
@@ -38,12 +37,12 @@ def grouped(term: str) -> str:
 
 
 def tidy(text: str) -> str:
-    """Settle the gaps, remove colour codes, soft hyphens and trailing spaces, and make control characters spaces."""
+    """Settle the gaps, remove soft hyphens and trailing spaces, and make control characters spaces."""
     text = _LOWERED_IN_A_NUMBER.sub("_", text).replace(_LOWERED, "")
     text = _GAP_IN_A_NUMBER.sub(" ", text).replace(GAP, "").replace("\xad", "")
     text = _TYPED_RAISED.sub(lambda found: "^" + unicodedata.normalize("NFKC", found[0]) + GAP, text)
     text = _TYPED_FRACTION.sub(" ", _GAP_IN_A_NUMBER.sub(" ", text).replace(GAP, ""))
-    lines = _COLOUR_CODE.sub("", text).splitlines()
+    lines = text.splitlines()
     return "\n".join(_SPACE_LIKE.sub(" ", line).rstrip() for line in lines)
 
 

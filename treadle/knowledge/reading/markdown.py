@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
@@ -36,6 +36,7 @@ def _parts(source: str, report: Report) -> Iterator[Part]:
     lines = source.split("\n")
     tokens = MarkdownIt().disable("inline").parse(source)
     starts = [at for at, token in enumerate(tokens) if token.level == 0 and token.map]
+    code = {at for token in tokens if token.type in ("fence", "code_block") and token.map for at in range(*token.map)}
     next_line = 0
     for first, after in pairwise([*starts, len(tokens)]):
         token = tokens[first]
@@ -48,11 +49,11 @@ def _parts(source: str, report: Report) -> Iterator[Part]:
         elif token.type == "html_block":
             yield from html.parts_of_fragment(written, report)
         elif token.type in _LISTS:
-            yield list(_items(tokens[first:after], lines, report))
+            yield list(_items(tokens[first:after], lines, code, report))
         elif token.type == "paragraph_open":
             yield from _paragraph(_as_seen(written, report))
         else:
-            yield _lines_as_seen(tokens[first:after], lines, start, end, report)
+            yield _lines_as_seen(lines, start, end, code, report)
     yield "\n".join(lines[next_line:])
 
 
@@ -69,7 +70,7 @@ def _paragraph(text: str) -> Iterator[Part]:
     yield [Line(header), Line(underline), *(Line(row, (header, underline)) for row in rows)]
 
 
-def _items(tokens: list[Token], lines: list[str], report: Report) -> Iterator[Line]:
+def _items(tokens: list[Token], lines: list[str], code: set[int], report: Report) -> Iterator[Line]:
     """Yield each item of a list up to the next one, with the number that it is displayed with."""
     openings: list[tuple[int, int, int | None]] = []
     numbers: dict[int, int] = {}
@@ -82,11 +83,10 @@ def _items(tokens: list[Token], lines: list[str], report: Report) -> Iterator[Li
                 number = numbers[token.level] = numbers[token.level] + 1
             if not openings or openings[-1][0] < token.map[0]:
                 openings.append((token.map[0], token.level, number))
-    code = [token for token in tokens if token.type in ("fence", "code_block")]
     ends = [start for start, _, _ in openings[1:]] + (tokens[0].map or [0])[-1:]
     above: dict[int, str] = {}
     for (start, level, number), end in zip(openings, ends, strict=True):
-        text = tidy(_lines_as_seen(code, lines, start, end, report)).rstrip()
+        text = tidy(_lines_as_seen(lines, start, end, code, report)).rstrip()
         if number is not None:
             text = re.sub(r"\d+", str(number), text, count=1)
         above = {outer: line for outer, line in above.items() if outer < level}
@@ -95,17 +95,13 @@ def _items(tokens: list[Token], lines: list[str], report: Report) -> Iterator[Li
         above[level] = text.partition("\n")[0]
 
 
-def _lines_as_seen(tokens: list[Token], lines: list[str], start: int, end: int, report: Report) -> str:
-    """Return these lines as they are seen, leaving alone the blocks of code among the tokens."""
+def _lines_as_seen(lines: list[str], start: int, end: int, code: set[int], report: Report) -> str:
+    """Return these lines as they are seen, leaving alone those that are code."""
     pieces = []
-    for token in tokens:
-        if token.type in ("fence", "code_block") and token.map and start <= token.map[0] < end:
-            first, after = token.map
-            if first > start:
-                pieces.append(_as_seen("\n".join(lines[start:first]), report))
-            pieces += lines[first:after]
-            start = after
-    return "\n".join([*pieces, _as_seen("\n".join(lines[start:end]), report)])
+    for is_code, numbers in groupby(range(start, end), key=code.__contains__):
+        text = "\n".join(lines[at] for at in numbers)
+        pieces.append(text if is_code else _as_seen(text, report))
+    return "\n".join(pieces)
 
 
 def _as_seen(text: str, report: Report) -> str:

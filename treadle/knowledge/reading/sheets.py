@@ -1,12 +1,8 @@
 """Finding the tables among the rows of a sheet or a CSV file."""
 
-import re
-
 from treadle.knowledge.reading import tables
 from treadle.knowledge.reading.structure import Block
 from treadle.knowledge.reading.tables import Row
-
-_NUMBER = re.compile(r"\W*\d[\d\W]*")
 
 
 def to_blocks(rows: list[Row]) -> list[Block]:
@@ -15,7 +11,7 @@ def to_blocks(rows: list[Row]) -> list[Block]:
     starts = [0]
     for at in range(1, len(rows)):
         follows_gap = rows[at].number != (rows[at - 1].number or 0) + 1
-        if follows_gap and _has_numbers(rows[at - 1]) and _starts_table(rows[at : at + 3]):
+        if follows_gap and rows[at - 1].has_numbers and _starts_table(rows[at : at + 3]):
             starts.append(at)
     return [tables.to_lines(rows[start:end]) for start, end in zip(starts, [*starts[1:], len(rows)], strict=True)]
 
@@ -26,8 +22,4 @@ def _starts_table(rows: list[Row]) -> bool:
         rows = rows[1:]
     if len(rows) < 2:
         return False
-    return len(rows[0].values) >= len(rows[1].values) > 1 and not _has_numbers(rows[0]) and _has_numbers(rows[1])
-
-
-def _has_numbers(row: Row) -> bool:
-    return any(_NUMBER.fullmatch(cell.text) for cell in row.values)
+    return len(rows[0].values) >= len(rows[1].values) > 1 and not rows[0].has_numbers and rows[1].has_numbers

@@ -1,5 +1,6 @@
 """Writing a table as lines, each of which knows its header."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ from treadle.knowledge import limits
 from treadle.knowledge.reading.inline import one_line
 from treadle.knowledge.reading.structure import Line
 
+_NUMBER = re.compile(r"\W*\d[\d\W]*")
 _MOST_TITLES = 10
 _MOST_HEADER_ROWS = 3
 # With a longer header or row, the two might not fit in one passage, so each value is given its column's name.
@@ -39,6 +41,10 @@ class Row:
         """The cells with text, each once."""
         return list(dict.fromkeys(cell for _, cell in sorted(self.cells.items()) if cell.text))
 
+    @property
+    def has_numbers(self) -> bool:
+        return any(_NUMBER.fullmatch(cell.text) for cell in self.cells.values())
+
 
 def check_size(cells: int) -> None:
     if cells > limits.TABLE_CELLS:
@@ -54,7 +60,7 @@ def to_lines(rows: Iterable[Row]) -> list[Line]:
     check_size(len(rows) * len(columns))
     start, end = find_header(rows)
     names = [" ".join(dict.fromkeys(filter(None, _texts(rows[start:end], column)))) for column in columns]
-    titles = tuple(" | ".join(cell.text for cell in row.values) for row in rows[:start])
+    titles = tuple(_join(row, columns) if row.values[1:] else row.values[0].text for row in rows[:start])
     header = tuple(_join(row, columns) for row in rows[start:end])
     lines = [Line(text, row=row.number) for text, row in zip(titles + header, rows, strict=False)]
 
@@ -80,20 +86,29 @@ def to_lines(rows: Iterable[Row]) -> list[Line]:
 
 def find_header(rows: list[Row]) -> tuple[int, int]:
     """Return where the header starts and ends. Unless it is marked, it is the first row that is not a title."""
-    top = rows[:_MOST_TITLES]
     usual = Counter(_reach(row) for row in rows if len(row.values) > 1).most_common(1)
     start = 0
     if usual:
         [(reach, _)] = usual
-        candidates = (
-            at for at, row in enumerate(top) if len(row.values) > 1 and (row.is_header or _reach(row) >= reach)
-        )
-        start = next(candidates, 0)
+        top = enumerate(rows[:_MOST_TITLES])
+        start = next((at for at, row in top if len(row.values) > 1 and (row.is_header or _reach(row) >= reach)), 0)
     end = start + 1
-    # A header's cell that is merged across columns has their own names under it.
-    while end < min(len(rows) - 1, start + _MOST_HEADER_ROWS) and (rows[end].is_header or _has_merge(rows[end - 1])):
+    while end < min(len(rows) - 1, start + _MOST_HEADER_ROWS) and _continues_header(rows, end):
         end += 1
     return start, end
+
+
+def _continues_header(rows: list[Row], at: int) -> bool:
+    """Whether a row is marked as a header, is under a merged one, or names the numbers below it, as units do."""
+    if rows[at].is_header or _has_merge(rows[at - 1]):
+        return True
+    if (
+        rows[at - 1].is_header
+        or _has_merge(rows[at])
+        or re.search(r"\d", "".join(cell.text for cell in rows[at].values))
+    ):
+        return False
+    return all(row.has_numbers for row in rows[at + 1 : at + _MOST_TITLES])
 
 
 def _find_columns(rows: list[Row]) -> list[int]:

@@ -1,5 +1,6 @@
 """Parsing plain text."""
 
+import re
 from collections.abc import Iterator
 
 import chardet
@@ -7,6 +8,8 @@ import chardet
 from treadle.errors import UnreadableFileError
 from treadle.knowledge.reading.structure import Section
 from treadle.knowledge.reading.unread import Report
+
+_COLOUR_CODE = re.compile(rb"\x1b(?:\[[\d;]*[mK]|\(B(?=\x1b))")
 
 
 def sections(data: bytes, report: Report) -> Iterator[Section]:
@@ -16,6 +19,7 @@ def sections(data: bytes, report: Report) -> Iterator[Section]:
 
 def decode(data: bytes) -> str:
     """Return the text in whichever encoding it has."""
+    data = _COLOUR_CODE.sub(b"", data)  # A log that is full of these would be taken for a binary file.
     encoding = chardet.detect(
         data,
         encoding_era=chardet.EncodingEra.MODERN_WEB,

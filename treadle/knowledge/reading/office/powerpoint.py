@@ -86,7 +86,15 @@ class _Slide:
         light = attribute(theme, ".//lt1/*")
         if attribute(self._master, "clrMap", "bg1") != "lt1" or light not in ("window", "FFFFFF", "ffffff"):
             return False
-        painted = ("pic", "tbl", "sp/style", "spPr/solidFill", "spPr/gradFill", "spPr/blipFill", "overrideClrMapping")
+        painted = (
+            "pic",
+            "tbl",
+            "fillRef[@idx!='0']",
+            "spPr/solidFill",
+            "spPr/gradFill",
+            "spPr/blipFill",
+            "overrideClrMapping",
+        )
         return all(layer.find(f".//{path}") is None for layer in layers for path in painted)
 
     def _in_order(self, group: Element) -> list[Element]:

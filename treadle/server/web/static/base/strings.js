@@ -380,7 +380,7 @@ export const STRINGS = {
   "place.row": ["row {n}", "第 {n} 行"],
   "place.rows": ["rows {n}", "第 {n} 行"],
   "place.slide": ["slide {n}", "第 {n} 张幻灯片"],
-  unread: ["Not read: {what} ({detail})", "未读取：{what}（{detail}）"],
+  notRead: ["Not read: {what} ({detail})", "未读取：{what}（{detail}）"],
   "unread.characters": ["characters of unknown meaning", "无法识别的字符"],
   "unread.chart": ["charts and diagrams", "图表"],
   "unread.formula": ["formulas with no stored value", "未保存计算结果的公式"],

@@ -117,7 +117,7 @@ export function Documents({ me, uploads }) {
 function Unread({ kind, count, places }) {
   const where = { count: number(count), places: places.map(localPlace).join(", ") };
   const detail = t(places.length ? "unreadAt" : "unreadCount", where);
-  return html`<span class="hint" role="note">${t("unread", { what: t(`unread.${kind}`), detail })}</span>`;
+  return html`<span class="hint" role="note">${t("notRead", { what: t(`unread.${kind}`), detail })}</span>`;
 }
 
 function NameTaken({ name, onReplace, onDismiss }) {
