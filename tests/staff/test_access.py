@@ -52,6 +52,7 @@ AS_STAFF = {
     "GET /desk/webhooks": set(),
 }
 BODIES = {
+    "/crons": {"input": {"messages": [["user", "Hi"]]}, "schedule": "0 9 * * *"},
     "/runs": {"input": {"messages": [["user", "Hi"]]}, "if_not_exists": "create"},
     "/calls": {"name": "recall"},
     "/preview": {"args": {"order": "ana-review"}},
