@@ -77,10 +77,10 @@ async def _run_in_ledger(cleared: ClearedCall) -> Any:
         async with connection.transaction():
             return await recording.write_claim(connection, cleared, claim, again)
 
-    if not await execution.lease.finish(execution.database.run(start)):
+    recorder = Recorder(cleared, attempt, claim, was_unknown=call.effect == "unknown")
+    if not await recorder.wait_for_claim(execution.database.run(start)):
         return await replays.replay_stored(call)
 
-    recorder = Recorder(cleared, attempt, claim, was_unknown=call.effect == "unknown")
     if policy.effect:
         call.effect = "unknown"
     attempt.start()

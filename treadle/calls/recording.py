@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Coroutine, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -39,13 +39,28 @@ async def close_approval(connection: Connection, cleared: ClearedCall) -> None:
 
 @dataclass(frozen=True)
 class Recorder:
-    """Enters the outcome of one attempt that has been claimed."""
+    """Enters the outcome of one attempt."""
 
     cleared: ClearedCall
     attempt: ToolAttempt
     claim: Claim
     was_unknown: bool
     """Whether an earlier attempt may have taken effect."""
+
+    async def wait_for_claim(self, write: Coroutine[Any, Any, bool]) -> bool:
+        """Return whether the claim was won. If the run is stopped meanwhile, enter that the attempt never began."""
+        lease = self.cleared.call.execution.lease
+        claiming = lease.start(write)
+
+        async def give_back() -> None:
+            if await claiming:
+                await self.record_never_began()
+
+        try:
+            return await asyncio.shield(claiming)
+        except asyncio.CancelledError:
+            lease.start(give_back())
+            raise
 
     async def record(self, *, is_news: bool = False) -> Outcome | None:
         """Wait for the tool, enter its outcome, and return that.

@@ -276,9 +276,11 @@ async def _settle(connection: Connection, record: EffectRecord, settlement: Sett
     if record.outcome == settlement.outcome:
         await add_history(connection, record, "acknowledged", settlement.by, settlement.note)
         return
+    text = describe_finding(record.tool, settlement.outcome, value)
     if record.stage == "waiting":
         await sagas.follow_ledger(connection, record.key)
-    text = describe_finding(record.tool, settlement.outcome, value)
+        if value is None:
+            text = f"{record.tool} {settlement.outcome}."  # Effects that it invoked may still stand.
     await tell(connection, record, settlement.outcome, text, author=clean(settlement.by))
 
 
