@@ -32,6 +32,7 @@ travel-web: .venv/.run
 test: .venv/.dev
 	@$(BIN)/python tests/web/chromium.py </dev/null
 	@$(BIN)/python -m tests.store.pgbouncer </dev/null
+	@$(BIN)/python -m tests.meaning.postgres </dev/null
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n auto --dist worksteal $(ARGS)
 
 test-long: .venv/.dev

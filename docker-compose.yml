@@ -45,7 +45,8 @@ services:
     stop_grace_period: 30s  # at least 10 s longer than TREADLE_DRAIN_SECONDS
 
   postgres:
-    image: postgres:18
+    # The official image with pgvector added. It is on the same Debian, so a volume of postgres:18 keeps its collation.
+    image: pgvector/pgvector:pg18-trixie
     restart: unless-stopped
     environment:
       # Not "treadle": a role finds the schema of its own name first, and your tables would land in it.

@@ -33,9 +33,9 @@ def _fastest_folder():
 
 
 @contextlib.contextmanager
-def _private_server():
+def _private_server(options):
     with tempfile.TemporaryDirectory(prefix="treadle-", dir=_fastest_folder()) as home:
-        postgres = LocalPostgres(Path(home), programs=Settings().home / "programs")
+        postgres = LocalPostgres(Path(home), **{"programs": Settings().home / "programs"} | options)
         try:
             yield postgres.start()
         finally:
@@ -43,9 +43,9 @@ def _private_server():
 
 
 @contextlib.contextmanager
-def server_with_template():
+def server_with_template(**options):
     """The URL of a private server. It never waits for the disk, so a test that kills PostgreSQL starts its own."""
-    with _private_server() as server:
+    with _private_server(options) as server:
         with psycopg.connect(server, autocommit=True) as connection:
             connection.execute("ALTER SYSTEM SET fsync = off")
             connection.execute("ALTER SYSTEM SET full_page_writes = off")

@@ -4,7 +4,7 @@ import asyncio
 import copy
 import hashlib
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -134,6 +134,7 @@ class Agent:
         limits: Limits | None = None,
         shared_namespaces: Iterable[str | Sequence[str]] = (),
         refresh_context: RefreshContext | None = None,
+        store_index: Mapping[str, Any] | None = None,
     ) -> Self:
         """Return an agent that runs a graph of your own. Treadle's saver and Store replace any that it has.
 
@@ -142,6 +143,7 @@ class Agent:
                 config, a `ServerRuntime` or both. It may be async, and may be a context manager.
             shared_namespaces: The beginnings of the Store's namespaces that all users share, such as `[("docs",)]`.
                 Every other namespace is private to each user.
+            store_index: How the Store is searched by meaning: `embed`, `dims` and `fields`, as LangGraph takes them.
         """
         _check_name(name)
         limits = limits or Limits()
@@ -152,6 +154,8 @@ class Agent:
         agent.toolbox = Toolbox((), ())
         agent._as_built = replace(host_plain_graph(graph_or_factory, name, limits), refresh_context=refresh_context)
         agent.host = Host(Database(Settings(), database), limits, shared)
+        if store_index is not None:
+            agent.host.database.set_store_index(store_index)
         agent.graph = AgentGraph.wrap(agent.host, agent._as_built)
         return agent
 

@@ -84,6 +84,10 @@ class DatabaseError(TreadleError):
     """PostgreSQL cannot be reached, started or used."""
 
 
+class EmbeddingError(TreadleError):
+    """The embedding model does not answer, or search by meaning cannot be set up."""
+
+
 class ModelError(TreadleError):
     """The model gave no usable answer. The user's message stays in the thread."""
 

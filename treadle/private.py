@@ -335,8 +335,8 @@ class HookedStore(AsyncPostgresStore):
         """Return the SQL and the parameters of one operator in a search's filter."""
         return super()._get_filter_condition(key, operator, value)
 
-    def edit_search(self, query: str) -> str:
-        """Return a search's SQL, as it is to be run."""
+    def edit_search(self, query: str, position: int) -> str:
+        """Return the SQL of the search at this position in the batch, as it is to be run."""
         return query
 
     def search_statement(self, op: SearchOp) -> tuple[str, list[Any]]:
@@ -352,7 +352,8 @@ class HookedStore(AsyncPostgresStore):
 
     def _prepare_batch_search_queries(self, search_ops: Sequence[tuple[int, SearchOp]]) -> Any:
         queries, embeddings = super()._prepare_batch_search_queries(search_ops)
-        return [(self.edit_search(query), params) for query, params in queries], embeddings
+        numbered = zip(search_ops, queries, strict=True)
+        return [(self.edit_search(query, position), params) for (position, _), (query, params) in numbered], embeddings
 
 
 # Authentication

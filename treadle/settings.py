@@ -98,6 +98,14 @@ class Settings(_Environment):
     pool_size: PositiveInt = 10
     safety_check: Literal["low", "high"] | None = None
     """DeepSeek's review of what goes in and comes out."""
+    embeddings: str | None = None
+    """An `init_embeddings` string. With it, documents, memories and the Store are searched by meaning."""
+    embedding_bytes: Annotated[int, Field(ge=100, le=100_000)] = 500
+    """The most UTF-8 that the model is given as one text. Longer texts are embedded in pieces."""
+    embedding_batch: PositiveInt = 32
+    """Texts in one request to the embedding model."""
+    embedding_seconds: PositiveFloat = 3
+    """How long a search waits for the embedding model, before it goes by words alone."""
 
     # LangChain reads these from the environment only; naming them here lets `.env` hold them too.
     deepseek_api_key: SecretStr | None = Field(default=None, validation_alias="DEEPSEEK_API_KEY")

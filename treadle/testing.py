@@ -133,7 +133,10 @@ def temporary_database(server: str | None = None) -> Iterator[str]:
 
 def _private_server() -> Iterator[str]:
     with tempfile.TemporaryDirectory(prefix="treadle-") as home:
-        private = LocalPostgres(Path(home), programs=Settings().home / "programs")
+        settings = Settings()
+        private = LocalPostgres(
+            Path(home), programs=settings.home / "programs", with_pgvector=bool(settings.embeddings)
+        )
         try:
             yield private.start()
         finally:

@@ -3,10 +3,15 @@ import random
 
 import pytest
 
+from treadle import loops
 from treadle.errors import InvalidInputError, NotFoundError
 from treadle.knowledge import documents, limits, memories
 from treadle.knowledge.index import bm25, segments, terms
-from treadle.store import users
+from treadle.settings import Settings
+from treadle.store import users, word_match
+from treadle.store.database import Database
+from treadle.store.vectors import queries
+from treadle.store.vectors.embedder import Embedder
 
 TEXTS = [
     "自签收之日起七天内可以申请退\n货，运费由买家承担。",
@@ -40,7 +45,7 @@ TEXTS = [
     ],
 )
 def test_the_right_text_comes_first(query, first):
-    assert bm25.rank_texts(TEXTS, terms.of_query(query), 1)[0][0] == first
+    assert bm25.score_texts(TEXTS, terms.of_query(query)).best(1)[0][0] == first
 
 
 def test_a_query_is_only_words(add, search):
@@ -75,7 +80,7 @@ def test_any_history_scores_as_a_fresh_index_would(pool, add, search, sql, monke
 
         query = "".join(rng.choices(words, k=8))
         live = [(name, text) for (name, _), texts in stored.items() for text in texts]
-        fresh = bm25.rank_texts([f"{name} | h | {text}" for name, text in live], terms.of_query(query), 500)
+        fresh = bm25.score_texts([f"{name} | h | {text}" for name, text in live], terms.of_query(query)).best(500)
         assert {(hit.source, hit.text): hit.score for hit in search(query, limit=500)} == pytest.approx(
             {(f"{live[i][0]}.md", live[i][1]): score for i, score in fresh}
         )
@@ -178,3 +183,32 @@ async def test_export_and_erase_cover_documents_and_memories(pool, add, search, 
             await users.erase(pool, gone)
     assert [hit.source for hit in search("words", user="cy")] == ["shared.txt"]
     assert [len(sql(f"SELECT 1 FROM treadle.knowledge_{table}")) for table in ("passages", "blocks")] == [1, 1]
+
+
+def test_simplified_and_traditional_characters_find_each_other(pool, add, search):
+    add("traditional.txt", "發票與退貨的說明。")
+    add("simplified.txt", "会员积分怎么计算。")
+    add("hair.txt", "頭髮")
+    loops.call(memories.add(pool, "ana", "住在臺灣"))
+
+    assert search("发票退货说明")[0].source == "traditional.txt"
+    assert search("发票退货说明")[0].score == pytest.approx(search("發票退貨說明")[0].score, rel=0.2)
+    assert [hit.source for hit in search("會員積分")] == ["simplified.txt"]
+    assert [hit.source for hit in search("髮")] == ["hair.txt"]
+    assert len(loops.call(memories.search(pool, "ana", "台湾"))) == 1
+    assert word_match.matches(word_match.patterns_of("发票退货"), "退貨和發票")
+
+
+def test_a_server_without_pgvector_says_what_to_install_and_searches_by_words(database, add, sql, caplog):
+    if sql("SELECT FROM pg_available_extensions WHERE name = 'vector'"):
+        pytest.skip("This machine's PostgreSQL has pgvector.")
+    add("a.txt", "A refund takes a week.")
+    settings = Settings(embeddings="any", embedding_seconds=60)
+    lacking = Database(settings, database)
+    lacking.indexes.knowledge.embedder = Embedder(lambda texts: [[1, len(text)] for text in texts], settings)
+
+    found = loops.call(documents.find(lacking, "refund", user="ana"))
+    loops.call(lacking.close())
+
+    assert (len(found.results), found.notice) == (1, queries.WORDS_ONLY)
+    assert "-pgvector (apt)" in caplog.text

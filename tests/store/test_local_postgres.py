@@ -318,7 +318,7 @@ def test_without_postgresql_it_is_downloaded_once(server_in, tmp_path, monkeypat
 
 
 def test_a_failed_download_says_what_to_do_also_inside_an_event_loop(server_in, home, monkeypatch):
-    async def offline(prefix):
+    async def offline(prefix, packages):
         raise ConnectionError("no route")
 
     async def start():

@@ -48,6 +48,8 @@ OWNERS = {
     "call_history": {"store/outcomes.py", "store/ledger.py"},
     "approvals": {"store/approvals.py", "store/reviews.py"},
     "nested_calls": {"store/nested_calls.py"},
+    "embedding_spaces": {"store/vectors/spaces.py"},
+    "embedding_entries": {"store/vectors/entries.py"},
     "memories": {"knowledge/memories.py"},
     "knowledge_documents": {"knowledge/documents.py"},
     "knowledge_segments": {"knowledge/index/segments.py"},

@@ -61,9 +61,21 @@ class Project:
                 found = Agent.from_graph(found, name=name)
             shared = self.keys.treadle.shared_namespaces
             agent: Agent = found.served_as(name, description=entry.description, shared_namespaces=shared)
+        if self.keys.store.index.embed or (self.keys.store.index.given_keys() and Settings().embeddings):
+            options = self._load_store_index()
+            with self._naming("store.index"):
+                agent.host.database.set_store_index(options)
         if found.name not in (name, DEFAULT_NAME):
             self._notify(f"{self.path}: the agent {found.name!r} is served as {name!r}, without its earlier threads.")
         return agent
+
+    def _load_store_index(self) -> dict[str, Any]:
+        """Return `store.index`. An `embed` that is not a provider's model is the project's own function or object."""
+        options = self.keys.store.index.given_keys()
+        source, _, name = options.get("embed", "").rpartition(":")
+        if source.endswith((".py", *_JAVASCRIPT)) or ("." in source and ":" not in source and name.isidentifier()):
+            options |= {"embed": self.load("store.index.embed", options["embed"]), "name": options["embed"]}
+        return options
 
     def wrong_type(self, key: str, found: object, wanted: str) -> ConfigurationError:
         return ConfigurationError(f"{self.path}, {key}: It is of type {type(found).__name__}, and must be {wanted}.")

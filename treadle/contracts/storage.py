@@ -16,6 +16,7 @@ from procrastinate.testing import InMemoryConnector
 
 from treadle.contracts.checking import contract, expect
 from treadle.runs.queue import JOB_ADDED
+from treadle.store.item_ranking import Ranking
 from treadle.store.migrate import read_scripts
 from treadle.store.stock import StockStore
 
@@ -40,6 +41,10 @@ async def the_store_has_its_hooks() -> None:
     query, _ = store.search_for_small_values(SearchOp(("a",), {"size": {"$gt": 1}}))
 
     for edit in ("jsonb_typeof(", "DESC, store.prefix, store.key", "pg_column_size(store.value)", "expires_at"):
+        expect((edit, edit in query), (edit, True))
+    ranked = StockStore(no_connection, {0: Ranking("0.5", "score DESC", None)})
+    query, _ = ranked.search_for_small_values(SearchOp(("a",), query="tea", refresh_ttl=True))
+    for edit in ("0.5 AS score", "ORDER BY score DESC", "sr.score"):
         expect((edit, edit in query), (edit, True))
     expect([name for name, value in vars(store).items() if hasattr(value, "get_coro")], [])
 

@@ -5,7 +5,7 @@ shared by mistake.
 """
 
 import asyncio
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
@@ -13,6 +13,7 @@ from psycopg.types.json import Jsonb
 
 from treadle.errors import InvalidInputError, NotFoundError, UnreadableFileError
 from treadle.knowledge import limits
+from treadle.knowledge.fusion import Found
 from treadle.knowledge.index import bm25, segments
 from treadle.knowledge.index import search as index
 from treadle.knowledge.index.search import Hit
@@ -25,8 +26,9 @@ from treadle.state.values import clean
 from treadle.store import erasures
 from treadle.store.connection import Connection
 from treadle.store.database import Database
+from treadle.store.vectors import entries, filling, queries
 
-__all__ = ["Document", "Hit", "Unread", "add", "of_owner", "remove", "search"]
+__all__ = ["Document", "Found", "Hit", "Unread", "add", "find", "of_owner", "remove", "search"]
 
 _COLUMNS = f"source, nullif(user_id, '{SHARED}') AS owner, size, passages, added_at, unread"
 
@@ -42,12 +44,15 @@ class Document:
     added_at: datetime
     unread: list[Unread] = field(default_factory=list, hash=False)
     """What the file holds that a search cannot find, such as scanned pages."""
+    embedded: int | None = field(default=None, kw_only=True)
+    """How many of the passages can be found by meaning so far. It is None without an embedding model."""
 
 
 async def add(database: Database, name: str, data: bytes, *, owner: str | None) -> Document:
     """Store a file and index it, in one transaction.
 
     It replaces any document of the owner's with the same name. The name's suffix gives the file's type.
+    With an embedding model, this then embeds it too, unless the process is part of a service, whose workers do that.
     """
     _owner_key(owner)  # Refuse a bad id before the file is read.
     if not _is_storable(name):
@@ -69,7 +74,10 @@ async def _store(database: Database, owner: str | None, name: str, size: int, re
         await segments.refresh(connection, key, len(passages))
         return document
 
-    return await write_for(database, key, work)
+    document = await write_for(database, key, work)
+    await filling.after_write(database, database.indexes.knowledge, entries.of_document(key, name))
+    [document] = await _with_progress(database, [document], entries.of_document(key, name))
+    return document
 
 
 async def remove(database: Database, name: str, *, owner: str | None) -> None:
@@ -91,14 +99,29 @@ async def of_owner(database: Database, owner: str | None) -> list[Document]:
     rows = await database.fetch(
         f"SELECT {_COLUMNS} FROM knowledge_documents WHERE user_id = %s ORDER BY source", [_owner_key(owner)]
     )
-    return [_to_document(row) for row in rows]
+    return await _with_progress(database, [_to_document(row) for row in rows], entries.of_documents(_owner_key(owner)))
+
+
+async def _with_progress(database: Database, found: list[Document], scope: entries.Scope) -> list[Document]:
+    if database.indexes.knowledge is None:
+        return found
+    embedded = await entries.count_embedded(database, database.indexes.knowledge.digest, scope)
+    return [replace(document, embedded=embedded.get(document.source, 0)) for document in found]
 
 
 async def search(database: Database, query: str, *, user: str | None, limit: int = 5) -> list[Hit]:
     """Return the passages that best match the query, from the shared documents and the user's own."""
+    return (await find(database, query, user=user, limit=limit)).results
+
+
+async def find(database: Database, query: str, *, user: str | None, limit: int = 5) -> Found[Hit]:
+    """Search as `search` does, and also say if the search by meaning fell short."""
     owners = [SHARED, _owner_key(user)]
     weights = bm25.parse_query(query, limit)
-    return await database.run(lambda connection: index.search(connection, owners, weights, limit))
+    scope = entries.of_documents(*owners)
+    vector, notice = await queries.embed(database, database.indexes.knowledge, clean(query), scope, catch_up=False)
+    hits = await database.run(lambda connection: index.search(connection, owners, weights, vector, limit))
+    return Found(hits, notice)
 
 
 def _owner_key(owner: str | None) -> str:

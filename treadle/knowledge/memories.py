@@ -8,15 +8,17 @@ from datetime import datetime
 
 from treadle import loops
 from treadle.errors import InvalidInputError, NotFoundError
-from treadle.knowledge import limits
+from treadle.knowledge import fusion, limits
+from treadle.knowledge.fusion import Found
 from treadle.knowledge.index import bm25
 from treadle.knowledge.writing import write_for
 from treadle.state.context import Context
 from treadle.state.values import clean
 from treadle.store.connection import Connection
 from treadle.store.database import Database
+from treadle.store.vectors import entries, filling, nearest, queries
 
-__all__ = ["Memory", "add", "change", "of_user", "remove", "same", "search"]
+__all__ = ["Memory", "add", "change", "find", "of_user", "remove", "same", "search"]
 
 _OF_USER = "SELECT id, text, updated_at FROM memories WHERE user_id = %s ORDER BY updated_at DESC"
 
@@ -57,11 +59,27 @@ async def of_user(database: Database, user: str) -> list[Memory]:
 
 async def search(database: Database, user: str, query: str, *, limit: int = 5) -> list[Memory]:
     """Return the memories that match the query, the best first. Among equal matches, the newest comes first."""
+    return (await find(database, user, query, limit=limit)).results
+
+
+async def find(database: Database, user: str, query: str, *, limit: int = 5) -> Found[Memory]:
+    """Search as `search` does, and also say if the search by meaning fell short."""
+    user = Context(user).user_id
     weights = bm25.parse_query(query, limit)
     known = await of_user(database, user)
+    if not known:
+        return Found([])
     texts = [memory.text for memory in known]
-    best = await asyncio.wrap_future(loops.in_thread(lambda: bm25.rank_texts(texts, weights, limit)))
-    return [known[position] for position, _ in best]
+    scores = await asyncio.wrap_future(loops.in_thread(lambda: bm25.score_texts(texts, weights)))
+    scope = entries.of_memories(user)
+    vector, notice = await queries.embed(database, database.indexes.knowledge, clean(query), scope, catch_up=True)
+    if vector is None:
+        best = scores.best(limit)
+    else:
+        by_memory = await nearest.of_memories(database, vector, user)
+        closeness = [by_memory.get((memory.id, memory.text)) for memory in known]
+        best = fusion.rank(scores.shares(range(len(known))), closeness, limit)
+    return Found([known[position] for position, _ in best], notice)
 
 
 def same(one: str, other: str) -> bool:
@@ -96,7 +114,9 @@ async def _save(database: Database, user: str, text: str, memory_id: str | None)
         [row] = await cursor.fetchall()
         return Memory(**row)
 
-    return await write_for(database, user, work)
+    memory = await write_for(database, user, work)
+    await filling.after_write(database, database.indexes.knowledge, entries.of_memories(user))
+    return memory
 
 
 def _choose_id(memory_id: str | None, replaced: list[str]) -> str:

@@ -58,6 +58,7 @@ class ServedAgents:
     def __init__(self, agents: Agent | Sequence[Agent], settings: ServiceSettings) -> None:
         listed = _check_agents(agents)
         self.database = listed[0].host.database
+        _share_store_index(listed)
         self._item_ttl = TTLConfig(
             default_ttl=settings.item_ttl_minutes, refresh_on_read=settings.refresh_items_on_read
         )
@@ -108,6 +109,16 @@ class ServedAgents:
     def shortest_lease_seconds(self) -> float:
         """The lease that sets the pace of the process's heartbeat and of its watching of other workers."""
         return min(agent.host.limits.lease_seconds for agent in self)
+
+
+def _share_store_index(agents: list[Agent]) -> None:
+    """The agents have one Store, so give the first one's database the index that any of them was given."""
+    given = [agent.host.database.indexes for agent in agents if agent.host.database.indexes.store_options is not None]
+    if len({indexes.store and indexes.store.digest for indexes in given}) > 1:
+        raise ConfigurationError("The agents of one server share one Store. Give them the same store_index.")
+    database = agents[0].host.database
+    if given and database.indexes.store_options is None:
+        database.set_store_index(given[0].store_options or {})
 
 
 def _check_agents(agents: object) -> list[Agent]:

@@ -18,6 +18,7 @@ from treadle.errors import ConflictError, DatabaseError, InvalidInputError, Limi
 from treadle.host import held
 from treadle.runs import delays, notifications, validation
 from treadle.runs.agents import ServedAgents
+from treadle.runs.embedding_jobs import EmbeddingJobs
 from treadle.runs.event_log import SKIP_ALL_EVENTS, EventLog, EventReader
 from treadle.runs.firing import Firing
 from treadle.runs.health import BackgroundTask, Health
@@ -56,6 +57,7 @@ class RunService:
     ) -> None:
         self.agents = ServedAgents(agents, settings)
         self._database = self.agents.database
+        self._database.indexes.embeds_later = True
         self._settings = settings
         self._metrics = metrics
         self._repository = RunRepository(self._database)
@@ -355,6 +357,11 @@ class RunService:
         webhooks = WebhookSender(self.agents, self.webhook_targets, self._metrics)
         if webhooks.side_tasks:
             tasks["webhooks"] = webhooks.watch
+        side_tasks = list(webhooks.side_tasks)
+        for index in self._database.indexes:
+            embedding = EmbeddingJobs(self._database, index, self.agents.shortest_lease_seconds)
+            tasks[f"embedding of {index.kind}"] = embedding.watch
+            side_tasks.append(embedding.side_task)
         if self._has_worker:
             # A queue that has been drained stays paused.
             self._queue = JobQueue(self.agents, self._settings.concurrency)
@@ -371,7 +378,7 @@ class RunService:
             handlers[notifications.RUN_CANCELLED] = worker.stop_run
             handlers[JOB_ADDED] = lambda _: self._queue.wake()
             handlers[SIDE_JOB_ADDED] = lambda _: self._queue.wake_side_tasks()
-            for side_task in webhooks.side_tasks:
+            for side_task in side_tasks:
                 self._queue.add_side_task(side_task)
             firing = Firing(self.agents, self._repository, self._queue, self._settings, tool_loop)
             scheduler = Scheduler(self.agents, self._repository, self._queue, firing, tool_loop)

@@ -7,7 +7,7 @@ import math
 import os
 import time
 import weakref
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
@@ -24,6 +24,7 @@ from treadle.store.connection import OPTIONS, Connection, UnreachableError, conn
 from treadle.store.local import LocalPostgres
 from treadle.store.migrate import migrate
 from treadle.store.shares import Shares, current_user
+from treadle.store.vectors.indexes import Indexes
 from treadle.store.watchdog import Watchdog, WatchedConnection
 
 T = TypeVar("T")
@@ -112,10 +113,12 @@ class Database:
             url = settings.database_url.get_secret_value()
         self._server: LocalPostgres | str
         if url is None:
-            self._server = LocalPostgres(settings.home)
+            self._server = LocalPostgres(settings.home, with_pgvector=bool(settings.embeddings))
         else:
             self._server = url
         self._size = settings.pool_size
+        self.indexes = Indexes(settings)
+        """What this process searches by meaning."""
         self._reset_process_state()
         self.migrated: list[str] = []
         """The migrations that opening this database applied."""
@@ -147,6 +150,12 @@ class Database:
         if isinstance(self._server, LocalPostgres) and isinstance(other._server, LocalPostgres):
             return self._server.folder == other._server.folder
         return self._server == other._server
+
+    def set_store_index(self, given: Mapping[str, Any]) -> None:
+        """Search the Store by meaning as `store.index` of a langgraph.json says. Call it before the first use."""
+        self.indexes.set_store_index(given)
+        if isinstance(self._server, LocalPostgres):
+            self._server.with_pgvector = True
 
     def _current_pool(self) -> _Pool | None:
         """Return this process's pool, if it is open."""

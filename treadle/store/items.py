@@ -24,15 +24,18 @@ from treadle import loops
 from treadle.errors import InvalidInputError, PermissionDeniedError
 from treadle.state.context import SHARED
 from treadle.state.values import check_id, clean, to_json
-from treadle.store import erasures
+from treadle.store import erasures, item_ranking
 from treadle.store.connection import Connection
 from treadle.store.database import Database
+from treadle.store.item_ranking import Ranking
 from treadle.store.stock import StockStore
+from treadle.store.vectors import entries, filling
 
 Namespace = tuple[str, ...]
 
 WRITE_SHARED = "shared:write"
 _MAX_ADDRESS_BYTES = 2500  # a row of PostgreSQL's index holds about 2,700
+_MAX_INDEX_FIELDS = 64
 
 _PUT_IMPORTED = """
 INSERT INTO store (prefix, key, value, created_at, updated_at, expires_at, ttl_minutes)
@@ -42,6 +45,7 @@ ON CONFLICT (prefix, key) DO UPDATE SET
     expires_at = excluded.expires_at, ttl_minutes = excluded.ttl_minutes
 WHERE store.updated_at = %(replacing)s
 """
+_SET_INDEX_FIELDS = "UPDATE store SET index_fields = %s::text[] WHERE prefix = %s AND key = %s"
 _SELECT_VALUES = """
 SELECT key, value FROM store
 WHERE prefix = %s AND coalesce(expires_at > now(), true)
@@ -126,33 +130,62 @@ class UserStore(BaseStore):
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
         confined = [self._confine(op) for op in ops]
+        rankings = {
+            position: await item_ranking.rank(self._database, op)
+            for position, op in enumerate(confined)
+            if isinstance(op, SearchOp)
+        }
+        # Of several puts to one item, the last one counts.
+        puts = {(".".join(op.namespace), op.key): op for op in confined if isinstance(op, PutOp)}
+        chosen_fields = {address: op.index or [] for address, op in puts.items() if op.index is not None}
         began = self._work_began or erasures.work_began.get()
-        if began is None or not any(isinstance(op, PutOp) for op in confined):
-            return await self._database.run(partial(_execute, confined))
 
         async def write_unless_erased(connection: Connection) -> list[Result]:
             async with connection.transaction():
-                await erasures.check(connection, self._user_id, began)
-                return await _execute(confined, connection)
+                if began is not None:
+                    await erasures.check(connection, self._user_id, began)
+                results = await _execute(confined, rankings, connection)
+                for (prefix, key), fields in chosen_fields.items():
+                    await connection.execute(_SET_INDEX_FIELDS, [fields, prefix, key])
+                return results
 
-        return await self._database.run(write_unless_erased)
+        if chosen_fields or (puts and began is not None):
+            results = await self._database.run(write_unless_erased)
+        else:
+            results = await self._database.run(partial(_execute, confined, rankings))
+        written = [address for address, op in puts.items() if op.value is not None]
+        if written:
+            await filling.after_write(self._database, self._database.indexes.store, entries.of_items(written))
+        return results
 
-    async def iterate(self, op: SearchOp) -> AsyncIterator[SearchItem]:
+    @property
+    def has_index(self) -> bool:
+        """Whether a search's `query` ranks its results."""
+        return self._database.indexes.store is not None
+
+    async def rank(self, op: SearchOp) -> Ranking | None:
+        """Return the ranking that a search's query asks for, to give to `iterate`."""
+        confined: Any = self._confine(op)
+        return await item_ranking.rank(self._database, confined)
+
+    async def iterate(self, op: SearchOp, ranking: Ranking | None = None) -> AsyncIterator[SearchItem]:
         """Yield what a search finds, with at most one large value in memory at a time."""
         confined: Any = self._confine(op)
 
         async def work(connection: Connection) -> list[DictRow]:
-            cursor = await connection.execute(*StockStore(connection).search_for_small_values(confined))
+            cursor = await connection.execute(*StockStore(connection, {0: ranking}).search_for_small_values(confined))
             return await cursor.fetchall()
 
         for row in await self._database.run(work):
             namespace = _remove_scope(tuple(row["prefix"].split(".")))
             if row["value"] is not None:
-                yield SearchItem(namespace, row["key"], row["value"], row["created_at"], row["updated_at"])
+                yield SearchItem(
+                    namespace, row["key"], row["value"], row["created_at"], row["updated_at"], row["score"]
+                )
                 continue
             item = await self.aget(namespace, row["key"], refresh_ttl=False)
             if item:  # It may have been deleted since.
-                yield SearchItem(namespace, item.key, item.value, item.created_at, item.updated_at)
+                yield SearchItem(namespace, item.key, item.value, item.created_at, item.updated_at, row["score"])
 
     async def values_in(self, namespace: Namespace, *, limit: int, max_bytes: int) -> dict[str, dict[str, Any]]:
         """Return the newest values of exactly this namespace, by key. Those larger than `max_bytes` are left out."""
@@ -182,10 +215,10 @@ class UserStore(BaseStore):
             raise PermissionDeniedError(f"Writing under {SHARED!r} needs the permission {WRITE_SHARED!r}.")
         _check_length(namespace, op.key)
         if op.value is None:
-            return op._replace(namespace=namespace)
+            return op._replace(namespace=namespace, index=None)
         if not isinstance(op.value, Mapping):
             raise InvalidInputError(f"A stored value must be a dict, not {type(op.value).__name__}.")
-        return op._replace(namespace=namespace, value=to_json(dict(op.value)))
+        return op._replace(namespace=namespace, value=to_json(dict(op.value)), index=_check_index(op.index))
 
     def _confine_listing(self, op: ListNamespacesOp) -> ListNamespacesOp:
         _check_page(op.limit, op.offset)
@@ -276,6 +309,17 @@ def _escape_labels(namespace: Namespace) -> Namespace:
     return tuple(_escape(check_id("namespace label", label)) for label in namespace)
 
 
+def _check_index(index: object) -> Any:
+    """Return a put's `index` as False, a list of paths, or None for the default ones."""
+    if index is False:
+        return False
+    if not isinstance(index, list | tuple):
+        return None
+    if len(index) > _MAX_INDEX_FIELDS or not all(isinstance(path, str) and clean(path) == path for path in index):
+        raise InvalidInputError(f'index takes False, or up to {_MAX_INDEX_FIELDS} paths, as in ["text"].')
+    return list(index)
+
+
 def _check_page(limit: int, offset: int) -> None:
     if limit < 0 or offset < 0:
         raise InvalidInputError("limit and offset cannot be negative.")
@@ -287,9 +331,9 @@ def _remove_scope(namespace: Namespace) -> Namespace:
     return tuple(unquote(label) for label in namespace)
 
 
-async def _execute(ops: list[Op], connection: Connection) -> list[Result]:
+async def _execute(ops: list[Op], rankings: dict[int, Ranking | None], connection: Connection) -> list[Result]:
     """Run confined operations, and give their results the namespaces that the user knows them by."""
-    results: list[Any] = await StockStore(connection).abatch(ops)
+    results: list[Any] = await StockStore(connection, rankings).abatch(ops)
     for position, (op, result) in enumerate(zip(ops, results, strict=True)):
         if isinstance(op, ListNamespacesOp):
             results[position] = [_remove_scope(namespace) for namespace in result]

@@ -11,6 +11,7 @@ from langgraph.store.base import ListNamespacesOp, Op, Result, SearchItem, Searc
 from treadle.errors import DefinitionError
 from treadle.state.context import SHARED, Context
 from treadle.store.database import Database
+from treadle.store.item_ranking import Ranking
 from treadle.store.items import Namespace, UserStore
 
 
@@ -49,9 +50,13 @@ class SharingStore(UserStore):
                 results[position] = _as_named(result)
         return results
 
-    async def iterate(self, op: SearchOp) -> AsyncIterator[SearchItem]:
+    async def rank(self, op: SearchOp) -> Ranking | None:
         moved: Any = self._move(op)
-        async for item in super().iterate(moved):
+        return await super().rank(moved)
+
+    async def iterate(self, op: SearchOp, ranking: Ranking | None = None) -> AsyncIterator[SearchItem]:
+        moved: Any = self._move(op)
+        async for item in super().iterate(moved, ranking):
             if moved is not op:
                 item = _as_named(item)
             yield item

@@ -1,6 +1,7 @@
 """LangGraph's PostgreSQL Store, bound to one borrowed connection."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 from langgraph.store.base import SearchOp
@@ -8,16 +9,21 @@ from langgraph.store.base import SearchOp
 from treadle.errors import InvalidInputError
 from treadle.private import HookedStore
 from treadle.store.connection import Connection
+from treadle.store.item_ranking import Ranking
 from treadle.store.sizes import only_if_small
 
 _COMPARISONS = {"$gt": ">", "$gte": ">=", "$lt": "<", "$lte": "<="}
 
 
 class StockStore(HookedStore):
-    """The Store, with filters that compare numbers as numbers and an order that paging can rely on."""
+    """The Store, with filters that compare numbers as numbers and an order that paging can rely on.
 
-    def __init__(self, connection: Connection) -> None:
+    `rankings` has those of the searches with a query, by their positions in the batch.
+    """
+
+    def __init__(self, connection: Connection, rankings: Mapping[int, Ranking | None] | None = None) -> None:
         super().__init__(connection, ttl={"omit_expired": True})
+        self._rankings = rankings or {}
 
     def search_for_small_values(self, op: SearchOp) -> tuple[str, list[Any]]:
         """Return a search's statement and parameters, changed to give null in place of each large value."""
@@ -37,6 +43,10 @@ class StockStore(HookedStore):
             raise InvalidInputError(f"There is no filter {operator}. Use $eq, $ne, {', '.join(_COMPARISONS)}.")
         return "value->%s @> %s::jsonb", [key, json.dumps({operator: value})]
 
-    def edit_search(self, query: str) -> str:
-        order = "ORDER BY store.updated_at DESC"
-        return query.replace(order, f"{order}, store.prefix, store.key")
+    def edit_search(self, query: str, position: int) -> str:
+        order = "store.updated_at DESC, store.prefix, store.key"
+        ranking = self._rankings.get(position)
+        if ranking:
+            query = query.replace("NULL AS score", f"{ranking.score} AS score", 1)
+            order = f"{ranking.order}, {order}"
+        return query.replace("ORDER BY store.updated_at DESC", f"ORDER BY {order}", 1)

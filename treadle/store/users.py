@@ -15,6 +15,7 @@ from treadle.store import assistants, attachments, audit, erasures, items, threa
 from treadle.store.connection import Connection
 from treadle.store.database import Database
 from treadle.store.export import export_thread
+from treadle.store.vectors import entries
 
 # Tables with a `user_id` column, apart from `threads`. A test fails when one is missing here.
 TABLES = (
@@ -115,6 +116,7 @@ async def export(database: Database, user_id: str) -> dict[str, Any]:
         "unsent_attachments": await attachments.export(database, user_id, None),
         "webhooks": to_json(await webhooks.export(database, user_id)),
         "memories": to_json(await database.fetch(_MEMORIES, [user_id])),
+        "embeddings": await entries.export(database, user_id, items.scope(user_id)),
     }
 
 

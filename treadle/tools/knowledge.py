@@ -23,11 +23,15 @@ async def search_knowledge(
     query: Query, runtime: ToolRuntime[Context], limit: Annotated[int, Field(ge=1, le=10)] = 5
 ) -> tuple[str, list[documents.Hit]]:
     """Search the shared documents and the user's own files. Use it for what they may cover, and cite the source."""
-    hits = await documents.search(database(runtime), query, user=runtime.context.user_id, limit=limit)
-    if not hits:
-        return "No passage matches. Try other words or the other language once; then say that nothing was found.", []
-    passages = [f"[{number}] {_format_citation(hit)}\n{hit.text}" for number, hit in enumerate(hits, 1)]
-    return "\n\n".join(passages), hits
+    found = await documents.find(database(runtime), query, user=runtime.context.user_id, limit=limit)
+    paragraphs = [f"[{number}] {_format_citation(hit)}\n{hit.text}" for number, hit in enumerate(found.results, 1)]
+    if not paragraphs:
+        paragraphs = [
+            "No passage matches. Try other words or the other language once; then say that nothing was found."
+        ]
+    if found.notice:
+        paragraphs.insert(0, found.notice)
+    return "\n\n".join(paragraphs), found.results
 
 
 def _format_citation(hit: documents.Hit) -> str:

@@ -45,15 +45,18 @@ async def recall(
     """Look up facts saved about the user, when an answer may depend on a past conversation. No query: the newest."""
     pool = database(runtime)
     user = runtime.context.user_id
+    notice = ""
     if query:
-        found = await memories.search(pool, user, query, limit=limit)
-        if found:
-            return _format_memories(found), found
+        found = await memories.find(pool, user, query, limit=limit)
+        if found.notice:
+            notice = f"{found.notice}\n"
+        if found.results:
+            return notice + _format_memories(found.results), found.results
     known = await memories.of_user(pool, user)
     if not known:
         return "Nothing is remembered about this user.", []
     if query:
-        return f"No memory matches, of {len(known)} saved. Try other words, or no query.", []
+        return f"{notice}No memory matches, of {len(known)} saved. Try other words, or no query.", []
     newest = known[:limit]
     content = _format_memories(newest)
     if len(known) > limit:

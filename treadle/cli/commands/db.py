@@ -53,7 +53,7 @@ def url() -> None:
         output.write(public_url(settings.database_url.get_secret_value()))
     else:
         with logs.in_file(settings):
-            output.write(LocalPostgres(settings.home).start())
+            output.write(LocalPostgres(settings.home, with_pgvector=bool(settings.embeddings)).start())
 
 
 @app.command()

@@ -20,6 +20,8 @@ from treadle.masking import without_secrets
 
 if TYPE_CHECKING:
     from treadle.settings import Settings
+    from treadle.store.database import Database
+    from treadle.store.vectors.indexes import Index
 
 MODEL_SECONDS = 15.0
 
@@ -38,6 +40,8 @@ def doctor(
         with suppress(TreadleError, OSError):  # The check of the agents reports it.
             environment.load_for(agent)
         checks = _with_agents(checks, agent)
+    if os.environ.get("TREADLE_EMBEDDINGS"):
+        checks["meaning"] = _check_meaning
     if _uses_webhooks():
         checks["webhooks"] = _check_webhooks
 
@@ -85,6 +89,7 @@ def _with_agents(checks: dict[str, Callable[[], str]], reference: str) -> dict[s
 
 def _try_agents(reference: str) -> tuple[str, bool]:
     """Load all that `treadle serve` would. Return what was found, and whether Treadle makes any agent's model."""
+    from treadle import loops
     from treadle.cli.loading import load_agents
     from treadle.cli.serving import build_site
 
@@ -93,6 +98,9 @@ def _try_agents(reference: str) -> tuple[str, bool]:
         build_site(loaded, auth=None, worker=False)
         names = ", ".join(agent.name for agent in loaded.agents)
         uses_model = not all(agent.hosted.is_plain for agent in loaded.agents)
+        database = loaded.agents[0].host.database
+        if database.indexes.store and database.indexes.store_options is not None:
+            notices.append(f"{loops.call(_try_index(database, database.indexes.store))}.")
     return " ".join([f"Loaded {names}.", *notices]), uses_model
 
 
@@ -177,6 +185,31 @@ def _check_worker() -> str:
     return (
         "No timed work is waiting. Reminders, schedules and background calls need `treadle serve` or `treadle worker`"
     )
+
+
+def _check_meaning() -> str:
+    from treadle import loops
+    from treadle.cli.storage import open_database
+
+    with open_database(_read_settings()) as database:
+        return ". ".join(loops.call(_try_index(database, index)) for index in database.indexes)
+
+
+async def _try_index(database: "Database", index: "Index") -> str:
+    """Set an index up as its first use would, embed a query, and say how far the stored texts are."""
+    from treadle.store.vectors import entries, spaces
+
+    space = await spaces.ensure(database, index)
+    space.literal(await index.embedder.embed_query("Does it answer?"))
+    backlog = await entries.backlog(database, space.id, entries.EVERYTHING)
+    if backlog.failing:
+        texts = output.format_count(backlog.failing, "text")
+        raise TreadleError(f"{texts} could not be embedded. {backlog.error} `treadle knowledge reindex` tries again.")
+    finding = f"The {index.kind} index has {space.dimensions} dimensions from {index.model}, in pgvector"
+    if backlog.waiting:
+        texts = output.format_count(backlog.waiting, "text")
+        finding += f", with {texts} left for a worker or `treadle knowledge reindex`"
+    return finding
 
 
 def _uses_webhooks() -> bool:

@@ -9,12 +9,13 @@ import typer
 from treadle.cli import output
 from treadle.cli.escaping import one_line
 from treadle.cli.options import JsonOption, pass_to_subcommand
-from treadle.errors import ConfigurationError, InvalidInputError, NotFoundError
+from treadle.errors import ConfigurationError, EmbeddingError, InvalidInputError, NotFoundError
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
     from treadle.knowledge.documents import Document
+    from treadle.store.database import Database
 
 app = typer.Typer(name="knowledge")
 
@@ -23,6 +24,7 @@ OwnerOption = Annotated[
 ]
 
 _SKIPPED_NAMED = 5
+_KINDS = {"knowledge": "Documents and memories", "store": "The Store's items"}
 
 
 @app.callback(invoke_without_command=True)
@@ -61,6 +63,7 @@ def add(
     with open_database() as database:
         # Connect first, so that a database error is not reported as the failure of each file.
         loops.call(database.fetch("SELECT 1"))
+        database.indexes.embeds_later = True  # All the files are stored first, and so can be found by their words.
         with _progress() as progress:
             for path in progress.track(found.files):
                 try:
@@ -69,9 +72,11 @@ def add(
                     _note_unread(added[-1])
                 except (InvalidInputError, ConfigurationError, OSError) as error:
                     _note_failure(path, error)
-    passages = output.format_count(sum(document.passages for document in added), "passage")
-    files = output.format_count(len(added), "file")
-    output.print_line(f"Added {files} ({passages}) for {owner or 'all users'}.")
+        passages = output.format_count(sum(document.passages for document in added), "passage")
+        files = output.format_count(len(added), "file")
+        output.print_line(f"Added {files} ({passages}) for {owner or 'all users'}.")
+        if added:
+            _embed_documents(database, owner)
     failed = len(found.files) - len(added) + len(found.unreadable)
     if failed:
         raise InvalidInputError(f"{output.format_count(failed, 'path')} could not be added.")
@@ -90,7 +95,7 @@ def list_documents(user: OwnerOption = None, as_json: JsonOption = False) -> Non
     if as_json:
         output.write_json(to_json(found))
     else:
-        rows = [(output.local_time(document.added_at), document.passages, document.source) for document in found]
+        rows = [(output.local_time(each.added_at), _describe_passages(each), each.source) for each in found]
         output.print_table(["ADDED", "PASSAGES", "SOURCE"], rows, empty=f"There are no {_describe_documents(user)}.")
         for document in found:
             _note_unread(document)
@@ -119,6 +124,75 @@ def remove(
         raise NotFoundError(
             f"Not among the {_describe_documents(user)}: {', '.join(unknown)}. See `treadle knowledge list`."
         )
+
+
+@app.command()
+def reindex(
+    project: Annotated[
+        str | None, typer.Argument(metavar="AGENT", help="An agent or a langgraph.json that has a store index.")
+    ] = None,
+    prune: Annotated[bool, typer.Option("--prune", help="Then delete the vectors of every other model.")] = False,
+    restart: Annotated[bool, typer.Option("--restart", help="First delete the vectors of this model.")] = False,
+) -> None:
+    """Embed all documents, memories and Store items that lack their vectors. It resumes where it stopped."""
+    from treadle.cli import environment
+
+    environment.load_for(project)
+
+    from treadle.cli.loading import open_agents
+    from treadle.cli.storage import open_database
+
+    if project is None:
+        with open_database() as database:
+            _reindex(database, prune=prune, restart=restart)
+    else:
+        with open_agents(project) as loaded:
+            _reindex(loaded.agents[0].host.database, prune=prune, restart=restart)
+
+
+def _reindex(database: "Database", *, prune: bool, restart: bool) -> None:
+    from treadle import loops
+    from treadle.cli.embedding import embed_waiting
+    from treadle.store.vectors import entries, spaces
+
+    own = {index.digest for index in database.indexes}
+    if not own and not prune:
+        raise ConfigurationError("There is no embedding model. Set TREADLE_EMBEDDINGS to one, as provider:model.")
+    known = loops.call(spaces.list_all(database))
+    if restart:
+        loops.call(spaces.drop(database, [space for space in known if space.digest in own]))
+    for index in database.indexes:
+        count = output.format_count(embed_waiting(database, index, entries.EVERYTHING), "text")
+        output.print_line(one_line(f"Embedded {count} with {index.model}. {_KINDS[index.kind]} are up to date."))
+
+    others = [space for space in known if space.digest not in own]
+    names = one_line(", ".join(f"{space.model} ({space.kind})" for space in others))
+    if prune:
+        loops.call(spaces.drop(database, others))
+        output.print_line(f"Deleted the vectors of {names or 'no other model'}.")
+    elif others:
+        output.print_note(f"There are also vectors of {names}. Once no process uses those, delete them with --prune.")
+
+
+def _embed_documents(database: "Database", owner: str | None) -> None:
+    from treadle.cli.embedding import embed_waiting
+    from treadle.state.context import SHARED
+    from treadle.store.vectors import entries
+
+    if database.indexes.knowledge is None:
+        return
+    try:
+        embed_waiting(database, database.indexes.knowledge, entries.of_documents(owner or SHARED))
+    except EmbeddingError as error:
+        raise EmbeddingError(
+            f"{error}\nThe files can be found by their words. `treadle knowledge reindex` embeds the rest."
+        ) from None
+
+
+def _describe_passages(document: "Document") -> str | int:
+    if document.embedded in (None, document.passages):
+        return document.passages
+    return f"{document.passages} ({document.embedded} embedded)"
 
 
 def _progress() -> "Progress":

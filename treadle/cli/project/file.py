@@ -102,7 +102,14 @@ class StoreTtl(Section):
     refresh_on_read: bool = True
 
 
+class StoreIndex(Section):
+    embed: str | None = None
+    dims: int | None = Field(default=None, gt=0)
+    fields: list[str] = ["$"]
+
+
 class StoreSection(Section):
+    index: StoreIndex = StoreIndex()
     ttl: StoreTtl = StoreTtl()
 
 

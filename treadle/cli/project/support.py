@@ -47,7 +47,6 @@ _IGNORED = {
     "auth.cache": "Treadle authenticates every request",
     "auth.allow_langsmith_api_keys": "Treadle takes no LangSmith keys",
     "http.logging_headers.includes": "Treadle logs no headers",
-    "store.index": "The Store has no search by meaning, so a search's query does not rank its results",
     "store.ttl.sweep_interval_minutes": _OWN_SWEEPS,
     "checkpointer.ttl.sweep_interval_minutes": _OWN_SWEEPS,
     "checkpointer.ttl.sweep_limit": _OWN_SWEEPS,
@@ -89,6 +88,9 @@ def check(project: ProjectFile) -> list[str]:
             refusals.append(f"{key}: {refusal}.")
         else:
             ignored.setdefault(_IGNORED.get(key, "Treadle does not know it"), []).append(key)
+    index = project.keys.store.index
+    if index.given_keys() and not index.embed and not os.environ.get("TREADLE_EMBEDDINGS"):
+        ignored["It has no embed, and TREADLE_EMBEDDINGS is not set"] = ["store.index"]
     if os.environ.get("LANGGRAPH_AES_KEY"):
         refusals.append(f"LANGGRAPH_AES_KEY: {_UNENCRYPTED}.")
     if os.environ.get("TREADLE_WEBHOOK_HOSTS") and dict(_other_keys(project.keys)).get("http.disable_webhooks"):

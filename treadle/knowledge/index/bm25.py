@@ -23,6 +23,29 @@ class TermMatches(NamedTuple):
     counts: NDArray[np.uint8]
 
 
+class Scores(NamedTuple):
+    """The score of each passage by its number, and the most that any could score for the query."""
+
+    by_passage: NDArray[np.float64]
+    most: float
+
+    def best(self, limit: int) -> list[tuple[int, float]]:
+        """Return the numbers and scores of the best passages that have a term of the query, the best first."""
+        scores = self.by_passage
+        found = np.flatnonzero(scores)
+        if len(found) > limit:
+            # Only the passages that reach the top scores are sorted.
+            threshold = np.partition(scores[found], -limit)[-limit]
+            found = found[scores[found] >= threshold]
+        order = np.argsort(-scores[found], kind="stable")
+        found = found[order[:limit]]
+        return list(zip(found.tolist(), scores[found].tolist(), strict=True))
+
+    def shares(self, numbers: Iterable[int]) -> list[float]:
+        """Return the scores of some passages, on a scale from 0 to 1 that is the same for every query."""
+        return [float(self.by_passage[number]) / self.most for number in numbers]
+
+
 def parse_query(query: str, limit: int) -> dict[int, float]:
     """Validate a search's query and limit, and return the weight of each term in the query."""
     if len(query) > limits.QUERY_CHARS:
@@ -32,41 +55,45 @@ def parse_query(query: str, limit: int) -> dict[int, float]:
     return terms.of_query(query)
 
 
-def rank(lengths: NDArray[np.uint16], matches: Iterable[TermMatches], limit: int) -> list[tuple[int, float]]:
-    """Return the numbers and scores of the best passages, the best first.
+def join_forms(weight: float, passages: NDArray[np.intp], counts: NDArray[np.uint8], forms: int) -> TermMatches:
+    """Return the postings of so many forms of a term as one term's. A passage may have more than one of the forms."""
+    if forms > 1:
+        totals = np.bincount(passages, counts)
+        passages = np.flatnonzero(totals)
+        counts = np.minimum(totals[passages], 255).astype(np.uint8)
+    return TermMatches(weight, passages, counts)
 
-    A length of 0 marks a removed passage, which is neither returned nor counted in the statistics.
+
+def score(lengths: NDArray[np.uint16], matches: Iterable[TermMatches]) -> Scores:
+    """Score every passage. `matches` has each term of the query, even one that no passage contains.
+
+    A length of 0 marks a removed passage, which scores 0 and is not counted in the statistics.
     """
     live = lengths > 0
     total = np.count_nonzero(live)
+    scores = np.zeros(len(lengths))
     if total == 0:
-        return []
+        return Scores(scores, 1)
     mean_length = lengths[live].mean()
     # An infinite norm gives a removed passage a score of 0.
     length_norm = np.where(live, _K1 * (1 - _B + _B * lengths / mean_length), np.inf)
-    scores = np.zeros(len(lengths))
+    most = 0.0
     for weight, passages, counts in matches:
         containing = np.count_nonzero(live[passages])
         idf = np.log1p((total - containing + 0.5) / (containing + 0.5))
         scores[passages] += weight * idf * counts / (counts + length_norm[passages])
-
-    found = np.flatnonzero(scores)
-    if len(found) > limit:
-        # Only the passages that reach the top scores are sorted.
-        threshold = np.partition(scores[found], -limit)[-limit]
-        found = found[scores[found] >= threshold]
-    order = np.argsort(-scores[found], kind="stable")
-    found = found[order[:limit]]
-    return list(zip(found.tolist(), scores[found].tolist(), strict=True))
+        most += weight * idf
+    return Scores(scores, float(most) or 1)
 
 
-def rank_texts(texts: Sequence[str], weights: dict[int, float], limit: int) -> list[tuple[int, float]]:
-    """Rank texts that are so few that they need no stored index. Return the best positions and their scores."""
+def score_texts(texts: Sequence[str], weights: dict[int, float]) -> Scores:
+    """Score texts that are so few that they need no stored index."""
     if not texts:
-        return []
+        return Scores(np.zeros(0), 1)
     index = invert(texts)
     matches = []
     for term, weight in weights.items():
-        postings = index.postings[index.terms == term]
-        matches.append(TermMatches(weight, postings["slot"].astype(np.intp), postings["count"]))
-    return rank(index.lengths, matches, limit)
+        forms = terms.forms_of(term)
+        postings = index.postings[np.isin(index.terms, forms)]
+        matches.append(join_forms(weight, postings["slot"].astype(np.intp), postings["count"], len(forms)))
+    return score(index.lengths, matches)

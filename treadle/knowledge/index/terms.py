@@ -15,6 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 from Stemmer import Stemmer  # type: ignore[import-not-found]
 
+from treadle.store import han_variants
+
 Terms = NDArray[np.int64]
 
 # Han, kana and Hangul.
@@ -57,6 +59,17 @@ def of_query(query: str) -> dict[int, float]:
     for term in np.concatenate([_of_words(words), pairs]).tolist():
         weights[term] = 1.0
     return weights
+
+
+def forms_of(term: int) -> list[int]:
+    """Return a query's term, and the terms of the same word in simplified or traditional characters."""
+    if term < 0:
+        return [term]
+    first, second = divmod(term, 1 << _CHARACTER_BITS)
+    seconds = [ord(form) for form in han_variants.forms_of(chr(second))]
+    if first == 0:
+        return seconds
+    return [(ord(form) << _CHARACTER_BITS) | code for form in han_variants.forms_of(chr(first)) for code in seconds]
 
 
 def _normalise(text: str) -> str:

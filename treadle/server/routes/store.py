@@ -1,10 +1,12 @@
 """The caller's own store, and the shared one."""
 
+import json
 from typing import Annotated, Any, Literal
 
 from fastapi import Depends, Response
 from pydantic import Field
 
+from treadle.errors import InvalidInputError
 from treadle.server.authorizer import Action, Authorizer
 from treadle.server.bodies import AnyBody, Body, Id, Limit, Offset, with_changes
 from treadle.server.dependencies import Agents, Caller, OwnAuthorizer, new_router
@@ -31,7 +33,7 @@ class Address(Body):
 
 class NewItem(Address):
     value: dict[str, Any]
-    index: Literal[False] = Field(default=False, description="The store has no vector index.")
+    index: Literal[False] | list[Id] | None = Field(default=None, description="The paths to embed, or false for none.")
     ttl: Annotated[float, Field(ge=0.001, le=10**8, description="Minutes.")] | None = None
 
 
@@ -43,6 +45,7 @@ class TypedPreference(Body):
 class ItemSearch(Body):
     namespace_prefix: Namespace = ()
     filter: dict[str, Any] | None = None
+    query: str | None = Field(default=None, description="Ranks the items by meaning. It needs an embedding model.")
     limit: Limit = 10
     offset: Offset = 0
     refresh_ttl: bool | None = None
@@ -65,17 +68,26 @@ async def _authorize(authorizer: Authorizer, action: Action, body: AnyBody, name
         return body
     value = body.model_dump()
     value["namespace"] = value.pop(namespace_field)
-    if action == "search":
-        value["query"] = None
     await authorizer.ask("store", action, value)
     value[namespace_field] = value.get("namespace")
     return with_changes(body, value, *type(body).model_fields)
 
 
+def _require_index(store: UserStore, field: str) -> None:
+    if not store.has_index:
+        raise InvalidInputError(
+            f"{field} needs search by meaning, which this server lacks. Set TREADLE_EMBEDDINGS, or store.index."
+        )
+
+
 @router.put("/store/items", status_code=204)
 async def put_item(body: NewItem, store: OwnStore, authorizer: OwnAuthorizer) -> None:
     body = await _authorize(authorizer, "put", body, "namespace")
-    await store.aput(body.namespace, body.key, body.value, **body.model_dump(include={"ttl"}, exclude_none=True))
+    if body.index:
+        _require_index(store, "index")
+    await store.aput(
+        body.namespace, body.key, body.value, body.index, **body.model_dump(include={"ttl"}, exclude_none=True)
+    )
 
 
 @router.put("/store/preferences", status_code=204)
@@ -109,8 +121,15 @@ async def delete_item(body: Address, store: OwnStore, authorizer: OwnAuthorizer)
 @router.post("/store/items/search")
 async def search_items(body: ItemSearch, store: OwnStore, authorizer: OwnAuthorizer) -> Response:
     body = await _authorize(authorizer, "search", body, "namespace_prefix")
-    found = store.iterate(store.search_op(**body.model_dump()))
-    return await json_list((item.dict() async for item in found), opening=b'{"items":[', closing=b"]}")
+    if body.query:
+        _require_index(store, "query")
+    search = store.search_op(**body.model_dump())
+    ranking = await store.rank(search)
+    closing = b"]}"
+    if ranking and ranking.notice:
+        closing = f'],"notice":{json.dumps(ranking.notice)}}}'.encode()
+    found = store.iterate(search, ranking)
+    return await json_list((item.dict() async for item in found), opening=b'{"items":[', closing=closing)
 
 
 @router.post("/store/namespaces")

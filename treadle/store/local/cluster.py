@@ -1,5 +1,6 @@
 """Creating and starting the private server's data folder with `initdb` and `pg_ctl`, under the right OS account."""
 
+import logging
 import os
 import shutil
 import subprocess
@@ -9,9 +10,14 @@ from pathlib import Path
 
 from treadle.errors import DatabaseError
 from treadle.store.local.address import PORT, SOCKET, SUPERUSER
-from treadle.store.local.programs import OLDEST, find_programs
+from treadle.store.local.programs import OLDEST, find_programs, find_programs_with_pgvector
+
+logger = logging.getLogger("treadle.store")
 
 START_SECONDS = 120
+
+# Once the data has run with pgvector it may need it, even for a process that has no embedding model.
+_PGVECTOR_MARK = "treadle_uses_pgvector"
 
 _SETTINGS = f"""
 # Set by Treadle.
@@ -116,19 +122,22 @@ class Cluster:
                 "Restore it from a backup, or move it aside to start with an empty database."
             ) from None
 
-    def launch(self, option: str, lock_fd: int) -> None:
+    def launch(self, option: str, lock_fd: int, *, with_pgvector: bool = False) -> None:
         """Start a server with an extra command-line option, and create its data first if there is none.
 
         `lock_fd` is the descriptor of the server lock, which the caller holds. Every process inherits it.
         """
         version = self.version()
-        programs = find_programs(self._downloads, version)
+        pgvector_programs = self._find_pgvector(version, is_wanted=with_pgvector)
+        programs = pgvector_programs or find_programs(self._downloads, version)
         if programs is None:
             raise DatabaseError(self._explain_missing_version(version or 0))
         if self.log.exists():
             self.log.replace(self.log.with_suffix(".old.log"))
         if version is None:
             self._create(programs, lock_fd)
+        if pgvector_programs:
+            (self.data / _PGVECTOR_MARK).touch()
         self._admit_caller_only()
         _server_account().take_ownership(self.data)
         # The server lock proves that no process is left. PostgreSQL would trust the stale pids in these files.
@@ -136,6 +145,18 @@ class Cluster:
         (self._folder / f"{SOCKET}.lock").unlink(missing_ok=True)
         arguments = ["start", "--silent", f"--timeout={START_SECONDS}", f"--options={option}"]
         self._run(programs / "pg_ctl", arguments, self.data, lock_fd)
+
+    def _find_pgvector(self, version: int | None, *, is_wanted: bool) -> Path | None:
+        """Return programs that have pgvector, if it is wanted or needed. If it is only wanted, they may be lacking."""
+        if (self.data / _PGVECTOR_MARK).exists():
+            return find_programs_with_pgvector(self._downloads, version)
+        if not is_wanted or (version or OLDEST) < OLDEST:
+            return None
+        try:
+            return find_programs_with_pgvector(self._downloads, version)
+        except DatabaseError as error:
+            logger.warning("%s Until then, search goes by words.", error)
+            return None
 
     def _create(self, programs: Path, lock_fd: int) -> None:
         # The data is built in another folder and renamed, so that a crash leaves nothing that looks complete.

@@ -44,13 +44,7 @@ def find_programs(downloads: Path, version: int | None) -> Path | None:
     With no version, this returns the newest that is installed. It downloads the programs if it has to.
     """
     downloads = _usable_download_folder(downloads)
-    candidates = [*_installed(), *_finished_downloads(downloads)]
-    by_version: dict[int, Path] = {}
-    for folder in dict.fromkeys(candidates):
-        major = _major_version(folder)
-        if major is not None and major >= OLDEST:
-            by_version.setdefault(major, folder)
-
+    by_version = _by_version([*_installed(), *_finished_downloads(downloads)])
     if version is None:
         version = max(by_version, default=DOWNLOAD_VERSION)
     if version in by_version:
@@ -58,6 +52,33 @@ def find_programs(downloads: Path, version: int | None) -> Path | None:
     if version == DOWNLOAD_VERSION:
         return _download(downloads)
     return None
+
+
+def find_programs_with_pgvector(downloads: Path, version: int | None) -> Path:
+    """Return such a folder whose server has pgvector. If none has, download that same major version with it."""
+    downloads = _usable_download_folder(downloads)
+    by_version = _by_version([each for each in (*_installed(), *_finished_downloads(downloads)) if _has_pgvector(each)])
+    if version is None:
+        version = max(by_version, default=DOWNLOAD_VERSION)
+    return by_version.get(version) or _download(downloads, version, with_pgvector=True)
+
+
+def _by_version(folders: list[Path]) -> dict[int, Path]:
+    """Return the first usable folder of each major version."""
+    by_version: dict[int, Path] = {}
+    for folder in dict.fromkeys(folders):
+        major = _major_version(folder)
+        if major is not None and major >= OLDEST:
+            by_version.setdefault(major, folder)
+    return by_version
+
+
+def _has_pgvector(folder: Path) -> bool:
+    try:
+        answer = subprocess.run([folder / "pg_config", "--sharedir"], capture_output=True, timeout=30)
+    except (OSError, subprocess.TimeoutExpired):
+        return False
+    return Path(os.fsdecode(answer.stdout.strip()), "extension", "vector.control").exists()
 
 
 def _installed() -> Iterator[Path]:
@@ -104,33 +125,39 @@ def _finished_downloads(downloads: Path) -> list[Path]:
     return [mark.parent / "bin" for mark in downloads.glob(f"postgresql-*/{_COMPLETE_MARK}")]
 
 
-def _download(downloads: Path) -> Path:
+def _download(downloads: Path, version: int = DOWNLOAD_VERSION, *, with_pgvector: bool = False) -> Path:
     """Download the programs, unless another process just has, and return their folder."""
-    prefix = downloads / f"postgresql-{DOWNLOAD_VERSION}"
+    prefix = downloads / f"postgresql-{version}"
+    packages = [f"postgresql {version}.*"]
+    name = f"PostgreSQL {version}"
+    if with_pgvector:  # It has a folder of its own, since a server may be running from the other.
+        prefix = downloads / f"postgresql-{version}-pgvector"
+        packages.append("pgvector >=0.5")
+        name += " with pgvector"
     downloads.mkdir(mode=0o700, parents=True, exist_ok=True)
     with FileLock(downloads / "download.lock"):
         if not (prefix / _COMPLETE_MARK).exists():
-            logger.info("Downloading PostgreSQL %d from conda-forge (about 40 MB, once).", DOWNLOAD_VERSION)
+            logger.info("Downloading %s from conda-forge (about 40 MB, once).", name)
             shutil.rmtree(prefix, ignore_errors=True)
             try:
-                _run_install(prefix)
+                _run_install(prefix, packages)
             except Exception as error:  # rattler's errors have no common base class.
                 raise DatabaseError(
-                    f"PostgreSQL {DOWNLOAD_VERSION} could not be downloaded from conda-forge "
+                    f"{name} could not be downloaded from conda-forge "
                     f"({str(error).strip() or type(error).__name__}). Check the network and try again, "
-                    f"install PostgreSQL {DOWNLOAD_VERSION}, or set TREADLE_DATABASE_URL."
+                    f"install {name}, or set TREADLE_DATABASE_URL."
                 ) from error
             (prefix / _COMPLETE_MARK).touch()
     return prefix / "bin"
 
 
-def _run_install(prefix: Path) -> None:
+def _run_install(prefix: Path, packages: list[str]) -> None:
     """Run the installation on the caller's own thread where possible, so that Ctrl-C stops it."""
     if _has_running_loop():
         with ThreadPoolExecutor(1) as thread:
-            thread.submit(_run_install, prefix).result()
+            thread.submit(_run_install, prefix, packages).result()
     else:
-        asyncio.run(_install(prefix))
+        asyncio.run(_install(prefix, packages))
 
 
 def _has_running_loop() -> bool:
@@ -141,18 +168,18 @@ def _has_running_loop() -> bool:
     return True
 
 
-async def _install(prefix: Path) -> None:
+async def _install(prefix: Path, packages: list[str]) -> None:
     import rattler  # It is large, and only a download needs it.
 
     cache = prefix / ".cache"
     async with asyncio.timeout(_DOWNLOAD_SECONDS):
-        packages = await rattler.solve(
+        solved = await rattler.solve(
             ["conda-forge"],
-            [f"postgresql {DOWNLOAD_VERSION}.*"],
+            packages,
             gateway=rattler.Gateway(cache_dir=cache / "index"),
             virtual_packages=rattler.VirtualPackage.detect(),
         )
         await rattler.install(
-            packages, prefix, cache_dir=cache / "packages", execute_link_scripts=False, show_progress=False
+            solved, prefix, cache_dir=cache / "packages", execute_link_scripts=False, show_progress=False
         )
     shutil.rmtree(cache)

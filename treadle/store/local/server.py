@@ -32,10 +32,12 @@ class LocalStatus:
 class LocalPostgres:
     """A PostgreSQL under `home` that only this OS user can reach. It outlives the process that starts it.
 
-    `programs` is where downloaded programs are kept, if none are installed.
+    `programs` is where downloaded programs are kept, if none are installed. `with_pgvector` asks for programs that have
+    that extension. It takes effect when the server next starts.
     """
 
-    def __init__(self, home: Path, *, programs: Path | None = None) -> None:
+    def __init__(self, home: Path, *, programs: Path | None = None, with_pgvector: bool = False) -> None:
+        self.with_pgvector = with_pgvector
         self._folder = home.absolute() / "postgres"
         self._cluster = Cluster(self._folder, (programs or home / "programs").absolute())
 
@@ -59,7 +61,7 @@ class LocalPostgres:
                     if address.accepts():
                         break
                     if _try_lock(server_lock):
-                        self._cluster.launch(processes.option, server_lock.fileno())
+                        self._cluster.launch(processes.option, server_lock.fileno(), with_pgvector=self.with_pgvector)
                         break
                     send_signal(signal.SIGKILL, processes.orphans())
             return address.url

@@ -365,6 +365,7 @@ export const STRINGS = {
     "The assistant can search these for you, and for no one else.",
     "助手只会为你检索这些文档，其他用户无法访问。",
   ],
+  embedding: ["indexing by meaning, {n}%", "正在建立语义索引，{n}%"],
   fileKinds: [
     "Text, Markdown, HTML, PDF, Word, Excel, PowerPoint or CSV, up to {size}",
     "文本、Markdown、HTML、PDF、Word、Excel、PowerPoint 或 CSV，最大 {size}",

@@ -7,10 +7,12 @@ import { t } from "../base/look.js";
 import { localPlace } from "../base/places.js";
 import { useFetched } from "../base/requests.js";
 import { Store, useStore } from "../base/store.js";
-import { html, singleClick, useRef, useState } from "../base/view.js";
+import { html, singleClick, useEffect, useRef, useState } from "../base/view.js";
 import { DeleteButton } from "../widgets/dialogs.js";
 import { Icon, IconButton } from "../widgets/icon.js";
 import { Problem } from "../widgets/problem.js";
+
+const PROGRESS_MS = 2000;
 
 /** Sends files one by one. It outlives the tab, so that closing the panel loses neither progress nor errors. */
 export class Uploads extends Store {
@@ -58,11 +60,18 @@ export class Uploads extends Store {
   }
 }
 
+/** `embedded` is null on a server that has no search by meaning. */
+const isEmbedding = ({ embedded, passages }) => embedded !== null && embedded < passages;
+
 export function Documents({ me, uploads }) {
   const { files, finished } = useStore(uploads);
   const { data: documents, error, reload } = useFetched(() => api.get("documents"), [finished]);
   const [over, setOver] = useState(false);
   const picker = useRef();
+  useEffect(() => {
+    const timer = documents?.some(isEmbedding) && setTimeout(reload, PROGRESS_MS);
+    return () => clearTimeout(timer);
+  }, [documents]);
 
   const take = (chosen) => [...chosen].forEach((file) => uploads.add(file, me.uploads));
   const onPick = ({ target }) => {
@@ -93,13 +102,14 @@ export function Documents({ me, uploads }) {
         `,
       )}
       ${documents?.map(
-        ({ source, size: bytes, passages, unread = [] }) => html`
+        ({ source, size: bytes, embedded, passages, unread = [] }) => html`
           <li class="row" key=${source}>
             <${Icon} name="file-text" />
             <div class="row-text">
               <span>${source}</span>
               <span class="hint">
                 ${size(bytes)} · ${t(passages === 1 ? "onePassage" : "passages", { n: number(passages) })}
+                ${isEmbedding({ embedded, passages }) && ` · ${t("embedding", { n: Math.floor((100 * embedded) / passages) })}`}
               </span>
               ${unread.map((each) => html`<${Unread} key=${each.kind} ...${each} />`)}
             </div>

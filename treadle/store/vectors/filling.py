@@ -1,0 +1,85 @@
+"""Embedding the texts that wait for their vectors, a step at a time. Each step is stored, so none is lost."""
+
+import asyncio
+import logging
+from pathlib import PurePath
+
+from langgraph.store.base.embed import get_text_at_path
+from psycopg.rows import DictRow
+
+from treadle.errors import EmbeddingError
+from treadle.store.database import Database
+from treadle.store.vectors import entries, pieces, spaces
+from treadle.store.vectors.embedder import RefusedTextError
+from treadle.store.vectors.entries import Scope
+from treadle.store.vectors.indexes import Index
+from treadle.store.vectors.spaces import Space
+
+log = logging.getLogger("treadle.embeddings")
+
+_MOST_ITEM_PIECES = 64
+
+
+async def step(database: Database, index: Index, space: Space, scope: Scope, *, is_urgent: bool = False) -> bool:
+    """Embed a few passages, and return False if none was due.
+
+    Raises:
+        EmbeddingError: The model is failing. One that only refuses a text is recorded with the entry.
+    """
+    claimed = await entries.claim(database, space.id, scope, is_urgent=is_urgent)
+    if not claimed:
+        return False
+    by_entry = await asyncio.to_thread(lambda: [_cut_passages(entry, index) for entry in claimed])
+    texts = [piece for passages in by_entry for passage in passages for piece in passage]
+    try:
+        vectors = iter(await _embed(index, space, texts))
+    except EmbeddingError as error:
+        await entries.record_failure(database, [entry["id"] for entry in claimed], str(error))
+        if isinstance(error, RefusedTextError):
+            log.warning("%s Its texts will be tried again one by one.", error)
+            return True
+        raise
+    embedded = [[[next(vectors) for _ in passage] for passage in passages] for passages in by_entry]
+    await entries.save(database, space.id, list(zip(claimed, embedded, strict=True)))
+    return True
+
+
+async def after_write(database: Database, index: Index | None, scope: Scope) -> None:
+    """Embed what has just been written, unless a worker will. If the model fails, the texts go on waiting."""
+    if index is None or database.indexes.embeds_later or index.embedder.is_paused:
+        return
+    try:
+        space = await spaces.ensure(database, index)
+        while await step(database, index, space, scope):
+            pass
+    except EmbeddingError as error:
+        index.embedder.pause()
+        log.warning("%s New text is found only by its words until `treadle knowledge reindex` embeds it.", error)
+
+
+async def _embed(index: Index, space: Space, texts: list[str]) -> list[str]:
+    if not texts:
+        return []
+    vectors = await index.embedder.embed_texts(texts)
+    return await asyncio.to_thread(lambda: [space.literal(vector) for vector in vectors])
+
+
+def _cut_passages(entry: DictRow, index: Index) -> list[list[str]]:
+    """Return the pieces of each of an entry's next passages."""
+    size = index.settings.embedding_bytes
+    if entry["memory"] is not None:
+        return [pieces.cut(entry["memory"], size)]
+    if entry["source"] is not None:
+        return [pieces.cut(text, size, _title(entry["source"], heading)) for heading, text in entry["passages"]]
+    found: list[str] = []
+    for path in entry["index_fields"] or index.fields:
+        for text in get_text_at_path(entry["value"], path):
+            if len(found) < _MOST_ITEM_PIECES:
+                found += pieces.cut(text[: size * _MOST_ITEM_PIECES], size)
+    return [found[:_MOST_ITEM_PIECES]]
+
+
+def _title(source: str, heading: str | None) -> str:
+    """Return the file's name and the heading, which often say what the passage takes for granted."""
+    parts = [PurePath(source).stem, heading or ""]
+    return " | ".join(part for part in parts if any(map(str.isalnum, part)))
