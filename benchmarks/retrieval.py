@@ -4,10 +4,12 @@
     python benchmarks/retrieval.py FOLDER_WITH_FAQS
 
 Each text is added as a file whose name says nothing. docs/knowledge.md says where the data comes from.
+With TREADLE_EMBEDDINGS, the search is also measured with that model, and with the questions in `translations/`.
 """
 
 import argparse
 import asyncio
+import hashlib
 import re
 from itertools import pairwise
 from pathlib import Path
@@ -23,17 +25,48 @@ from treadle.store.database import Database
 from treadle.testing import temporary_database
 
 DEPTH = 10
+TRANSLATIONS = Path(__file__).parent / "translations"
+TUNED_ON = 50
 
 
-async def treadle(url: str, collection: Collection) -> list[list[int]]:
-    database = Database(Settings(), url)
+async def measure(url: str, collection: Collection, translated: list[tuple[str, int]]) -> None:
+    settings = Settings(embedding_seconds=600)
+    by_words = Database(settings.model_copy(update={"embeddings": None}), url)
+    as_set = Database(settings, url)
     try:
         for number, text in enumerate(collection.texts):
-            await documents.add(database, f"{number}/_.txt", text.encode(), owner=None)
-        found = [await documents.search(database, q, user="ana", limit=DEPTH) for q, _ in collection.questions]
-        return [[int(Path(hit.source).parent.name) for hit in hits] for hits in found]
+            await documents.add(as_set, f"{number}/_.txt", text.encode(), owner=None)
+        await ask("Treadle, by words", by_words, collection.questions)
+        if settings.embeddings:
+            await ask("Treadle, with meaning", as_set, collection.questions)
+        if settings.embeddings and translated:
+            await ask("Translated, by words", by_words, translated)
+            await ask("Translated, with meaning", as_set, translated)
     finally:
-        await database.close()
+        await by_words.close()
+        await as_set.close()
+
+
+async def ask(name: str, database: Database, questions: list[tuple[str, int]]) -> None:
+    rankings = []
+    for question, _ in questions:
+        found = await documents.find(database, question, user="ana", limit=DEPTH)
+        if found.notice:
+            raise SystemExit(found.notice)
+        rankings.append([int(Path(hit.source).parent.name) for hit in found.results])
+    report(name, rankings, [answer for _, answer in questions])
+
+
+def load_translations(collection: Collection) -> list[tuple[str, int]]:
+    """Return the translations of the collection's questions, without those that the ranking was tuned on."""
+    digests = [hashlib.sha256(question.encode()).hexdigest()[:8] for question, _ in collection.questions]
+    translated = []
+    for path in TRANSLATIONS.glob("*.tsv"):
+        for line in path.read_text("utf-8").splitlines()[TUNED_ON:]:
+            position, digest, translation = line.split("\t")
+            if digests[int(position) : int(position) + 1] == [digest]:
+                translated.append((translation, collection.questions[int(position)][1]))
+    return translated
 
 
 def baseline(texts: list[tuple[int, str]], questions: list[str], chinese: bool) -> list[list[int]]:
@@ -52,7 +85,7 @@ def report(name: str, rankings: list[list[int]], answers: list[int]) -> None:
     ranks = [found.index(answer) + 1 for found, answer in zip(rankings, answers, strict=True) if answer in found]
     first, five = (sum(rank <= depth for rank in ranks) / len(answers) for depth in (1, 5))
     mrr = sum(1 / rank for rank in ranks) / len(answers)
-    print(f"{name:<24} recall@1 {first:.3f}   recall@5 {five:.3f}   MRR@{DEPTH} {mrr:.3f}")
+    print(f"{name:<24} of {len(answers):>5,}   recall@1 {first:.3f}   recall@5 {five:.3f}   MRR@{DEPTH} {mrr:.3f}")
 
 
 def main() -> None:
@@ -67,7 +100,7 @@ def main() -> None:
     print(f"{len(questions):,} questions, {len(whole):,} texts, {len(passages):,} passages")
     print("bm25s uses", "character pairs" if chinese else "Snowball stemming and its English stop words")
     with temporary_database() as url:
-        report("Treadle", asyncio.run(treadle(url, collection)), answers)
+        asyncio.run(measure(url, collection, load_translations(collection)))
     report("bm25s, same passages", baseline(passages, questions, chinese), answers)
     report("bm25s, whole texts", baseline(whole, questions, chinese), answers)
 

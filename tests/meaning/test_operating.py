@@ -80,10 +80,8 @@ def test_a_role_that_may_not_set_it_up_is_told_what_to_do(process, database, sql
 
     with pytest.raises(EmbeddingError, match=r"As a superuser.*CREATE EXTENSION vector"):
         set_up()
-    sql(
-        "CREATE SCHEMA extensions; CREATE EXTENSION vector SCHEMA extensions")
-    sql(f"GRANT USAGE ON SCHEMA extensions TO {role}"
-    )
+    sql("CREATE SCHEMA extensions; CREATE EXTENSION vector SCHEMA extensions")
+    sql(f"GRANT USAGE ON SCHEMA extensions TO {role}")
     with pytest.raises(EmbeddingError, match="as the role that owns"):
         set_up()
     add(process(), "a.txt", "A refund.")
