@@ -242,6 +242,24 @@ page(
     f"{at(50, 740, 'tiny', size=0.5)} {at(900, 720, 'outside')} 40 690 200 30 re f 1 g {at(50, 700, 'On black')}",
     "Pay 5\n\nOn black",
 )
+page("watermark", at(50, 800, "Pay 5") + f"q .7 .7 -.7 .7 200 200 cm {at(0, 0, 'DRAFT', size=60)} Q", "Pay 5")
+page(
+    "sideways",
+    "0 1 -1 0 595 0 cm " + at(50, 500, "City") + at(150, 500, "Fee") + at(50, 486, "Rome") + at(150, 486, "12"),
+    "City | Fee\nRome | 12",
+)
+page(
+    "choice",
+    at(50, 800, "Order"),
+    "Order\n\nspeed: Express",
+    field="/FT /Ch /Ff 131072 /T (speed) /Opt [[(1) (Slow)] [(2) (Express)]] /V (2) /Rect [50 700 200 714]",
+)
+page(
+    "ticked",
+    at(70, 800, "Insured"),
+    "☒ Insured",
+    field="/FT /Btn /T (insured) /V /Yes /AS /Yes /AP << /N << /Yes << >> >> >> /Rect [50 798 62 810]",
+)
 page("recognised", f"{IMAGE} 3 Tr {at(50, 700, LEFT[0])} {at(50, 686, LEFT[1])}", "\n".join(LEFT[:2]))
 page("stamped-scan", IMAGE + at(50, 20, "Page 1"), "Page 1", "scan")
 page(

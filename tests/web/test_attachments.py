@@ -35,7 +35,7 @@ def test_files_are_picked_pasted_and_dropped_and_outlast_a_reload_and_a_regenera
 
     sent = web.standin.sent[-1]["content"]
     assert [block["type"] for block in sent] == ["text", "text", "image_url", "text", "text"]
-    assert ("Pasted words" in sent[3]["text"], "id;total\n7;19,90" in sent[4]["text"]) == (True, True)
+    assert ("Pasted words" in sent[3]["text"], "id | total\n7 | 19,90" in sent[4]["text"]) == (True, True)
     expect(ana.page.locator(".tray")).to_have_count(0)
     expect(ana.page.locator(".attachments .clipped")).to_have_text([MARKUP, "orders.csv"])
     expect(ana.page.locator(".picture img")).to_have_js_property("naturalWidth", 1341)
@@ -51,7 +51,7 @@ def test_a_message_never_goes_without_a_file_that_is_beside_it(web, visit, accou
     with Relay(web.url) as relay:
         ana = visit(account(), url=relay.url, locale="zh-CN")
         ana.composer.fill("看看这个")
-        pick(ana, "订单.txt", "订单".encode("gbk"))
+        pick(ana, "订单.txt", square())
         expect(ana.page.get_by_role("alert").locator("p").first).to_have_text("请将文件另存为 UTF-8 编码的文本后重试。")
         ana.composer.press("Enter")
         ana.button("移除 订单.txt").click()

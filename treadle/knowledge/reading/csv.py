@@ -10,7 +10,7 @@ from itertools import islice
 from treadle.errors import UnreadableFileError
 from treadle.knowledge import limits
 from treadle.knowledge.reading import sheets, tables
-from treadle.knowledge.reading.structure import Section, flatten
+from treadle.knowledge.reading.structure import Section
 from treadle.knowledge.reading.tables import Cell, Row
 from treadle.knowledge.reading.text import decode
 from treadle.knowledge.reading.unread import Report
@@ -63,8 +63,8 @@ def _fit(text: str, separator: str) -> int:
 
 
 def _to_row(number: int, record: list[str]) -> Row:
-    texts = (flatten([_KEPT_AS_TEXT.sub(r"\1", value)]) for value in record)
-    return Row({column: Cell(text) for column, text in enumerate(texts) if text}, number=number)
+    cells = (Cell.of_lines(_KEPT_AS_TEXT.sub(r"\1", value)) for value in record)
+    return Row({column: cell for column, cell in enumerate(cells) if cell.text}, number=number)
 
 
 def _report_long_rows(rows: list[Row], records: list[list[str]], report: Report) -> None:

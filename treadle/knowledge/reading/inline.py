@@ -38,6 +38,8 @@ def grouped(term: str) -> str:
 
 def tidy(text: str) -> str:
     """Settle the gaps, remove soft hyphens and trailing spaces, and make control characters spaces."""
+    if text.isascii() and text.isprintable():  # Most cells of a large sheet take this short way.
+        return text.rstrip()
     text = _LOWERED_IN_A_NUMBER.sub("_", text).replace(_LOWERED, "")
     text = _GAP_IN_A_NUMBER.sub(" ", text).replace(GAP, "").replace("\xad", "")
     text = _TYPED_RAISED.sub(lambda found: "^" + unicodedata.normalize("NFKC", found[0]) + GAP, text)

@@ -34,7 +34,7 @@ class Heading:
 
 @dataclass(frozen=True)
 class Item:
-    """An item of a list, with its bullet or number. Depth 0 is the outermost."""
+    """An item of a list, with its bullet or number. It is under the last item of a smaller depth."""
 
     depth: int
     text: str

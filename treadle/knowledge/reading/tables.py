@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from treadle.errors import UnreadableFileError
 from treadle.knowledge import limits
 from treadle.knowledge.reading.inline import one_line
-from treadle.knowledge.reading.structure import Line
+from treadle.knowledge.reading.structure import Line, flatten
 
 _NUMBER = re.compile(r"\W*\d[\d\W]*")
 _MOST_TITLES = 10
@@ -26,6 +26,10 @@ class Cell:
 
     def __post_init__(self) -> None:
         self.text = one_line(self.text).replace("\\|", "|").replace("|", "\\|")
+
+    @classmethod
+    def of_lines(cls, text: str) -> "Cell":
+        return cls(flatten([text]) if "\n" in text else text)
 
 
 @dataclass
@@ -131,7 +135,8 @@ def _has_merge(row: Row) -> bool:
 
 def _is_band(row: Row, columns: list[int]) -> bool:
     """Whether one cell runs across the table, as the title of the rows under it."""
-    return len(columns) > 1 and len(row.values) == 1 and all(row.cells.get(at) is row.values[0] for at in columns)
+    first = row.cells.get(columns[0])
+    return len(columns) > 1 and first is not None and all(row.cells.get(at) is first for at in columns)
 
 
 def _texts(rows: list[Row], column: int) -> list[str]:

@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element
 from treadle.knowledge.reading import inline, sheets, tables
 from treadle.knowledge.reading.office import drawings, number_formats
 from treadle.knowledge.reading.office.package import XmlPart, attribute, is_on, is_true, open_main_part
-from treadle.knowledge.reading.structure import Block, Section, flatten
+from treadle.knowledge.reading.structure import Block, Section
 from treadle.knowledge.reading.tables import Cell, Row
 from treadle.knowledge.reading.unread import Report
 
@@ -106,7 +106,7 @@ def _rows(sheet: Element, name: str, values: _Values, report: Report) -> list[Ro
                 report.add("formula", f"{name}!{cell.get('r', number)}"[:120])
                 text = "[no stored value]"
             if text:
-                row.cells[column] = Cell(flatten([text]) if "\n" in text else text)
+                row.cells[column] = Cell.of_lines(text)
         if row.cells:
             rows[number] = row
         if is_hidden:

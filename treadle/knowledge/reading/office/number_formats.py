@@ -54,7 +54,8 @@ _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": ope
 _FRACTION = re.compile(r"(?P<whole>[#0,]+ +)?[?#0]+/(?:(?P<fixed>[1-9]\d*)|(?P<free>[?#0]+))")
 _HALF_DAYS = {"am/pm": ("AM", "PM"), "a/p": ("A", "P"), "上午/下午": ("上午", "下午")}
 _DIGITS = ("0", "#", "?")
-_LAST_DAY = 2_958_465  # This is 9999-12-31.
+_LAST_MOMENT = Decimal("2958465.99999")  # This is the end of the year 9999.
+_DAYS_TO_1904 = 1462
 _WIDE = Context(prec=400, rounding=ROUND_HALF_UP)
 
 
@@ -64,7 +65,8 @@ def display(value: float, code: str, *, counts_from_1904: bool = False) -> str:
         return str(value)
     tokens, sign = _choose_section(number, code)
     if any(map(_DATE_PART.fullmatch, tokens)):
-        if abs(number) >= _LAST_DAY - 1462:
+        has_day = any(token[0] in "yYdD" for token in tokens)
+        if abs(number) > _LAST_MOMENT - _DAYS_TO_1904 * counts_from_1904 or (number < 0 and has_day):
             return _general(number)
         return sign + _date(abs(number), tokens, counts_from_1904).strip()
     text = _number(abs(number), tokens).strip()

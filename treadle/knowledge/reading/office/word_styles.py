@@ -8,6 +8,7 @@ from treadle.knowledge.reading import numerals
 from treadle.knowledge.reading.office.package import XmlPart, attribute
 
 _LEVELS = 9
+_USUAL_INDENT = 720
 _HEADING_STYLE = re.compile(r"(?:heading|标题) ?([1-9])", re.I)
 
 
@@ -52,7 +53,7 @@ class Numbering:
         self._begun: set[tuple[Element, int]] = set()
 
     def next_marker(self, holders: list[Element]) -> tuple[int, str] | None:
-        """Return the depth and the bullet or number of a paragraph in a list, given the paragraph and its styles."""
+        """Return how far in an item stands, and its bullet or number, given its paragraph and that one's styles."""
         settings = {name: found.get("val") for name, found in inherited(holders, "pPr/numPr").items()}
         instance = self._lists.get(settings.get("numId"))
         definition = self._definitions.get(attribute(instance, "abstractNumId"))
@@ -76,8 +77,11 @@ class Numbering:
         for deeper in range(depth + 1, _LEVELS):
             if attribute(levels.get(deeper), "lvlRestart") != "0":
                 counts.pop(deeper, None)
+        # Styles such as List Bullet 2 are lists of their own, which only their indent puts under another's item.
+        indent = attribute(levels[depth], "pPr/ind", "left") or attribute(levels[depth], "pPr/ind", "start") or ""
+        inset = depth + (int(indent) if indent.isdigit() else _USUAL_INDENT * (depth + 1))
         if attribute(levels[depth], "numFmt") == "bullet":
-            return depth, "-"
+            return inset, "-"
 
         def write(place: re.Match[str]) -> str:
             at = int(place[1]) - 1
@@ -86,7 +90,7 @@ class Numbering:
                 style = "decimal"
             return numerals.write(counts.setdefault(at, _start(levels.get(at))), style)
 
-        return depth, re.sub(r"%(\d)", write, attribute(levels[depth], "lvlText") or "")
+        return inset, re.sub(r"%(\d)", write, attribute(levels[depth], "lvlText") or "")
 
 
 def _start(level: Element | None) -> int:

@@ -17,6 +17,7 @@ UNKNOWN = "\ufffd"
 _HYPHENS_AT_LINE_END = (0x02, 0xAD, 0xFFFE)
 _BULLETS = (0xF0B7, 0xF0A7, 0xF0D8, 0xF06C, 0xF06E)
 _TINY_POINTS = 1.05
+_WATERMARK_POINTS = 24
 _CHARACTERS_SAMPLED = 50
 
 
@@ -26,13 +27,15 @@ class _Look:
     quarters: int
     is_white: bool
     is_unpainted: bool
+    is_watermark: bool
 
 
 def direction(text_page: Any) -> int:
     """Return by how many quarters most of the text is turned."""
     count = text_page.count_chars()
     sample = range(0, count, max(1, count // _CHARACTERS_SAMPLED))
-    turns = Counter(_look(text_page, at).quarters for at in sample if raw.FPDFText_IsGenerated(text_page, at) == 0)
+    looks = (_look(text_page, at) for at in sample if raw.FPDFText_IsGenerated(text_page, at) == 0)
+    turns = Counter(look.quarters for look in looks if not look.is_watermark)
     return max(turns, key=turns.__getitem__, default=0)
 
 
@@ -60,7 +63,7 @@ def read(text_page: Any, page: Box, quarters: int, artwork: Artwork) -> tuple[li
         raw.FPDFText_GetLooseCharBox(handle, index, rectangle)
         raw.FPDFText_GetCharOrigin(handle, index, x, y)
         box = Box(rectangle.left, rectangle.bottom, rectangle.right, rectangle.top)
-        if look.size < _TINY_POINTS or not page.meets(box):
+        if look.size < _TINY_POINTS or look.is_watermark or not page.meets(box):
             continue
         box = box.turned(look.quarters)
         baseline = Box(x.value, y.value, x.value, y.value).turned(look.quarters).bottom
@@ -97,9 +100,11 @@ def _look(text_page: Any, index: int) -> _Look:
         box = raw.FS_RECTF()
         raw.FPDFText_GetLooseCharBox(text_page, index, box)
         points = max(points, 0.7 * (box.top - box.bottom))
+    quarters = math.atan2(matrix.b, matrix.a) / (math.pi / 2)
     return _Look(
         size=points,
-        quarters=round(math.atan2(matrix.b, matrix.a) / (math.pi / 2)) % 4,
+        quarters=round(quarters) % 4,
+        is_watermark=points >= _WATERMARK_POINTS and abs(quarters - round(quarters)) > 0.15,
         is_white=mode == raw.FPDF_TEXTRENDERMODE_FILL and is_white(drawn),
         is_unpainted=mode == raw.FPDF_TEXTRENDERMODE_INVISIBLE,
     )
