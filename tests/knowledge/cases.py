@@ -68,6 +68,7 @@ word(
     + table(["Fee", "5"], ["<w:trPr><w:del/></w:trPr>", "Old", "9"]),
     "Pay 35\n\nFee | 5",
 )
+word("cover", para('<w:r><w:drawing><w:anchor behindDoc="1"/></w:drawing></w:r>', run("Fees", WHITE)), "Fees")
 word("split-number", para("1", run("00", "<w:b/>"), " yuan"), "100 yuan")
 word("raised", para("10", run("5", RAISED), " and 500", run("1", RAISED)), "10^5 and 500^1")
 word("lowered", para("101", run("2", '<w:vertAlign w:val="subscript"/>')), "101_2")

@@ -27,7 +27,9 @@ def sections(data: bytes, report: Report) -> Iterator[Section]:
     document = open_main_part(data, ".docx", "document")
     reader = _Reader(document, report)
     has_page_colour = attribute(document.root, "background", "color") not in (None, "FFFFFF")
-    body = list(reader.parts(document.root, _Place(has_backdrop=has_page_colour)))
+    # Where a picture behind the text lies is not known without laying out the pages.
+    has_picture_behind = document.root.find(".//anchor[@behindDoc='1']") is not None
+    body = list(reader.parts(document.root, _Place(has_backdrop=has_page_colour or has_picture_behind)))
     return under_headings([*reader.margins(), *body])
 
 
