@@ -12,7 +12,7 @@ import uvloop
 from benchmarks.fault_run.counts import Report
 from benchmarks.fault_run.faults import FAULTS
 from benchmarks.fault_run.guards import GUARDS
-from benchmarks.fault_run.plan import DESK_HABITS, HABITS, UPGRADE_FAULTS, UPGRADE_HABITS, Plan
+from benchmarks.fault_run.plan import DESK_HABITS, HABITS, LATER_HABITS, UPGRADE_FAULTS, UPGRADE_HABITS, Plan
 from benchmarks.fault_run.postgres import can_mount
 from benchmarks.fault_run.run import play
 
@@ -46,7 +46,12 @@ def _build_parser() -> argparse.ArgumentParser:
     add("--faults", nargs="+", choices=FAULTS, help="only these faults")
     add("--habits", nargs="*", choices=HABITS, help="only these habits of the users and the model")
     add("--spacing", type=int, default=Plan.spacing, help="turns between two faults, unless they come together")
-    add("--errands", type=float, default=Plan.errands, help="the share of users' acts that need a second person")
+    add(
+        "--errands",
+        type=float,
+        default=Plan.errands,
+        help="the share of users' acts that need a second person, or outlast their turn",
+    )
     add("--patience", type=float, default=Plan.patience, help="seconds until a run counts as stuck")
     add("--ready-seconds", type=float, default=Plan.ready_seconds, help="how long a ready server may finish no turn")
     add("--reply-seconds", type=float, default=Plan.reply_seconds, help="the receiver's longest delay")
@@ -71,6 +76,8 @@ def _build_plan(options: dict) -> Plan:
             options["habits"] = [habit for habit in options["habits"] if habit != "own-graph"]
         if checkout and not (checkout / "treadle/deferred").is_dir():  # That release has no second person.
             options["habits"] = [habit for habit in options["habits"] if habit not in DESK_HABITS]
+        if checkout and not (checkout / "treadle/store/timers.py").exists():  # Nothing outlasts a turn there.
+            options["habits"] = [habit for habit in options["habits"] if habit not in LATER_HABITS]
     if "full-disk" in options["faults"] and not can_mount():
         sys.exit("A full disk needs the right to mount a tmpfs. Run as root, or name the other faults with --faults.")
     return Plan(**options)

@@ -1,11 +1,12 @@
 """The agent that the servers run: a tool for each kind of effect, two that invoke an effect, and one for the store.
 
-Apart from the desk's tools, it uses only names that every release of Treadle has, so that the servers can run from
-any checkout.
+Apart from the tools that a habit adds, it uses only names that every release of Treadle has, so that the servers can
+run from any checkout.
 """
 
 import json
 import os
+import pkgutil
 from dataclasses import make_dataclass
 from typing import Any
 from uuid import uuid4
@@ -119,14 +120,10 @@ async def greet(state: Any, runtime: Any) -> None:
 for guard in os.environ["FAULT_RUN_WITHOUT"].split():
     GUARDS[guard]()
 
-desk_tools = []
-if os.environ["FAULT_RUN_DESK"]:
-    from benchmarks.fault_run.desk.tools import TOOLS
-
-    desk_tools = TOOLS
+habits_tools = [each for name in os.environ["FAULT_RUN_TOOLS"].split() for each in pkgutil.resolve_name(name)]
 
 agent = Agent(
-    [send, charge, book, forward, delegate, note, *desk_tools],
+    [send, charge, book, forward, delegate, note, *habits_tools],
     context_schema=make_dataclass("ShopContext", [(RELEASE.context_field, str, "north")], bases=(Context,)),
     middleware=[greet],
 )

@@ -11,11 +11,13 @@ from typing import Any
 import aiohttp
 
 from benchmarks.fault_run.desk.rules import STAFF, SUPERVISORS
+from benchmarks.fault_run.later.rules import OUTSIDERS
 from benchmarks.fault_run.records import Json, Records, owners
 from benchmarks.fault_run.server import Server
 
 # This is several heartbeats, after which a server is taken to be paused.
 _SILENCE_SECONDS = 8
+_PAGE = 1000
 
 
 class _TryAgainError(Exception):
@@ -70,6 +72,15 @@ class Client:
             async with self._retrying(), self._open(method, path, body, {}) as response:
                 return replace(await self._read(response), was_resent=was_resent)
             was_resent = True
+
+    async def list_all(self, path: str) -> list[Json]:
+        """Read every page of a list."""
+        found: list[Json] = []
+        while True:
+            page = (await self.request("GET", f"{path}?limit={_PAGE}&offset={len(found)}")).json()
+            found += page
+            if len(page) < _PAGE:
+                return found
 
     async def submit(self, thread_id: str, body: Json, key: str, *, needs_events: bool) -> Reply:
         """Begin a run. A stream or a wait is dropped as soon as its headers say that the run was accepted."""
@@ -158,7 +169,7 @@ class Client:
         return Reply(response.status, response.headers, text)
 
     def _inspect(self, response: aiohttp.ClientResponse, text: str) -> None:
-        if self.user in SUPERVISORS or self.user in STAFF:
+        if self.user in SUPERVISORS or self.user in STAFF or self.user in OUTSIDERS:
             return  # Their work is to read what is other people's.
         others = owners(text) - {self.user}
         if others:

@@ -6,9 +6,21 @@ from dataclasses import dataclass
 
 from benchmarks.fault_run.desk import approvals, holds, updates, webhooks
 from benchmarks.fault_run.desk.rules import PAUSING_TOOL, needs_review
+from benchmarks.fault_run.later import bookings, schedules
+from benchmarks.fault_run.later.rules import turn_ticket
 from benchmarks.fault_run.model import FOLLOW_UP
 from benchmarks.fault_run.plan import Plan
-from benchmarks.fault_run.records import Conversation, Effect, Json, Question, Records, Turn, owners, said_in
+from benchmarks.fault_run.records import (
+    Conversation,
+    Effect,
+    Json,
+    Question,
+    Records,
+    Turn,
+    owners,
+    results_in,
+    said_in,
+)
 from benchmarks.fault_run.releases import NAMES
 from benchmarks.fault_run.scripts import EFFECT_TOOLS, NESTING_TOOLS
 
@@ -30,18 +42,30 @@ def count(records: Records, plan: Plan) -> Report:
     is_upgrade = plan.upgrade_from is not None
     judge = _Judge(records, is_upgrade)
     misplaced = [f"{each} ran as the wrong user" for each in records.effects if owners(each.ticket) != {each.user}]
+    orders = records.later.orders.values()
+    misplaced += [f"{each} ran as the wrong user" for each in orders if owners(each.ticket) != {each.user}]
+    tally = records.tally + judge.tally()
     broken = {
         "lost turns": [f"thread {thread.id}: {case}" for thread in threads for case in judge.lost_turns(thread)],
         "stuck threads": [f"thread {thread.id}: {thread.stuck}" for thread in threads if thread.stuck],
-        "repeated effects": list(judge.repeated_effects()),
+        "repeated effects": [*judge.repeated_effects(), *bookings.repeated(records)],
         "unapproved effects": list(judge.unapproved_effects()),
         "data seen by the wrong user": records.leaks + misplaced,
         "ready but not working": records.false_readiness,
     }
     if plan.has_desk:
         broken["effects without a valid second approval"] = list(approvals.effects_without_approval(records))
-        broken["updates lost or doubled"] = list(updates.lost_or_doubled(records))
         broken["model replies in a held thread"] = list(holds.replies_while_held(records))
+    if plan.has_desk or plan.has_later_work:
+        broken["updates lost or doubled"] = list(updates.lost_or_doubled(records))
+    if "bookings" in plan.habits:
+        broken["outcomes left unknown or settled wrongly"] = list(bookings.unknown_or_wrong(records))
+        broken["bookings half done and not on the desk"] = list(bookings.half_done(records))
+        broken["undos done twice or unasked"] = list(bookings.undone_twice_or_unasked(records))
+        tally += bookings.tally(records)
+    if "schedules" in plan.habits:
+        broken["schedules missed or doubled"] = list(schedules.missed_or_doubled(records, plan.patience))
+        tally += schedules.tally(records)
     if "webhooks" in plan.habits:
         broken["webhook events that never arrived"] = list(webhooks.never_arrived(records))
     broken["other surprises"] = [
@@ -50,7 +74,6 @@ def count(records: Records, plan: Plan) -> Report:
         *approvals.surprises(records),
         *webhooks.surprises(records),
     ]
-    tally = records.tally + judge.tally()
     if is_upgrade:
         for name in broken.keys() - _UPGRADE_COUNTS:
             tally[f"not counted in an upgrade: {name}"] = len(broken.pop(name))
@@ -63,6 +86,9 @@ class _Judge:
         self._is_upgrade = is_upgrade
         self._by_call = Counter(effect.call_id for effect in records.effects)
         self._paying_turns = {effect.ticket.rpartition(".")[0] for effect in records.effects}
+        self._paying_turns |= {
+            turn_ticket(each.ticket) for each in records.later.orders.values() if each.state == "booked"
+        }
         self._questions: defaultdict[str, list[Question]] = defaultdict(list)
         for question in records.questions.values():
             self._questions[question.call_id].append(question)
@@ -174,12 +200,8 @@ class _Judge:
 
 
 def _results(thread: Conversation) -> Iterator[tuple[Json, Json]]:
-    """Yield each call that may pay, with what the thread says of it."""
-    made = {call["id"]: call for message in thread.messages for call in message.get("tool_calls", ())}
-    for message in thread.messages:
-        call = made.get(message.get("tool_call_id"))
-        if call and call["name"] in _PAYING_TOOLS:
-            yield call, message
+    """Return each call that may pay, with what the thread says of it."""
+    return results_in(thread, _PAYING_TOOLS)
 
 
 def _is_unknown(result: Json) -> bool:

@@ -3,11 +3,11 @@
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 
-from benchmarks.fault_run.agent import CHARGES, RELEASE, book, delegate, desk_tools, forward, is_large, note, send
+from benchmarks.fault_run.agent import CHARGES, RELEASE, book, delegate, forward, habits_tools, is_large, note, send
 from treadle import chat_model, tool
 
 charge = tool("charge", effect=True, idempotent=True, approval=is_large)(CHARGES["amount"])
-tools = [send, charge, book, forward, delegate, note, *desk_tools]
+tools = [send, charge, book, forward, delegate, note, *habits_tools]
 model = chat_model("deepseek:deepseek-flash").bind_tools(tools)
 
 

@@ -85,6 +85,61 @@ def _webhook_retry() -> None:
     _replace("treadle.runs.webhooks.sender.RETRY_SECONDS", ())
 
 
+def _reconcile() -> None:
+    """No provider is asked about an unknown outcome."""
+    _replace("treadle.calls.aftercare.Aftercare.reconcile", lambda *_: asyncio.sleep(0, False))
+
+
+def _grace() -> None:
+    """A provider that has no sign of a call is believed at once."""
+    _replace("treadle.calls.aftercare.Aftercare.grace_seconds", lambda *_: 0)
+
+
+def _saga() -> None:
+    """No worker goes on with the undoing that a turn has left."""
+    _replace("treadle.deferred.effects.EffectWork._finish_saga", lambda *_: asyncio.sleep(0))
+
+
+def _one_undo() -> None:
+    """A call is undone as often as that is asked for."""
+    from treadle.store import schedules, undos
+
+    async def request(database, key, by, agents):
+        record = await undos.outcomes.find(database, key)
+        work = ("undo", key, record.user_id, record.origin.agent, {"by": by})
+        await database.run(lambda connection: schedules.add_for_user(connection, *work))
+
+    _replace("treadle.store.undos.request", request)
+    _replace("treadle.store.undos._CLAIM", f"{undos._CLAIM} OR true")
+
+
+def _result_update() -> None:
+    """No thread is told of a later result, or of an operator's undo."""
+    _replace("treadle.store.outcomes.tell", lambda *_, **__: asyncio.sleep(0))
+
+
+def _firing() -> None:
+    """A schedule that is due is dropped."""
+    from treadle.store import schedules
+
+    _replace("treadle.runs.firing.Firing.take", lambda _, on, due: schedules.finish(on, due.kind, due.subject))
+
+
+def _one_firing() -> None:
+    """A cron that has fired stays due."""
+    from treadle.store import schedules, timers
+
+    move_on = timers.move_on
+
+    async def stay(connection, timer, now):
+        if timer.kind == "cron":
+            await schedules.postpone(connection, timer.kind, timer.id, 5)
+        else:
+            await move_on(connection, timer, now)
+
+    _replace("treadle.store.timers.move_on", stay)
+
+
 GUARDS = {
     "cancel": _cancel,
     "sweep": _sweep,
@@ -99,4 +154,11 @@ GUARDS = {
     "one-follow-up": _one_follow_up,
     "hold": _hold,
     "webhook-retry": _webhook_retry,
+    "reconcile": _reconcile,
+    "grace": _grace,
+    "saga": _saga,
+    "one-undo": _one_undo,
+    "result-update": _result_update,
+    "firing": _firing,
+    "one-firing": _one_firing,
 }

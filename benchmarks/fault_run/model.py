@@ -23,6 +23,11 @@ def outcome_key(ticket: str, outcome: str) -> str:
     return f"{ticket} {outcome}"
 
 
+def later_key(kind: str, text: str, outcome: str) -> str:
+    """Return the same for the update of a result or an undo, by the first ticket in its text."""
+    return outcome_key(" ".join([kind, *_TICKET.findall(text)[:1]]), outcome)
+
+
 class Model(StandIn):
     """It inspects each request as it comes, and keeps none."""
 
@@ -99,6 +104,9 @@ def _key_of(message: Json) -> str | None:
     """Return the name under which the counts look for this message, if they do."""
     if message["role"] == "tool" and message["content"] == "Done.":
         return message["tool_call_id"]
+    if _is_update(message) and "the earlier call" in message["content"].partition("\n")[0]:
+        kind = "undo" if "undoing the earlier call" in message["content"] else "result"
+        return later_key(kind, message["content"], _OUTCOME.search(message["content"])[1])
     ticket = message["role"] == "user" and _TICKET.search(message["content"])
     if not ticket:
         return None

@@ -9,7 +9,8 @@ from random import Random
 from benchmarks.fault_run.server import ROOT
 
 DESK_HABITS = ["review", "staff", "webhooks"]
-HABITS = ["nested", "revise", "copy", "change-answer", "insist", "misname", "own-graph", *DESK_HABITS]
+LATER_HABITS = ["bookings", "schedules"]
+HABITS = ["nested", "revise", "copy", "change-answer", "insist", "misname", "own-graph", *DESK_HABITS, *LATER_HABITS]
 """What users and the model do beyond messages, cancels and answers. docs/fault-run.md describes each."""
 
 # An upgrade leaves out what release 0.1.0 gets wrong by itself.
@@ -43,6 +44,11 @@ class Plan:
     def has_desk(self) -> bool:
         """Whether there are supervisors or staff."""
         return "review" in self.habits or "staff" in self.habits
+
+    @property
+    def has_later_work(self) -> bool:
+        """Whether there are bookings or schedules."""
+        return any(habit in self.habits for habit in LATER_HABITS)
 
     def assistant(self, user_number: int) -> str | None:
         """Return the graph that a user talks to. None stands for Treadle's own agent."""

@@ -5,11 +5,13 @@ import math
 import re
 import time
 from collections import Counter
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from benchmarks.fault_run.desk.records import DeskRecords
+from benchmarks.fault_run.later.records import LaterRecords
 
 Json = dict[str, Any]
 
@@ -123,6 +125,8 @@ class Conversation:
     """It still waited for its user's own answer then."""
     is_retired: bool = False
     """Its user goes on in another thread, because a request of staff's may yet arrive in this one."""
+    is_left_to_schedule: bool = False
+    """Its user goes on in another thread, so as not to cancel a cron's run or a delayed one."""
     stuck: str | None = None
 
     @property
@@ -131,6 +135,15 @@ class Conversation:
         if self.copied_at is None:
             return self.updates
         return [each for each in self.updates if moment_of(each["created_at"]) > moment_of(self.copied_at)]
+
+
+def results_in(thread: Conversation, tools: Collection[str]) -> Iterator[tuple[Json, Json]]:
+    """Yield each call of one of these tools, with what the thread says of it."""
+    made = {call["id"]: call for message in thread.messages for call in message.get("tool_calls", ())}
+    for message in thread.messages:
+        call = made.get(message.get("tool_call_id"))
+        if call and call["name"] in tools:
+            yield call, message
 
 
 @dataclass
@@ -144,8 +157,11 @@ class Records:
     receipts: dict[str, float] = field(default_factory=dict)
     """When the receiver first answered each call."""
     shown_to_model: dict[str, float] = field(default_factory=dict)
-    """When the model was first sent each message, reply of staff's, outcome of a review, and receipt."""
+    """When the model was first sent each message, reply of staff's, outcome, reminder and receipt."""
     desk: DeskRecords = field(default_factory=DeskRecords)
+    later: LaterRecords = field(default_factory=LaterRecords)
+    outages: list[Period] = field(default_factory=list)
+    """The faults of the processes, PostgreSQL and the network."""
     deploys: list[Period] = field(default_factory=list)
     context_deploys: list[Period] = field(default_factory=list)
     """The deploys that renamed a field of `Context`."""

@@ -4,17 +4,19 @@ import asyncio
 import contextlib
 import json
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
 from benchmarks.fault_run.client import Client, connect
 from benchmarks.fault_run.counts import Report, count
-from benchmarks.fault_run.desk.customer import Customer
 from benchmarks.fault_run.desk.rules import APPROVE, APPROVE_LARGE, STAFF, SUPERVISORS
 from benchmarks.fault_run.desk.supervisors import Supervisors
 from benchmarks.fault_run.desk.webhooks import WebhookReceiver
 from benchmarks.fault_run.faults import Scene
+from benchmarks.fault_run.later.provider import Provider
+from benchmarks.fault_run.later.rules import OPERATOR, OUTSIDERS, PROVIDER
+from benchmarks.fault_run.later.traveller import Traveller
 from benchmarks.fault_run.model import Model
 from benchmarks.fault_run.plan import Plan
 from benchmarks.fault_run.prying import pry
@@ -36,13 +38,15 @@ async def play(plan: Plan, folder: Path) -> Report:
     async with contextlib.AsyncExitStack() as stack:
         model_port = await _listen(stack, Model(records).serve)
         receiver_port = await _listen(stack, Receiver(records, plan.random("receiver"), plan.reply_seconds).serve)
+        provider = Provider(records, plan.random("provider"), plan.reply_seconds)
         environment = {
             "DEEPSEEK_API_BASE": f"http://127.0.0.1:{model_port}/v1",
             "DEEPSEEK_API_KEY": "sk-stand-in",
             "FAULT_RUN_RECEIVER": str(receiver_port),
             "FAULT_RUN_AGENT": _served(plan),
             "FAULT_RUN_WITHOUT": " ".join(plan.without),
-            "FAULT_RUN_DESK": "yes" if plan.has_desk else "",
+            "FAULT_RUN_PROVIDER": str(await _listen(stack, provider.serve)),
+            "FAULT_RUN_TOOLS": " ".join(_habits_tools(plan)),
         }
         webhooks = WebhookReceiver(records, plan.random("webhooks"))
         if "webhooks" in plan.habits:
@@ -59,10 +63,13 @@ async def play(plan: Plan, folder: Path) -> Report:
 
         staff = [await sign_in(*member) for member in STAFF.items()]
         supervisors = {name: await sign_in(name, permissions) for name, permissions in SUPERVISORS.items()}
+        operator = await sign_in(OPERATOR, OUTSIDERS[OPERATOR])
+        provider.client = await sign_in(PROVIDER, OUTSIDERS[PROVIDER])
+        stack.callback(provider.close)
         users = []
         for number in range(plan.users + 1):
             client = await sign_in(f"u{number}", [APPROVE, APPROVE_LARGE])
-            users.append(Customer(client.user, client, records, plan, plan.assistant(number), staff))
+            users.append(Traveller(client, records, plan, plan.assistant(number), staff, operator))
         flooder = users.pop()
         prober = await stack.enter_async_context(connect(await site.create_key("prober")))
         watches = [ReadinessWatch(server, prober, records, plan.ready_seconds) for server in site.servers]
@@ -77,7 +84,12 @@ async def play(plan: Plan, folder: Path) -> Report:
             await asyncio.wait([storming])
             webhooks.may_fail = False
             await asyncio.wait(working)
+            if plan.has_later_work:
+                await _let_work_end(plan, users, provider, site)
             await _close_threads([*users, flooder], at_once=plan.users)
+            if "bookings" in plan.habits:
+                await asyncio.gather(*(user.read_audit() for user in users))
+                records.later.desk = await operator.list_all("/desk/outcomes")
             if "webhooks" in plan.habits:
                 await webhooks.wait_for_all(plan.patience / 2)
             for task in watching:
@@ -94,6 +106,14 @@ def _served(plan: Plan) -> str:
     if "own-graph" in plan.habits:
         return str(Path(__file__).with_name("langgraph.json"))
     return "benchmarks.fault_run.agent:agent"
+
+
+def _habits_tools(plan: Plan) -> Iterator[str]:
+    """Name the lists of tools that not every release can import."""
+    if plan.has_desk:
+        yield "benchmarks.fault_run.desk.tools:TOOLS"
+    if plan.has_later_work:
+        yield "benchmarks.fault_run.later.tools:TOOLS"
 
 
 async def _listen(stack: contextlib.AsyncExitStack, serve: Callable[..., Awaitable[None]]) -> int:
@@ -122,7 +142,17 @@ async def _work(plan: Plan, user: User, records: Records, storming: asyncio.Task
 
 
 def _has_room(thread: Conversation) -> bool:
-    return not (thread.stuck or thread.is_retired) and len(thread.inherited) + len(thread.turns) < _THREAD_TURNS
+    if thread.stuck or thread.is_retired or thread.is_left_to_schedule:
+        return False
+    return len(thread.inherited) + len(thread.turns) < _THREAD_TURNS
+
+
+async def _let_work_end(plan: Plan, users: list[Traveller], provider: Provider, site: Site) -> None:
+    """Give the bookings and schedules time to end with no one's help, and then delete the crons."""
+    deadline = time.monotonic() + plan.patience / 2
+    while time.monotonic() < deadline and (provider.pending or await site.has_work_left()):
+        await asyncio.sleep(0.5)
+    await asyncio.gather(*(user.end_cron() for user in users))
 
 
 async def _close_threads(users: list[User], *, at_once: int) -> None:
@@ -142,6 +172,7 @@ def _save(records: Records, path: Path) -> None:
         "questions": {key: asdict(question) for key, question in records.questions.items()},
         "effects": records.effects,
         "desk": asdict(records.desk),
+        "later": asdict(records.later),
         "shown_to_model": records.shown_to_model,
     }
     path.write_text(json.dumps(evidence, default=list))

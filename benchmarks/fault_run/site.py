@@ -85,5 +85,10 @@ class Site:
             except psycopg.Error:  # A fault has struck the database.
                 await asyncio.sleep(0.5)
 
+    async def has_work_left(self) -> bool:
+        """Whether a worker has more to do for a booking or a schedule. This ends a wait, and is evidence of nothing."""
+        kinds = ["background", "effect", "undo", "saga", "reminder", "run"]
+        return bool(await self.postgres.execute("SELECT 1 FROM treadle.schedules WHERE kind = ANY(%s)", [kinds]))
+
     async def bookings(self) -> list[Effect]:
         return [Effect(*row) for row in await self.postgres.execute("TABLE bookings")]

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.fault_run.faults import FAULTS, Scene
+from benchmarks.fault_run.records import Period
 
 _OVERLAP_CHANCE = 0.35
 _STALL_SECONDS = 15
@@ -77,7 +78,11 @@ class Storm:
         self._write(f"{name} begins")
         if fault.target == "processes":
             await self._revive_servers()
+        period = Period()
+        if fault.target not in ("clocks", "run slots"):
+            self._scene.records.outages.append(period)
         await fault.strike(replace(self._scene, random=self._plan.random(f"fault {number}")))
+        period.close()
         self._write(f"{name} ends")
         self._targets[fault.target].release()
 

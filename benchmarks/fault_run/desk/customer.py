@@ -28,6 +28,8 @@ _AFTERTHOUGHTS = {
 _AMOUNTS = [500, 500, 5 * LARGE_ABOVE]
 _POLL_SECONDS = 0.4
 
+Errand = Callable[[Conversation], Awaitable[None]]
+
 
 class Customer(User):
     """Between errands they do all that any user does, so updates and follow-up turns meet every other habit."""
@@ -37,17 +39,28 @@ class Customer(User):
     ) -> None:
         super().__init__(name, client, records, plan, assistant)
         self._staff = staff
-        self._errands: list[Callable[[Conversation], Awaitable[None]]] = []
-        if "review" in plan.habits:
-            self._errands += [self._ask_for_review] * 4 + [self._pause_for_review]
-        if "staff" in plan.habits:
-            self._errands += [self._talk_to_staff] * 2
+        self._errands: list[Errand] = []
+        self._first_errands: list[Errand] = []
         self._has_run_errand = False
+        errands: list[Errand] = []
+        if "review" in plan.habits:
+            errands += [self._ask_for_review] * 4 + [self._pause_for_review]
+        if "staff" in plan.habits:
+            errands += [self._talk_to_staff] * 2
+        self._add_errands(errands)
+
+    def _add_errands(self, errands: list[Errand]) -> None:
+        """Add errands of one sort. The user begins with one of each sort, so that even a short run has some."""
+        if errands:
+            self._errands += errands
+            self._first_errands.append(self.random.choice(errands))
+            self.random.shuffle(self._first_errands)
 
     async def act(self, thread: Conversation) -> None:
-        # Each begins with an errand, so that even a short run has some.
-        if self._errands and (not self._has_run_errand or self.random.random() < self._plan.errands):
+        if self._first_errands:
             self._has_run_errand = True
+            await self._first_errands.pop()(thread)
+        elif self._errands and self.random.random() < self._plan.errands:
             await self.random.choice(self._errands)(thread)
         else:
             await super().act(thread)
@@ -236,7 +249,7 @@ class Customer(User):
         """Whether every request and hold has ended, and the agent has said all that it owes."""
         reviews = await self._list_reviews(thread)
         await self._read_updates(thread)
-        if not (reviews or thread.updates):
+        if not (reviews or thread.updates or thread.is_left_to_schedule):
             return True
         reported = {update["data"].get("approval_id") for update in thread.updates}
         for review in reviews:

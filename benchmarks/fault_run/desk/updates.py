@@ -1,6 +1,7 @@
 """Counting the thread updates that were lost or doubled, and the agent's follow-up turns likewise.
 
 A new kind of update needs its causes in `_expected`, its subject in `_subject_of`, and a line in `_owed_a_reply`.
+The causes of results and undos are in `later/updates.py`, and those of reminders in `later/schedules.py`.
 """
 
 from collections import Counter
@@ -8,7 +9,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from benchmarks.fault_run.desk.records import Review
-from benchmarks.fault_run.model import FOLLOW_UP, outcome_key
+from benchmarks.fault_run.later import updates as later_updates
+from benchmarks.fault_run.model import FOLLOW_UP, later_key, outcome_key
 from benchmarks.fault_run.records import Conversation, Json, Period, Records, moment_of, update_in
 
 
@@ -30,6 +32,7 @@ def lost_or_doubled(records: Records) -> Iterator[str]:
             *_miscounted(thread, list(_expected(thread, reviews[thread.id], records))),
             *_unpaired_holds(thread, records),
             *_untrue_outcomes(thread, records, paid_calls),
+            *later_updates.lost_or_doubled(thread, records),
             *(f"the agent never took a turn for {key}" for key in thread.untold),
             *_needless_follow_ups(thread),
         ]
@@ -77,8 +80,9 @@ def _miscounted(thread: Conversation, expected: list[_Expected]) -> Iterator[str
 def _unpaired_holds(thread: Conversation, records: Records) -> Iterator[str]:
     """Each hold has one update for its start and one for its end. A takeover that was resent may make another."""
     holds = sum(hold.thread_id == thread.id for hold in records.desk.holds)
-    events = [update["data"]["event"] for update in thread.own_updates if update["kind"] == "handoff"]
-    events = [event for event in events if event != "requested"]
+    changes = [update["data"] for update in thread.own_updates if update["kind"] == "handoff"]
+    # A request goes back to the queue if its hold runs out unanswered, and a late hand-back then dismisses it.
+    events = [each["event"] for each in changes if each["event"] != "requested" and each.get("ending") != "dismissed"]
     if thread.is_retired:
         holds = max(holds, events.count("taken"))
     if events != ["taken", "returned"] * holds:
@@ -118,6 +122,10 @@ def _owed_a_reply(updates: list[Json]) -> Iterator[tuple[str, Json]]:
         data = update["data"]
         if update["kind"] == "approval" and data["outcome"] != "withdrawn":
             yield outcome_key(data["args"]["ticket"], data["outcome"]), update
+        elif update["kind"] in ("result", "undo") and data["outcome"] != "cancelled":
+            yield later_key(update["kind"], f"{data.get('args')} {update['text']}", data["outcome"]), update
+        elif update["kind"] == "reminder":
+            yield update["text"], update
         elif update["kind"] == "message" and not any(later["kind"] == "staff" for later in updates[position:]):
             yield update["text"].split()[0], update
 
@@ -133,9 +141,13 @@ def _may_have_been_cut_short(thread: Conversation, update: Json) -> bool:
 def _has_met_deploy(thread: Conversation, update: Json, records: Records) -> bool:
     """Whether a deploy came between the user's message and the reply. Their stored context may then not fit."""
     review = records.desk.reviews.get(update["data"].get("approval_id"))
-    since = review.shown["asked_at"] if review else update["created_at"]
+    since = moment_of(review.shown["asked_at"] if review else update["created_at"])
+    if update["kind"] in ("result", "undo", "reminder"):
+        about = f"{update['data']} {update['text']}"
+        causes = [turn for turn in thread.turns if f"{turn.ticket}." in about] or thread.turns
+        since = causes[0].period.start
     ran_at = [moment_of(run["updated_at"]) for run in thread.runs if "treadle_purpose" in run["metadata"]]
-    return records.has_renamed_context(Period(moment_of(since), max(ran_at, default=0)))
+    return records.has_renamed_context(Period(since, max(ran_at, default=0)))
 
 
 def _needless_follow_ups(thread: Conversation) -> Iterator[str]:

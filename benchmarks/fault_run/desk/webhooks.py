@@ -14,6 +14,7 @@ from random import Random
 from aiohttp import web
 
 from benchmarks.fault_run.desk.records import Event
+from benchmarks.fault_run.later.rules import ORDERING_TOOLS, TRIP_TOOLS
 from benchmarks.fault_run.records import Conversation, Records
 
 _SUBJECTS = {
@@ -22,7 +23,9 @@ _SUBJECTS = {
     "handoff.requested": "reason",
     "outcome.unknown": "key",
     "run.failed": "run_id",
+    "undo.failed": "key",
 }
+_RECONCILED = [*ORDERING_TOOLS, *TRIP_TOOLS]
 _FAILURE_CHANCE = 0.2
 _USUAL_TOLERANCE_SECONDS = 300
 
@@ -106,8 +109,14 @@ def never_arrived(records: Records) -> Iterator[str]:
 
 def surprises(records: Records) -> Iterator[str]:
     """Yield each event that came under two ids, so that a receiver could not tell it for a repeat."""
+    causes: Counter[Event] = Counter()
+    for thread in records.conversations:  # A request for staff is made again if its hold runs out unanswered.
+        causes.update(event for event in _expected_of_thread(thread) if event.type == "handoff.requested")
+    for entry in records.later.audit.values():  # An undo that is tried again can fail again.
+        if entry["undo"]:
+            causes[Event("undo.failed", entry["undo"]["key"])] = records.later.orders[entry["key"]].refusals
     for event, times in Counter(records.desk.events.values()).items():
-        if times > 1:
+        if times > max(1, causes[event]):
             yield f"the webhook {event.type} for {event.subject} came under {times} ids"
 
 
@@ -117,6 +126,8 @@ def _expected(records: Records) -> Iterator[Event]:
         yield Event("approval.requested", request_id)
         if review.accepted or review.shown["status"] != "pending":
             yield Event("approval.decided", request_id)
+    for entry in records.later.desk:
+        yield Event("undo.failed" if entry["outcome"] == "failed" else "outcome.unknown", entry["key"])
     for thread in records.conversations:
         yield from _expected_of_thread(thread)
 
@@ -129,9 +140,9 @@ def _expected_of_thread(thread: Conversation) -> Iterator[Event]:
         data = update["data"]
         if data.get("event") == "requested":
             yield Event("handoff.requested", data["reason"])
-        elif data.get("outcome") == "unknown":
+        elif data.get("outcome") == "unknown" and update["kind"] == "approval":
             yield Event("outcome.unknown", data["key"])
     for message in thread.messages:
         metadata = message.get("response_metadata", {})
-        if metadata.get("outcome") == "unknown" and "reference" in metadata:
+        if metadata.get("outcome") == "unknown" and "reference" in metadata and message["name"] not in _RECONCILED:
             yield Event("outcome.unknown", metadata["reference"])
