@@ -16,7 +16,7 @@ from tests.helpers import eventually
 from tests.standin import calls, script
 from treadle import Agent, Context, Later, ToolRuntime, create_app, idempotency_key, loops, tool
 from treadle.deferred.effects import EffectWork
-from treadle.errors import ConflictError
+from treadle.errors import ConflictError, LeaseLostError
 from treadle.store import schedules, threads, undos, users
 from treadle.testing import ScriptedModel, call
 
@@ -114,6 +114,16 @@ def test_a_tool_whose_steps_a_worker_has_undone_does_not_report_success(make_age
     hotel.during = lose_lease_for_a_moment
     text = agent.thread(user="ana").call("hold_all", {"rooms": ["a", "b"]}).text
     assert (text.endswith("None of its effects stands."), hotel.undone) == (True, ["b", "a"])
+
+
+def test_an_answer_that_a_cut_off_worker_records_is_told(make_agent, sql):
+    thread = make_agent(hold).thread(user="ana")
+    hotel.during = lambda key: sql("UPDATE treadle.threads SET lease = NULL, lease_until = NULL")
+
+    with pytest.raises(LeaseLostError):
+        thread.call("hold", {"room": "attic"})
+
+    assert told(thread) == [("succeeded", '{"room": "attic"}')]
 
 
 def test_a_success_that_overrules_a_finding_is_told_and_is_undone_with_its_saga(make_agent):

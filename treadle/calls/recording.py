@@ -146,7 +146,8 @@ class Recorder:
             if outcome == "succeeded":
                 await sagas.reopen(connection, call.scope.saga_keys, call.execution.agent, owner)
             job_will_tell = await schedules.exists(connection, "background", call.key)
-            if (is_news or before.settled_by) and not job_will_tell:
+            is_awaited = before.reconciles and before.outcome == "unknown"
+            if (is_news or is_awaited or before.settled_by) and not job_will_tell:
                 text = outcomes.describe_finding(call.name, outcome, self.attempt.returned.value)
                 await outcomes.tell(connection, replace(before, owner=owner), outcome, text)
 

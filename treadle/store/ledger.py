@@ -128,6 +128,8 @@ WHERE key = %(key)s AND (
     OR (%(overrules)s AND outcome <> 'succeeded')
 )
 """
+# Whoever has taken the thread over says that the outcome is unknown, so the answer needs an update.
+_IS_LEFT_TO_RECONCILE = "reconciles AND NOT EXISTS (SELECT FROM treadle.threads WHERE threads.lease = ledger.lease)"
 # Where the operator's finding stands, no trigger fires, and the history would lack the tool's.
 _ADD_LATE_FINDING = """
 INSERT INTO treadle.call_history (key, user_id, thread_id, event, note)
@@ -217,8 +219,9 @@ class Claim:
         return cursor.rowcount == 1
 
     async def finish_if_open(self, connection: Connection, outcome: Outcome, result: bytes | None, value: Any) -> bool:
-        """Do the same, but change nothing if the call has been settled, or sent again."""
-        cursor = await connection.execute(_FINISH, self._ending(outcome, result, value) | {"overrules": False})
+        """Do the same, unless the call has been settled or sent again, or its thread now waits for `reconcile=`."""
+        params = self._ending(outcome, result, value) | {"overrules": False}
+        cursor = await connection.execute(f"{_FINISH} AND NOT ({_IS_LEFT_TO_RECONCILE})", params)
         return cursor.rowcount == 1
 
     def _ending(self, outcome: Outcome, result: bytes | None, value: Any) -> dict[str, Any]:
