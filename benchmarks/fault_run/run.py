@@ -123,14 +123,15 @@ async def _listen(stack: contextlib.AsyncExitStack, serve: Callable[..., Awaitab
     return listener.sockets[0].getsockname()[1]
 
 
-async def _work(plan: Plan, user: User, records: Records, storming: asyncio.Task[None]) -> None:
-    """Keep a user busy in their newest thread until the storm is over."""
-    while not storming.done():
+async def _work(plan: Plan, user: Traveller, records: Records, storming: asyncio.Task[None]) -> None:
+    """Keep a user busy in their newest thread until the storm is over, and their first errands are done."""
+    while user.first_errands or not storming.done():
         if not user.threads or not _has_room(user.threads[-1]):
             try:
                 await asyncio.wait_for(user.begin(), plan.patience)
             except TimeoutError:
                 records.surprises.append(f"{user.name} could not create a thread")
+                user.first_errands.clear()
                 continue
         thread = user.threads[-1]
         async with user.patiently(thread, "a run did not end"):

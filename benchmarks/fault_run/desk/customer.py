@@ -40,7 +40,7 @@ class Customer(User):
         super().__init__(name, client, records, plan, assistant)
         self._staff = staff
         self._errands: list[Errand] = []
-        self._first_errands: list[Errand] = []
+        self.first_errands: list[Errand] = []
         self._has_run_errand = False
         errands: list[Errand] = []
         if "review" in plan.habits:
@@ -53,13 +53,13 @@ class Customer(User):
         """Add errands of one sort. The user begins with one of each sort, so that even a short run has some."""
         if errands:
             self._errands += errands
-            self._first_errands.append(self.random.choice(errands))
-            self.random.shuffle(self._first_errands)
+            self.first_errands.append(self.random.choice(errands))
+            self.random.shuffle(self.first_errands)
 
     async def act(self, thread: Conversation) -> None:
-        if self._first_errands:
+        if self.first_errands:
             self._has_run_errand = True
-            await self._first_errands.pop()(thread)
+            await self.first_errands.pop()(thread)
         elif self._errands and self.random.random() < self._plan.errands:
             await self.random.choice(self._errands)(thread)
         else:
