@@ -268,7 +268,7 @@ def test_a_stopped_nested_effect_is_unknown_on_its_callers_card(web, ana, gate):
 def test_a_lapse_is_shown_on_the_card_and_in_the_audits_history(web, ana, price):
     ana.chat(calls(("buy", {"cups": 1, "size": "<b>big</b>"})), "Settled")
     panel = ana.open_tab("audit")
-    expect(panel.locator(".outcome")).to_have_text("Waiting for you")
+    expect(panel.locator(".outcome")).to_have_text("Awaits a decision")
     price.write_text("6")
     ana.button("Approve").click()
     expect(ana.page.locator(".outcome")).to_have_text(["Lapsed, not run"] * 2)

@@ -229,6 +229,7 @@ export const STRINGS = {
   wantsToCall: ["Wants to call", "请求调用"],
   yes: ["Yes", "是"],
   yourAnswer: ["Your answer", "你的回答"],
+  undecided: ["Awaits a decision", "等待审批"],
   "outcome.pending": ["Waiting for you", "等待确认"],
   "outcome.review": ["Awaiting review", "等待审核"],
   "outcome.cleared": ["Approved, no result yet", "已批准，暂无结果"],

@@ -3,7 +3,6 @@
 import { visible } from "../base/json.js";
 import { html } from "../base/view.js";
 import { Icon } from "../widgets/icon.js";
-import { Outcome } from "../widgets/outcome.js";
 import { addressOf } from "./address.js";
 import { say } from "./words.js";
 
@@ -30,10 +29,4 @@ export function Warning({ title, children }) {
       <div><strong>${title}</strong>${children}</div>
     </div>
   `;
-}
-
-/** In the chat a pending call is "waiting for you", which is not so here. */
-export function CallOutcome({ outcome }) {
-  if (outcome !== "pending") return html`<${Outcome} outcome=${outcome} />`;
-  return html`<span class="outcome pending"><${Icon} name="shield-check" />${say("undecided")}</span>`;
 }

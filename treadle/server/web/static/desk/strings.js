@@ -53,7 +53,6 @@ export const STRINGS = {
   previous: ["Previous", "上一项"],
   queueEmpty: ["Nothing is waiting.", "没有待处理的事项。"],
   thread: ["Chat", "对话"],
-  undecided: ["Awaits a decision", "等待审批"],
   underAMinute: ["<1 min", "不到1分钟"],
   user: ["User", "用户"],
   waited: ["Waited", "已等待"],

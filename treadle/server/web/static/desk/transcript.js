@@ -9,8 +9,7 @@ import { keysIn, messagesOf, outcomeOf, reconciled, reviewIdOf, textOf, updateOf
 import { brief, Fields } from "../widgets/fields.js";
 import { Icon, IconButton } from "../widgets/icon.js";
 import { Markdown } from "../widgets/markdown.js";
-import { undoOutcome } from "../widgets/outcome.js";
-import { CallOutcome } from "./parts.js";
+import { CallOutcome, undoOutcome } from "../widgets/outcome.js";
 import { canSay, say } from "./words.js";
 
 export function Transcript({ thread }) {

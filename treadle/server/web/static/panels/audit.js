@@ -11,7 +11,7 @@ import { html } from "../base/view.js";
 import { addressOf } from "../shell/navigation.js";
 import { brief, Fields } from "../widgets/fields.js";
 import { History } from "../widgets/history.js";
-import { entryOutcome, Outcome } from "../widgets/outcome.js";
+import { CallOutcome, entryOutcome } from "../widgets/outcome.js";
 import { Problem } from "../widgets/problem.js";
 
 export function Audit({ revision, onLeave }) {
@@ -51,7 +51,7 @@ function Entry({ entry, onLeave }) {
       <details>
         <summary class="entry">
           <code class="clipped">${titleOf(entry)}</code>
-          <${Outcome} outcome=${entryOutcome(entry)} />
+          <${CallOutcome} outcome=${entryOutcome(entry)} />
           <span class="hint clipped">${brief(entry.args)}</span>
           <time class="hint" datetime=${entry.started_at}>${moment(entry.started_at)}</time>
         </summary>

@@ -41,3 +41,9 @@ export const entryOutcome = ({ outcome, undo }) => (undo ? undoOutcome(undo.outc
 export function Outcome({ outcome }) {
   return html`<span class="outcome ${outcome}"><${Icon} name=${ICONS[outcome]} />${t(`outcome.${outcome}`)}</span>`;
 }
+
+/** The same, where a pending call may be waiting for someone else, and not "for you". */
+export function CallOutcome({ outcome }) {
+  if (outcome !== "pending") return html`<${Outcome} outcome=${outcome} />`;
+  return html`<span class="outcome pending"><${Icon} name="shield-check" />${t("undecided")}</span>`;
+}

@@ -8,10 +8,11 @@ import { useAction, useFetched } from "../../base/requests.js";
 import { html, notSubmitted, useLayoutEffect, useRef, useState } from "../../base/view.js";
 import { EditPreview, useEditPreview } from "../../chat/edit-preview.js";
 import { brief, Fields } from "../../widgets/fields.js";
+import { CallOutcome } from "../../widgets/outcome.js";
 import { Problem } from "../../widgets/problem.js";
 import { SchemaFields } from "../../widgets/schema-form.js";
 import { Action, Choice, NoteForm, useFocusKept } from "../actions.js";
-import { CallOutcome, Facts, threadFact, Warning } from "../parts.js";
+import { Facts, threadFact, Warning } from "../parts.js";
 import { Queue } from "../queue.js";
 import { canSay, say, timeSince } from "../words.js";
 

@@ -9,9 +9,9 @@ import { html, submitted, useEffect, useState } from "../../base/view.js";
 import { brief, Fields } from "../../widgets/fields.js";
 import { History } from "../../widgets/history.js";
 import { Icon } from "../../widgets/icon.js";
-import { entryOutcome } from "../../widgets/outcome.js";
+import { CallOutcome, entryOutcome } from "../../widgets/outcome.js";
 import { Problem } from "../../widgets/problem.js";
-import { CallOutcome, Facts, threadFact } from "../parts.js";
+import { Facts, threadFact } from "../parts.js";
 import { filledIn } from "../query.js";
 import { isFailedUndo, Settling, Undoing } from "../settling.js";
 import { say } from "../words.js";
@@ -64,7 +64,7 @@ function Audit({ me, access }) {
             <select id="filter-outcome" name="outcome">
               <option value="">${say("any")}</option>
               ${OUTCOMES.split(" ").map(
-                (name) => html`<option value=${name}>${name === "pending" ? say("undecided") : t(`outcome.${name}`)}</option>`,
+                (name) => html`<option value=${name}>${name === "pending" ? t("undecided") : t(`outcome.${name}`)}</option>`,
               )}
             </select>
           </div>
