@@ -63,6 +63,7 @@ def test_a_cron_fires_once_after_downtime_as_its_owner_and_can_be_changed(site, 
     assert (changed["enabled"], changed["metadata"]) == (False, {"a": 1, "b": 2})
     assert ana.crons.update(cron_id, enabled=True, end_time=new_year - timedelta(hours=1))["next_run_date"] is None
     assert ana.crons.update(cron_id, end_time=None)["next_run_date"] == cron["next_run_date"]
+    ana.crons.update(cron_id, end_time=datetime.max.replace(tzinfo=UTC))
     fire(site, cron_id)
     assert ana.threads.get_state(thread)["values"]["log"] == ["go", "looked", "new", "looked"]
 
@@ -187,6 +188,16 @@ def test_timers_that_are_due_together_run_in_order_and_reject_gives_way(site, an
     make_due(site, runs[0], "2 s")
     hosted.released.set()
     assert ana.runs.join(thread, runs[1])["log"] == ["looked", "a", "looked", "b", "looked"]
+
+
+def test_timers_of_one_moment_run_as_they_were_set_and_one_that_keeps_failing_holds_up_none(site, ana):
+    thread = ana.threads.create()["thread_id"]
+    failing, *runs = (ana.runs.create(thread, "writer", input={"log": [n]}, after_seconds=60)["run_id"] for n in "xabc")
+    # This is how two tries that have failed leave a timer.
+    site.sql("UPDATE treadle.schedules SET attempts = 2, planned_at = now() WHERE subject = %s", failing)
+    site.sql("UPDATE treadle.schedules SET due_at = now(), planned_at = now() WHERE subject = ANY(%s)", runs)
+    eventually(lambda: ana.runs.get(thread, runs[-1])["status"] == "success")
+    assert ana.threads.get_state(thread)["values"]["log"][::2] == ["a", "b", "c"]
 
 
 def test_reminders_are_listed_and_cancelled_by_their_user_alone(site, ana):

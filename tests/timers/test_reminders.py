@@ -28,6 +28,10 @@ LI = Context("li", timezone="Asia/Shanghai")
 HOUR = timedelta(hours=1)
 TOOLS = (set_reminder, list_reminders, cancel_reminder)
 PARKED = "SELECT 1 FROM treadle.schedules WHERE due_at = 'infinity' AND kind = %s"
+AS_TIMERS_RUN = """
+UPDATE treadle.runs SET graph_options = coalesce(graph_options, '{}') || jsonb_build_object('vouched_at', now())
+WHERE status = 'pending' RETURNING 1
+"""
 
 
 @tool(approval=True)
@@ -107,6 +111,10 @@ def test_timers_wait_for_a_pending_call_and_for_staff_and_do_not_pile_up(make_ag
         make_due()
         rest()
     assert told(thread) == ["reminder"]
+    sql("UPDATE treadle.thread_updates SET created_at = now() - interval '23 hours' RETURNING 1")
+    make_due()
+    rest()
+    assert told(thread) == ["reminder", "reminder"]
     assert thread.pending() == [pending]
     thread.resume([True])
     rest()
@@ -123,22 +131,29 @@ def test_timers_wait_for_a_pending_call_and_for_staff_and_do_not_pile_up(make_ag
     assert [message.text for message in thread.messages()][-2] == "Later"
 
 
-def test_a_timers_run_that_finds_its_thread_paused_after_all_keeps_its_message(make_agent, serve, rest, sql):
+def test_a_timers_run_keeps_its_message_and_a_pause_that_came_first_however_it_ends(make_agent, serve, rest, sql):
     agent = make_agent(pay)
-    thread = agent.thread("t", user="ana")
-    thread.run("Hello")
     idle = serve(agent, worker=False)
-    run = loops.call(idle.submit(Context("ana"), "t", RunOptions(), input={"messages": ["Check my order"]}))
-    mark = "UPDATE treadle.runs SET graph_options = jsonb_build_object('vouched_at', now()) WHERE id = %s RETURNING 1"
-    sql(mark, run.id)
-    [pending] = thread.run(script(calls(("pay", {})), "Done.")).pending
+    by_name = {name: agent.thread(name, user="ana") for name in ("made", "cancelled", "refused", "unpaused")}
+    key = loops.call(keys.create(agent.host.database, ANA))
+    key_ids = {"refused": loops.call(keys.of_user(agent.host.database, "ana"))[0].id}
+    runs = {name: submit(idle, "Check my order", thread=name, key_id=key_ids.get(name)) for name in by_name}
+    sql(AS_TIMERS_RUN)
+    pending = {name: by_name[name].run(script(calls(("pay", {})), "Done.")).pending for name in list(by_name)[:3]}
+    loops.call(idle.cancel("ana", "interrupt", run_ids=[runs["cancelled"].id, runs["unpaused"].id]))
+    loops.call(keys.revoke(agent.host.database, key))
     serve(agent)
     rest()
-    assert thread.pending() == [pending]
-    thread.resume([True])
+    assert transcript(agent, "unpaused") == ["Check my order"]
+    assert len(sql("SELECT 1 FROM treadle.threads WHERE status = 'interrupted'")) == 3
+    for name, calls_before in pending.items():
+        assert by_name[name].pending() == calls_before
+        by_name[name].resume([True])
     rest()
-    said = [message.text for message in thread.messages()]
-    assert said.index("Paid.") < said.index("Check my order") < len(said) - 1
+    assert transcript(agent, "made")[-2:] == ["Check my order", "done"]
+    for name in pending:
+        said = transcript(agent, name)
+        assert said.index("Paid.") < said.index("Check my order")
 
 
 def test_timers_run_as_their_owner_is_now_and_stop_when_access_ends(make_agent, serve, make_due, rest):
@@ -207,6 +222,21 @@ def test_a_revoked_key_stops_its_timers_and_the_doctor_misses_a_worker(make_agen
     assert "Later" not in transcript(agent)
 
 
+def test_a_reminder_that_is_set_again_goes_on_under_the_new_credential(make_agent, serve, make_due, rest):
+    agent = make_agent(*TOOLS)
+    database = agent.host.database
+    key = loops.call(keys.create(database, ANA))
+    [info] = loops.call(keys.of_user(database, "ana"))
+    service = serve(agent)
+    setting = script(calls(("set_reminder", {"text": "Tea", "repeat": "0 9 1 1 *"})), "Set.")
+    closed(service, submit(service, setting, key_id=info.id))
+    loops.call(keys.revoke(database, key))
+    closed(service, submit(service, setting))
+    make_due()
+    rest()
+    assert told(agent.thread("t", user="ana")) == ["reminder"]
+
+
 def test_scheduling_is_checked_limited_exported_and_ends_with_its_thread_or_user(make_agent, sql):
     agent = make_agent(*TOOLS, limits={"schedules": 2, "repeat_seconds": 3600})
     database = agent.host.database
@@ -257,8 +287,12 @@ def test_a_graph_with_no_messages_gets_its_own_input_once_its_interrupt_is_answe
 
     with Agent.from_graph(StateGraph(Count).add_node(double).add_edge(START, "double"), database=database) as agent:
         thread = agent.thread("t", user="ana")
+        idle = serve(agent, worker=False)
+        overtaken = loops.call(idle.submit(ANA, "t", RunOptions(create_thread="kept"), input={"n": 5}))
+        sql(AS_TIMERS_RUN)
         thread.run({"n": 1})
         service = serve(agent)
+        assert "paused just as" in closed(service, overtaken).error["message"]
         thread.schedule({"n": 21}, at=timedelta(0))
         eventually(lambda: sql(PARKED, "message"))
         assert thread.resume(["yes"]).output == {"n": 2}

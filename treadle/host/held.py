@@ -58,7 +58,9 @@ async def _keep(execution: Execution, new_input: dict[str, Any]) -> None:
     user_id = execution.caller.user_id
     messages = await _with_free_ids(execution, _messages_of(new_input))
     other_fields = [(key, value) for key, value in new_input.items() if key != "messages" and not key.startswith("__")]
-    owner = StoredOwner.of(execution.invocation).dumps()
+    # A timer's run that has ended is owed no reply, and no longer has its user's context to make one with.
+    wants_reply = not (execution.invocation.only_keeps_input and execution.invocation.vouched_at)
+    owner = StoredOwner.of(execution.invocation).dumps() if wants_reply else None
 
     async def work(connection: Connection) -> int | None:
         async with connection.transaction():
@@ -74,7 +76,7 @@ async def _keep(execution: Execution, new_input: dict[str, Any]) -> None:
                     str(message.text),
                     author=user_id,
                     data={"content": message.content},
-                    wants_reply=True,
+                    wants_reply=wants_reply,
                     id=_update_id(execution, position),
                     message_id=message.id,
                     writes=showing.dump_writes(writes),

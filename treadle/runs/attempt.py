@@ -4,7 +4,6 @@ import asyncio
 import logging
 from collections.abc import Callable
 from dataclasses import replace
-from datetime import datetime
 from functools import partial
 from typing import Any
 
@@ -18,6 +17,7 @@ from treadle.calls.refusals import CallRefusedError
 from treadle.deferred import work as deferred
 from treadle.deferred.work import Work
 from treadle.errors import (
+    ConflictError,
     DatabaseError,
     LeaseLostError,
     PermissionDeniedError,
@@ -85,7 +85,7 @@ class RunAttempt:
         self._recovery = recovery
         self._tool_loop = tool_loop
         self._group_approvals = group_approvals
-        self._input_saver = InputSaver(host, hosted, run, self._request, self._confirm_job)
+        self._input_saver = InputSaver(host, hosted, run, self._request, self._graph_options, self._confirm_job)
         self._control = RunControl()
         self._stopped = run.cancel is not None
         self._graph_task: asyncio.Task[Any] | None = None
@@ -213,7 +213,6 @@ class RunAttempt:
         caller = Context(self.run.user_id)
         if self.run.purpose is None:
             caller = self._hosted.adapter.check_caller(request.context)
-        vouched_at = self._graph_options.vouched_at
         return Invocation(
             request.input,
             check_config(self._hosted.graph.config, config),
@@ -229,7 +228,7 @@ class RunAttempt:
             assistant_id=self.run.assistant_id,
             auth_user=self.run.auth_user,
             streams_only_output=self._hosted.is_plain,
-            vouched_at=datetime.fromisoformat(vouched_at) if vouched_at else None,
+            vouched_at=self._graph_options.read_vouched_at(),
         )
 
     async def _on_lease(
@@ -244,7 +243,7 @@ class RunAttempt:
         cannot_be_kept = graph_input is not None and not held.is_message(graph_input)
         # A worker's own work has an absent user too, but the answer to a review is meant to end the pause.
         if cannot_be_kept and self.run.purpose is None and held.would_end_pause_unasked(execution):
-            raise _SupersededError
+            raise ConflictError("The thread paused just as this run was due. Its input was not used, so send it again.")
         if commands.steers(graph_input):
             graph_input = await commands.once(execution.graph, config, graph_input, str(self.run.id))
         return graph_input, config
@@ -317,9 +316,7 @@ class RunAttempt:
                     return "interrupted"
                 if run.error:
                     execution.lease.status = "error"
-            # No one sent a timer's run just now, so one that is cancelled before its start leaves nothing.
-            if run.started_at or run.error or not self._graph_options.vouched_at:
-                await self._input_saver.save(failed=run.error is not None)
+            await self._input_saver.save(failed=run.error is not None)
         except _TRANSIENT_ERRORS:
             raise
         except Exception as failure:

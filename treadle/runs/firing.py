@@ -43,6 +43,7 @@ _TASK = "treadle.timer"
 _CONCURRENCY = 20
 _BUSY_POLL_SECONDS = 0.5
 _LATE_AT_END = timedelta(minutes=1)
+_REMIND_AGAIN_AFTER = timedelta(hours=3)  # A paused thread neither fills with reminders, nor silences a daily one.
 _NOUNS = {"reminder": "reminder", "message": "scheduled message", "cron": "cron", "run": "delayed run"}
 _BUSY = {"error": "ConflictError", "message": "The thread was busy at the run's time, and its strategy is 'reject'."}
 
@@ -91,7 +92,7 @@ class Firing:
         else:
             must_wait = await self._repository.has_open_work(connection, due.user_id, due.subject)
         if must_wait:
-            await schedules.postpone(connection, due.kind, due.subject, _BUSY_POLL_SECONDS)
+            await schedules.start_over(connection, due.kind, due.subject, _BUSY_POLL_SECONDS)
         return must_wait
 
     async def _fire(self, subject: str, _job_id: int) -> None:
@@ -150,7 +151,7 @@ class Firing:
         now: datetime,
     ) -> None:
         """Start a timer's run, and move the timer on. Its thread may have changed since the timer was taken."""
-        has_ended = timer.end_time is not None and now > timer.end_time + _LATE_AT_END
+        has_ended = timer.end_time is not None and now - _LATE_AT_END > timer.end_time
         if not has_ended:
             due = Schedule(timer.kind, timer.id, timer.user_id, timer.thread_id or "", timer.agent, None, 0, timer.data)
             if await self._put_off(connection, due):
@@ -253,8 +254,9 @@ def _in_absence(options: GraphOptions, owner: Invocation) -> GraphOptions:
 
 
 async def _remind(connection: Connection, reminder: Timer, now: datetime) -> None:
-    """Give a reminder, unless the agent has yet to reply to its last firing."""
-    if not await updates.is_reminder_unanswered(connection, str(reminder.thread_id), reminder.id):
+    """Give a reminder, unless the agent has yet to reply to a recent firing of it."""
+    since = now - _REMIND_AGAIN_AFTER
+    if not await updates.is_reminder_unanswered(connection, str(reminder.thread_id), reminder.id, since):
         await updates.add(connection, _to_update(reminder, wants_reply=True), reminder.owner)
     await timers.move_on(connection, reminder, now)
 

@@ -1,5 +1,6 @@
 """Putting a run's message in its thread, when the run itself ended before it did."""
 
+import contextlib
 import logging
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -10,13 +11,13 @@ from langgraph.types import Command
 from treadle import loops
 from treadle.errors import DatabaseError, LeaseLostError, ThreadBusyError
 from treadle.graph.validation import as_list
-from treadle.host import commands
+from treadle.host import commands, held
 from treadle.host.adapter import HostedGraph
 from treadle.host.checkpoints import at_latest, state_schema
 from treadle.host.execution import Execution, Invocation
 from treadle.host.host import Host
 from treadle.host.validation import check_config
-from treadle.runs.run import Run, RunRequest
+from treadle.runs.run import GraphOptions, Run, RunRequest
 from treadle.runs.thread_state import thread_config
 from treadle.state.context import Context
 from treadle.store import checkpoints
@@ -24,6 +25,10 @@ from treadle.store import checkpoints
 log = logging.getLogger("treadle.runs")
 
 _RUN_NO_NODE = {"interrupt_before": "*", "stream_mode": "custom"}
+
+
+class _PausedError(Exception):
+    """The input is a timer's and has no message, so nothing of it is worth ending the thread's pause for."""
 
 
 class InputSaver:
@@ -34,12 +39,19 @@ class InputSaver:
     """
 
     def __init__(
-        self, host: Host, hosted: HostedGraph, run: Run, request: RunRequest, confirm_job: Callable[[], Awaitable[None]]
+        self,
+        host: Host,
+        hosted: HostedGraph,
+        run: Run,
+        request: RunRequest,
+        options: GraphOptions,
+        confirm_job: Callable[[], Awaitable[None]],
     ) -> None:
         self._host = host
         self._hosted = hosted
         self._run = run
         self._request = request
+        self._options = options
         self._confirm_job = confirm_job
         self._execution: Execution | None = None
 
@@ -49,6 +61,10 @@ class InputSaver:
         if self._execution is None:
             return None
         return self._execution.lease.checkpoint_id
+
+    @property
+    def _is_kept_out_by_pause(self) -> bool:
+        return self._execution is not None and held.would_end_pause_unasked(self._execution)
 
     async def save(self, *, failed: bool) -> None:
         """Put the message in the thread, unless it is there.
@@ -67,7 +83,7 @@ class InputSaver:
             except Exception:
                 log.exception("The cancelled run's input cannot be applied, so only its message is kept")
         await self._apply(self._hosted.adapter.essential_input(given))
-        if failed:
+        if failed and not self._is_kept_out_by_pause:
             async with self._host.hold(self._hosted, self._run.thread_id, Context(self._run.user_id)) as execution:
                 execution.lease.status = "error"
 
@@ -111,8 +127,10 @@ class InputSaver:
             may_create_thread=False,
             on_lease=self._on_lease,
             only_keeps_input=True,
+            vouched_at=self._options.read_vouched_at(),
         )
-        await self._host.run(self._hosted, invocation, lambda _: None)
+        with contextlib.suppress(_PausedError):
+            await self._host.run(self._hosted, invocation, lambda _: None)
 
     async def _on_lease(
         self, execution: Execution, graph_input: Any, config: RunnableConfig
@@ -121,6 +139,10 @@ class InputSaver:
         if await self._is_applied():
             raise LeaseLostError("Another run went on with the thread meanwhile.")
         self._execution = execution
+        if self._is_kept_out_by_pause:
+            if not held.is_message(graph_input):
+                raise _PausedError
+            return graph_input, config
         # An input that the state refused would be refused again whenever the thread is read.
         await checkpoints.delete_of_run(self._host.database, execution.lease, self._run.id)
         if await self._host.saver.aget_tuple(config) is None:

@@ -127,6 +127,9 @@ class GraphOptions:
     vouched_at: str | None = None
     """For a timer's run, when its user's credentials were last seen, in ISO format."""
 
+    def read_vouched_at(self) -> datetime | None:
+        return datetime.fromisoformat(self.vouched_at) if self.vouched_at else None
+
     @classmethod
     def of(cls, run: Run) -> tuple[Self, ConflictError | None]:
         """Return a run's options, and the reason not to execute it if a later release stored them."""

@@ -80,7 +80,7 @@ async def read_clock(source: Database | Connection) -> datetime:
 async def add(connection: Connection, timer: Timer, limit: int) -> Timer:
     """Store a timer in the caller's transaction, unless its user has `limit` of them. Return it as it is stored.
 
-    If it is there already, or an equal reminder is, that one is returned.
+    If it is there already, or an equal reminder is, that one gets this one's credential and is returned.
     """
     await erasures.check(connection, timer.user_id, erasures.work_began.get())
     if timer.thread_id and not await schedules.lock_thread(connection, timer.thread_id, timer.user_id):
@@ -89,10 +89,12 @@ async def add(connection: Connection, timer: Timer, limit: int) -> Timer:
     params = _to_params(timer)
     cursor = await connection.execute(
         f"""
-        SELECT {_COLUMNS} FROM schedules WHERE user_id = %(user_id)s AND kind = %(kind)s AND (subject = %(id)s OR (
+        UPDATE schedules SET owner = %(owner)s, updated_at = clock_timestamp()
+        WHERE user_id = %(user_id)s AND kind = %(kind)s AND (subject = %(id)s OR (
             kind = 'reminder' AND thread_id = %(thread_id)s AND planned_at = %(planned_at)s
             AND data::jsonb = %(data)s::jsonb
         ))
+        RETURNING {_COLUMNS}
         """,
         params,
     )
@@ -183,10 +185,16 @@ async def lock(connection: Connection, seen: Timer) -> tuple[Timer, datetime] | 
 
 
 async def is_behind_another(connection: Connection, kind: str, timer_id: str) -> bool:
-    """Return whether a timer with an earlier time has yet to make its run on the same thread."""
+    """Return whether an earlier timer has yet to make its run on the same thread.
+
+    Those of one moment go in the order in which they were set. One that is being tried again holds up no other.
+    """
     cursor = await connection.execute(
-        "SELECT FROM schedules AS own JOIN schedules AS other USING (thread_id)"
-        " WHERE own.kind = %s AND own.subject = %s AND other.kind <> 'reminder' AND other.planned_at < own.planned_at",
+        """
+        SELECT FROM schedules AS own JOIN schedules AS other USING (thread_id)
+        WHERE own.kind = %s AND own.subject = %s AND other.kind <> 'reminder' AND other.attempts <= 1
+            AND (other.planned_at, other.created_at) < (own.planned_at, own.created_at)
+        """,
         [kind, timer_id],
     )
     return cursor.rowcount > 0

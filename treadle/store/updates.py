@@ -127,12 +127,12 @@ async def is_reply_owed(
     return cursor.rowcount == 1
 
 
-async def is_reminder_unanswered(connection: Connection, thread_id: str, reminder_id: str) -> bool:
-    """Return whether a firing of this reminder still waits for the agent's reply."""
+async def is_reminder_unanswered(connection: Connection, thread_id: str, reminder_id: str, since: datetime) -> bool:
+    """Return whether a firing of this reminder since that time still waits for the agent's reply."""
     cursor = await connection.execute(
         "SELECT FROM thread_updates WHERE thread_id = %s AND wants_reply AND replied_by IS NULL"
-        " AND kind = 'reminder' AND data->>'reminder_id' = %s LIMIT 1",
-        [thread_id, reminder_id],
+        " AND kind = 'reminder' AND data->>'reminder_id' = %s AND created_at > %s LIMIT 1",
+        [thread_id, reminder_id, since],
     )
     return cursor.rowcount == 1
 

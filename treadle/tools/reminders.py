@@ -20,14 +20,16 @@ from treadle.state.scheduled import Scheduled
 from treadle.store import threads, timers, updates, workers
 from treadle.store.connection import Connection
 from treadle.store.timers import Timer
-from treadle.tools.dates import WEEKDAYS
+from treadle.tools.dates import WEEKDAYS, parse_day
 
 TEXT_CHARS = 1000
 
 _LISTED_CHARS = 120
 _DAY_AND_TIME = re.compile(r"(?:(.+?)[ t]+)?(\d{1,2}):(\d\d)(?::(\d\d))?")
-_DAYS_AHEAD = {"today": 0, "tomorrow": 1}
-_AT = 'In the user\'s own time: "tomorrow 09:00", "friday 18:30", "21:00" or "2030-01-31 09:00".'
+_AT = (
+    'In the user\'s own time: "21:00", or a day and a time, as "tomorrow 09:00", "friday 18:30", "in 3 days 08:00", '
+    '"下周三 14:00", "March 5 09:00" or "2030-01-31 09:00". Give the day as they did, and do not guess a date.'
+)
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=TEXT_CHARS)]
 
@@ -115,20 +117,18 @@ def read_time(text: str, now: datetime) -> datetime:
         day, hour, minute, second = match.groups()
         clock = time(int(hour), int(minute), int(second or 0))
         return datetime.combine(_read_day(day, clock, now), clock)
-    except ValueError:
+    except (ValueError, ToolException):
         raise InvalidInputError(f"{text!r} is not a time. {_AT} It is now {_show(now, str(now.tzinfo))}.") from None
 
 
 def _read_day(day: str | None, clock: time, now: datetime) -> date:
     coming = [now.date() + timedelta(days=ahead) for ahead in range(8)]
-    if day in _DAYS_AHEAD:
-        return coming[_DAYS_AHEAD[day]]
     if clock <= now.time():
         del coming[0]
     for each in coming:
         if day in (None, WEEKDAYS[each.weekday()].lower()):
             return each
-    return date.fromisoformat(str(day))
+    return parse_day(str(day), now.date())
 
 
 async def _store(execution: Execution, reminder_id: str, text: str, due_at: datetime, repeat: str | None) -> Timer:
