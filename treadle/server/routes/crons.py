@@ -107,11 +107,12 @@ async def update_cron(
     value = _handlers_value(body) | {"cron_id": cron_id}
     seen = await _get(runs.agents, authorizer, user, "update", value)
     changes = _as_handler_left(body, value).model_dump(exclude_unset=True)
-    if await request.json() == {"enabled": False}:
+    sent = await request.json()  # Unlike the body, it has the fields that were sent as null.
+    if sent == {"enabled": False}:
         # A cron can be disabled even if its run would no longer be allowed.
         changed = replace(seen, planned_at=None, data=seen.data | {"enabled": False})
     else:
-        if (await request.json()).get("end_time", "") is None:
+        if "end_time" in sent and sent["end_time"] is None:
             changes["end_time"] = None
         changes["metadata"] = seen.data["payload"].get("metadata", {}) | changes.get("metadata", {})
         merged = with_changes(_to_body(seen), changes)
