@@ -177,6 +177,7 @@ async def test_export_and_erase_cover_documents_and_memories(pool, add, search, 
     assert [d["passages"] for d in exported["documents"]] == [
         [{"text": "Private words.", "page": None, "heading": "Plan"}]
     ]
+    assert exported["documents"][0]["unread"] == []
     assert [memory["text"] for memory in exported["memories"]] == ["Has a cat."]
     for gone in ("cy", "@shared"):
         with pytest.raises(NotFoundError):

@@ -55,7 +55,7 @@ _KEPT_FOR_LATER = """
 _SAGAS = "SELECT key, thread_id, tool, status, failure, started_at FROM sagas WHERE user_id = %s ORDER BY started_at"
 _HANDOFFS = "SELECT thread_id, reason, requested_at, held_by, held_until FROM handoffs WHERE user_id = %s ORDER BY 1"
 _DOCUMENTS = """
-    SELECT source, size, added_at, (
+    SELECT source, size, added_at, unread, (
         SELECT json_agg(json_build_object('text', text, 'page', page, 'heading', heading) ORDER BY position)
         FROM knowledge_passages WHERE document_id = id
     ) AS passages
