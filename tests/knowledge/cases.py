@@ -14,7 +14,7 @@ from pptx.chart.data import CategoryChartData
 from pptx.dml.color import RGBColor
 from pptx.enum.chart import XL_CHART_TYPE
 
-from tests.knowledge.files import at, deck, drawn, picture, text_box, word_of, workbook
+from tests.knowledge.files import at, deck, drawn, picture, scripted_workbook, text_box, word_of, workbook
 
 CASES = {}
 
@@ -149,6 +149,21 @@ word("field", para("Total ", f'<w:fldSimple w:instr="=SUM(ABOVE)">{run("42")}</w
 word("object", para("See", "<w:r><w:object><v:shape/></w:object></w:r>"), "See", "object")
 
 
+word("symbol-font", para("5 ", run("m", '<w:rFonts w:ascii="Symbol"/>'), "g"), "5 μg")
+word(
+    "lifted",
+    para(run("Pay 500", '<w:position w:val="6"/>')) + para("10", run("5", '<w:position w:val="3pt"/>')),
+    "Pay 500\n\n10^5",
+)
+word("white-space", para("no", run(" ", '<w:color w:val="FFFFFF"/>'), "table"), "no table")
+word("drawn-field", para("1", r"<w:r><w:instrText>EQ \f(1,2)</w:instrText></w:r>", " cups"), "1\ufffd cups", "object")
+word(
+    "own-note-mark",
+    para("500", '<w:r><w:footnoteReference w:customMarkFollows="1" w:id="2"/><w:t>1</w:t></w:r>'),
+    "500 [Note: Net]",
+    footnotes=f'<w:footnote w:id="2">{para("Net")}</w:footnote>',
+)
+
 # HTML and Markdown
 
 
@@ -193,6 +208,29 @@ text("form.html", "Fee <input value=5><select><option>1<option selected>2</selec
 text("pictures.html", "Fees<img src=a.png><img src=b.png alt=''><embed src=c>", "Fees", "image", "object")
 text("undeclared.html", "<p>商品可在七天内退货。", "商品可在七天内退货。", encoding="gbk")
 text("struck.md", "~~30~~14 days<!-- or 9 -->, 10<sup>5</sup>, `~~a~~`", "14 days, 10^5, `~~a~~`")
+text(
+    "prices.html",
+    "<span>1</span>,<span>299</span><span>.00</span>, $19.<small>99</small>, 1<span style=color:red>5</span> days",
+    "1,299.00, $19.99, 15 days",
+)
+text(
+    "laid-out.html",
+    "<div style=display:flex><b>10</b><b>20</b></div><b>30</b><b style=margin-left:1em>40</b>",
+    "10 20\n30 40",
+)
+text(
+    "preformatted.html",
+    "<pre>a  <del>30</del>14<b hidden>9</b><b style=color:transparent>8</b> 10<sup>5</sup><br>6</pre>",
+    "a  14 10^5\n6",
+)
+text("loose-list.html", "<ul>From 5<li>a</ul><ol style=list-style:none><li>4.1 b</ol>", "From 5\n\n- a\n- 4.1 b")
+text("spaced-table.md", "<table>\n<tr><th>A<th>B\n\n<tr><td>5</td><td>6</td>\n\n</table>\n\nEnd", "A | B\n5 | 6\n\nEnd")
+text(
+    "hidden.md",
+    "[//]: # (1)\n\n<div hidden>\n\n2\n\n</div>\n\nPay<b hidden>3</b><span style=color:red> 5 </span>yuan",
+    "Pay 5 yuan",
+)
+text("ranges.md", "3~~5天，7~~10天 ~~1~2~~", "3~~5天，7~~10天")
 text("gbk.txt", "商品可在七天内退货。", "商品可在七天内退货。", encoding="gbk")
 text("coloured.txt", "\x1b[32mok\x1b[0m " * 3, "ok ok ok")
 text("utf-16.txt", "Returns take 7 days.", "Returns take 7 days.", encoding="utf-16")
@@ -331,6 +369,13 @@ sheet(
 sheet("formula", [["Fee", "Tax"], [5, "=A2*2"]], "Fee | Tax\n5 | [no stored value]", "formula")
 sheet("chart", [["City", "Fee"], ["Rome", 4]], "City | Fee\nRome | 4", "chart", change=add_chart)
 
+
+case(
+    "scripted.xlsx",
+    lambda: scripted_workbook([["Fee", "Tax"], [5, "=A2*0.2"], [0, 0]]),
+    "Fee | Tax\n5 | [no stored value]\n0 | 0",
+    "formula",
+)
 
 # PowerPoint
 

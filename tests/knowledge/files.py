@@ -7,6 +7,7 @@ from zipfile import ZipFile
 import docx
 import openpyxl
 import pptx
+import xlsxwriter
 from PIL import Image
 from pptx.util import Inches
 
@@ -112,6 +113,15 @@ def workbook(rows, change=lambda sheet: None):
         book.active.append(row)
     change(book.active)
     book.save(saved := BytesIO())
+    return saved.getvalue()
+
+
+def scripted_workbook(rows):
+    """A workbook as XlsxWriter, and so pandas, saves it."""
+    with xlsxwriter.Workbook(saved := BytesIO(), {"in_memory": True}) as book:
+        sheet = book.add_worksheet("Fees")
+        for number, row in enumerate(rows):
+            sheet.write_row(number, 0, row)
     return saved.getvalue()
 
 

@@ -17,7 +17,7 @@ from treadle.attachments import conversion
 from treadle.errors import UnreadableFileError
 from treadle.knowledge import limits
 from treadle.knowledge.reading.formats import BY_SUFFIX, format_of
-from treadle.knowledge.reading.office.number_formats import display
+from treadle.knowledge.reading.office.number_formats import display, display_text
 from treadle.knowledge.reading.passages import Passage
 from treadle.knowledge.reading.reader import read
 from treadle.knowledge.reading.unread import Unread
@@ -118,6 +118,23 @@ def test_a_second_table_on_a_sheet_has_its_own_header():
     assert passages[-1].text.startswith("City | Fee\n")
 
 
+@pytest.mark.parametrize(
+    ("above", "repeated"),
+    [
+        ("Plan,Fee\nBasic,5元\n\nCity,Days", "City | Days"),
+        ("Plan,Fee\nBasic,5\nBefore tax\n\nCity,Days", "City | Days"),
+        ("Plan,Fee\nBasic,5\n\nSales\nCity,2025,2026", "Sales\nCity | 2025 | 2026"),
+        ("Plan,Fee,Tax\nBasic,5,1\n\nPlus,2000,2020", "Plan | Fee | Tax"),
+        ("客户：甲,日期：3月1日\n城市,2026年", "客户：甲 | 日期：3月1日\n城市 | 2026年"),
+        ("City,Fee\nMembers\nRome,4\nGuests", "City | Fee\nGuests"),
+    ],
+)
+def test_a_later_passage_repeats_what_its_own_rows_are_under(above, repeated):
+    passages = parse("a.csv", "\n".join([above, *map(",".join, ROWS[1:])])).passages
+
+    assert passages[-1].text.startswith(f"{repeated}\nTown")
+
+
 def test_a_pdf_keeps_its_heading_on_the_next_page():
     data = drawn(at(50, 800, "Returns", size=18) + at(50, 770, cases.LEFT[0]), at(50, 800, cases.LEFT[1]))
 
@@ -152,12 +169,20 @@ DISPLAYED = [
     (2_958_465, "yyyy-mm-dd", "9999-12-31"),
     (-3, "yyyy-mm-dd", "-3"),
     (0.001, "mm:ss.0", "01:26.4"),
+    (-5, '0"元";[Red]0"元"', "-5元"),
+    (-5, '0" CR";0" DR"', "5 DR"),
+    (1234.5, "#,##0.00 USD", "1234.5"),
+    (46_082, "yyyy-mm-dd 00:00", "2026-03-01 00:00"),
+    (46_082, "[$-404]e年m月", "2026年3月"),
+    (0.000035, "General", "0.000035"),
+    (1234.5, "G/通用格式", "1234.5"),
 ]
 
 
 def test_numbers_and_dates_are_as_displayed():
     assert [(value, code, display(value, code)) for value, code, _ in DISPLAYED] == DISPLAYED
     assert display(0, "yyyy-mm-dd", counts_from_1904=True) == "1904-01-01"
+    assert [display_text("A1", code) for code in ('"No. "@', "0;0;0;", "0.00")] == ["No. A1", "", "A1"]
 
 
 def test_far_cells_and_wide_spans_cost_nothing(monkeypatch):

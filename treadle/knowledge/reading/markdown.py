@@ -9,7 +9,7 @@ from markdown_it.token import Token
 
 from treadle.knowledge.reading import html
 from treadle.knowledge.reading.inline import GAP, tidy
-from treadle.knowledge.reading.structure import Heading, Line, Part, Section, under_headings
+from treadle.knowledge.reading.structure import Heading, Line, Part, Section, flatten, under_headings
 from treadle.knowledge.reading.text import decode
 from treadle.knowledge.reading.unread import Report
 
@@ -18,11 +18,15 @@ _FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(\w[\w-]*:.*?\n)---[ \t]*$", re.S |
 _TABLE_RULE = re.compile(r"(?=.*\|)(?=.*-)[-|: \t]+")
 _INLINE = re.compile(
     r"""(?P<code>\\.|``.{1,500}?``|`[^`]{1,500}`)
-    | (?P<struck>~~(?=[^\s~])[^~]{1,2000}(?<=\S)~~)
+    | (?P<struck>(?!(?<=\d)~~\d)~~(?=[^\s~])(?:[^~|]|~(?!~)){1,2000}(?<=\S)~~)  # 3~~5 is a range.
     | (?P<image>!\[(?P<description>[^\[\]]{0,500})\]\((?P<address>[^()]*)\))
-    | (?P<html><!--.*?--> | <img\b[^<>]*> | <(?P<tag>del|s|strike|sup|sub|span|font)\b[^<>]*>.{0,2000}?</(?P=tag)>)""",
+    | (?P<html><!--.*?--> | <img\b[^<>]*>
+        | <(?P<tag>del|s|strike|sup|sub|span|font|\w+(?=\s[^<>]{0,500}(?:hidden|display|line-through)))\b[^<>]*>
+          .{0,2000}?</(?P=tag)>)""",
     re.X | re.S | re.I,
 )
+_LINK_AS_COMMENT = re.compile(r"^ *\[[^\]\n]*\]: *(?:#|<>)(?:[ \t].*)?$", re.M)
+_OPENING_TAG = re.compile(r"\s*<(\w+)[^<>]*>")
 _LISTS = ("bullet_list_open", "ordered_list_open")
 
 
@@ -41,12 +45,21 @@ def _parts(source: str, report: Report) -> Iterator[Part]:
     for first, after in pairwise([*starts, len(tokens)]):
         token = tokens[first]
         start, end = token.map or (0, 0)
-        yield "\n".join(lines[next_line:start])  # These are the definitions of links.
+        if start < next_line:
+            # It was read with the HTML that holds it, apart from any lines after that closed.
+            yield _lines_as_seen(lines, next_line, end, code, report)
+            next_line = max(next_line, end)
+            continue
+        yield _link_definitions(lines[next_line:start])
         next_line = end
         written = "\n".join(lines[start:end])
         if token.type == "heading_open":
             yield Heading(int(token.tag[1]), _as_seen(tokens[first + 1].content, report))
         elif token.type == "html_block":
+            later = (tokens[at] for at in range(first, len(tokens)))
+            next_line = _end_of_element(written, later) or end
+            if next_line > end:
+                written = MarkdownIt().render("\n".join(lines[start:next_line]))
             yield from html.parts_of_fragment(written, report)
         elif token.type in _LISTS:
             yield list(_items(tokens[first:after], lines, code, report))
@@ -54,7 +67,30 @@ def _parts(source: str, report: Report) -> Iterator[Part]:
             yield from _paragraph(_as_seen(written, report))
         else:
             yield _lines_as_seen(lines, start, end, code, report)
-    yield "\n".join(lines[next_line:])
+    yield _link_definitions(lines[next_line:])
+
+
+def _link_definitions(lines: list[str]) -> str:
+    """Return the lines between blocks, without those such as `[//]: # (a note)`, which serve as comments."""
+    return _LINK_AS_COMMENT.sub("", "\n".join(lines))
+
+
+def _end_of_element(block: str, tokens: Iterator[Token]) -> int | None:
+    """Return the line after a table or an unseen element that opens in this block, and may go on past empty lines."""
+    opening = _OPENING_TAG.match(block)
+    if "<table" in block.lower():
+        tag = "table"
+    elif opening and not flatten(html.parts_of_fragment(f"{opening[0]}text", Report())):
+        tag = opening[1].lower()
+    else:
+        return None
+    depth = 0
+    for token in tokens:
+        if token.type in ("html_block", "inline") and token.map:
+            depth += sum(-1 if slash else 1 for slash in re.findall(f"<(/?){tag}\\b", token.content, re.I))
+            if depth <= 0:
+                return token.map[1]
+    return None
 
 
 def _paragraph(text: str) -> Iterator[Part]:

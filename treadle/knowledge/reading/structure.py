@@ -105,10 +105,10 @@ def to_blocks(parts: Iterable[Part]) -> list[Block]:
     return blocks
 
 
-def flatten(parts: Iterable[Part]) -> str:
+def flatten(parts: Iterable[Part], between: str = "; ") -> str:
     """Return the parts on one line, as a cell or a note needs them."""
     lines = (one_line(line) for part in parts for line in _text_of(part).splitlines())
-    return "; ".join(filter(None, lines))
+    return between.join(filter(None, lines))
 
 
 def _list_lines(items: list[Item]) -> Iterator[Line]:

@@ -11,6 +11,7 @@ from treadle.knowledge.reading.inline import one_line
 from treadle.knowledge.reading.structure import Line, flatten
 
 _NUMBER = re.compile(r"\W*\d[\d\W]*")
+_LABEL = re.compile(r"[^\W\d] ?[:：](?!//)")
 _MOST_TITLES = 10
 _MOST_HEADER_ROWS = 3
 # With a longer header or row, the two might not fit in one passage, so each value is given its column's name.
@@ -71,9 +72,11 @@ def to_lines(rows: Iterable[Row]) -> list[Line]:
     is_wide = len("".join(header)) > _HEADER_CHARS
     band: tuple[str, ...] = ()
     chars = 0
+    # A name alone on its row may only lack its values, unless the table begins with one.
+    has_groups = len(columns) > 1 and any(_is_lone_name(row, columns[0]) for row in rows[end : end + 1])
     for row in rows[end:]:
         text = _join(row, columns)
-        if _is_band(row, columns):
+        if _is_band(row, columns) or (has_groups and _is_lone_name(row, columns[0])):
             lines.append(Line(text, titles + header, row.number))
             band = (text,)
         elif is_wide or len(text) > _ROW_CHARS:
@@ -94,23 +97,28 @@ def find_header(rows: list[Row]) -> tuple[int, int]:
     start = 0
     if usual:
         [(reach, _)] = usual
-        top = enumerate(rows[:_MOST_TITLES])
-        start = next((at for at, row in top if len(row.values) > 1 and (row.is_header or _reach(row) >= reach)), 0)
+        start = next((at for at, row in enumerate(rows[:_MOST_TITLES]) if not _is_title(row, reach)), 0)
     end = start + 1
     while end < min(len(rows) - 1, start + _MOST_HEADER_ROWS) and _continues_header(rows, end):
         end += 1
     return start, end
 
 
+def _is_title(row: Row, usual_reach: int) -> bool:
+    """Whether a row is one cell, is shorter than the table, or gives particulars such as "Date: 1 March"."""
+    if len(row.values) < 2:
+        return True
+    labels = sum(1 for cell in row.values if _LABEL.search(cell.text))
+    return not row.is_header and (_reach(row) < usual_reach or 2 * labels >= len(row.values))
+
+
 def _continues_header(rows: list[Row], at: int) -> bool:
     """Whether a row is marked as a header, is under a merged one, or names the numbers below it, as units do."""
     if rows[at].is_header or _has_merge(rows[at - 1]):
         return True
-    if (
-        rows[at - 1].is_header
-        or _has_merge(rows[at])
-        or re.search(r"\d", "".join(cell.text for cell in rows[at].values))
-    ):
+    has_digits = any(re.search(r"\d", cell.text) for cell in rows[at].values)
+    is_group = _is_lone_name(rows[at], min(rows[at - 1].cells))
+    if rows[at - 1].is_header or _has_merge(rows[at]) or has_digits or is_group:
         return False
     return all(row.has_numbers for row in rows[at + 1 : at + _MOST_TITLES])
 
@@ -137,6 +145,10 @@ def _is_band(row: Row, columns: list[int]) -> bool:
     """Whether one cell runs across the table, as the title of the rows under it."""
     first = row.cells.get(columns[0])
     return len(columns) > 1 and first is not None and all(row.cells.get(at) is first for at in columns)
+
+
+def _is_lone_name(row: Row, first_column: int) -> bool:
+    return len(row.values) == 1 and _reach(row) <= first_column and not row.has_numbers
 
 
 def _texts(rows: list[Row], column: int) -> list[str]:

@@ -9,6 +9,8 @@ from treadle.knowledge.reading.structure import Heading, Part, Section, under_he
 from treadle.knowledge.reading.text import decode
 from treadle.knowledge.reading.unread import Report
 
+_END = "\ufdd6"  # Put round an element, it keeps the spaces at the element's ends from being trimmed.
+
 
 def sections(data: bytes, report: Report) -> Iterator[Section]:
     """Return the sections of an HTML file."""
@@ -27,4 +29,5 @@ def parts_of_fragment(source: str, report: Report) -> list[Part]:
 
 def inline_text(source: str, report: Report) -> str:
     """Return the text of an element in a line of Markdown, still marked where it must stay apart from the rest."""
-    return "".join(part for part in parts_of_fragment(source, report) if isinstance(part, str))
+    parts = parts_of_fragment(f"{_END}{source}{_END}", report)
+    return " ".join(part for part in parts if isinstance(part, str)).replace(_END, "")

@@ -31,6 +31,11 @@ _FORMULAS = {"mfrac": "{}/{}", "msup": "{}^{}", "msub": "{}_{}", "msubsup": "{}_
 _ICON_PIXELS = 48
 _MOST_COLUMNS = 1000  # A browser allows no wider span.
 _PARAGRAPH, _NEW_LINE = "\ufdd3", "\ufdd4"
+_EDGE = "\ufdd5"
+"""The edge of an inline element. It parts two numbers, but not a price from its decimals."""
+_EDGE_IN_A_NUMBER = re.compile(f"(?<!{_EDGE}){_EDGE}+([.,]){_EDGE}*(?=\\d)")
+_PRICE_TO_ITS_POINT = re.compile(f"([$¥￥€£][ {_EDGE}]*\\d[\\d,]*\\.){_EDGE}+")
+_TYPE_STYLES = ("font", "color", "background", "line-height", "letter-spacing", "text-decoration")
 _BREAK_BETWEEN_LINES = re.compile(f" *{_NEW_LINE}[ {_NEW_LINE}{GAP}]*")
 
 
@@ -70,7 +75,9 @@ class PageReader:
                 if whole is None:
                     edge = _edge(node, style)
                     stack.append((edge, look))
-                    stack += [(child, look) for child in reversed(_children(node))]
+                    is_laid_out = style.get("display", "").endswith(("flex", "grid"))
+                    for child in reversed(_children(node)):
+                        stack += [(_EDGE if is_laid_out else "", look), (child, look)]
                     pieces.append(edge)
                 elif isinstance(whole, str):
                     pieces.append(whole)
@@ -96,15 +103,16 @@ class PageReader:
         """Return an element's text or parts, or None if it only holds its children."""
         tag = node.tag or ""
         if tag in ("s", "del", "strike") or is_struck(style):
-            return _edge(node, style) or GAP
+            edge = _edge(node, style)
+            return edge if edge in (_PARAGRAPH, _NEW_LINE) else GAP
         if tag == "br":
             return "\n"
         if tag in _UNREAD:
             return self._note_unread(node)
         if _HEADING.fullmatch(tag):
-            return [Heading(int(tag[1]), " ".join(self._text(node, look).split("; ")))]
+            return [Heading(int(tag[1]), flatten(self._inside(node, look), " "))]
         if tag == "pre":
-            return [node.text()] if look.is_seen else []
+            return [self._preformatted(node, look)]
         if tag in ("ul", "ol", "menu"):
             return list(self._list(node, style, look))
         if tag == "table" and not _is_layout(node):
@@ -127,6 +135,21 @@ class PageReader:
 
     def _text(self, node: LexborNode, look: Look) -> str:
         return flatten(self._inside(node, look))
+
+    def _preformatted(self, parent: LexborNode, look: Look) -> str:
+        """Return what is seen under an element, with its spaces and lines as they were typed."""
+        text = ""
+        for node in _children(parent):
+            if node.is_text_node:
+                text += (node.text_content or "") if look.is_seen else GAP
+            elif (style := self._style_if_displayed(node)) is not None:
+                whole = self._read_whole(node, style, look.within(style))
+                if not isinstance(whole, str):
+                    whole = self._preformatted(node, look.within(style))
+                text += whole.strip(_PARAGRAPH + _NEW_LINE)
+                if node.tag in ("div", "p", "li") and not text.endswith("\n"):
+                    text += "\n"
+        return text
 
     def _term(self, node: LexborNode, look: Look) -> str:
         whole = self._read_whole(node, {}, look)
@@ -151,13 +174,21 @@ class PageReader:
         if "reversed" in node.attributes:
             step, number = -1, len(children)
         number = _whole_number(node.attributes.get("start"), number)
-        kind = _CSS_NUMBER_STYLES.get(style.get("list-style-type", ""), node.attributes.get("type"))
-        for child, child_style, child_look in children:
+        named = style.get("list-style-type", style.get("list-style", "")).split()
+        kind = next((_CSS_NUMBER_STYLES[name] for name in named if name in _CSS_NUMBER_STYLES), None)
+        kind = kind or node.attributes.get("type")
+        for child in _children(node):
+            if child.is_text_node and look.is_seen:
+                yield " ".join((child.text_content or "").split())
+            if (child_style := self._style_if_displayed(child)) is None:
+                continue
+            child_look = look.within(child_style)
             marker = ""
             if child.tag == "li":
                 number = _whole_number(child.attributes.get("value"), number)
                 marker = "- "
-                if node.tag == "ol":
+                # Items that number themselves, as "4.1 Terms" does, get no second number.
+                if node.tag == "ol" and not ("none" in named and child.text().lstrip()[:1].isdigit()):
                     marker = f"{numerals.write(number, _NUMBER_STYLES.get(kind or '', 'decimal'))}. "
                 number += step
             whole = self._read_whole(child, child_style, child_look)
@@ -214,13 +245,19 @@ def _edge(node: LexborNode, style: Style) -> str:
         return _NEW_LINE
     # A word processor starts a span wherever the font or language changes, even inside a number.
     is_typed = "lang" in node.attributes or any(name.startswith(("mso-", "font-family")) for name in style)
-    if is_typed or _IN_RUNNING_TEXT.fullmatch(tag):
+    is_only_styled = tag == "span" and list(node.attributes) == ["style"]
+    is_typed = is_typed or (is_only_styled and all(name.startswith(_TYPE_STYLES) for name in style))
+    is_spaced = style.get("display") == "inline-block" or any(
+        name.startswith(("margin", "padding", "float")) and value.strip("0px ") for name, value in style.items()
+    )
+    if (is_typed or _IN_RUNNING_TEXT.fullmatch(tag)) and not is_spaced:
         return ""
-    return GAP
+    return _EDGE
 
 
 def _paragraphs(pieces: list[str]) -> list[Part]:
-    paragraphs = (_BREAK_BETWEEN_LINES.sub("\n", text) for text in "".join(pieces).split(_PARAGRAPH))
+    joined = _PRICE_TO_ITS_POINT.sub(r"\1", _EDGE_IN_A_NUMBER.sub(r"\1", "".join(pieces))).replace(_EDGE, GAP)
+    paragraphs = (_BREAK_BETWEEN_LINES.sub("\n", text) for text in joined.split(_PARAGRAPH))
     return [re.sub(r" ?\n ?", "\n", re.sub(f" [ {GAP}]* ", " ", text)).strip() for text in paragraphs if text.strip()]
 
 

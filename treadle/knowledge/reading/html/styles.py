@@ -44,7 +44,8 @@ class Look:
         elif not _RELATIVE.fullmatch(size):
             is_tiny = False
         if style.get("color", "inherit") != "inherit":
-            is_white = bool(_WHITE.fullmatch(style["color"]))
+            # Transparent text, too, is seen only if it has a background, which then shows through it.
+            is_white = style["color"] == "transparent" or bool(_WHITE.fullmatch(style["color"]))
         fills = [style.get(name, "") for name in ("background", "background-color", "background-image")]
         is_filled = any(fill not in _NO_COLOUR and not _WHITE.fullmatch(fill) for fill in fills)
         # A positioned element may lie over anything.

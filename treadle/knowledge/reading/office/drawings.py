@@ -66,4 +66,7 @@ def _run_text(run: Element, report: Report, place: str, is_on_white: bool) -> st
     is_blank = is_on_white and is_white(run.find("rPr/solidFill")) and run.find("rPr/highlight") is None
     if is_struck or is_tiny or is_blank or attribute(run, "rPr/solidFill/*/alpha") == "0":
         return inline.GAP
-    return symbols.translate(run.findtext("t") or "", attribute(run, "rPr/sym", "typeface"), report, place)
+    text, font = run.findtext("t") or "", attribute(run, "rPr/latin", "typeface")
+    if symbols.is_symbol_font(font):
+        return symbols.translate(text, font, report, place)
+    return symbols.translate(text, attribute(run, "rPr/sym", "typeface"), report, place, draws_latin=False)

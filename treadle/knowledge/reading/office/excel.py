@@ -46,6 +46,7 @@ class _Values:
     def __init__(self, workbook: XmlPart) -> None:
         self._strings = workbook.root_of("sharedStrings").findall("si")
         self._counts_from_1904 = is_true(attribute(workbook.root, "workbookPr", "date1904"))
+        self._awaits_calculation = is_true(attribute(workbook.root, "calcPr", "fullCalcOnLoad"))
         root = workbook.root_of("styles")
         codes = number_formats.BUILT_IN | {
             int(each.get("numFmtId", 0)): each.get("formatCode", "") for each in root.findall("numFmts/numFmt")
@@ -61,17 +62,26 @@ class _Values:
             for at, each in enumerate(root.findall("cellXfs/xf"))
         }
 
+    def is_missing(self, cell: Element) -> bool:
+        """Whether a cell has a formula that was never calculated. One that gave an empty text was."""
+        if cell.find("f") is None:
+            return False
+        stored = cell.findtext("v")
+        if stored == "0":  # XlsxWriter, which pandas uses, stores this for every formula.
+            return self._awaits_calculation
+        return stored is None or (not stored and cell.get("t") != "str")
+
     def text(self, cell: Element, *, may_be_filled: bool) -> str:
         style = self._styles.get(cell.get("s", "0"), _Style())
         has_backdrop = may_be_filled or style.is_filled
         kind, stored = cell.get("t", "n"), cell.findtext("v") or ""
-        if style.code == ";;;" or (not stored and kind != "inlineStr"):
+        if not stored and kind != "inlineStr":
             return ""
-        if kind == "s":
-            return _rich_text(self._strings[int(stored)], style.font, has_backdrop)
-        if kind == "inlineStr":
-            return "".join(_rich_text(string, style.font, has_backdrop) for string in cell.findall("is"))
-        if not _is_seen(style.font, has_backdrop):
+        if kind in ("s", "inlineStr"):
+            strings = [self._strings[int(stored)]] if kind == "s" else cell.findall("is")
+            text = "".join(_rich_text(string, style.font, has_backdrop) for string in strings)
+            return number_formats.display_text(text, style.code)
+        if style.code == ";;;" or not _is_seen(style.font, has_backdrop):
             return ""
         if kind == "b":
             return str(is_true(stored)).upper()
@@ -79,7 +89,7 @@ class _Values:
             return number_formats.display(float(stored), style.code, counts_from_1904=self._counts_from_1904)
         if kind == "d":
             return stored.removesuffix("Z").removesuffix("T00:00:00").replace("T", " ")
-        return _unescape(stored)
+        return number_formats.display_text(_unescape(stored), style.code)
 
 
 def _rows(sheet: Element, name: str, values: _Values, report: Report) -> list[Row]:
@@ -102,7 +112,7 @@ def _rows(sheet: Element, name: str, values: _Values, report: Report) -> list[Ro
         for cell in line.findall("c"):
             column = _position(cell.attrib["r"])[1] if "r" in cell.attrib else column + 1
             text = values.text(cell, may_be_filled=may_be_filled)
-            if _lacks_value(cell) and not is_hidden and column not in hidden_columns:
+            if values.is_missing(cell) and not is_hidden and column not in hidden_columns:
                 report.add("formula", f"{name}!{cell.get('r', number)}"[:120])
                 text = "[no stored value]"
             if text:
@@ -159,13 +169,6 @@ def _position(address: str) -> tuple[int, int]:
     for letter in found[1]:
         column = column * 26 + ord(letter) - ord("A") + 1
     return int(found[2]), column
-
-
-def _lacks_value(cell: Element) -> bool:
-    """Whether a formula was never calculated. One that gave an empty text was."""
-    if cell.find("f") is None or cell.findtext("v"):
-        return False
-    return cell.get("t") != "str" or cell.find("v") is None
 
 
 def _is_hidden(line: Element, size: str) -> bool:

@@ -53,6 +53,7 @@ _CONDITION = re.compile(r"\[(<=|>=|<>|<|>|=)(-?\d+\.?\d*)\]")
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "=": operator.eq}
 _FRACTION = re.compile(r"(?P<whole>[#0,]+ +)?[?#0]+/(?:(?P<fixed>[1-9]\d*)|(?P<free>[?#0]+))")
 _HALF_DAYS = {"am/pm": ("AM", "PM"), "a/p": ("A", "P"), "上午/下午": ("上午", "下午")}
+_MARK_OF_LOSS = re.compile(r"[-(−△▲▼↓]|[^\W\d_]")
 _DIGITS = ("0", "#", "?")
 _LAST_MOMENT = Decimal("2958465.99999")  # This is the end of the year 9999.
 _DAYS_TO_1904 = 1462
@@ -65,6 +66,9 @@ def display(value: float, code: str, *, counts_from_1904: bool = False) -> str:
         return str(value)
     tokens, sign = _choose_section(number, code)
     if any(map(_DATE_PART.fullmatch, tokens)):
+        # A script may write a unit without its quotes, as in `0.00 USD`, whose letters are no date.
+        if _has_digit_places(tokens) and "yy" not in code.lower():
+            return _general(number)
         has_day = any(token[0] in "yYdD" for token in tokens)
         if abs(number) > _LAST_MOMENT - _DAYS_TO_1904 * counts_from_1904 or (number < 0 and has_day):
             return _general(number)
@@ -73,20 +77,34 @@ def display(value: float, code: str, *, counts_from_1904: bool = False) -> str:
     return sign + text if re.search("[1-9]", text) else text
 
 
+def display_text(text: str, code: str) -> str:
+    """Return a cell's text as its format code shows it, as in `"No. "@`."""
+    sections = _sections(code)
+    if len(sections) < 4 and "@" not in sections[-1]:
+        return text
+    return "".join(text if token.lower() in ("@", "general") else _literal(token) for token in sections[-1])
+
+
+def _has_digit_places(tokens: list[str]) -> bool:
+    """Whether a code has places for digits, other than for parts of a second."""
+    bare = "".join(token for token in tokens if not token.startswith(('"', "\\", "[", "_", "*")))
+    return any(digit in re.sub(r"(?i)(?:s|^)\.0+", "", bare) for digit in _DIGITS)
+
+
 @cache
 def _sections(code: str) -> list[list[str]]:
     sections: list[list[str]] = [[]]
-    for token in _TOKEN.findall(code or "General"):
+    for token in _TOKEN.findall(code.replace("G/通用格式", "General") or "General"):
         if token == ";":
             sections.append([])
         else:
             sections[-1].append(token)
-    return sections[:3]
+    return sections[:4]
 
 
 def _choose_section(number: Decimal, code: str) -> tuple[list[str], str]:
     """Return the part of the code that is for this number, and the sign to put before it."""
-    sections = _sections(code)
+    sections = _sections(code)[:3]
     sign = "-" if number < 0 else ""
     if _CONDITION.search(code):
         for tokens in sections:
@@ -97,7 +115,8 @@ def _choose_section(number: Decimal, code: str) -> tuple[list[str], str]:
     sections = [tokens for at, tokens in enumerate(sections) if at == 0 or "@" not in tokens]
     if number < 0 and len(sections) > 1:
         # Text has no colour, so a number that only red shows to be negative gets its sign back.
-        is_marked = not sections[1] or re.search(r"[-(−△▲]|[^\W\d_]", "".join(map(_literal, sections[1])))
+        positive, negative = (set("".join(map(_literal, tokens))) for tokens in sections[:2])
+        is_marked = not sections[1] or any(map(_MARK_OF_LOSS.match, negative - positive))
         return sections[1], "" if is_marked else sign
     if number == 0 and len(sections) > 2:
         return sections[2], ""
@@ -105,6 +124,8 @@ def _choose_section(number: Decimal, code: str) -> tuple[list[str], str]:
 
 
 def _literal(token: str) -> str:
+    if token.lower() == "general":
+        return ""
     if token.startswith("[$"):
         return token[2:-1].partition("-")[0]
     if token.startswith(("[", "_", "*")):
@@ -113,6 +134,8 @@ def _literal(token: str) -> str:
 
 
 def _general(number: Decimal) -> str:
+    if -9 <= number.adjusted() < 0:
+        return f"{number.normalize():f}"
     return f"{float(number):.15g}".upper()
 
 
@@ -205,6 +228,7 @@ def _date(days: Decimal, tokens: list[str], counts_from_1904: bool) -> str:
     month, weekday = calendar.month_name[moment.month], calendar.day_name[moment.weekday()]
     chinese_day = "一二三四五六日"[moment.weekday()]
     names = {"mmm": month[:3], "mmmm": month, "mmmmm": month[0], "ddd": weekday[:3], "dddd": weekday}
+    names |= {"e": str(moment.year), "e-": f"{moment.year}-", "g": ""}  # An era's year is written as the common one.
     names |= {"aaa": chinese_day, "aaaa": f"星期{chinese_day}"}
     names |= dict.fromkeys(("y", "yy"), f"{moment:%y}") | {
         name: pair[moment.hour >= 12] for name, pair in _HALF_DAYS.items()

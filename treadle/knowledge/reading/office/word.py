@@ -18,7 +18,10 @@ from treadle.knowledge.reading.unread import Report
 _CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 _SKIPPED = ("del", "moveFrom", "pPr", "rPr", "sdtPr", "rt")
 _PAGE_NUMBER = re.compile(r"\b(?:NUM|SECTION)?PAGES?\b")
+_DRAWING_FIELD = re.compile(r"\s*(?:EQ|SYMBOL)\b", re.I)
 _TINY_HALF_POINTS = 2
+_LIFT_HALF_POINTS = 3
+_LIFTED_CHARS = 4
 _MOST_COLUMNS = 1000
 
 
@@ -112,8 +115,12 @@ class _Reader:
         # Word may cut one superscript into several runs.
         for position, group in groupby((run for run in runs if run[1]), key=lambda run: run[0]):
             piece = "".join(content for _, content in group)
-            if position == "superscript":
+            # Files that were converted from PDF lift whole lines, which are no superscripts.
+            is_mark = position == "lifted" and bool(text.strip()) and len(piece.strip()) <= _LIFTED_CHARS
+            if position == "superscript" or is_mark:
                 piece = inline.raised(piece)
+            elif position == "lifted":
+                piece = GAP + piece + GAP
             elif position == "subscript":
                 piece = inline.lowered(piece)
             text += piece
@@ -130,14 +137,13 @@ class _Reader:
             return None, GAP
         is_seen = _is_seen(look, place)
         font = attribute(look.get("rFonts"), ".", "ascii")
-        text = "".join(self._content(child, place, font) for child in run if is_seen or child.tag != "t")
-        if not is_seen:
-            return None, text + GAP
-        if run.find("t") is None:
-            return None, text
-        if int(float(attribute(look.get("position"), ".") or 0)) > 3:
-            return "superscript", text
-        return attribute(look.get("vertAlign"), "."), text
+        is_note_mark = run.find("*[@customMarkFollows]") is not None
+        if not is_seen or is_note_mark or run.find("t") is None:
+            text = "".join(self._content(child, place, font) for child in run if child.tag != "t")
+            if is_seen:
+                return None, text
+            return None, text + (" " if (run.findtext("t") or "").isspace() else GAP)
+        return _position(look), "".join(self._content(child, place, font) for child in run)
 
     def _content(self, element: Element, place: _Place, font: str | None) -> str:
         tag = element.tag
@@ -151,6 +157,9 @@ class _Reader:
             return f" [Note: {flatten(self._apart(note, _Place(is_note=True)))}]"
         if tag == "ruby":
             return self._text(element, place)
+        if tag == "instrText" and _DRAWING_FIELD.match(element.text or ""):
+            self._report.add("object")  # Word draws these from their codes, and stores no result.
+            return "\ufffd"
         if tag == "fldChar":
             return _form_value(element)
         if tag == "AlternateContent":
@@ -209,6 +218,17 @@ def _unwrapped(parent: Element, tags: tuple[str, ...]) -> Iterator[Element]:
                 yield from _unwrapped(choice, tags)
         elif child.tag not in _SKIPPED and child.find("sdtPr/showingPlcHdr") is None:
             yield from _unwrapped(child, tags)
+
+
+def _position(look: dict[str, Element]) -> str | None:
+    """Return "superscript" or "subscript", or "lifted" for text that is only moved up."""
+    alignment = attribute(look.get("vertAlign"), ".")
+    if alignment in ("superscript", "subscript"):
+        return alignment
+    lift = re.fullmatch(r"(\d+(?:\.\d+)?)(pt)?", attribute(look.get("position"), ".") or "")
+    if lift and float(lift[1]) * (2 if lift[2] else 1) > _LIFT_HALF_POINTS:
+        return "lifted"
+    return None
 
 
 def _is_seen(look: dict[str, Element], place: _Place) -> bool:
