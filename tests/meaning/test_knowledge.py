@@ -58,7 +58,7 @@ def test_the_tools_find_by_meaning_and_say_when_they_cannot(process, make_agent,
     assert (sources[0], notice) == ("e.txt", queries.INCOMPLETE)
 
 
-def test_a_search_does_not_wait_for_a_slow_model(process, provider):
+def test_neither_a_search_nor_a_memory_waits_for_a_slow_model(process, provider):
     add(process(), "a.txt", "A refund takes a week.")
     released, asked = threading.Event(), []
     provider.before_answer = lambda texts: asked.append(texts) or (released.wait() and None)
@@ -67,6 +67,7 @@ def test_a_search_does_not_wait_for_a_slow_model(process, provider):
         assert find(impatient, "week") == (["a.txt"], queries.WORDS_ONLY)
         assert find(impatient, "refund") == (["a.txt"], queries.WORDS_ONLY)
         assert ["refund"] not in asked
+        assert loops.call(memories.add(process(embedding_seconds=0.02), "ana", "Has a kitten.")).id
     finally:
         released.set()
 

@@ -75,8 +75,9 @@ async def _store(database: Database, owner: str | None, name: str, size: int, re
         return document
 
     document = await write_for(database, key, work)
-    await filling.after_write(database, database.indexes.knowledge, entries.of_document(key, name))
-    [document] = await _with_progress(database, [document], entries.of_document(key, name))
+    scope = entries.of_document(key, name)
+    await filling.after_write(database, database.indexes.knowledge, scope, is_patient=True)
+    [document] = await _with_progress(database, [document], scope)
     return document
 
 

@@ -159,8 +159,9 @@ async def claim(database: Database, space_id: int, scope: Scope, *, is_urgent: b
                 [_CLAIM_SECONDS, ids],
                 prepare=False,
             )
-        cursor = await connection.execute(_READ, [_STEP_PASSAGES, ids], prepare=False)
-        return await cursor.fetchall()
+            # The entries are still locked, so no one has taken them further.
+            cursor = await connection.execute(_READ, [_STEP_PASSAGES, ids], prepare=False)
+            return await cursor.fetchall()
 
     return await database.run(work)
 

@@ -18,6 +18,8 @@ from treadle.store.vectors.spaces import Space
 log = logging.getLogger("treadle.embeddings")
 
 _MOST_ITEM_PIECES = 64
+_WRITERS_WAIT = 5
+"""How many times as long as a search a writer waits for one step."""
 
 
 async def step(database: Database, index: Index, space: Space, scope: Scope, *, is_urgent: bool = False) -> bool:
@@ -44,17 +46,26 @@ async def step(database: Database, index: Index, space: Space, scope: Scope, *, 
     return True
 
 
-async def after_write(database: Database, index: Index | None, scope: Scope) -> None:
-    """Embed what has just been written, unless a worker will. If the model fails, the texts go on waiting."""
+async def after_write(database: Database, index: Index | None, scope: Scope, *, is_patient: bool = False) -> None:
+    """Embed what has just been written, unless a worker will. If the model fails, the texts go on waiting.
+
+    A tool may be the writer, so a slow model is given up on well within a tool's time, unless the caller is patient.
+    """
     if index is None or database.indexes.embeds_later or index.embedder.is_paused:
         return
+    seconds = None
+    if not is_patient:
+        seconds = index.settings.embedding_seconds * _WRITERS_WAIT
     try:
-        space = await spaces.ensure(database, index)
-        while await step(database, index, space, scope):
-            pass
-    except EmbeddingError as error:
+        await index.embedder.load()
+        is_more_due = True
+        while is_more_due:
+            async with asyncio.timeout(seconds):
+                is_more_due = await step(database, index, await spaces.ensure(database, index), scope)
+    except (EmbeddingError, TimeoutError) as error:
         index.embedder.pause()
-        log.warning("%s New text is found only by its words until `treadle knowledge reindex` embeds it.", error)
+        cause = str(error) or "The embedding model is slow."
+        log.warning("%s New text is found only by its words until `treadle knowledge reindex` embeds it.", cause)
 
 
 async def _embed(index: Index, space: Space, texts: list[str]) -> list[str]:

@@ -5,7 +5,7 @@ import contextlib
 import logging
 from dataclasses import dataclass
 
-from treadle.errors import EmbeddingError
+from treadle.errors import DatabaseError, EmbeddingError
 from treadle.store.database import Database
 from treadle.store.vectors import entries, filling, spaces
 from treadle.store.vectors.embedder import RefusedTextError
@@ -48,7 +48,7 @@ async def embed(
 
     backlog = await entries.backlog(database, vector.space.id, scope)
     if catch_up and backlog.waiting:
-        with contextlib.suppress(EmbeddingError, TimeoutError):
+        with contextlib.suppress(EmbeddingError, DatabaseError, TimeoutError):
             async with asyncio.timeout(index.settings.embedding_seconds):
                 while await filling.step(database, index, vector.space, scope, is_urgent=True):
                     pass
