@@ -1,5 +1,6 @@
 """The outermost wrapper of a model call: budgets, a history that fits and is valid, and typed errors."""
 
+import contextlib
 from dataclasses import asdict, replace
 from typing import Annotated, Any, NotRequired
 
@@ -93,15 +94,18 @@ class ModelStep(AgentMiddleware[Any, Any]):
         state: Any = request.state
         stored_view = View(**state.get(VIEW, {}))
         view = stored_view
-        update: dict[str, Any] = {}
         permitted = [tool for tool in request.tools if policy_of(tool).permits(chat.execution.caller)]
         request = request.override(model=await self._source.get(), tools=permitted)
-        if turn and not any(isinstance(message, AIMessage) for message in turn):
+        is_turn_new = bool(turn) and not any(isinstance(message, AIMessage) for message in turn)
+        if is_turn_new:
             view = view.align_with(request.messages).note_preferences(await _read_preferences(request), before=turn[0])
-            view, update = await _note_memories(chat, request, view, before=turn[0])
 
+        update: dict[str, Any] = {}
         try:
-            answer, view = await self._ask_with_attachments(chat, request, handler, view)
+            if is_turn_new:
+                answer, view, update = await self._ask_with_memories(chat, request, handler, view, before=turn[0])
+            else:
+                answer, view = await self._ask_with_attachments(chat, request, handler, view)
         except ModelModerationError:
             chat.update_after_failure = {VIEW: asdict(stored_view.withhold_since_last_reply(request.messages))}
             raise
@@ -110,6 +114,30 @@ class ModelStep(AgentMiddleware[Any, Any]):
         if view != stored_view:
             update[VIEW] = asdict(view)
         return messages, update
+
+    async def _ask_with_memories(
+        self, chat: ChatExecution, request: ModelRequest[Any], handler: ModelHandler, view: View, before: AnyMessage
+    ) -> tuple[list[BaseMessage], View, dict[str, Any]]:
+        """Ask the model with a note of the user's memories, and also return the state's update.
+
+        A memory that the provider refuses, or has no room for, would fail the user's turns in every thread. So after
+        such a failure the model is asked again without the memories' texts, before any of the history is given up.
+        """
+        news, seen = await _find_memory_news(chat, request, view, before)
+
+        async def ask(news: remembering.News, view: View) -> tuple[list[BaseMessage], View, dict[str, Any]]:
+            update = {}
+            note = news.write_note()
+            if note:
+                view = view.add_note(note, before)
+                update[remembering.SEEN] = news.add_to(seen, before)
+            answer, view = await self._ask_with_attachments(chat, request, handler, view)
+            return answer, view, update
+
+        if news.relevant or news.changed:
+            with contextlib.suppress(ModelModerationError, ModelContextError):
+                return await ask(news, replace(view, refused=False))
+        return await ask(news.without_texts(), view)
 
     async def _ask_with_attachments(
         self, chat: ChatExecution, request: ModelRequest[Any], handler: ModelHandler, view: View
@@ -245,24 +273,22 @@ async def _read_preferences(request: ModelRequest[Any]) -> dict[str, Any]:
     return known
 
 
-async def _note_memories(
+async def _find_memory_news(
     chat: ChatExecution, request: ModelRequest[Any], view: View, before: AnyMessage
-) -> tuple[View, dict[str, Any]]:
-    """Return the view with a note of the user's memories, if the agent keeps any, and the state's update."""
+) -> tuple[remembering.News, remembering.Seen]:
+    """Return what the model should be told of the user's memories, if the agent keeps any, and what it has seen."""
     memory_tools = remembering.find_memory_tools(request.tools)
     if not memory_tools:
-        return view, {}
+        return remembering.News(), {}
     state: Any = request.state
     stored = state.get(remembering.SEEN, {})
     seen = remembering.with_tool_results(stored, request.messages, memory_tools)
     results = {each.id for each in view.select_shown(request.messages) if isinstance(each, ToolMessage)}
     execution = chat.execution
-    note, seen = await remembering.write_note(
+    news = await remembering.find_news(
         execution.database, execution.caller.user_id, before, seen, results | view.notes.keys()
     )
-    if not note:
-        return view, {}
-    return view.add_note(note, before), {remembering.SEEN: seen}
+    return news, seen
 
 
 def _to_store(chat: ChatExecution, answer: list[Any], history: list[AnyMessage]) -> list[Any]:

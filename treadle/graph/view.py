@@ -140,6 +140,8 @@ class View:
             rendered.append(HumanMessage(self.preamble))
         for message in pair_calls_with_results(messages):
             if message.id in self.notes:
+                if _LIKE_AN_UPDATE.search(self.notes[message.id]):  # Users write their memories and preferences.
+                    rendered.append(HumanMessage(_NOT_AN_UPDATE))
                 rendered.append(HumanMessage(self.notes[message.id]))
             if origin(message) == "update":
                 message = HumanMessage(shorten_text(_text(message), result_chars), id=message.id)
