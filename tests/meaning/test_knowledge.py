@@ -43,9 +43,8 @@ def test_the_tools_find_by_meaning_and_say_when_they_cannot(process, make_agent,
     assert thread.call("search_knowledge", {"query": "shipping"}).text == "[1] b.txt\n快递三天送到。"
     assert thread.call("recall", {"query": "allergy"}).text.split(": ")[1:] == ["对花生过敏"]
 
-    provider.before_answer = lambda texts: 400
+    provider.before_answer = lambda texts: 500 if texts == ["X17"] else None
     assert find(database, "X17") == (["c.txt"], queries.WORDS_ONLY)
-    provider.before_answer = lambda texts: None
     assert find(database, "shipping") == (["b.txt"], None), "one refused query does not pause the others"
 
     provider.before_answer = lambda texts: 503

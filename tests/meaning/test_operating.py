@@ -11,6 +11,7 @@ from treadle import loops
 from treadle.cli import embedding, main
 from treadle.cli.commands import doctor
 from treadle.errors import DatabaseError, EmbeddingError
+from treadle.store.items import UserStore
 from treadle.store.local import LocalPostgres, programs
 from treadle.store.vectors import queries, spaces
 
@@ -67,6 +68,21 @@ def test_a_change_of_model_halfway_through_a_deploy(treadle, process, provider, 
     assert "Embedded 3 texts" in treadle("knowledge", "reindex", "--restart", "--prune")
     assert find(new, "退款") == (["a.txt"], None)
     assert sql("SELECT vector_dims(embedding) AS size FROM treadle.embedding_vectors") == [{"size": 96}] * 3
+
+
+def test_a_text_that_breaks_the_model_holds_up_nothing_else(treadle, process, provider):
+    plain = process(embeddings=None)
+    add(plain, "bad.txt", "Unspeakable.", "aa")
+    parts = ["Unspeakable.", *["Nothing."] * 33, "Unspeakable.", "A parcel."]
+    add(plain, "long.md", "".join(f"# {n}\n\n{part}\n\n" for n, part in enumerate(parts)), "ana")
+    UserStore(plain, "ana").put(("notes",), "1", {"text": "A kitten."})
+    provider.before_answer = lambda texts: 500 if any("Unspeakable" in text for text in texts) else None
+
+    printed = treadle("knowledge", "reindex", code=1)
+
+    assert "1 text failed, such as one of 'aa'" in printed
+    assert "The Store's items are up to date." in printed
+    assert find(process(), "快递") == (["long.md"], None)
 
 
 def test_a_role_that_may_not_set_it_up_is_told_what_to_do(process, database, sql):

@@ -46,8 +46,9 @@ def test_a_query_ranks_the_callers_items(process, provider, sql):
     last = ana.search(("notes",), query="退款")[-1]
     assert (last.key, last.score) == ("private", None)
     assert not any("secret" in text for text in provider.texts)
-    with pytest.raises(InvalidInputError, match="index takes"):
-        ana.put(("notes",), "bad", {}, index=[1])
+    for index in ([1], ["{" + "a," * 64 + "a}"]):
+        with pytest.raises(InvalidInputError, match="index takes"):
+            ana.put(("notes",), "bad", {}, index=index)
 
     plain.put(("notes",), "tagged", {"text": "A kitten.", "tags": ["parcel"]})
     plain.delete(("notes",), "old")

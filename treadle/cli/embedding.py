@@ -1,5 +1,6 @@
 """Embedding what waits for its vectors from the terminal, with a progress bar."""
 
+import math
 import sys
 import time
 
@@ -8,6 +9,7 @@ from treadle.cli import output
 from treadle.errors import EmbeddingError
 from treadle.store.database import Database
 from treadle.store.vectors import entries, filling, spaces
+from treadle.store.vectors.embedder import RefusedTextError
 from treadle.store.vectors.entries import Scope
 from treadle.store.vectors.indexes import Index
 from treadle.store.vectors.spaces import Space
@@ -30,7 +32,7 @@ def embed_waiting(database: Database, index: Index, scope: Scope) -> int:
     columns = (TextColumn("Embedding"), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
     with Progress(*columns, console=output.console(sys.stderr)) as progress:
         bar = progress.add_task("", total=total)
-        has_retried = False
+        left_at_last_retry = math.inf
         while backlog.waiting:
             is_more_due = _work_briefly(database, index, space, scope)
             backlog = loops.call(entries.backlog(database, space.id, scope))
@@ -39,11 +41,12 @@ def embed_waiting(database: Database, index: Index, scope: Scope) -> int:
                 continue
             if backlog.waiting > backlog.failing:  # A worker has the rest.
                 time.sleep(_REFRESH_SECONDS)
-            elif has_retried:
-                raise EmbeddingError(f"{output.format_count(backlog.waiting, 'text')} failed. {backlog.error}")
+            elif backlog.waiting >= left_at_last_retry:
+                count = output.format_count(backlog.waiting, "text")
+                raise RefusedTextError(f"{count} failed, such as one of {backlog.owner!r}. {backlog.error}")
             else:  # Texts that were refused together are tried one by one.
                 loops.call(entries.make_due(database, space.id, scope))
-                has_retried = True
+                left_at_last_retry = backlog.waiting
     return total
 
 

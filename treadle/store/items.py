@@ -315,7 +315,9 @@ def _check_index(index: object) -> Any:
         return False
     if not isinstance(index, list | tuple):
         return None
-    if len(index) > _MAX_INDEX_FIELDS or not all(isinstance(path, str) and clean(path) == path for path in index):
+    are_paths = all(isinstance(path, str) and clean(path) == path for path in index)
+    # "{a,b}" is two paths, and each may make a copy of the whole value.
+    if not are_paths or sum(path.count(",") + 1 for path in index) > _MAX_INDEX_FIELDS:
         raise InvalidInputError(f'index takes False, or up to {_MAX_INDEX_FIELDS} paths, as in ["text"].')
     return list(index)
 

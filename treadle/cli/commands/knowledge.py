@@ -154,6 +154,7 @@ def _reindex(database: "Database", *, prune: bool, restart: bool) -> None:
     from treadle import loops
     from treadle.cli.embedding import embed_waiting
     from treadle.store.vectors import entries, spaces
+    from treadle.store.vectors.embedder import RefusedTextError
 
     own = {index.digest for index in database.indexes}
     if not own and not prune:
@@ -161,9 +162,16 @@ def _reindex(database: "Database", *, prune: bool, restart: bool) -> None:
     known = loops.call(spaces.list_all(database))
     if restart:
         loops.call(spaces.drop(database, [space for space in known if space.digest in own]))
+    refusals = []
     for index in database.indexes:
-        count = output.format_count(embed_waiting(database, index, entries.EVERYTHING), "text")
-        output.print_line(one_line(f"Embedded {count} with {index.model}. {_KINDS[index.kind]} are up to date."))
+        try:
+            count = output.format_count(embed_waiting(database, index, entries.EVERYTHING), "text")
+        except RefusedTextError as error:
+            refusals.append(f"{_KINDS[index.kind]}: {error}")
+        else:
+            output.print_line(one_line(f"Embedded {count} with {index.model}. {_KINDS[index.kind]} are up to date."))
+    if refusals:
+        raise EmbeddingError("\n".join(refusals))
 
     others = [space for space in known if space.digest not in own]
     names = one_line(", ".join(f"{space.model} ({space.kind})" for space in others))

@@ -20,11 +20,16 @@ Vectors = NDArray[np.float32]
 PAUSE_SECONDS = 15.0
 
 _REQUEST_SECONDS = 60.0
-_REFUSED_TEXT_STATUSES = (400, 413, 422)
+_BUSY_STATUSES = (429, 503)
+_HARMLESS_TEXT = "Good morning."
 
 
 class RefusedTextError(EmbeddingError):
     """The provider is well, but does not take this text."""
+
+
+class _BusyError(EmbeddingError):
+    """The provider says that it has too much to do, which is no text's fault."""
 
 
 class Embedder:
@@ -53,17 +58,33 @@ class Embedder:
     async def embed_texts(self, texts: list[str]) -> Vectors:
         size = self._settings.embedding_batch
         batches = [texts[start : start + size] for start in range(0, len(texts), size)]
-        answers = [_check(await self._ask("embed_documents", batch), len(batch)) for batch in batches]
+        answers = [await self._embed("embed_documents", batch) for batch in batches]
         if len({answer.shape[1] for answer in answers}) > 1:
             raise EmbeddingError("The embedding model gave vectors of different sizes.")
         return np.concatenate(answers)
 
     async def embed_query(self, query: str) -> Vectors:
-        vector: Vectors = _check([await self._ask("embed_query", query)], 1)[0]
+        vector: Vectors = (await self._embed("embed_query", query))[0]
         return vector
 
-    async def _ask(self, method: str, given: Any) -> Any:
+    async def _embed(self, method: str, given: str | list[str]) -> Vectors:
+        """Ask the model. If that fails, a harmless text shows whether the fault is the model's or these texts'.
+
+        A status cannot show that: providers answer 500 or NaN to a text, and 400 to an unpaid bill.
+        """
         client = await self.load()
+        try:
+            answer = await self._ask(client, method, given)
+            if isinstance(given, str):
+                return _check([answer], 1)
+            return _check(answer, len(given))
+        except _BusyError:
+            raise
+        except EmbeddingError as error:
+            _check(await self._ask(client, "embed_documents", [_HARMLESS_TEXT]), 1)
+            raise RefusedTextError(f"{error} It does take other text.") from None
+
+    async def _ask(self, client: Any, method: str, given: Any) -> Any:
         try:
             async with asyncio.timeout(_REQUEST_SECONDS):
                 if isinstance(self._source, str):  # Every provider has the sync method, which belongs to no loop.
@@ -75,9 +96,9 @@ class Embedder:
             status = getattr(error, "status_code", None)
             if status:
                 cause += f", status {status}"
-            if status in _REFUSED_TEXT_STATUSES:
-                raise RefusedTextError(f"The embedding model refused the request ({cause}).") from None
-            raise EmbeddingError(f"The embedding model did not answer ({cause}).") from None
+            if status in _BUSY_STATUSES:
+                raise _BusyError(f"The embedding model is busy ({cause}).") from None
+            raise EmbeddingError(f"The embedding model gave no vectors ({cause}).") from None
 
     def _build(self) -> Any:
         from langchain.embeddings import init_embeddings

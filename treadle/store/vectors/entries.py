@@ -28,7 +28,7 @@ _ENTER_EXISTING = {
     """,
 }
 _READ = """
-    SELECT entry.id, entry.done, owner, memories.text AS memory, store.value, store.index_fields, source, (
+    SELECT entry.id, entry.done, failures, owner, memories.text AS memory, store.value, store.index_fields, source, (
         SELECT json_agg(json_build_array(heading, text) ORDER BY position) FROM knowledge_passages
         WHERE document_id = entry.document_id AND position >= done AND position < done + %s
     ) AS passages
@@ -98,11 +98,12 @@ def of_items(addresses: list[tuple[str, str]]) -> Scope:
 
 @dataclass(frozen=True)
 class Backlog:
-    """How many passages wait for their vectors, how many of them have failed, and why one of those did."""
+    """How many passages wait for their vectors, how many of them have failed, and a cause and an owner of those."""
 
     waiting: int
     failing: int
     error: str | None
+    owner: str | None
 
 
 async def enter_existing(connection: Connection, space_id: int, kind: str) -> None:
@@ -116,6 +117,7 @@ async def delete_without_space(connection: Connection) -> None:
 async def backlog(database: Database, space_id: int, scope: Scope) -> Backlog:
     [row] = await database.fetch(
         "SELECT coalesce(sum(total - done), 0) AS waiting, max(error) AS error,"
+        " max(owner) FILTER (WHERE failures > 0) AS owner,"
         " coalesce(sum(total - done) FILTER (WHERE failures > 0), 0) AS failing"
         f" FROM embedding_entries WHERE space_id = %s AND done < total AND {scope.condition}",
         [space_id, *scope.params],

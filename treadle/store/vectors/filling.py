@@ -17,6 +17,7 @@ from treadle.store.vectors.spaces import Space
 
 log = logging.getLogger("treadle.embeddings")
 
+_MOST_REFUSED_PIECES = 8
 _MOST_ITEM_PIECES = 64
 _WRITERS_WAIT = 5
 """How many times as long as a search a writer waits for one step."""
@@ -34,14 +35,17 @@ async def step(database: Database, index: Index, space: Space, scope: Scope, *, 
     by_entry = await asyncio.to_thread(lambda: [_cut_passages(entry, index) for entry in claimed])
     texts = [piece for passages in by_entry for passage in passages for piece in passage]
     try:
-        vectors = iter(await _embed(index, space, texts))
+        if claimed[0]["failures"]:  # Such an entry is claimed alone.
+            vectors = await _embed_all_but_refused(index, space, texts)
+        else:
+            vectors = dict(zip(texts, await _embed(index, space, texts), strict=True))
     except EmbeddingError as error:
         await entries.record_failure(database, [entry["id"] for entry in claimed], str(error))
         if isinstance(error, RefusedTextError):
             log.warning("%s Its texts will be tried again one by one.", error)
             return True
         raise
-    embedded = [[[next(vectors) for _ in passage] for passage in passages] for passages in by_entry]
+    embedded = [[[vectors[text] for text in passage if text in vectors] for passage in each] for each in by_entry]
     await entries.save(database, space.id, list(zip(claimed, embedded, strict=True)))
     return True
 
@@ -75,6 +79,30 @@ async def _embed(index: Index, space: Space, texts: list[str]) -> list[str]:
     return await asyncio.to_thread(lambda: [space.literal(vector) for vector in vectors])
 
 
+async def _embed_all_but_refused(index: Index, space: Space, texts: list[str]) -> dict[str, str]:
+    """Return the vectors by their texts, but for a few that the model refuses, which are found by halving.
+
+    So one such piece does not hold up the rest of its document. If it refuses many or all of them, this raises.
+    """
+    vectors: dict[str, str] = {}
+    refused = 0
+    parts = [texts]
+    while parts:
+        part = parts.pop()
+        try:
+            vectors.update(zip(part, await _embed(index, space, part), strict=True))
+        except RefusedTextError:
+            if len(part) > 1:
+                parts += [part[len(part) // 2 :], part[: len(part) // 2]]
+                continue
+            refused += 1
+            if refused > _MOST_REFUSED_PIECES or refused == len(texts):
+                raise
+    if refused:
+        log.warning("The embedding model refuses %d of a text's pieces. They are found only by their words.", refused)
+    return vectors
+
+
 def _cut_passages(entry: DictRow, index: Index) -> list[list[str]]:
     """Return the pieces of each of an entry's next passages."""
     size = index.settings.embedding_bytes
@@ -85,9 +113,10 @@ def _cut_passages(entry: DictRow, index: Index) -> list[list[str]]:
     found: list[str] = []
     for path in entry["index_fields"] or index.fields:
         for text in get_text_at_path(entry["value"], path):
-            if len(found) < _MOST_ITEM_PIECES:
-                found += pieces.cut(text[: size * _MOST_ITEM_PIECES], size)
-    return [found[:_MOST_ITEM_PIECES]]
+            found += pieces.cut(text[: size * _MOST_ITEM_PIECES], size)
+            if len(found) >= _MOST_ITEM_PIECES:
+                return [found[:_MOST_ITEM_PIECES]]
+    return [found]
 
 
 def _title(source: str, heading: str | None) -> str:
