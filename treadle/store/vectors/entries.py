@@ -1,7 +1,6 @@
 """The `embedding_entries` and `embedding_vectors` tables. Triggers add the entry of each text that is written."""
 
 import base64
-import json
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,7 +48,7 @@ _FAIL = """
     WHERE id = ANY(%s) AND done < total
 """
 _EXPORT = """
-    SELECT model, source AS document, memory_id AS memory, prefix, key, position, piece, embedding::text AS vector
+    SELECT model, source AS document, memory_id AS memory, prefix, key, position, piece, {packed} AS vector
     FROM embedding_entries AS entry JOIN embedding_spaces AS space ON space.id = space_id
     JOIN embedding_vectors ON entry_id = entry.id
     LEFT JOIN knowledge_documents ON knowledge_documents.id = document_id
@@ -231,11 +230,13 @@ async def count_embedded(database: Database, digest: str, scope: Scope) -> dict[
 
 async def export(database: Database, user_id: str, item_scope: str) -> list[dict[str, Any]]:
     """Return a user's vectors in every space, each as little-endian 16-bit floats in Base64."""
-    if not await database.fetch(pgvector.COLUMN):
+    columns = await database.fetch(pgvector.COLUMN)
+    if not columns:
         return []
+    packed_sql, number_type = pgvector.packed(columns[0])
     exported = []
-    for row in await database.fetch(_EXPORT, [user_id, item_scope]):
-        packed = np.array(json.loads(row["vector"]), "<f2").tobytes()
+    for row in await database.fetch(_EXPORT.format(packed=packed_sql), [user_id, item_scope]):
+        packed = np.frombuffer(row.pop("vector"), number_type).astype("<f2").tobytes()
         known = {name: value for name, value in row.items() if value is not None}
         exported.append(known | {"vector": base64.b64encode(packed).decode()})
     return exported

@@ -9,6 +9,7 @@ from treadle.store.connection import Connection
 _OLDEST = (0, 5)
 _FIRST_WITH_HALF_PRECISION = (0, 7)
 _MOST_INDEXED_DIMENSIONS = {"vector": 2000, "halfvec": 4000}
+_PACKED_NUMBER_TYPES = {"vector": ">f4", "halfvec": ">f2"}
 
 COLUMN = """
     SELECT typnamespace::regnamespace::text AS schema, typname AS type_name
@@ -48,6 +49,13 @@ async def add_shared_index(connection: Connection, column: DictRow, space_id: in
             f" USING hnsw ((embedding::{schema}.{type_name}({dimensions})) {schema}.{type_name}_ip_ops)"
             f" WHERE shared_in = {space_id}"
         )
+
+
+def packed(column: DictRow) -> tuple[str, str]:
+    """Return SQL for a vector's numbers as bytes, and NumPy's type for them. Text is far slower to make and to read."""
+    schema, type_name = column["schema"], column["type_name"]
+    after_header = f"substring({schema}.{type_name}_send(embedding) FROM 5)"
+    return after_header, _PACKED_NUMBER_TYPES[type_name]
 
 
 def can_index(type_name: str, dimensions: int) -> bool:
