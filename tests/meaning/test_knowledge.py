@@ -10,7 +10,7 @@ from treadle import loops
 from treadle.knowledge import documents, memories
 from treadle.store import users
 from treadle.store.items import UserStore
-from treadle.store.vectors import nearest, queries
+from treadle.store.vectors import embedder, nearest, queries
 
 FILLER = "These words are about nothing in particular. " * 14
 
@@ -57,7 +57,7 @@ def test_the_tools_find_by_meaning_and_say_when_they_cannot(process, make_agent,
     assert (sources[0], notice) == ("e.txt", queries.INCOMPLETE)
 
 
-def test_neither_a_search_nor_a_memory_waits_for_a_slow_model(process, provider):
+def test_neither_a_search_nor_a_memory_waits_for_a_slow_model(process, provider, monkeypatch):
     add(process(), "a.txt", "A refund takes a week.")
     released, asked = threading.Event(), []
     provider.before_answer = lambda texts: asked.append(texts) or (released.wait() and None)
@@ -67,6 +67,10 @@ def test_neither_a_search_nor_a_memory_waits_for_a_slow_model(process, provider)
         assert find(impatient, "refund") == (["a.txt"], queries.WORDS_ONLY)
         assert ["refund"] not in asked
         assert loops.call(memories.add(process(embedding_seconds=0.02), "ana", "Has a kitten.")).id
+
+        monkeypatch.setattr(embedder, "_FIRST_LOAD_SECONDS", 0.01)
+        monkeypatch.setattr(embedder.Embedder, "_build", lambda self: released.wait())
+        assert recall(process(embedding_seconds=0.02), "kitten") == ["Has a kitten."], "nor for one that never loads"
     finally:
         released.set()
 

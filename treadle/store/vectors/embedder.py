@@ -2,6 +2,7 @@
 
 import asyncio
 import concurrent.futures
+import contextlib
 import math
 import time
 from typing import Any
@@ -19,6 +20,7 @@ Vectors = NDArray[np.float32]
 
 PAUSE_SECONDS = 15.0
 
+_FIRST_LOAD_SECONDS = 30.0
 _REQUEST_SECONDS = 60.0
 _BUSY_STATUSES = (429, 503)
 _HARMLESS_TEXT = "Good morning."
@@ -39,6 +41,7 @@ class Embedder:
         self._source = source
         self._settings = settings
         self._loading: concurrent.futures.Future[Any] | None = None
+        self._load_awaited_until = math.inf
         self._paused_until = -math.inf
 
     @property
@@ -54,6 +57,13 @@ class Embedder:
         if self._loading is None or (self._loading.done() and self._loading.exception()):
             self._loading = loops.in_thread(self._build)
         return await asyncio.wrap_future(self._loading)
+
+    async def await_first_load(self) -> None:
+        """Give a local model some time to load, but only once, so that one which cannot does not stall every turn."""
+        now = time.monotonic()
+        self._load_awaited_until = min(self._load_awaited_until, now + _FIRST_LOAD_SECONDS)
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self.load(), self._load_awaited_until - now)
 
     async def embed_texts(self, texts: list[str]) -> Vectors:
         size = self._settings.embedding_batch

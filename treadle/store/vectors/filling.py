@@ -61,7 +61,7 @@ async def after_write(database: Database, index: Index | None, scope: Scope, *, 
     if not is_patient:
         seconds = index.settings.embedding_seconds * _WRITERS_WAIT
     try:
-        await index.embedder.load()
+        await index.embedder.await_first_load()
         is_more_due = True
         while is_more_due:
             async with asyncio.timeout(seconds):

@@ -59,8 +59,8 @@ async def embed(
 
 
 async def _embed_in_time(database: Database, index: Index, query: str) -> QueryVector:
-    if not database.indexes.embeds_later:
-        await index.embedder.load()  # A service loads it as it starts. Elsewhere, the first search must wait for it.
+    if not database.indexes.embeds_later:  # A service loads it as it starts.
+        await index.embedder.await_first_load()
     seconds = index.settings.embedding_seconds
     try:
         async with asyncio.timeout(seconds):
