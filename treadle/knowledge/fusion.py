@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 T = TypeVar("T")
 
-_WORDS_WEIGHT = 0.75
+_WORDS_WEIGHT = 1.25
 _LEAST_CLOSENESS = 0.2
 """A text that has no word of the query is left out unless it is this close."""
 
