@@ -276,11 +276,12 @@ def test_an_effect_that_succeeded_is_never_reported_as_an_error(make_agent, spoi
 
 
 def test_the_updates_of_several_late_effects_are_all_kept(make_agent, outcomes):
-    release = threading.Event()
+    begun, release = [], threading.Event()
 
     @tool(effect=True)
     def buy(item: str) -> Command:
         """Buy."""
+        begun.append(item)
         release.wait(60)
         return Command(update={"cart": 0 if item == "bad" else [item]})
 
@@ -288,7 +289,7 @@ def test_the_updates_of_several_late_effects_are_all_kept(make_agent, outcomes):
     thread = agent.thread("t", user="ana")
     stream = thread.stream(script(calls(*(("buy", {"item": item}) for item in ["a", "bad", "b"]))))
     next(stream)
-    eventually(lambda: outcomes() == ["running"] * 3)
+    eventually(lambda: len(begun) == 3)
     stream.close()
     release.set()
     eventually(lambda: outcomes() == ["succeeded"] * 3)

@@ -72,14 +72,14 @@ def test_a_turn_and_its_running_tool_store_nothing_more(make_agent, rows_of_ana,
 def test_an_upload_that_is_being_read_is_not_stored(make_agent, rows_of_ana, monkeypatch):
     database = make_agent().host.database
     loops.call(documents.add(database, "first.txt", b"Some words.", owner="ana"))
-    read = documents.read
+    read = documents.read_with_report
 
     def read_until_erased(name, data):
         loops.call(users.erase(database, "ana"))
         return read(name, data)
 
     with monkeypatch.context() as patch, pytest.raises(ConflictError, match="erased"):
-        patch.setattr(documents, "read", read_until_erased)
+        patch.setattr(documents, "read_with_report", read_until_erased)
         loops.call(documents.add(database, "second.txt", b"secret", owner="ana"))
 
     assert rows_of_ana() == {}

@@ -15,7 +15,7 @@ ADDED = {
     "/me": {"get"},
     "/audit": {"get"},
     "/tools": {"get"},
-    "/threads/{thread_id}/calls": {"post"},
+    "/threads/{thread_id}/calls": {"get", "post"},
     "/documents": {"get", "put", "delete"},
     "/store/preferences": {"put"},
     "/memories": {"get", "post"},

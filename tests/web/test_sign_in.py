@@ -118,6 +118,6 @@ def test_mounted_with_the_applications_own_sign_in_and_no_model_key(visit, datab
             expect(staff.threads).to_have_text(["calculate"])
 
             staff.page.goto(f"{url}/help/chat/docs")
-            expect(staff.page.get_by_text("/threads/{thread_id}/calls")).to_be_visible()
+            expect(staff.page.get_by_text("/threads/{thread_id}/calls/{key}/cancel")).to_be_visible()
         finally:
             server.kill()

@@ -6,10 +6,11 @@ from typing import Annotated, Any
 
 import langsmith
 from langchain.agents import create_agent
-from langchain.agents.middleware import AgentMiddleware, after_agent, before_model, dynamic_prompt
+from langchain.agents.middleware import AgentMiddleware, ToolCallRequest, after_agent, before_model, dynamic_prompt
+from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool, InjectedToolArg, StructuredTool
 from langgraph.graph import END, START, StateGraph
-from langgraph.prebuilt import InjectedState, ToolNode
+from langgraph.prebuilt import ToolNode
 from pydantic import create_model
 
 from treadle import loops, private
@@ -45,15 +46,14 @@ def the_agent_has_its_shape() -> None:
 
 @contract("langgraph", "a ToolNode makes one call with the state that it is given")
 def a_tool_node_takes_a_call_and_a_state() -> None:
-    def count(state: Annotated[dict[str, Any], InjectedState]) -> int:
-        """Count the state's fields."""
-        return len(state)
+    def count(request: ToolCallRequest, _: Any) -> ToolMessage:
+        return ToolMessage(str(len(request.runtime.state)), tool_call_id=request.tool_call["id"])
 
     given = private.call_with_state({"name": "count", "args": {}, "id": "1", "type": "tool_call"}, {"a": 1, "b": 2})
     returned = []
 
     def make_call(state: Any) -> None:
-        returned.append(ToolNode([count]).invoke(given))
+        returned.append(ToolNode([], wrap_tool_call=count).invoke(given))
 
     schema: Any = dict
     StateGraph(schema).add_node(make_call).add_edge(START, "make_call").compile().invoke({})

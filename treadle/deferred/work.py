@@ -94,7 +94,9 @@ async def catch_up(
     host: Host, hosted: HostedGraph, thread_id: str, user_id: str, tool_loop: asyncio.AbstractEventLoop
 ) -> None:
     """Make a thread's approved calls, and expire its requests and its hold, as a worker would have by now."""
-    for schedule in await schedules.list_due_in_thread(host.database, thread_id, user_id):
+    async with host.arrivals(thread_id, user_id):
+        due = await schedules.list_due_in_thread(host.database, thread_id, user_id)
+    for schedule in due:
         if schedule.kind != "updates" and schedule.agent in (None, hosted.name):
             await _try_now(host, hosted, schedule, tool_loop, purposes=("call",))
 

@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import AsyncIterator, Callable, Collection
 from dataclasses import replace
 from typing import Any
+from weakref import WeakValueDictionary
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
@@ -72,12 +73,17 @@ class Host:
         self._leases = Leases(database, limits)
         self._pseudonyms = Pseudonyms(database)
         self._running: set[asyncio.Task[Usage]] = set()
+        self._arrivals: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
 
     def on_database(self, database: Database) -> "Host":
         """Return a host with this one's limits, on that pool."""
         if database is self.database:
             return self
         return Host(database, self.limits, self.shared_namespaces)
+
+    def arrivals(self, thread_id: str, user_id: str) -> asyncio.Lock:
+        """Return the lock that keeps a thread's turns in order while they wait for something before `run`."""
+        return self._arrivals.setdefault((thread_id, user_id), asyncio.Lock())
 
     async def run(self, hosted: HostedGraph, invocation: Invocation, emit: Callable[[Any], None]) -> Usage:
         """Run the graph until it ends or pauses, and pass each chunk of its stream to `emit`."""

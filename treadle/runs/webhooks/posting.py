@@ -4,7 +4,6 @@ import asyncio
 import io
 import socket
 import urllib.request
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 from http import HTTPStatus
@@ -15,19 +14,10 @@ from aiohttp.abc import AbstractResolver, ResolveResult
 from standardwebhooks import Webhook
 
 from treadle import loops
+from treadle.runs.webhooks.failure import Failure
 from treadle.runs.webhooks.targets import Target
 
 SECONDS = 15.0
-
-
-@dataclass(frozen=True)
-class Failure:
-    """Why a message did not arrive."""
-
-    reason: str
-    """It is in Treadle's own words, since a library's or the receiver's may repeat the URL."""
-    is_final: bool = False
-    retry_after_seconds: float = 0
 
 
 class _OwnThreadResolver(AbstractResolver):

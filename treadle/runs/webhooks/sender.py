@@ -13,8 +13,8 @@ from treadle.errors import InvalidInputError
 from treadle.runs.agents import ServedAgents
 from treadle.runs.metrics import Metrics
 from treadle.runs.side_jobs import SideTask
-from treadle.runs.webhooks import payloads, posting
-from treadle.runs.webhooks.posting import Failure
+from treadle.runs.webhooks import payloads
+from treadle.runs.webhooks.failure import Failure
 from treadle.runs.webhooks.targets import Target, Targets
 from treadle.store import lost_calls, webhooks
 from treadle.store.webhooks import Delivery
@@ -73,7 +73,7 @@ class WebhookSender:
             await webhooks.record_success(self._database, delivery)
 
     async def _send_event(self, target: Target, delivery: Delivery) -> Failure | None:
-        return await posting.post(target, str(delivery.id), payloads.of_event(delivery))
+        return await _post(target, delivery, payloads.of_event(delivery))
 
     async def _send_run(self, delivery: Delivery) -> Failure | None:
         assert delivery.url is not None
@@ -81,7 +81,7 @@ class WebhookSender:
             target = self._targets.for_run(delivery.url)
         except InvalidInputError:
             return Failure("The worker does not have this host in TREADLE_WEBHOOK_HOSTS.")
-        return await posting.post(target, str(delivery.id), await payloads.of_run(self._agents, delivery))
+        return await _post(target, delivery, await payloads.of_run(self._agents, delivery))
 
     async def _record_failure(self, delivery: Delivery, failure: Failure) -> None:
         host = delivery.host
@@ -137,3 +137,9 @@ def _retry_seconds(earlier_attempts: int, failure: Failure) -> float | None:
         return None
     backoff = RETRY_SECONDS[earlier_attempts] * random.uniform(0.9, 1.1)
     return max(backoff, min(failure.retry_after_seconds, _HOUR))
+
+
+async def _post(target: Target, delivery: Delivery, body: bytes) -> Failure | None:
+    from treadle.runs.webhooks import posting  # aiohttp is slow to import, and most processes never send a webhook.
+
+    return await posting.post(target, str(delivery.id), body)
