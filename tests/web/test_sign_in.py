@@ -60,9 +60,13 @@ def test_a_second_user_finds_nothing_of_the_first(web, visit, account):
 
 
 def test_revoking_the_key_ends_the_session_and_keeps_the_draft(web, ana):
-    with psycopg.connect(web.database) as connection:
-        connection.execute("UPDATE treadle.api_keys SET revoked_at = now() WHERE user_id = %s", [ana.account.user])
+    def revoke_first(route):
+        with psycopg.connect(web.database) as connection:
+            connection.execute("UPDATE treadle.api_keys SET revoked_at = now() WHERE user_id = %s", [ana.account.user])
+        route.continue_()
 
+    # Any earlier, and a request that the page makes by itself could end the session before the message is sent.
+    ana.page.route(re.compile(r"/threads$|/runs"), revoke_first, times=1)
     ana.send(text="Still there?")
     expect(ana.page.get_by_role("alert")).to_contain_text("Your session has ended")
 

@@ -14,8 +14,9 @@ def thread_of(visitor):
 
 
 def decide(approver, visitor, decision):
-    """Decide the oldest request of the visitor's thread."""
-    request = next(each for each in approver.get("/approvals").json() if each["thread_id"] == thread_of(visitor))
+    """Decide the thread's request for the least amount. Parallel calls make their requests in any order."""
+    requests = [each for each in approver.get("/approvals").json() if each["thread_id"] == thread_of(visitor)]
+    request = min(requests, key=lambda each: each["args"]["amount"])
     approver.post(f"/approvals/{request['id']}", json=decision).raise_for_status()
 
 
