@@ -14,6 +14,7 @@ from treadle.runs import event_log, notifications
 from treadle.runs.event_log import EventLog, EventWriter
 from treadle.runs.metrics import Metrics
 from treadle.settings import Settings
+from treadle.state.operations import Operation
 from treadle.state.turn import Usage
 from treadle.store import keys, outage, sessions, threads, usage, watchdog
 from treadle.store.database import Database
@@ -133,7 +134,7 @@ def test_creating_a_thread_and_signing_in_survive_a_lost_answer(proxy, proxied):
 def test_usage_is_added_once_after_a_lost_answer(proxy, proxied, sql):
     async def spend():
         async with Leases(proxied, Limits()).hold("t", "ana", agent="agent", title="", begin=True) as lease:
-            lease.spent = Usage(input_tokens=7)
+            lease.operations.append(Operation("model", usage=Usage(input_tokens=7)))
             proxy.lose_answer_to = b"INSERT INTO usage"
         return await usage.today(proxied, "ana")
 

@@ -51,7 +51,6 @@ async def run(host: Host, hosted: HostedGraph, key: str, invocation: Invocation)
             output = await deferred_call.make(hosted, execution, config, call, progress.note)
         finally:
             writing.cancel()
-            execution.lease.spent = execution.usage
 
         async def report(connection: Connection) -> None:
             async with connection.transaction():

@@ -164,10 +164,7 @@ async def _make_call(host: Host, hosted: HostedGraph, seen: Approval, invocation
         is_reported = await schedules.find(database, "review", seen.id) is None
         if approval is None or approval.status != "approved" or is_reported:
             return
-        try:
-            output = await deferred_call.make(hosted, execution, config, _to_call(approval), emit)
-        finally:
-            execution.lease.spent = execution.usage
+        output = await deferred_call.make(hosted, execution, config, _to_call(approval), emit)
         await execution.lease.finish(_report(host, approval, output))
 
 

@@ -9,6 +9,7 @@ from langchain_core.messages import AIMessage, AIMessageChunk, ToolCallChunk
 from treadle.events import Reasoning, Text
 from treadle.graph.execution import ChatExecution
 from treadle.graph.view import estimate_tokens_of_bytes
+from treadle.state.operations import Operation
 from treadle.state.values import clean
 
 
@@ -30,13 +31,24 @@ def reply_events(reply: AIMessage) -> Iterator[Reasoning | Text]:
         yield Text(clean(text))
 
 
-class ChunkCollector(BaseCallbackHandler):
-    """Emits the pieces of a reply, and keeps its calls' arguments as they were really sent."""
+class ModelNamer(BaseCallbackHandler):
+    """Names an operation after the model that is really asked, which may be a fallback."""
 
     run_inline = True
     ignore_chain = True
 
-    def __init__(self, chat: ChatExecution, *, is_heard: bool) -> None:
+    def __init__(self, operation: Operation) -> None:
+        self.operation = operation
+
+    def on_chat_model_start(self, *_: Any, metadata: dict[str, Any] | None = None, **__: Any) -> None:
+        self.operation.name_model(metadata)
+
+
+class ChunkCollector(ModelNamer):
+    """Emits the pieces of a reply, and keeps its calls' arguments as they were really sent."""
+
+    def __init__(self, chat: ChatExecution, operation: Operation, *, is_heard: bool) -> None:
+        super().__init__(operation)
         self._chat = chat
         self._is_heard = is_heard
         self._pieces: list[AIMessageChunk] = []
@@ -51,7 +63,8 @@ class ChunkCollector(BaseCallbackHandler):
         """An estimate of the tokens that have arrived."""
         return estimate_tokens_of_bytes(self._size)
 
-    def on_chat_model_start(self, *_: Any, **__: Any) -> None:
+    def on_chat_model_start(self, *args: Any, **options: Any) -> None:
+        super().on_chat_model_start(*args, **options)
         self._pieces.clear()  # A fallback model begins afresh.
 
     def on_llm_new_token(self, token: Any, *, chunk: Any = None, **_: Any) -> None:

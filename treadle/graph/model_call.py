@@ -23,10 +23,12 @@ from treadle.graph.view import (
     estimate_tokens,
     pair_calls_with_results,
 )
+from treadle.host import operations
 from treadle.models import replies, strict
 from treadle.models.metering import Meter
 from treadle.models.providers import ModelSource
 from treadle.state.messages import current_turn
+from treadle.state.operations import Operation
 from treadle.state.turn import Usage
 
 ModelHandler = Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
@@ -65,9 +67,10 @@ class ModelCall(AgentMiddleware[Any, Any]):
 async def _ask(chat: ChatExecution, request: ModelRequest[Any], handler: ModelHandler) -> AIMessage:
     """Send one request, count its tokens, and return its validated reply."""
     execution = chat.execution
-    collector = ChunkCollector(chat, is_heard=False)
+    operation = Operation("model")
+    collector = ChunkCollector(chat, operation, is_heard=False)
     if chat.has_listener and chat.streams_replies:
-        collector = StreamingCollector(chat, is_heard=True)
+        collector = StreamingCollector(chat, operation, is_heard=True)
     additions: RunnableConfig = {"callbacks": [collector]}
     if not chat.streams_replies:
         additions["tags"] = [TAG_NOSTREAM]
@@ -76,8 +79,9 @@ async def _ask(chat: ChatExecution, request: ModelRequest[Any], handler: ModelHa
 
     token = var_child_runnable_config.set(merge_configs(ensure_config(), additions))
     try:
-        reply = await _read_and_count(chat, request, handler(request), collector)
-        return replies.validate_reply(reply, collector.calls())
+        with operations.recording(execution, operation):
+            reply = await _read_and_count(chat, request, handler(request), collector)
+            return replies.validate_reply(reply, collector.calls())
     except Exception as error:
         chat.model_failure = error
         raise
@@ -91,22 +95,22 @@ async def _read_and_count(
     response: Awaitable[ModelResponse[Any]],
     collector: ChunkCollector,
 ) -> AIMessage:
-    """Return the reply, and add its tokens to the usage. Those that the provider does not report are estimated."""
-    execution = chat.execution
+    """Return the reply, and note its tokens. Those that the provider does not report are estimated."""
+    operation = collector.operation
     meter = Meter()
     try:
         with meter.applied():
-            reply = await within_deadline(_read_reply(response), execution.limits.model_seconds)
+            reply = await within_deadline(_read_reply(response), chat.execution.limits.model_seconds)
     except BaseException as error:
         withheld = estimate_tokens(meter.withheld_text())
         # A request that was refused costs nothing. One that was stopped, or broke off, is billed.
         if collector.has_begun or withheld or isinstance(error, asyncio.CancelledError | ModelDeadlineError):
-            execution.usage += _estimate_usage(chat, request, collector.output_tokens + withheld)
+            operation.usage += _estimate_usage(chat, request, collector.output_tokens + withheld)
         raise
     if not reply.usage_metadata and strict.uses_openai_api(request.model):
         output_tokens = estimate_message_tokens([reply]) + estimate_tokens(meter.withheld_text())
-        execution.usage += _estimate_usage(chat, request, output_tokens)
-    execution.usage = execution.usage.plus(reply)
+        operation.usage += _estimate_usage(chat, request, output_tokens)
+    operation.usage = operation.usage.plus(reply)
     return reply
 
 

@@ -18,6 +18,7 @@ from treadle.host.checkpoints import Graph
 from treadle.settings import Limits
 from treadle.state.context import Context
 from treadle.state.messages import new_id
+from treadle.state.operations import total_usage
 from treadle.state.turn import Usage
 from treadle.state.updates import ThreadUpdate
 from treadle.store.approvals import Approval
@@ -107,7 +108,6 @@ class Execution:
     """The graph as plain LangGraph, on this execution's saver and the caller's store."""
     tool_loop: asyncio.AbstractEventLoop = field(default_factory=loops.tool_loop)
     listener: Listener | None = None
-    usage: Usage = field(default_factory=Usage)
     key_id: str | None = None
     pseudonym: str | None = None
     """The name by which a model's provider knows the caller."""
@@ -141,6 +141,11 @@ class Execution:
     @property
     def thread_id(self) -> str:
         return self.lease.thread_id
+
+    @property
+    def usage(self) -> Usage:
+        """The tokens that it has spent so far."""
+        return total_usage(self.lease.operations)
 
     @property
     def background_key(self) -> str | None:

@@ -26,6 +26,7 @@ from treadle.host import (
     held,
     interrupts,
     missing_context,
+    operations,
     pauses,
     turns,
 )
@@ -48,6 +49,7 @@ from treadle.host.factory import Access
 from treadle.host.stream import OutputStream
 from treadle.settings import Limits
 from treadle.state.context import Context
+from treadle.state.operations import Operation
 from treadle.state.turn import Edit, Pending, Usage
 from treadle.store import approvals, checkpoint_ids, erasures, reviews, threads
 from treadle.store.database import Database
@@ -152,7 +154,10 @@ class Host:
             execution.pseudonym = await self._pseudonyms.of(caller.user_id)
             token = current_execution.set(execution)
             try:
-                yield execution, config
+                with operations.recording(execution, Operation("agent", hosted.name)) as operation:
+                    yield execution, config
+                    if execution.lease.status == "interrupted":
+                        operation.end("paused")
             finally:
                 current_execution.reset(token)
 
@@ -392,7 +397,7 @@ def _check_due_nodes(execution: Execution, saved: CheckpointTuple) -> None:
 
 
 async def _execute(hosted: HostedGraph, execution: Execution, invocation: Invocation, stream: OutputStream) -> None:
-    """Run the graph, and leave its status and its usage on the lease."""
+    """Run the graph, and leave its status on the lease."""
     context = None
     if not invocation.only_keeps_input:
         context = hosted.adapter.build_context(execution.graph, execution.caller, invocation.context)
@@ -428,5 +433,3 @@ async def _execute(hosted: HostedGraph, execution: Execution, invocation: Invoca
         lease.status = "error"
         missing_context.explain(error, execution.graph.context_schema, context)
         raise
-    finally:
-        lease.spent = execution.usage

@@ -20,7 +20,7 @@ from weakref import WeakValueDictionary
 
 from treadle.errors import DatabaseError, ThreadBusyError, ThreadNotFoundError
 from treadle.settings import Limits
-from treadle.state.turn import Usage
+from treadle.state.operations import Operation, total_usage
 from treadle.store import erasures, usage
 from treadle.store.connection import Connection
 from treadle.store.database import Database, default_outage_timeout, lease_lost
@@ -71,8 +71,8 @@ class Lease:
     """How the holder leaves the thread: idle, interrupted or error."""
     checkpoint_id: str | None = None
     """The last one that the holder wrote, or began from."""
-    spent: Usage = field(default_factory=Usage)
-    """Added to its user's day as the lease is released."""
+    operations: list[Operation] = field(default_factory=list)
+    """What the holder has done. Their tokens are added to the user's day as the lease is released."""
     found_status: str = "idle"
     """The thread's status when the lease was taken."""
     last_update: int | None = None
@@ -205,10 +205,11 @@ class Leases:
         await lease.settled()
         query = _RELEASE
         params: dict[str, Any] = {"status": lease.status, "token": lease.token}
-        if lease.spent.total_tokens:
+        spent = total_usage(lease.operations)
+        if spent.total_tokens:
             # One statement spans `usage` and `threads`, so that the thread's next run sees what this one spent.
             query = f"WITH released AS ({_RELEASE} RETURNING id) {usage.ADD_TOKENS}"
-            params |= {"user": user_id, **vars(lease.spent)}
+            params |= {"user": user_id, **vars(spent)}
         params["is_repeat"] = False
 
         async def release(connection: Connection) -> None:

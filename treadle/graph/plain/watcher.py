@@ -11,7 +11,7 @@ from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_core.outputs import LLMResult
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tracers.context import register_configure_hook
@@ -19,7 +19,9 @@ from langchain_core.tracers.context import register_configure_hook
 from treadle.errors import BudgetError
 from treadle.graph.execution import current_chat
 from treadle.graph.view import estimate_message_tokens, estimate_tokens, estimate_tokens_of_bytes
+from treadle.host import operations
 from treadle.host.execution import Execution, current_execution
+from treadle.state.operations import Operation
 from treadle.state.turn import Usage
 from treadle.store import usage
 
@@ -33,6 +35,7 @@ current_watcher: ContextVar["Watcher | None"] = ContextVar("treadle_watcher", de
 class _Request:
     """A model call that has not ended."""
 
+    operation: Operation
     messages: Sequence[Any]
     streamed_bytes: int = 0
 
@@ -41,7 +44,7 @@ class _Request:
 
 
 class Watcher(BaseCallbackHandler):
-    """Counts tokens, refuses a model call that is over a budget, and knows which tool call any code runs within."""
+    """Records calls, refuses a model call that is over a budget, and knows which tool call any code runs within."""
 
     run_inline = True
     raise_error = True
@@ -50,6 +53,7 @@ class Watcher(BaseCallbackHandler):
         self.execution = execution
         self._lock = threading.Lock()  # Sync nodes run in threads.
         self._requests: dict[UUID, _Request] = {}
+        self._tool_calls: dict[UUID, Operation] = {}
         self._model_calls = 0
         self._spent_before = 0
         self._outermost_calls: dict[UUID | None, str] = {}
@@ -69,7 +73,9 @@ class Watcher(BaseCallbackHandler):
         finally:
             current_watcher.reset(token)
             for run_id in list(self._requests):
-                self._end(run_id, None)  # A request that was stopped is billed too.
+                self._end(run_id, None, asyncio.CancelledError())  # A request that was stopped is billed too.
+            for run_id in list(self._tool_calls):
+                self.on_tool_error(asyncio.CancelledError(), run_id=run_id)
 
     async def read_spending(self) -> None:
         """Read what the user's other runs have spent today, if there is a daily limit."""
@@ -85,16 +91,37 @@ class Watcher(BaseCallbackHandler):
         if parent_run_id in self._outermost_calls:
             self._outermost_calls[run_id] = self._outermost_calls[parent_run_id]
 
-    def on_tool_start(self, *_: Any, run_id: UUID, parent_run_id: UUID | None = None, **options: Any) -> None:
+    def on_tool_start(
+        self, serialized: Any, *_: Any, run_id: UUID, parent_run_id: UUID | None = None, **options: Any
+    ) -> None:
         call_id = self._outermost_calls.get(parent_run_id, options.get("tool_call_id"))
         if call_id:
             self._outermost_calls[run_id] = call_id
 
-    def on_chat_model_start(self, serialized: Any, messages: Any, *, run_id: UUID, **_: Any) -> None:
-        self._begin(run_id, messages[0])
+        operation = Operation("tool", str(serialized.get("name")), call_id=options.get("tool_call_id"))
+        around = operations.current_operation.get()
+        is_guarded = around is not None and (around.kind, around.name) == ("tool", operation.name)
+        if not is_guarded and self._is_own_work():
+            operations.begin(self.execution, operation)
+            self._tool_calls[run_id] = operation
 
-    def on_llm_start(self, serialized: Any, prompts: list[str], *, run_id: UUID, **_: Any) -> None:
-        self._begin(run_id, [HumanMessage(prompt) for prompt in prompts])
+    def on_tool_end(self, output: Any, *, run_id: UUID, **_: Any) -> None:
+        operation = self._tool_calls.pop(run_id, None)
+        if operation:
+            if isinstance(output, ToolMessage) and output.status == "error":
+                operation.end("failed")
+            operations.end(operation)
+
+    def on_tool_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
+        operation = self._tool_calls.pop(run_id, None)
+        if operation:
+            operations.end(operation, error)
+
+    def on_chat_model_start(self, serialized: Any, messages: Any, *, run_id: UUID, **options: Any) -> None:
+        self._begin(run_id, messages[0], options.get("metadata"))
+
+    def on_llm_start(self, serialized: Any, prompts: list[str], *, run_id: UUID, **options: Any) -> None:
+        self._begin(run_id, [HumanMessage(prompt) for prompt in prompts], options.get("metadata"))
 
     def on_llm_new_token(self, token: Any, *, run_id: UUID, **_: Any) -> None:
         request = self._requests.get(run_id)
@@ -117,27 +144,34 @@ class Watcher(BaseCallbackHandler):
         self.model_failures.append(error)
         request = self._requests.get(run_id)
         if request and (request.streamed_bytes or isinstance(error, asyncio.CancelledError)):
-            self._end(run_id, None)
+            self._end(run_id, None, error)
         else:
-            self._end(run_id, Usage())  # A request that was refused costs nothing.
+            self._end(run_id, Usage(), error)  # A request that was refused costs nothing.
 
-    def _begin(self, run_id: UUID, messages: Sequence[Any]) -> None:
-        """Note a model call, unless it is that of a Treadle agent which a node has started, and which counts it."""
+    def _is_own_work(self) -> bool:
+        """Return False within a Treadle agent that a node has started, which records its own calls."""
         chat = current_chat.get(None)
         running = current_execution.get() or self.execution
-        if running is not self.execution or (chat and chat.is_subagent):
+        return running is self.execution and not (chat and chat.is_subagent)
+
+    def _begin(self, run_id: UUID, messages: Sequence[Any], metadata: dict[str, Any] | None) -> None:
+        if not self._is_own_work():
             return
+        operation = Operation("model")
+        operation.name_model(metadata)
         with self._lock:
             self._check_budgets()
             self._model_calls += 1
-            self._requests[run_id] = _Request(messages)
+            self._requests[run_id] = _Request(operation, messages)
+            operations.begin(self.execution, operation)
 
-    def _end(self, run_id: UUID, spent: Usage | None) -> None:
-        """Add a call's tokens to the usage. None stands for an estimate."""
+    def _end(self, run_id: UUID, spent: Usage | None, error: BaseException | None = None) -> None:
+        """End a model call, with the tokens that it spent. None stands for an estimate."""
         with self._lock:
             request = self._requests.pop(run_id, None)
             if request:
-                self.execution.usage += spent or request.estimate()
+                request.operation.usage = spent or request.estimate()
+                operations.end(request.operation, error)
 
     def _check_budgets(self) -> None:
         limits = self.execution.limits

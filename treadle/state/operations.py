@@ -1,0 +1,47 @@
+"""The timed pieces of work in a thread, from which usage, timelines and traces are made."""
+
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from treadle.state.turn import Usage
+
+Kind = Literal["agent", "model", "tool"]
+Result = Literal["running", "succeeded", "failed", "refused", "paused", "cancelled", "unknown"]
+
+
+@dataclass(eq=False)
+class Operation:
+    """One execution of an agent, one request to a model, or one call of a tool."""
+
+    kind: Kind
+    name: str = ""
+    """The agent's, the model's or the tool's."""
+    provider: str = ""
+    """A model's provider, as LangChain names it."""
+    call_id: str | None = None
+    """The id that the model gave to a tool call."""
+    usage: Usage = field(default_factory=Usage)
+    """The tokens of a request to a model."""
+    result: Result = "running"
+    started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
+    seconds: float = 0
+    _began: float = field(default_factory=time.monotonic, repr=False)
+
+    def name_model(self, metadata: Mapping[str, Any] | None) -> None:
+        """Take the model's name and provider from the metadata that LangChain gives to a callback."""
+        metadata = metadata or {}
+        self.name = str(metadata.get("ls_model_name") or "")
+        self.provider = str(metadata.get("ls_provider") or "")
+
+    def end(self, result: Result) -> None:
+        """Note how and when it ended, unless it has ended already."""
+        if self.result == "running":
+            self.result = result
+            self.seconds = time.monotonic() - self._began
+
+
+def total_usage(operations: Iterable[Operation]) -> Usage:
+    return sum((operation.usage for operation in operations), Usage())
