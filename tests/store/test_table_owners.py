@@ -17,6 +17,7 @@ OWNERS = {
     "threads": {"store/threads.py", "store/leases.py", "store/updates.py", "store/unread.py"},  # Some own columns.
     "thread_updates": {"store/updates.py"},
     "handoffs": {"store/handoffs.py"},
+    "ratings": {"store/ratings.py"},
     "staff_actions": {"store/staff_actions.py"},
     "schedules": {"store/schedules.py", "store/timers.py"},
     "checkpoints": {"store/checkpoints.py", "store/checkpoint_rows.py"},

@@ -11,7 +11,7 @@ from typing import Any
 from treadle.errors import NotFoundError
 from treadle.state.context import SHARED
 from treadle.state.values import check_id, to_json
-from treadle.store import assistants, attachments, audit, erasures, items, threads, timers, webhooks
+from treadle.store import assistants, attachments, audit, erasures, items, ratings, threads, timers, webhooks
 from treadle.store.connection import Connection
 from treadle.store.database import Database
 from treadle.store.export import export_thread
@@ -38,6 +38,7 @@ TABLES = (
     "sagas",
     "thread_updates",
     "handoffs",
+    "ratings",
     "staff_actions",
     "webhook_deliveries",  # It is the last, since deleting from the others may add to it.
 )
@@ -103,6 +104,7 @@ async def export(database: Database, user_id: str) -> dict[str, Any]:
         "threads": [await export_thread(database, thread) for thread in own_threads],
         "thread_updates": to_json(await database.fetch(_UPDATES, [user_id])),
         "handoffs": to_json(await database.fetch(_HANDOFFS, [user_id])),
+        "ratings": [rating.to_dict() for rating in await ratings.of_user(database, user_id)],
         "store": [to_json(item.dict()) for item in stored],
         "audit": [entry.to_dict() for entry in await audit.search(database, user_id=user_id)],
         "kept_for_later": to_json(await database.fetch(_KEPT_FOR_LATER, [user_id])),
