@@ -256,6 +256,7 @@ LEFT = ["Goods may be returned within", "thirty days of their delivery if", "the
 RIGHT = ["Refunds are paid to the same", "card within fourteen days of", "the arrival of the goods."]
 IMAGE = "q 500 0 0 700 40 40 cm BI /W 1 /H 1 /BPC 8 /CS /G ID a EI Q "
 
+page("symbol-font", "BT /Latin 12 Tf 50 800 Td (5 ) Tj /Symbol 12 Tf (m) Tj /Latin 12 Tf (g) Tj ET", "5 μg")
 page("code", at(50, 800, "Order AB-") + at(50, 786, "1234 or AB-") + at(50, 772, "CD"), "Order AB-1234 or AB-CD")
 page(
     "columns",

@@ -13,6 +13,7 @@ from pptx.util import Inches
 
 _FONTS = (
     b"/Font << /Latin << /Type /Font /Subtype /Type1 /BaseFont /Helvetica >>"
+    b" /Symbol << /Type /Font /Subtype /TrueType /BaseFont /ABCDEF+SymbolMT >>"
     b" /Song << /Type /Font /Subtype /Type0 /BaseFont /STSong-Light /Encoding /UniGB-UCS2-H /DescendantFonts"
     b" [<< /Type /Font /Subtype /CIDFontType0 /BaseFont /STSong-Light"
     b" /FontDescriptor << /Type /FontDescriptor /FontName /STSong-Light /Flags 6 >>"

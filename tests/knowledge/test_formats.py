@@ -250,3 +250,17 @@ def test_a_plain_install_reads_every_format_that_the_page_offers(tmp_path):
     assert {"openpyxl", "docx", "pptx"} <= absent.keys()
     assert sorted(printed.splitlines()) == sorted(f"{suffix} Tea" for suffix in BY_SUFFIX)
     assert project["optional-dependencies"]["documents"] == []
+
+
+@pytest.mark.parametrize("rows", [1, 20, 200])
+@pytest.mark.parametrize(
+    ("header", "encoding"),
+    [("Fee (£)", "cp1252"), ("Fee (¥)", "cp1252"), ("Café", "cp1252"), ("订单金额", "gbk"), ("訂單金額", "big5")],
+)
+def test_a_short_header_above_ascii_rows_is_read_rightly_or_reported(header, encoding, rows):
+    source = f"Id,{header}\n" + "".join(f"A-{number:04},{number * 7}.50\n" for number in range(rows))
+    reading = format_of("fees.csv").parse(source.encode(encoding))
+
+    is_right = header in reading.passages[0].text
+    is_reported = [each.kind for each in reading.unread] == ["encoding"]
+    assert is_right or (is_reported and encoding == "gbk")

@@ -6,6 +6,7 @@ import threading
 import numpy as np
 import pytest
 
+from tests.lengths import tries
 from treadle import loops
 from treadle.knowledge import documents, memories
 from treadle.store import users
@@ -75,6 +76,7 @@ def test_neither_a_search_nor_a_memory_waits_for_a_slow_model(process, provider,
         released.set()
 
 
+@pytest.mark.long
 def test_a_few_own_passages_are_found_among_many_closer_ones_of_others(process, sql, monkeypatch):
     database = process()
     add(database, "mine.txt", "My kitten ate the refund.", "ana")
@@ -91,7 +93,7 @@ def test_a_few_own_passages_are_found_among_many_closer_ones_of_others(process, 
             JOIN treadle.knowledge_documents AS document ON document.id = document_id WHERE source = %s
         )
     """
-    sql(copy, 25_000, "others.txt")
+    sql(copy, tries(quick=25_000, full=100_000), "others.txt")
     sql(copy, 100, "far.txt")
     monkeypatch.setattr(nearest, "MOST_COMPARED_SHARED", 0)
 

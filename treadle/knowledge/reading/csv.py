@@ -27,7 +27,7 @@ _END = "\ufdd2"
 
 def sections(data: bytes, report: Report) -> Iterator[Section]:
     """Yield the file as one section, with its rows numbered as a spreadsheet would."""
-    text = re.sub(r"\r+\n|\r", "\n", decode(data))
+    text = re.sub(r"\r+\n|\r", "\n", decode(data, report))
     if fenced := _FENCED.fullmatch(text):
         text = fenced[1]
     csv.field_size_limit(limits.FILE_BYTES)  # This holds for the whole process, which reads only this file.

@@ -32,7 +32,7 @@ _LISTS = ("bullet_list_open", "ordered_list_open")
 
 def sections(data: bytes, report: Report) -> Iterator[Section]:
     """Return the sections of a Markdown file."""
-    source = _FRONT_MATTER.sub(r"\1", "\n".join(decode(data).splitlines()))
+    source = _FRONT_MATTER.sub(r"\1", "\n".join(decode(data, report).splitlines()))
     return under_headings(_parts(source, report))
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from treadle.errors import UnreadableFileError
 
-Kind = Literal["scan", "image", "chart", "object", "formula", "characters", "hidden", "notes", "ragged"]
+Kind = Literal["scan", "image", "chart", "object", "formula", "characters", "encoding", "hidden", "notes", "ragged"]
 
 _NAMES: dict[Kind, str] = {
     "scan": "scanned pages",
@@ -14,6 +14,7 @@ _NAMES: dict[Kind, str] = {
     "object": "embedded objects",
     "formula": "formulas with no stored value",
     "characters": "characters of unknown meaning",
+    "encoding": "characters outside ASCII with any certainty, since the encoding is a guess",
     "hidden": "hidden sheets, rows, columns or slides",
     "notes": "speaker's notes",
     "ragged": "the columns of rows that are longer than their header",

@@ -14,7 +14,7 @@ _END = "\ufdd6"  # Put round an element, it keeps the spaces at the element's en
 
 def sections(data: bytes, report: Report) -> Iterator[Section]:
     """Return the sections of an HTML file."""
-    page = LexborHTMLParser(decode(data))
+    page = LexborHTMLParser(decode(data, report))
     parts = PageReader(page, report).parts()
     title = page.css_first("head > title")
     if title and not any(isinstance(part, Heading) and part.level == 1 for part in parts):

@@ -3,8 +3,8 @@
 from itertools import groupby
 from xml.etree.ElementTree import Element
 
-from treadle.knowledge.reading import inline
-from treadle.knowledge.reading.office import equations, symbols
+from treadle.knowledge.reading import inline, symbols
+from treadle.knowledge.reading.office import equations
 from treadle.knowledge.reading.office.package import attribute
 from treadle.knowledge.reading.unread import Kind, Report
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 from xml.etree.ElementTree import Element
 
-from treadle.knowledge.reading import inline, tables
+from treadle.knowledge.reading import inline, symbols, tables
 from treadle.knowledge.reading.inline import GAP
-from treadle.knowledge.reading.office import drawings, equations, symbols
+from treadle.knowledge.reading.office import drawings, equations
 from treadle.knowledge.reading.office.package import XmlPart, attribute, is_on, open_main_part
 from treadle.knowledge.reading.office.word_styles import Numbering, Styles, heading_level, inherited
 from treadle.knowledge.reading.structure import Heading, Item, Part, Section, flatten, under_headings

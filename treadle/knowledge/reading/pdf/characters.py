@@ -1,9 +1,10 @@
 """The characters that can be seen on a PDF's page, in the order in which it draws them."""
 
 import math
+import re
 import sys
 from collections import Counter, defaultdict
-from ctypes import addressof, c_double, c_float
+from ctypes import addressof, c_double, c_float, create_string_buffer
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,10 +13,13 @@ from pypdfium2 import raw  # type: ignore[import-untyped]
 from treadle.knowledge.reading.inline import GAP
 from treadle.knowledge.reading.pdf.artwork import Artwork, is_white
 from treadle.knowledge.reading.pdf.geometry import Box, Span
+from treadle.knowledge.reading.symbols import from_symbol_font
 
 UNKNOWN = "\ufffd"
 _HYPHENS_AT_LINE_END = (0x02, 0xAD, 0xFFFE)
 _BULLETS = (0xF0B7, 0xF0A7, 0xF0D8, 0xF06C, 0xF06E)
+_SYMBOL_FONT = re.compile(rb"([A-Z]{6}\+)?Symbol(MT)?([,-]\w+)?")
+_LONGEST_FONT_NAME = 128
 _TINY_POINTS = 1.05
 _WATERMARK_POINTS = 24
 _CHARACTERS_SAMPLED = 50
@@ -28,6 +32,7 @@ class _Look:
     is_white: bool
     is_unpainted: bool
     is_watermark: bool
+    is_symbol_font: bool
 
 
 def direction(text_page: Any) -> int:
@@ -52,7 +57,8 @@ def read(text_page: Any, page: Box, quarters: int, artwork: Artwork) -> tuple[li
     latest = along
     rectangle, x, y = raw.FS_RECTF(), c_double(), c_double()
     for index in range(text_page.count_chars()):
-        text = _character(raw.FPDFText_GetUnicode(handle, index))
+        code = raw.FPDFText_GetUnicode(handle, index)
+        text = _character(code)
         drawn = raw.FPDFText_GetTextObject(handle, index)
         if text.isspace() or not drawn:
             if latest and text == " " and not latest[-1].text.endswith(" "):
@@ -60,6 +66,8 @@ def read(text_page: Any, page: Box, quarters: int, artwork: Artwork) -> tuple[li
             continue
         key = addressof(drawn.contents)
         look = looks.get(key) or looks.setdefault(key, _look(handle, index))
+        if look.is_symbol_font and code <= sys.maxunicode:
+            text = _character(ord(from_symbol_font(chr(code))))
         raw.FPDFText_GetLooseCharBox(handle, index, rectangle)
         raw.FPDFText_GetCharOrigin(handle, index, x, y)
         box = Box(rectangle.left, rectangle.bottom, rectangle.right, rectangle.top)
@@ -107,7 +115,14 @@ def _look(text_page: Any, index: int) -> _Look:
         is_watermark=points >= _WATERMARK_POINTS and abs(quarters - round(quarters)) > 0.15,
         is_white=mode == raw.FPDF_TEXTRENDERMODE_FILL and is_white(drawn),
         is_unpainted=mode == raw.FPDF_TEXTRENDERMODE_INVISIBLE,
+        is_symbol_font=bool(_SYMBOL_FONT.fullmatch(_font_name(drawn))),
     )
+
+
+def _font_name(drawn: Any) -> bytes:
+    name = create_string_buffer(_LONGEST_FONT_NAME)
+    raw.FPDFFont_GetBaseFontName(raw.FPDFTextObj_GetFont(drawn), name, len(name))
+    return name.value
 
 
 def _is_seen(character: Span, look: _Look, artwork: Artwork, level_rules: dict[int, list[Box]]) -> bool:

@@ -390,6 +390,7 @@ export const STRINGS = {
   "unread.image": ["images", "图片"],
   "unread.notes": ["speaker's notes", "演讲者备注"],
   "unread.object": ["embedded objects", "嵌入对象"],
+  "unread.encoding": ["characters outside ASCII with any certainty, since the encoding is a guess", "非 ASCII 字符（文件编码是猜测的，可能有误）"],
   "unread.ragged": ["the columns of rows that are longer than their header", "比表头更长的行的列名"],
   "unread.scan": ["scanned pages", "扫描页"],
   unreadAt: ["{count}: {places}", "{count} 处：{places}"],

@@ -21,6 +21,13 @@ def is_symbol_font(font: str | None) -> bool:
     return (font or "").lower() in _FONTS
 
 
+def from_symbol_font(character: str) -> str:
+    """Return what Symbol draws for a Latin letter or a private code, which some PDFs give in place of its meaning."""
+    if (character.isascii() and character.isalpha()) or _PRIVATE.match(character):
+        return _SYMBOL.get(ord(character) & 0xFF, character)
+    return character
+
+
 def translate(
     text: str, font: str | None, report: Report, place: str | None = None, *, draws_latin: bool = True
 ) -> str:
