@@ -92,6 +92,7 @@ class ToolAttempt:
 
     def start(self) -> None:
         """Start the tool's function, in a context where the tools that it invokes find this attempt's scope."""
+        self._call.has_run = True
         invoker = self._call.invoker
         invoke: Callable[[], Any] = partial(
             invoker.invoke, self._tool, self._arguments.given, self._config, sync=self._is_sync

@@ -95,6 +95,10 @@ class GuardedCall:
     """Whether it has been through the guard already, as when a middleware then replaces its tool."""
     was_asked: bool = False
     """Whether a question about it was withdrawn. It must then be asked again, whatever its rule says now."""
+    has_run: bool = False
+    """Whether its tool's function has been started in this execution."""
+    was_replayed: bool = False
+    """Whether the ledger has answered it."""
     decision_has_changed: bool = False
     """Set by `overtaken`. It is a flag, and not only an exception, since a middleware could swallow that."""
 

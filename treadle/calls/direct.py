@@ -16,7 +16,7 @@ from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Command
 
 from treadle import loops, private
-from treadle.calls import injection, refusals, repeats, unfinished
+from treadle.calls import injection, operation, refusals, repeats, unfinished
 from treadle.calls.call import GuardedCall, Invoker
 from treadle.calls.guard import guard
 from treadle.calls.refusals import CallRefusedError
@@ -155,7 +155,9 @@ async def _guard_as_langchain(call: GuardedCall, tool: BaseTool, invoker: "_Dire
 async def _guard_effect(call: GuardedCall) -> Any:
     """Guard a call, and report an effect that may have happened as unknown. An error would invite a repeat."""
     try:
-        returned = await guard(call)
+        with operation.recording(call) as note_result:
+            returned = await guard(call)
+            note_result(returned)
     except (GraphBubbleUp, LeaseLostError):
         raise
     except Exception as error:

@@ -3,7 +3,6 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from langchain_core.messages import ToolMessage
 from langgraph.errors import GraphInterrupt
 
 from treadle.calls import approval as approving
@@ -13,8 +12,6 @@ from treadle.calls.arguments import Arguments
 from treadle.calls.call import ClearedCall, GuardedCall
 from treadle.calls.signature import Signature
 from treadle.errors import DatabaseError, LeaseLostError
-from treadle.host import operations
-from treadle.state.operations import Operation
 from treadle.store import keys, ledger
 from treadle.store.approvals import Approval
 from treadle.store.ledger import LedgerEntry
@@ -30,28 +27,6 @@ async def guard(call: GuardedCall, run: Runner | None = None) -> Any:
     Args:
         run: What runs a cleared call. The agent puts the user's middleware here, around `effects.run_once`.
     """
-    operation = Operation("tool", call.name, call_id=call.runtime.tool_call_id)
-    with operations.recording(call.execution, operation):
-        try:
-            returned = await _guard(call, run or effects.run_once)
-        except Exception as error:
-            _note_result(operation, call, error)
-            raise
-        _note_result(operation, call, returned)
-        return returned
-
-
-def _note_result(operation: Operation, call: GuardedCall, returned: object) -> None:
-    """End a call's operation, if what it returned or raised would not give its true result."""
-    if call.effect == "unknown":
-        operation.end("unknown")
-    elif isinstance(returned, refusals.CallRefusedError):
-        operation.end("refused")
-    elif isinstance(returned, ToolMessage) and returned.status == "error":
-        operation.end("failed")
-
-
-async def _guard(call: GuardedCall, run: Runner) -> Any:
     if not call.key:
         await identity.identify(call)
     if call.signature and call.scope.saga_keys:
@@ -60,7 +35,7 @@ async def _guard(call: GuardedCall, run: Runner) -> Any:
         # If a person changes their decision meanwhile, nothing has run, and the call is checked again.
         call.decision_has_changed = False
         try:
-            result = await _check_and_run(call, run)
+            result = await _check_and_run(call, run or effects.run_once)
         except Exception:
             if not call.decision_has_changed:
                 raise

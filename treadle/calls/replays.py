@@ -10,6 +10,7 @@ from treadle.store.ledger import LedgerEntry
 
 def replay(call: GuardedCall, entry: LedgerEntry) -> Any:
     """Return the recorded result of a call, or raise what the ledger says instead."""
+    call.was_replayed = True
     note_outcome(call, entry)
     recorded = unfinished.recorded_result(entry, call.tool_call)
     if recorded and entry.outcome == "succeeded" and call.runtime.tool_call_id is None:

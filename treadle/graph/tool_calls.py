@@ -20,7 +20,7 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from treadle import events, loops, private
 from treadle.calls import arguments as validating
-from treadle.calls import effects, refusals, repeats
+from treadle.calls import effects, operation, refusals, repeats
 from treadle.calls.call import ClearedCall, GuardedCall, Invoker
 from treadle.calls.guard import guard
 from treadle.calls.refusals import CallRefusedError
@@ -99,13 +99,15 @@ class OuterToolCall(AgentMiddleware[Any, Any]):
             return await handler(_for_middleware(request, _Handover(chat, call, cleared)))
 
         try:
-            with call.tracked(has_siblings=chat.is_subagent):
-                if call.signature is None:
-                    returned = await through_middleware(None)
-                else:
-                    returned = await guard(call, through_middleware)
-            output = results.normalise(returned, tool_call, request.state["messages"])
-            output.check_updates(self.channels, request.state)
+            with operation.recording(call) as note_result:
+                with call.tracked(has_siblings=chat.is_subagent):
+                    if call.signature is None:
+                        returned = await through_middleware(None)
+                    else:
+                        returned = await guard(call, through_middleware)
+                output = results.normalise(returned, tool_call, request.state["messages"])
+                output.check_updates(self.channels, request.state)
+                note_result(output.message)
         except (GraphInterrupt, GraphDrained, LeaseLostError):
             raise
         except Exception as error:

@@ -18,7 +18,7 @@ from treadle.host.checkpoints import Graph
 from treadle.settings import Limits
 from treadle.state.context import Context
 from treadle.state.messages import new_id
-from treadle.state.operations import total_usage
+from treadle.state.operations import Operation, total_usage
 from treadle.state.turn import Usage
 from treadle.state.updates import ThreadUpdate
 from treadle.store.approvals import Approval
@@ -117,6 +117,8 @@ class Execution:
     """It is the same for each attempt at one run of the service."""
     is_made_per_run: bool = False
     """Whether a factory has made the graph."""
+    operation: Operation | None = None
+    """The record of this execution. None if there is no invocation."""
     waiting_updates: list[ThreadUpdate] = field(default_factory=list)
     """The updates that a resumed turn may lack."""
 

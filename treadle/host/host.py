@@ -49,6 +49,7 @@ from treadle.host.factory import Access
 from treadle.host.stream import OutputStream
 from treadle.settings import Limits
 from treadle.state.context import Context
+from treadle.state.messages import new_id
 from treadle.state.operations import Operation
 from treadle.state.turn import Edit, Pending, Usage
 from treadle.store import approvals, checkpoint_ids, erasures, reviews, threads
@@ -104,19 +105,38 @@ class Host:
         title: str = "",
         create: bool = False,
         access: Access | None = None,
+        operation: Operation | None = None,
     ) -> AsyncIterator[Execution]:
-        """Wait for the caller's thread, and hold its lease. Unless `create`, the thread must exist already."""
+        """Wait for the caller's thread, and hold its lease. Unless `create`, the thread must exist already.
+
+        Args:
+            operation: The one that the caller is about to record. If a factory gives no graph, it has failed.
+        """
         if access is None:
             access = Access("threads.update", {"configurable": {"thread_id": thread_id}})
         with erasures.fenced():
             async with (
                 self._leases.hold(thread_id, caller.user_id, agent=hosted.name, title=title, begin=create) as lease,
                 self.saver.under(lease, stores_differences=hosted.adapter.stores_differences()) as saver,
-                self.open_graph(hosted, caller, access, saver) as graph,
+                contextlib.AsyncExitStack() as stack,
             ):
+                try:
+                    graph = await stack.enter_async_context(self.open_graph(hosted, caller, access, saver))
+                except Exception:
+                    if operation:
+                        operation.end("failed")
+                        lease.operations.append(operation)
+                    raise
                 is_made_per_run = hosted.factory is not None
                 yield Execution(
-                    self.database, self.limits, caller, lease, saver, graph, is_made_per_run=is_made_per_run
+                    self.database,
+                    self.limits,
+                    caller,
+                    lease,
+                    saver,
+                    graph,
+                    is_made_per_run=is_made_per_run,
+                    operation=operation,
                 )
 
     @contextlib.asynccontextmanager
@@ -135,26 +155,32 @@ class Host:
         if invocation.only_keeps_input:
             access = Access("threads.update", config, kept_fields=list(given) if isinstance(given, dict) else ())
 
-        create = invocation.may_create_thread and _can_begin_thread(hosted, given)
+        is_new_input = _can_begin_thread(hosted, given)
+        run_id = invocation.run_id or new_id()
+        begins_turn = is_new_input or isinstance(given, Delivery)
+        operation = Operation("agent", hosted.name, run_id=run_id, begins_turn=begins_turn)
         async with self.hold(
             hosted,
             invocation.lease_thread_id or invocation.thread_id,
             caller,
             title=title,
-            create=create,
+            create=invocation.may_create_thread and is_new_input,
             access=access,
+            operation=operation,
         ) as execution:
             execution.lease.thread_id = invocation.thread_id  # Its token fences, and this says whose calls it makes.
             execution.agent = hosted.name
             execution.invocation = invocation
-            execution.run_id = invocation.run_id or execution.run_id
+            execution.run_id = run_id
             execution.tool_loop = invocation.tool_loop
             execution.listener = invocation.listener
             execution.key_id = invocation.key_id
             execution.pseudonym = await self._pseudonyms.of(caller.user_id)
             token = current_execution.set(execution)
             try:
-                with operations.recording(execution, Operation("agent", hosted.name)) as operation:
+                with operations.recording(execution, operation):
+                    if invocation.only_keeps_input:
+                        operation.end("cancelled")  # Its run has ended, and only its message is being kept.
                     yield execution, config
                     if execution.lease.status == "interrupted":
                         operation.end("paused")
@@ -271,6 +297,9 @@ class Host:
                 with checkpoint_ids.taken_from(None):  # A tool may update a graph that has a saver of its own.
                     await _execute(hosted, execution, prepared, stream)
             else:
+                # A message was kept for staff, or updates needed no reply.
+                assert execution.operation is not None
+                execution.operation.begins_turn = False
                 stream.add("values", await self._values(execution, config))
 
         # A listener may answer at once, so it is told only when the pause is stored and the thread is free.

@@ -5,9 +5,13 @@ import contextlib
 from collections.abc import Iterator
 from contextvars import ContextVar
 
+from langchain_core.messages import ToolMessage
 from langgraph.errors import GraphDrained, GraphInterrupt, ParentCommand
+from langgraph.types import Command
 
+from treadle import private
 from treadle.host.execution import Execution
+from treadle.state.messages import messages_in
 from treadle.state.operations import Operation, Result
 
 current_operation: ContextVar[Operation | None] = ContextVar("treadle_operation", default=None)
@@ -32,14 +36,16 @@ def recording(execution: Execution, operation: Operation) -> Iterator[Operation]
 
 def begin(execution: Execution, operation: Operation) -> None:
     """Begin an operation that is heard of through callbacks, and so has no block of its own."""
+    operation.begin()
     execution.lease.operations.append(operation)
 
 
 def end(operation: Operation, error: BaseException | None = None) -> None:
-    operation.end(_result_of(error))
+    operation.end(result_of(error))
 
 
-def _result_of(error: BaseException | None) -> Result:
+def result_of(error: BaseException | None) -> Result:
+    """Return the result of an operation that has raised this, or nothing."""
     if error is None or isinstance(error, ParentCommand):
         return "succeeded"
     if isinstance(error, GraphInterrupt):
@@ -47,3 +53,15 @@ def _result_of(error: BaseException | None) -> Result:
     if isinstance(error, asyncio.CancelledError | GeneratorExit | GraphDrained):
         return "cancelled"
     return "failed"
+
+
+def result_message(returned: object, call_id: str | None) -> ToolMessage | None:
+    """Return the message that answers a call, whether its tool returned that alone or within a Command."""
+    for part in returned if isinstance(returned, list) else [returned]:
+        if isinstance(part, ToolMessage):
+            return part
+        if isinstance(part, Command):
+            for message in reversed(messages_in(private.update_of(part))):
+                if isinstance(message, ToolMessage) and message.tool_call_id == call_id:
+                    return message
+    return None

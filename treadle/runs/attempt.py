@@ -260,12 +260,15 @@ class RunAttempt:
         self, execution: Execution, graph_input: Any, config: RunnableConfig
     ) -> tuple[Any, RunnableConfig]:
         """Return the input and config that finish what an earlier attempt began."""
+        assert execution.operation is not None
         progress = await self._get_progress()
         if progress.is_superseded:
+            execution.operation.end("cancelled")
             raise _SupersededError
         stops = breakpoints.of_run(execution.graph, self._breakpoint_options)
         if await breakpoints.has_stopped(execution.graph, self.run.thread_id, str(self.run.id), stops):
             execution.lease.status = "interrupted"
+            execution.operation.end("paused")
             raise _AtBreakpointError
         if progress.has_begun:
             return None, at_latest(config)

@@ -9,7 +9,23 @@ from typing import Any, Literal
 from treadle.state.turn import Usage
 
 Kind = Literal["agent", "model", "tool"]
-Result = Literal["running", "succeeded", "failed", "refused", "paused", "cancelled", "unknown"]
+Result = Literal[
+    "running",
+    "succeeded",
+    "failed",
+    "paused",  # It waits for a person.
+    "cancelled",  # It was stopped, or handed over to another worker.
+    # Only a tool's call has the rest.
+    "unknown",  # Its effect may or may not have happened.
+    "missing",  # There is no tool of that name.
+    "invalid",  # The tool's schema refused its arguments.
+    "refused",  # A check or a middleware kept it from running.
+    "rejected",  # A person did.
+    "replayed",  # The ledger had its result, so it did not run again.
+    "waiting",  # It has started or been queued, and its result comes later.
+]
+FAILURES: tuple[Result, ...] = ("failed", "unknown", "missing", "invalid")
+"""The results that show a fault, and not a rule or a person at work."""
 
 
 @dataclass(eq=False)
@@ -23,6 +39,10 @@ class Operation:
     """A model's provider, as LangChain names it."""
     call_id: str | None = None
     """The id that the model gave to a tool call."""
+    run_id: str | None = None
+    """The run that an agent's execution belongs to. Each attempt at one run has the same."""
+    begins_turn: bool = False
+    """Whether that run begins a turn, and does not go on with one or make a call outside any."""
     usage: Usage = field(default_factory=Usage)
     """The tokens of a request to a model."""
     result: Result = "running"
@@ -35,6 +55,11 @@ class Operation:
         metadata = metadata or {}
         self.name = str(metadata.get("ls_model_name") or "")
         self.provider = str(metadata.get("ls_provider") or "")
+
+    def begin(self) -> None:
+        """Count its time from now. An execution's operation is made before its thread is free."""
+        self.started_at = datetime.now(UTC)
+        self._began = time.monotonic()
 
     def end(self, result: Result) -> None:
         """Note how and when it ended, unless it has ended already."""

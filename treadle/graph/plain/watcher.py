@@ -11,10 +11,11 @@ from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.outputs import LLMResult
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tracers.context import register_configure_hook
+from pydantic import ValidationError
 
 from treadle.errors import BudgetError
 from treadle.graph.execution import current_chat
@@ -108,13 +109,17 @@ class Watcher(BaseCallbackHandler):
     def on_tool_end(self, output: Any, *, run_id: UUID, **_: Any) -> None:
         operation = self._tool_calls.pop(run_id, None)
         if operation:
-            if isinstance(output, ToolMessage) and output.status == "error":
+            message = operations.result_message(output, operation.call_id)
+            if message and message.status == "error":
                 operation.end("failed")
             operations.end(operation)
 
     def on_tool_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
         operation = self._tool_calls.pop(run_id, None)
         if operation:
+            # LangChain names the schema that it makes for a function after the tool.
+            if isinstance(error, ValidationError) and error.title == operation.name:
+                operation.end("invalid")
             operations.end(operation, error)
 
     def on_chat_model_start(self, serialized: Any, messages: Any, *, run_id: UUID, **options: Any) -> None:
