@@ -22,6 +22,7 @@ import types
 LIBRARIES = [
     "httpcore2",
     "openai.resources.chat.chat",
+    "genai_prices.data",
     "procrastinate.worker",
     "treadle.cli.chat.loop",
     "treadle.cli.loading",

@@ -106,6 +106,8 @@ class Settings(_Environment):
     """Texts in one request to the embedding model."""
     embedding_seconds: PositiveFloat = 3
     """How long a search waits for the embedding model, before it goes by words alone."""
+    prices_file: Path | None = None
+    """A TOML file that sets the currency, and adds or replaces the prices of models."""
 
     # LangChain reads these from the environment only; naming them here lets `.env` hold them too.
     deepseek_api_key: SecretStr | None = Field(default=None, validation_alias="DEEPSEEK_API_KEY")

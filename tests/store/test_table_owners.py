@@ -33,6 +33,7 @@ OWNERS = {
     "imports": {"store/importing/records.py"},
     "erasures": {"store/erasures.py"},
     "usage": {"store/usage.py"},
+    "model_usage": {"store/usage.py"},
     "api_keys": {"store/keys.py"},
     "sessions": {"store/sessions.py"},
     "treadle_probe": {"store/database.py"},  # A temporary table.

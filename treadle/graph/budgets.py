@@ -76,7 +76,7 @@ async def check(chat: ChatExecution, turn: Sequence[AnyMessage]) -> AIMessage | 
     if calls_left(chat) < 0:
         return limit_notice("calls", turn, limits.tool_calls)
     if limits.daily_tokens:
-        today = await usage.today(execution.database, execution.caller.user_id)
-        if today.total_tokens + execution.usage.total_tokens >= limits.daily_tokens:
+        tokens, _ = await usage.today(execution.database, execution.caller.user_id)
+        if tokens + execution.usage.total_tokens >= limits.daily_tokens:
             return limit_notice("tokens", turn, limits.daily_tokens)
     return None

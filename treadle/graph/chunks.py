@@ -9,6 +9,7 @@ from langchain_core.messages import AIMessage, AIMessageChunk, ToolCallChunk
 from treadle.events import Reasoning, Text
 from treadle.graph.execution import ChatExecution
 from treadle.graph.view import estimate_tokens_of_bytes
+from treadle.state.model import Model
 from treadle.state.operations import Operation
 from treadle.state.values import clean
 
@@ -40,8 +41,8 @@ class ModelNamer(BaseCallbackHandler):
     def __init__(self, operation: Operation) -> None:
         self.operation = operation
 
-    def on_chat_model_start(self, *_: Any, metadata: dict[str, Any] | None = None, **__: Any) -> None:
-        self.operation.name_model(metadata)
+    def on_chat_model_start(self, serialized: Any, *_: Any, **options: Any) -> None:
+        self.operation.name_model(Model.of_callback(serialized, options.get("metadata")))
 
 
 class ChunkCollector(ModelNamer):

@@ -105,12 +105,14 @@ async def _read_and_count(
         withheld = estimate_tokens(meter.withheld_text())
         # A request that was refused costs nothing. One that was stopped, or broke off, is billed.
         if collector.has_begun or withheld or isinstance(error, asyncio.CancelledError | ModelDeadlineError):
-            operation.usage += _estimate_usage(chat, request, collector.output_tokens + withheld)
+            spent = _estimate_usage(chat, request, collector.output_tokens + withheld)
+            operations.charge(chat.execution, operation, spent)
         raise
+    spent = Usage().plus(reply)
     if not reply.usage_metadata and strict.uses_openai_api(request.model):
         output_tokens = estimate_message_tokens([reply]) + estimate_tokens(meter.withheld_text())
-        operation.usage += _estimate_usage(chat, request, output_tokens)
-    operation.usage = operation.usage.plus(reply)
+        spent = _estimate_usage(chat, request, output_tokens)
+    operations.charge(chat.execution, operation, spent, reply)
     return reply
 
 

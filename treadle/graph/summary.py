@@ -17,6 +17,7 @@ from treadle.host.execution import Execution
 from treadle.models import failures
 from treadle.state.messages import begins_turn, origin
 from treadle.state.operations import Operation
+from treadle.state.turn import Usage
 from treadle.state.values import clean
 
 _MAX_CHARS = 6000
@@ -67,7 +68,7 @@ async def _ask(execution: Execution, model: Any, request: list[HumanMessage]) ->
     with operations.recording(execution, Operation("model")) as operation:
         config = merge_configs(ensure_config(), {"tags": [TAG_NOSTREAM], "callbacks": [ModelNamer(operation)]})
         reply = await within_deadline(model.ainvoke(request, config), execution.limits.model_seconds)
-        operation.usage = operation.usage.plus(reply)
+        operations.charge(execution, operation, Usage().plus(reply), reply)
         return reply
 
 

@@ -18,7 +18,8 @@ from treadle.host.checkpoints import Graph
 from treadle.settings import Limits
 from treadle.state.context import Context
 from treadle.state.messages import new_id
-from treadle.state.operations import Operation, total_usage
+from treadle.state.money import Cost
+from treadle.state.operations import Operation, total_cost, total_usage
 from treadle.state.turn import Usage
 from treadle.state.updates import ThreadUpdate
 from treadle.store.approvals import Approval
@@ -148,6 +149,11 @@ class Execution:
     def usage(self) -> Usage:
         """The tokens that it has spent so far."""
         return total_usage(self.lease.operations)
+
+    @property
+    def cost(self) -> Cost:
+        """What those tokens cost."""
+        return total_cost(self.lease.operations, self.database.prices.currency)
 
     @property
     def background_key(self) -> str | None:

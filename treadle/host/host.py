@@ -176,6 +176,7 @@ class Host:
             execution.listener = invocation.listener
             execution.key_id = invocation.key_id
             execution.pseudonym = await self._pseudonyms.of(caller.user_id)
+            await self.database.prices.load()
             token = current_execution.set(execution)
             try:
                 with operations.recording(execution, operation):

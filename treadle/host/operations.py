@@ -5,14 +5,16 @@ import contextlib
 from collections.abc import Iterator
 from contextvars import ContextVar
 
-from langchain_core.messages import ToolMessage
+from langchain_core.messages import AIMessage, ToolMessage
 from langgraph.errors import GraphDrained, GraphInterrupt, ParentCommand
 from langgraph.types import Command
 
 from treadle import private
 from treadle.host.execution import Execution
+from treadle.pricing.request import Request
 from treadle.state.messages import messages_in
 from treadle.state.operations import Operation, Result
+from treadle.state.turn import Usage
 
 current_operation: ContextVar[Operation | None] = ContextVar("treadle_operation", default=None)
 """The innermost operation that is being recorded in this context."""
@@ -38,6 +40,14 @@ def begin(execution: Execution, operation: Operation) -> None:
     """Begin an operation that is heard of through callbacks, and so has no block of its own."""
     operation.begin()
     execution.lease.operations.append(operation)
+
+
+def charge(execution: Execution, operation: Operation, usage: Usage, reply: AIMessage | None = None) -> None:
+    """Note the tokens that a request to a model has spent, and price them. With none, its cost stays unknown."""
+    operation.usage = usage
+    if usage.total_tokens:
+        request = Request.of_reply(operation.model, operation.started_at, usage, reply)
+        operation.cost = execution.database.prices.cost(request)
 
 
 def end(operation: Operation, error: BaseException | None = None) -> None:

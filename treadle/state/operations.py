@@ -1,11 +1,14 @@
 """The timed pieces of work in a thread, from which usage, timelines and traces are made."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, Literal
+from decimal import Decimal
+from typing import Literal
 
+from treadle.state.model import Model
+from treadle.state.money import Cost
 from treadle.state.turn import Usage
 
 Kind = Literal["agent", "model", "tool"]
@@ -45,16 +48,23 @@ class Operation:
     """Whether that run begins a turn, and does not go on with one or make a call outside any."""
     usage: Usage = field(default_factory=Usage)
     """The tokens of a request to a model."""
+    cost: Decimal | None = None
+    """What a request to a model cost, in the currency of `Database.prices`. None is unknown."""
+    address: str | None = field(default=None, repr=False)
+    """A model's address, as `Model` has it. It may hold a password, so it is never stored or shown."""
     result: Result = "running"
     started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
     seconds: float = 0
     _began: float = field(default_factory=time.monotonic, repr=False)
 
-    def name_model(self, metadata: Mapping[str, Any] | None) -> None:
-        """Take the model's name and provider from the metadata that LangChain gives to a callback."""
-        metadata = metadata or {}
-        self.name = str(metadata.get("ls_model_name") or "")
-        self.provider = str(metadata.get("ls_provider") or "")
+    @property
+    def model(self) -> Model:
+        return Model(self.provider, self.name, self.address)
+
+    def name_model(self, model: Model) -> None:
+        self.provider = model.provider
+        self.name = model.name
+        self.address = model.address
 
     def begin(self) -> None:
         """Count its time from now. An execution's operation is made before its thread is free."""
@@ -66,7 +76,15 @@ class Operation:
         if self.result == "running":
             self.result = result
             self.seconds = time.monotonic() - self._began
+            if self.kind == "model" and result != "succeeded" and not self.usage.total_tokens:
+                self.cost = Decimal(0)  # A request that was refused costs nothing.
 
 
 def total_usage(operations: Iterable[Operation]) -> Usage:
     return sum((operation.usage for operation in operations), Usage())
+
+
+def total_cost(operations: Iterable[Operation], currency: str) -> Cost:
+    """Return what the requests to models cost. One that is still running has no cost yet."""
+    costs = [each.cost for each in operations if each.kind == "model" and each.result != "running"]
+    return Cost(sum(filter(None, costs), Decimal(0)), currency, is_complete=None not in costs)

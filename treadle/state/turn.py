@@ -65,7 +65,9 @@ class Usage:
         spent = reply.usage_metadata
         if not spent:
             return self
-        cached_tokens = spent.get("input_token_details", {}).get("cache_read") or 0
+        details: Mapping[str, Any] = spent.get("input_token_details") or {}
+        # LangChain puts OpenAI's service tier in front of the key.
+        cached_tokens = sum(count or 0 for key, count in details.items() if key.endswith("cache_read"))
         return self + Usage(spent["input_tokens"], spent["output_tokens"], cached_tokens)
 
 

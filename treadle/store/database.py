@@ -18,6 +18,7 @@ from psycopg_pool import AsyncConnectionPool, PoolTimeout
 
 from treadle import loops
 from treadle.errors import DatabaseError, LeaseLostError
+from treadle.pricing.prices import Prices
 from treadle.settings import Settings
 from treadle.store import outage, pooler
 from treadle.store.connection import OPTIONS, Connection, UnreachableError, conninfo, use_schema, without_driver
@@ -119,6 +120,8 @@ class Database:
         self._size = settings.pool_size
         self.indexes = Indexes(settings)
         """What this process searches by meaning."""
+        self.prices = Prices(settings.prices_file)
+        """What this process prices requests by. Costs are stored and read in their currency."""
         self._reset_process_state()
         self.migrated: list[str] = []
         """The migrations that opening this database applied."""

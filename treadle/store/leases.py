@@ -67,6 +67,7 @@ class Lease:
     token: int = field(default_factory=lambda: secrets.randbits(63))
     user_id: str | None = None
     """The holder, or None for the operator."""
+    agent: str = ""
     status: str | None = None
     """How the holder leaves the thread: idle, interrupted or error."""
     checkpoint_id: str | None = None
@@ -125,7 +126,7 @@ class Leases:
 
         With no `user_id` the caller is the operator. Unless `begin`, the thread must exist already.
         """
-        lease = Lease(thread_id, user_id=user_id)
+        lease = Lease(thread_id, user_id=user_id, agent=agent)
         # Runs in this process queue here, in order. Another user has a separate queue, and so is refused at once.
         queue = self._queues.setdefault((thread_id, user_id), asyncio.Lock())
         async with contextlib.AsyncExitStack() as stack:
@@ -205,11 +206,11 @@ class Leases:
         await lease.settled()
         query = _RELEASE
         params: dict[str, Any] = {"status": lease.status, "token": lease.token}
-        spent = total_usage(lease.operations)
-        if spent.total_tokens:
+        if total_usage(lease.operations).total_tokens:
             # One statement spans `usage` and `threads`, so that the thread's next run sees what this one spent.
-            query = f"WITH released AS ({_RELEASE} RETURNING id) {usage.ADD_TOKENS}"
-            params |= {"user": user_id, **vars(spent)}
+            query = f"WITH released AS ({_RELEASE} RETURNING id), {usage.ADD} SELECT"
+            params["user"] = user_id
+            params |= usage.params_to_add(lease.operations, lease.agent, self._database.prices.currency)
         params["is_repeat"] = False
 
         async def release(connection: Connection) -> None:

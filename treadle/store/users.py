@@ -11,7 +11,7 @@ from typing import Any
 from treadle.errors import NotFoundError
 from treadle.state.context import SHARED
 from treadle.state.values import check_id, to_json
-from treadle.store import assistants, attachments, audit, erasures, items, ratings, threads, timers, webhooks
+from treadle.store import assistants, attachments, audit, erasures, items, ratings, threads, timers, usage, webhooks
 from treadle.store.connection import Connection
 from treadle.store.database import Database
 from treadle.store.export import export_thread
@@ -24,6 +24,7 @@ TABLES = (
     "nested_calls",
     "call_history",
     "usage",
+    "model_usage",
     "runs",
     "api_keys",
     "sessions",
@@ -110,6 +111,7 @@ async def export(database: Database, user_id: str) -> dict[str, Any]:
         "kept_for_later": to_json(await database.fetch(_KEPT_FOR_LATER, [user_id])),
         "sagas": to_json(await database.fetch(_SAGAS, [user_id])),
         "usage": to_json(await database.fetch("SELECT * FROM usage WHERE user_id = %s ORDER BY day", [user_id])),
+        "model_usage": await usage.export(database, user_id),
         "runs": to_json(await database.fetch(_RUNS, [user_id])),
         "schedules": to_json(await timers.export(database, user_id)),
         "assistants": to_json(await assistants.export(database, user_id)),

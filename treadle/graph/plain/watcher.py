@@ -22,6 +22,7 @@ from treadle.graph.execution import current_chat
 from treadle.graph.view import estimate_message_tokens, estimate_tokens, estimate_tokens_of_bytes
 from treadle.host import operations
 from treadle.host.execution import Execution, current_execution
+from treadle.state.model import Model
 from treadle.state.operations import Operation
 from treadle.state.turn import Usage
 from treadle.store import usage
@@ -82,7 +83,7 @@ class Watcher(BaseCallbackHandler):
         """Read what the user's other runs have spent today, if there is a daily limit."""
         execution = self.execution
         if execution.limits.daily_tokens:
-            self._spent_before = (await usage.today(execution.database, execution.caller.user_id)).total_tokens
+            self._spent_before, _ = await usage.today(execution.database, execution.caller.user_id)
 
     def outermost_call(self, call_id: str | None, config: RunnableConfig) -> str | None:
         """Return the id of the outermost tool call that code with this config is within, or else `call_id`."""
@@ -123,10 +124,11 @@ class Watcher(BaseCallbackHandler):
             operations.end(operation, error)
 
     def on_chat_model_start(self, serialized: Any, messages: Any, *, run_id: UUID, **options: Any) -> None:
-        self._begin(run_id, messages[0], options.get("metadata"))
+        self._begin(run_id, messages[0], Model.of_callback(serialized, options.get("metadata")))
 
     def on_llm_start(self, serialized: Any, prompts: list[str], *, run_id: UUID, **options: Any) -> None:
-        self._begin(run_id, [HumanMessage(prompt) for prompt in prompts], options.get("metadata"))
+        messages = [HumanMessage(prompt) for prompt in prompts]
+        self._begin(run_id, messages, Model.of_callback(serialized, options.get("metadata")))
 
     def on_llm_new_token(self, token: Any, *, run_id: UUID, **_: Any) -> None:
         request = self._requests.get(run_id)
@@ -140,7 +142,7 @@ class Watcher(BaseCallbackHandler):
         generations = [generation for each in response.generations for generation in each]
         reply = next((getattr(generation, "message", None) for generation in generations), None)
         if isinstance(reply, AIMessage) and reply.usage_metadata:
-            self._end(run_id, Usage().plus(reply))
+            self._end(run_id, Usage().plus(reply), reply=reply)
             return
         output_tokens = sum(estimate_tokens(generation.text) for generation in generations)
         self._end(run_id, Usage(estimate_message_tokens(request.messages), output_tokens))
@@ -159,23 +161,25 @@ class Watcher(BaseCallbackHandler):
         running = current_execution.get() or self.execution
         return running is self.execution and not (chat and chat.is_subagent)
 
-    def _begin(self, run_id: UUID, messages: Sequence[Any], metadata: dict[str, Any] | None) -> None:
+    def _begin(self, run_id: UUID, messages: Sequence[Any], model: Model) -> None:
         if not self._is_own_work():
             return
         operation = Operation("model")
-        operation.name_model(metadata)
+        operation.name_model(model)
         with self._lock:
             self._check_budgets()
             self._model_calls += 1
             self._requests[run_id] = _Request(operation, messages)
             operations.begin(self.execution, operation)
 
-    def _end(self, run_id: UUID, spent: Usage | None, error: BaseException | None = None) -> None:
+    def _end(
+        self, run_id: UUID, spent: Usage | None, error: BaseException | None = None, reply: AIMessage | None = None
+    ) -> None:
         """End a model call, with the tokens that it spent. None stands for an estimate."""
         with self._lock:
             request = self._requests.pop(run_id, None)
             if request:
-                request.operation.usage = spent or request.estimate()
+                operations.charge(self.execution, request.operation, spent or request.estimate(), reply)
                 operations.end(request.operation, error)
 
     def _check_budgets(self) -> None:
