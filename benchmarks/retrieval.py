@@ -3,7 +3,7 @@
     python benchmarks/retrieval.py cmrc2018/dev.json
     python benchmarks/retrieval.py FOLDER_WITH_FAQS
 
-Each text is added as a file whose name says nothing. docs/search.md says where the data comes from.
+Each text is added as a file whose name says nothing. docs/figures.md says where the data comes from.
 With TREADLE_EMBEDDINGS, the search is also measured with that model, and with the questions in `translations/`.
 """
 

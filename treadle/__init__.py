@@ -11,7 +11,9 @@ if TYPE_CHECKING:
     from treadle.calls.decorator import tool
     from treadle.calls.handoff import arequest_handoff, request_handoff
     from treadle.calls.runtime import idempotency_key, transaction
+    from treadle.documents import Documents
     from treadle.errors import TreadleError
+    from treadle.memories import Memories
     from treadle.models.providers import chat_model
     from treadle.server import create_app
     from treadle.settings import Limits
@@ -25,10 +27,12 @@ __all__ = [
     "Agent",
     "AgentState",
     "Context",
+    "Documents",
     "Edit",
     "Effect",
     "Later",
     "Limits",
+    "Memories",
     "Reject",
     "Thread",
     "ToolRuntime",
@@ -50,10 +54,12 @@ _HOMES = {
     "Agent": "treadle.agent",
     "AgentState": "treadle.state.schema",
     "Context": "treadle.state.context",
+    "Documents": "treadle.documents",
     "Edit": "treadle.state.turn",
     "Effect": "treadle.state.effects",
     "Later": "treadle.state.effects",
     "Limits": "treadle.settings",
+    "Memories": "treadle.memories",
     "Reject": "treadle.state.turn",
     "Thread": "treadle.thread",
     "ToolRuntime": "langgraph.prebuilt",

@@ -18,6 +18,7 @@ from treadle import loops
 from treadle.calls.toolbox import Toolbox
 from treadle.deferred import deciding, work
 from treadle.deferred.effects import EffectWork
+from treadle.documents import Documents
 from treadle.errors import DefinitionError, InvalidInputError
 from treadle.graph.adapter import ChatAdapter
 from treadle.graph.build import build_graph
@@ -30,6 +31,7 @@ from treadle.host.adapter import HostedGraph, Outline, RefreshContext
 from treadle.host.checkpoints import Graph
 from treadle.host.host import Host
 from treadle.host.validation import check_caller, check_thread_id
+from treadle.memories import Memories
 from treadle.models.providers import ModelSource
 from treadle.settings import Limits, Settings
 from treadle.staff.member import Staff
@@ -290,6 +292,19 @@ class Agent:
     def store(self, user: str, *, permissions: Collection[str] = ()) -> BaseStore:
         """Return the store as this user's tools see it."""
         return self.host.store(Context(user, permissions=permissions))
+
+    def documents(self, user: str | None = None, *, shared: bool = False) -> Documents:
+        """Return one user's documents, or with `shared=True` those that all users can search."""
+        if shared and user is None:
+            return Documents(self.host.database, None)
+        # A user id that is None by mistake must not share a private file with everyone.
+        if shared or user is None:
+            raise InvalidInputError('Name one owner: agent.documents("ana"), or agent.documents(shared=True).')
+        return Documents(self.host.database, Context(user).user_id)
+
+    def memories(self, user: str) -> Memories:
+        """Return the facts that are kept about this user."""
+        return Memories(self.host.database, Context(user).user_id)
 
     def tools(self, context: Context) -> list[BaseTool]:
         """Return the tools that this caller may use."""

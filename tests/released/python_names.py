@@ -110,7 +110,7 @@ def describe(name):
         yield describe_callable(name, thing)
         return
     yield name
-    if name == "treadle.Thread":  # programs get one from `Agent.thread`, so its constructor is private
+    if name in ("treadle.Documents", "treadle.Memories", "treadle.Thread"):  # an agent makes these
         yield from describe_members(name, thing)
     elif inspect.isclass(thing) and is_treadles(thing):
         yield from describe_class(name, thing)

@@ -1,4 +1,4 @@
-"""One ranking from the scores of words and of meaning. docs/search.md says how the numbers were chosen."""
+"""One ranking from the scores of words and of meaning. docs/figures.md says how the numbers were chosen."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
