@@ -8,14 +8,12 @@ import pytest
 
 import treadle
 from tests.released import names
-from tests.released.python_names import MODULES, exported, members
+from tests.released.python_names import INTERNAL, MODULES, exported, members
 from treadle.staff.member import Staff
 
 ROOT = Path(__file__).parent.parent
 # The OpenAPI document leaves these out.
 PAGES = {"GET /", "GET /desk", "GET /bubble.js", "GET /bubble.json", "GET /bubble", "GET /docs", "GET /openapi.json"}
-# The server reads these from an agent. They are not for programs.
-INTERNAL_MEMBERS = {"hosted"}
 
 
 def page(name):
@@ -59,7 +57,7 @@ def test_the_api_page_has_every_exported_name(module):
 @pytest.mark.parametrize("name", ["Agent", "Thread", "Documents", "Memories", "Staff"])
 def test_the_api_page_has_every_method_but_the_async_twins(name):
     cls = Staff if name == "Staff" else getattr(treadle, name)
-    public = set(members(cls)) - INTERNAL_MEMBERS
+    public = {member for member in members(cls) if f"treadle.{name}.{member}" not in INTERNAL}
     twins = {f"a{member}" for member in public}
     listed = set(re.findall(rf"(?i)`{name}\.(\w+)", page("api.md")))
 

@@ -32,6 +32,11 @@ ONLY_MEMBERS = {
     "treadle.store.database.Database": ["close"],
     "<Turn.usage>": ["cached_tokens", "input_tokens", "output_tokens", "total_tokens"],
 }
+# Other modules of Treadle's use these, which is why they have no underscore.
+INTERNAL = {
+    *(f"treadle.Agent.{name}" for name in ["host", "hosted", "toolbox"]),
+    *(f"treadle.settings.{name}" for name in ["Options", "ThreadTtl", "read_options"]),
+}
 
 
 def annotation(name, key):
@@ -84,6 +89,8 @@ def describe_callable(name, function):
 
 def describe_members(name, cls):
     for member in ONLY_MEMBERS.get(name) or members(cls):
+        if f"{name}.{member}" in INTERNAL:
+            continue
         value = getattr(cls, member, None)
         if inspect.isfunction(value) and is_treadles(value):
             yield describe_callable(f"{name}.{member}", value)
@@ -129,7 +136,7 @@ def instance_attributes():
         }
     for name, instance in instances.items():
         for attribute in dir(instance):
-            if not attribute.startswith("_") and is_data(instance, attribute):
+            if not attribute.startswith("_") and f"{name}.{attribute}" not in INTERNAL and is_data(instance, attribute):
                 yield f"{name}.{attribute}"
 
 
@@ -141,7 +148,8 @@ def python_names(also=()):
     """Today's lines. The names in `also` are looked up too, whether or not their modules still list them."""
     names = [f"{module}.{name}" for module in MODULES for name in exported(module)]
     for name in dict.fromkeys([*names, *SINGLE_NAMES, *also]):
-        yield from describe(name)
+        if name not in INTERNAL:
+            yield from describe(name)
     yield from instance_attributes()
     for way, find in HANDED_OUT.items():
         yield from describe_members(f"<{way}>", find())
