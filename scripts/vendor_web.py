@@ -33,7 +33,7 @@ IMPORTS = {"preact": "./preact.js", "get-east-asian-width": "../get-east-asian-w
 ICONS = """
 arrow-down arrow-up ban check chevron-left chevron-right circle-check circle-question-mark circle-x clock copy file-text
 image-off info loader-circle log-out menu moon panel-right paperclip pencil play plus refresh-cw search shield-check
-square sun sun-moon trash triangle-exclamation-point upload x
+square sun sun-moon thumbs-down thumbs-up trash triangle-exclamation-point upload x
 """
 
 

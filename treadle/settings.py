@@ -23,6 +23,7 @@ from treadle.errors import ConfigurationError
 
 Options = TypeVar("Options", bound=BaseModel)
 Minutes = Annotated[float, Field(ge=0.001, le=10**8)]
+Days = Annotated[float, Field(gt=0, le=36_500)]
 TtlStrategy = Literal["delete", "keep_latest"]
 
 
@@ -148,6 +149,12 @@ class ServiceSettings(_Environment):
     """Threads that are idle for this long are deleted."""
     undo_days: PositiveFloat = 90
     """How long a call keeps its user's context and its result, and so can be undone."""
+    audit_argument_days: Days | None = None
+    """How long the audit keeps the arguments, previews, results and notes of a call that has ended."""
+    attachment_days: Days | None = None
+    """How long an attached file is kept after a message last brought it."""
+    rating_days: Days | None = None
+    """How long a rating is kept after it was given or changed."""
     new_thread_ttl_minutes: Minutes | None = None
     """The time to live of a thread that is created over HTTP without one of its own."""
     new_thread_ttl_strategy: TtlStrategy = "delete"

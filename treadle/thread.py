@@ -17,19 +17,20 @@ from treadle.events import End, Event
 from treadle.graph.compiled import AgentGraph
 from treadle.graph.plain import events as plain_events
 from treadle.graph.structured import ResponseFormat
-from treadle.host import interrupts, pauses
+from treadle.host import interrupts, pauses, rating
 from treadle.host.answers import Shorthand
 from treadle.host.checkpoints import fields_of, output_of
 from treadle.host.execution import Invocation, Listener
 from treadle.state.context import Context
 from treadle.state.effects import UnfinishedCall
 from treadle.state.messages import current_turn, direct_call, messages_in
+from treadle.state.ratings import Rating, Score
 from treadle.state.reviews import ApprovalRequest
 from treadle.state.scheduled import Scheduled
 from treadle.state.turn import Pending, Turn, Usage
 from treadle.state.updates import ThreadUpdate
-from treadle.state.values import check_json, to_json
-from treadle.store import background, outcomes, reviews, threads, timers, updates
+from treadle.state.values import check_id, check_json, to_json
+from treadle.store import background, outcomes, ratings, reviews, threads, timers, updates
 
 Message = str | HumanMessage | Any
 """What begins a turn. An agent that was made from a graph also takes that graph's own input."""
@@ -143,6 +144,21 @@ class Thread:
         """Cancel one of those. Raises NotFoundError if it has been sent already."""
         loops.call(self.aunschedule(scheduled_id))
 
+    def rate(self, message_id: str, score: Score, comment: str = "") -> Rating:
+        """Rate an answer with 1 or -1, in place of its earlier rating. Staff can read the comment.
+
+        Raises NotFoundError if the thread has no such message, and InvalidInputError if that is not an answer.
+        """
+        return loops.call(self.arate(message_id, score, comment))
+
+    def ratings(self) -> list[Rating]:
+        """Return the ratings of the thread's answers, the oldest first."""
+        return loops.call(self.aratings())
+
+    def unrate(self, message_id: str) -> None:
+        """Take back an answer's rating, if it has one."""
+        loops.call(self.aunrate(message_id))
+
     def delete(self) -> None:
         """Stop the thread's run, and remove all of it but the audit."""
         loops.call(self.adelete())
@@ -226,6 +242,20 @@ class Thread:
         database = self._host.database
         timer = await timers.get_scheduled(database, self.context.user_id, [self._hosted.name], scheduled_id, self.id)
         await timers.cancel(database, timer)
+
+    async def arate(self, message_id: str, score: Score, comment: str = "") -> Rating:
+        return await rating.rate(self._host, self._hosted, self.context, self.id, message_id, score, comment)
+
+    async def aratings(self) -> list[Rating]:
+        database = self._host.database
+        if await threads.find(database, self.id, self.context.user_id, agent=self._hosted.name) is None:
+            return []
+        return await ratings.of_thread(database, self.id, self.context.user_id)
+
+    async def aunrate(self, message_id: str) -> None:
+        database = self._host.database
+        await threads.get(database, self.id, self.context.user_id, agent=self._hosted.name)
+        await ratings.delete(database, self.id, self.context.user_id, check_id("message id", message_id))
 
     async def adelete(self) -> None:
         database = self._host.database

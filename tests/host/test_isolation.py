@@ -210,13 +210,3 @@ def test_a_user_is_exported_and_erased_whole(make_agent, everything, operator):
     assert operator(users.export, "ana") == exported
     with pytest.raises(NotFoundError):
         operator(users.export, "anatole")
-
-
-def test_erasing_knows_every_table_with_a_user(make_agent, sql):
-    make_agent().threads("ana")
-
-    found = sql(
-        "SELECT table_name FROM information_schema.columns JOIN information_schema.tables USING (table_name)"
-        " WHERE column_name = 'user_id' AND table_type = 'BASE TABLE'"
-    )
-    assert {row["table_name"] for row in found} == {"threads", *users.TABLES}

@@ -22,8 +22,8 @@ from tests.standin import calls, script
 from treadle import Agent, loops
 from treadle.attachments import blocks, limits
 from treadle.server import create_app
-from treadle.settings import Settings
-from treadle.store import attachments, users
+from treadle.settings import ServiceSettings, Settings
+from treadle.store import attachments, retention, users
 from treadle.store.database import Database
 
 
@@ -148,6 +148,27 @@ def test_a_file_is_exported_and_goes_with_its_last_thread_its_day_or_its_user(sh
     assert stored_count(shared, client) == 1
     loops.call(users.erase(pool, client.user))
     assert stored_count(shared, client) == 0
+
+
+def test_a_thread_whose_files_have_expired_runs_and_exports_and_gets_them_back(shared, pool, client, thread):
+    document, image, recent = (upload(client, *file) for file in [("a.txt", b"old"), ("a.png", square()), ("b.txt", b"new")])
+    client.runs.wait(thread, "agent", input=user([document, image, recent]))
+    ids = [block["attachment"]["id"] for block in (document, image, recent)]
+    query = "UPDATE attachments SET sent_at = now() - interval '2 days' WHERE user_id = %s AND id = ANY(%s)"
+    loops.call(pool.fetch(query, [client.user, ids[:2]]))
+    loops.call(retention.sweep(pool, ServiceSettings(attachment_days=1)))
+
+    assert [client.raw.head(f"/attachments/{each}").status_code for each in ids] == [404, 404, 200]
+    assert client.raw.get(f"/attachments/{ids[1]}/scaled").status_code == 404
+    client.runs.wait(thread, "agent", input=user([document, image]))  # A regenerate sends them again.
+    assert json.dumps(shared.standin.sent).count("has expired and is gone") == 4
+    [exported] = loops.call(users.export(pool, client.user))["threads"]
+    assert [each["base64"] for each in exported["attachments"]] == [None, None, encoded(b"new")]
+
+    upload(client, "a.txt", b"old")
+    assert client.raw.get(f"/attachments/{ids[0]}").content == b"old"
+    client.threads.delete(thread)
+    assert stored_count(shared, client) == 1
 
 
 def test_only_the_newest_images_are_read_for_the_model_and_a_user_has_a_quota(pool, client):

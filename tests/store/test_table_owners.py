@@ -60,6 +60,7 @@ EXCEPTIONS = {
     ("store/importing/thread_rows.py", "threads"),  # An imported thread keeps its original's times and status.
     ("runs/repository.py", "run_events"),  # Expired events go in the statement that marks their run.
     ("store/users.py", ANY_TABLE),  # Erasing a user is one transaction.
+    ("store/users.py", "procrastinate_jobs"),  # Their waiting jobs go in it too.
     ("knowledge/index/segments.py", "knowledge_documents"),  # Merging segments moves their documents.
 }
 

@@ -74,6 +74,8 @@ def _show(block: Any, file: Converted | None, chars: int) -> list[dict[str, Any]
     label = json.dumps({"name": blocks.name_of(block), "id": blocks.id_of(block)}, ensure_ascii=False)
     if file is None:
         return [_text(f"[The user attached a file that you can no longer be shown: {label}]")]
+    if file.has_expired:
+        return [_text(f"[The user attached a file that has expired and is gone. They can attach it again: {label}]")]
     if file.text:
         ending = "[End of the document.]"
         if len(file.text) > chars:

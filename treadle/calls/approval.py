@@ -40,7 +40,7 @@ async def find(call: GuardedCall) -> Approval | None:
         return None
     call.task.has_approvals = True
     is_another_call = not approval.is_nested and (approval.tool, approval.given) != (call.name, values.show(call.given))
-    if approval.is_open and is_another_call and not call.was_checked:
+    if approval.is_open and is_another_call and not (call.was_checked or approval.has_lost_args):
         await approvals.withdraw(execution.database, execution.lease, [approval.id], "The call was rewritten.")
         return await find(call)
     if approval.is_void:

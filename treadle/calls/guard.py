@@ -93,7 +93,7 @@ async def _read_records(call: GuardedCall) -> tuple[LedgerEntry | None, Approval
 
 
 def _must_not_run_again(call: GuardedCall, entry: LedgerEntry, approval: Approval | None) -> bool:
-    if entry.outcome in ledger.REFUSED:
+    if entry.outcome in ledger.REFUSED or entry.has_lost_args:
         return True
     if entry.stage and not (call.is_background_job and entry.stage != "waiting"):
         return True

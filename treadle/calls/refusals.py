@@ -90,6 +90,9 @@ def from_ledger(entry: LedgerEntry) -> CallRefusedError:
         return unknown_outcome(entry.tool, entry.key)
     if entry.outcome == "failed":
         return CallRefusedError(f"{entry.tool} failed, and took no effect.")
+    if entry.has_lost_args:
+        text = f"Not run: the request to run {entry.tool} was {entry.exact_outcome}. The reason is no longer kept."
+        return CallRefusedError(text, outcome=entry.exact_outcome)
     if entry.is_reviewed:
         return not_approved_by_reviewer(entry.exact_outcome, entry.note)
     return not_approved(entry.exact_outcome, entry.note)
@@ -101,4 +104,6 @@ def describe_earlier(entry: LedgerEntry) -> str:
     if entry.stage:
         state = "Already started, and not finished yet"
     args = json.dumps(entry.args, ensure_ascii=False)
+    if entry.has_lost_args:
+        args = "with arguments that are no longer kept"
     return f"{state}: {entry.tool} {args}, at {entry.started_at:%Y-%m-%d %H:%M %Z}."

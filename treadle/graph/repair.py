@@ -103,7 +103,7 @@ async def closing_result(database: Database, toolbox: Toolbox, call: OpenCall, e
     elif entry:
         output = results.from_ledger(entry, tool_call)
         # An approval of the previous release has its edit only in the ledger.
-        was_edited = entry.args != tool_call["args"]
+        was_edited = entry.args != tool_call["args"] and not entry.has_lost_args
         if own and own.validated:
             was_edited = own.edit is not None
         if entry.approver and was_edited:

@@ -26,6 +26,7 @@ from treadle.errors import (
     TreadleError,
 )
 from treadle.host import answers, breakpoints, commands, held
+from treadle.host import rating
 from treadle.host.adapter import HostedGraph
 from treadle.host.checkpoints import at_latest
 from treadle.host.execution import Execution, Invocation
@@ -335,6 +336,7 @@ class RunAttempt:
             await approvals.withdraw_since(self._host.database, execution.lease, run.started_at)
         if run.started_at:
             await checkpoints.delete_of_run(self._host.database, execution.lease, run.id)
+            await rating.drop_rolled_back(self._host, self._hosted, execution.caller, run.thread_id, run.started_at)
             restored = await execution.graph.aget_state({"configurable": {"thread_id": run.thread_id}})
             if restored.interrupts:
                 execution.lease.status = "interrupted"

@@ -12,13 +12,14 @@ from langgraph.types import StateSnapshot, StateUpdate
 from treadle import loops
 from treadle.errors import ConflictError, InvalidInputError, NotFoundError, ThreadNotFoundError, TreadleError
 from treadle.graph.compiled import AgentGraph
-from treadle.host import delivery, interrupts
+from treadle.host import delivery, interrupts, rating
 from treadle.host.adapter import HostedGraph
 from treadle.host.clients import Supersteps
 from treadle.host.host import Host
 from treadle.settings import ServiceSettings
 from treadle.state.context import Context
 from treadle.state.messages import new_id
+from treadle.state.ratings import Rating, Score
 from treadle.store import approvals, attachments, threads
 from treadle.store.approvals import Approval
 from treadle.store.threads import ThreadDetails
@@ -233,6 +234,11 @@ class ThreadStates:
                 return updated
 
         return await loops.acall(apply())
+
+    async def rate(self, caller: Context, thread_id: str, message_id: str, score: Score, comment: str) -> Rating:
+        """Store the caller's rating of an answer in their thread."""
+        with _reading_state(thread_id):
+            return await rating.rate(self._host, self._hosted, caller, thread_id, message_id, score, comment)
 
     async def copy(self, caller: Context, source: ThreadDetails, copy_id: str | None = None) -> ThreadDetails:
         """Create a thread with the source's state. A call that waits for approval is declined in the copy."""

@@ -21,7 +21,7 @@ from treadle.runs.recovery import MAX_CRASHES, Recovery
 from treadle.runs.repository import RunRepository
 from treadle.runs.run import Run, RunStatus
 from treadle.settings import ServiceSettings
-from treadle.store import attachments, erasures, items, outcomes, sagas, threads, webhooks
+from treadle.store import retention, threads
 
 log = logging.getLogger("treadle.runs")
 
@@ -172,16 +172,11 @@ class Worker:
     # Expiring
 
     async def delete_expired(self) -> None:
-        """Regularly delete old events, idle threads, expired items, and unsent files and webhooks, until cancelled."""
+        """Regularly delete old events, idle threads and all else that has expired, until cancelled."""
         while True:
             with contextlib.suppress(DatabaseError):
                 await self._repository.expire_events(self._settings.event_seconds)
                 await threads.delete_expired(self._database, self._settings.thread_ttl_days, agent=self._agents.names)
-                await items.delete_expired(self._database)
-                await attachments.delete_unsent(self._database)
-                await erasures.delete_expired(self._database)
-                await outcomes.forget_old(self._database, self._settings.undo_days)
-                await sagas.delete_ended(self._database)
-                await webhooks.delete_expired(self._database)
+                await retention.sweep(self._database, self._settings)
                 await pruning.prune_expired(self._agents)
             await asyncio.sleep(min(60, self._settings.event_seconds))

@@ -31,6 +31,7 @@ from treadle.server.routes import (
     desk,
     desk_audit,
     documents,
+    feedback,
     following,
     graphs,
     memories,
@@ -55,7 +56,7 @@ from treadle.store.database import Database
 # What each `http.disable_*` of langgraph.json removes. Treadle's own routes go with those whose data they reach.
 ROUTE_GROUPS = {
     "assistants": (assistants, graphs),
-    "threads": (threads, state, following, attachments, staff, desk_audit),
+    "threads": (threads, state, following, feedback, attachments, staff, desk_audit),
     "runs": (runs, tools, outcomes, crons, reminders, approvals),
     "store": (store, documents, memories),
     "meta": (),
@@ -124,7 +125,7 @@ def create_app(
     app.include_router(embedding.router)
     app.include_router(sessions.public, responses=problems.DOCUMENTED)
     langgraph_api = (assistants, graphs, threads, state, following, crons, runs, store, system)
-    treadle_api = (sessions, account, approvals, tools, documents, attachments, memories, reminders, unread, webhooks)
+    treadle_api = (sessions, account, approvals, tools, documents, attachments, memories, reminders, unread, feedback, webhooks)
     desk_api = (desk, staff, outcomes, desk_audit)
     disabled = [module for group in disable_routes for module in ROUTE_GROUPS[group]]
     protected = [module for module in (*langgraph_api, *treadle_api, *desk_api) if module not in disabled]

@@ -73,6 +73,7 @@ _ACTIONS: dict[tuple[str, str], Action] = {
     ("POST", f"{_THREAD}/read"): "read",
     ("POST", f"{_THREAD}/approvals/{{approval_id}}/preview"): "read",
     ("DELETE", f"{_THREAD}/approvals/{{approval_id}}"): "update",
+    ("DELETE", f"{_THREAD}/feedback/{{message_id:path}}"): "update",
     ("GET", f"{_THREAD}/runs"): "search",
 }
 _ACTIONS_BY_METHOD: dict[str, Action] = {"GET": "read", "DELETE": "delete"}

@@ -24,6 +24,7 @@ from psycopg.rows import DictRow
 from psycopg.types.json import Json
 
 from treadle.errors import InvalidAnswerError
+from treadle.state.removed import REMOVED_ARGS, REMOVED_TEXT
 from treadle.store.connection import Connection
 from treadle.store.database import Database
 from treadle.store.leases import Lease
@@ -111,6 +112,11 @@ class Approval(Question):
     @property
     def has_started(self) -> bool:
         return self.status == "approved" and not self.is_open
+
+    @property
+    def has_lost_args(self) -> bool:
+        """Whether its retention period has ended, so that it has no arguments, preview or reason any more."""
+        return self.args == REMOVED_ARGS
 
     @property
     def final_args(self) -> dict[str, Any]:
@@ -339,6 +345,21 @@ async def forget_threads(connection: Connection, thread_ids: list[str]) -> None:
         WHERE thread_id = ANY(%s)
         """,
         [thread_ids],
+    )
+
+
+async def remove_arguments(connection: Connection, keys: list[str]) -> None:
+    """Remove the arguments of these calls' approvals, and all that may quote them. The decisions stay."""
+    edit = EditedArguments(sent=REMOVED_ARGS, given=REMOVED_ARGS, args=REMOVED_ARGS)
+    await connection.execute(
+        """
+        UPDATE approvals SET
+            given = %(args)s, args = %(args)s, preview = NULL, description = %(text)s,
+            edit = CASE WHEN edit IS NOT NULL THEN %(edit)s::json END,
+            reason = CASE WHEN reason = '' THEN '' ELSE %(text)s END, args_removed_at = now()
+        WHERE key = ANY(%(keys)s::uuid[])
+        """,
+        {"keys": keys, "args": Json(REMOVED_ARGS), "edit": Json(asdict(edit)), "text": REMOVED_TEXT},
     )
 
 

@@ -2,6 +2,7 @@
 
 import base64
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any, Literal
 
 from treadle.errors import NotFoundError, UnreadableFileError
@@ -9,6 +10,7 @@ from treadle.store import erasures
 from treadle.store.connection import Connection
 from treadle.store.database import Database
 
+_BATCH = 100
 _UNSENT_UNTIL = "now() + interval '1 day'"
 _IS_IN_A_THREAD = """EXISTS (
     SELECT FROM thread_attachments AS link WHERE link.user_id = attachments.user_id AND attachment_id = attachments.id
@@ -35,10 +37,12 @@ class Converted:
     scaled: bytes | None = None
     thumbnail: bytes | None = None
     text: str | None = None
+    has_expired: bool = False
+    """Whether its retention period has ended, so that nothing is left of it."""
 
 
 def _not_found(attachment_id: str) -> NotFoundError:
-    return NotFoundError(f"Attachment {attachment_id[:100]!r} was not found.")
+    return NotFoundError(f"Attachment {attachment_id[:100]!r} was not found. It may have expired.")
 
 
 def _gone(attachment_id: str) -> UnreadableFileError:
@@ -50,7 +54,7 @@ async def renew(database: Database, user_id: str, attachment_id: str) -> Attachm
     """Count a file as just uploaded, and return it. Return None if it is not stored."""
     rows = await database.fetch(
         f"UPDATE attachments SET unsent_until = {_UNSENT_UNTIL} WHERE user_id = %s AND id = %s"
-        f" RETURNING {_INFO_COLUMNS}",
+        f" AND data IS NOT NULL RETURNING {_INFO_COLUMNS}",
         [user_id, attachment_id],
     )
     if not rows:
@@ -71,7 +75,8 @@ async def insert(
         async with connection.transaction():
             await erasures.check(connection, user_id, began)
             cursor = await connection.execute(
-                f"SELECT coalesce(sum({_STORED_BYTES}), 0) AS used FROM attachments WHERE user_id = %s AND id <> %s",
+                f"SELECT coalesce(sum({_STORED_BYTES}), 0) AS used FROM attachments WHERE user_id = %s AND id <> %s"
+                " AND data IS NOT NULL",
                 [user_id, attachment_id],
             )
             [row] = await cursor.fetchall()
@@ -84,7 +89,9 @@ async def insert(
                 VALUES (
                     %(user_id)s, %(id)s, %(media_type)s, %(size)s, %(data)b, %(scaled)b, %(thumbnail)b, %(text)s,
                     {_UNSENT_UNTIL}
-                ) ON CONFLICT (user_id, id) DO UPDATE SET unsent_until = excluded.unsent_until
+                ) ON CONFLICT (user_id, id) DO UPDATE SET
+                    unsent_until = excluded.unsent_until, data = excluded.data, scaled = excluded.scaled,
+                    thumbnail = excluded.thumbnail, text = excluded.text
                 """,
                 vars(converted) | {"user_id": user_id, "id": attachment_id, "size": len(data), "data": data},
             )
@@ -104,7 +111,8 @@ async def get_info(database: Database, user_id: str, attachment_id: str) -> Atta
 
 async def size_of(database: Database, user_id: str, attachment_id: str) -> int:
     """Return the size of the user's file in bytes, or raise."""
-    rows = await database.fetch("SELECT size FROM attachments WHERE user_id = %s AND id = %s", [user_id, attachment_id])
+    query = "SELECT size FROM attachments WHERE user_id = %s AND id = %s AND data IS NOT NULL"
+    rows = await database.fetch(query, [user_id, attachment_id])
     if not rows:
         raise _not_found(attachment_id)
     return int(rows[0]["size"])
@@ -138,7 +146,7 @@ async def read_for_model(
         """
         SELECT id, media_type, left(text, %(chars)s) AS text, CASE WHEN count(thumbnail) OVER (
             ORDER BY array_position(%(ids)s, id)
-        ) <= %(images)s THEN scaled END AS scaled
+        ) <= %(images)s THEN scaled END AS scaled, data IS NULL AS has_expired
         FROM attachments WHERE user_id = %(user_id)s AND id = ANY(%(ids)s)
         """,
         {"user_id": user_id, "ids": attachment_ids[::-1], "images": image_count, "chars": text_chars},
@@ -152,7 +160,8 @@ async def link(connection: Connection, user_id: str, thread_id: str, attachment_
         cursor = await connection.execute(
             """
             WITH sent AS (
-                UPDATE attachments SET unsent_until = NULL WHERE user_id = %s AND id = %s RETURNING user_id, id
+                UPDATE attachments SET unsent_until = NULL, sent_at = now() WHERE user_id = %s AND id = %s
+                RETURNING user_id, id
             ), linked AS (INSERT INTO thread_attachments SELECT %s, user_id, id FROM sent ON CONFLICT DO NOTHING)
             TABLE sent
             """,
@@ -187,15 +196,36 @@ async def delete_unsent(database: Database) -> None:
     await database.fetch(f"DELETE FROM attachments WHERE unsent_until < now() AND NOT {_IS_IN_A_THREAD}")
 
 
+async def remove_old(database: Database, age: timedelta) -> None:
+    """Remove the contents of the files that no message has brought for this long. An open run keeps its thread's."""
+    query = f"""
+        UPDATE attachments SET data = NULL, scaled = NULL, thumbnail = NULL, text = NULL WHERE (user_id, id) IN (
+            SELECT user_id, id FROM attachments
+            WHERE data IS NOT NULL AND coalesce(sent_at, created_at) < now() - %s
+                AND coalesce(unsent_until < now(), true) AND NOT EXISTS (
+                    SELECT FROM thread_attachments AS link JOIN runs USING (thread_id)
+                    WHERE link.user_id = attachments.user_id AND attachment_id = attachments.id
+                        AND status IN ('pending', 'running')
+                )
+            LIMIT {_BATCH} FOR NO KEY UPDATE SKIP LOCKED
+        ) RETURNING 1
+    """
+    while len(await database.fetch(query, [age])) == _BATCH:
+        pass
+
+
 async def export(database: Database, user_id: str | None, thread_id: str | None) -> list[dict[str, Any]]:
     """Return a thread's files as JSON, or with no thread, the user's files that none has."""
     condition = f"NOT {_IS_IN_A_THREAD}"
     if thread_id is not None:
         condition = "id IN (SELECT attachment_id FROM thread_attachments WHERE thread_id = %(thread_id)s)"
     rows = await database.fetch(
-        f"SELECT id, media_type, size FROM attachments WHERE user_id = %(user_id)s AND {condition} ORDER BY created_at",
+        "SELECT id, media_type, size, data IS NULL AS has_expired FROM attachments"
+        f" WHERE user_id = %(user_id)s AND {condition} ORDER BY created_at",
         {"user_id": user_id, "thread_id": thread_id},
     )
     for row in rows:
-        row["base64"] = base64.b64encode(await read(database, str(user_id), row["id"], "data")).decode()
+        row["base64"] = None
+        if not row["has_expired"]:
+            row["base64"] = base64.b64encode(await read(database, str(user_id), row["id"], "data")).decode()
     return rows

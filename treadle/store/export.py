@@ -12,7 +12,7 @@ from treadle import private
 from treadle.state.messages import messages_in
 from treadle.state.schema import AgentState
 from treadle.state.values import to_json
-from treadle.store import attachments, checkpoints
+from treadle.store import attachments, checkpoints, ratings, threads
 from treadle.store.database import Database
 from treadle.store.saver import Saver
 from treadle.store.threads import ThreadInfo
@@ -36,6 +36,8 @@ async def export_thread(database: Database, thread: ThreadInfo) -> dict[str, Any
             state.pop("messages", None)
     exported = {
         **to_json(asdict(thread)),
+        "metadata": await threads.find_metadata(database, thread),
+        "ratings": [rating.to_dict() for rating in await ratings.of_thread(database, thread.id, str(thread.user_id))],
         "messages": to_json(messages),
         "state": to_json(state),
         "other_branches": to_json(await _other_messages(saver, thread.id, messages)),

@@ -12,6 +12,7 @@ from uuid import UUID, uuid4
 from psycopg.types.json import Json, Jsonb
 
 from treadle.state.effects import Later, Stage
+from treadle.state.removed import REMOVED_ARGS, REMOVED_TEXT
 from treadle.state.values import clean
 from treadle.store.connection import Connection
 from treadle.store.database import Database
@@ -74,6 +75,11 @@ class LedgerEntry:
     settled_by: str | None
     is_undone: bool
     result: bytes | None = field(default=None, repr=False)
+
+    @property
+    def has_lost_args(self) -> bool:
+        """Whether its retention period has ended, so that it has no arguments, result or note any more."""
+        return self.args == REMOVED_ARGS
 
     @property
     def exact_outcome(self) -> str:
@@ -302,4 +308,20 @@ async def forget_threads(connection: Connection, thread_ids: list[str]) -> None:
     await connection.execute(
         "UPDATE call_history SET note = '' WHERE thread_id = ANY(%s) AND event IN ('asked', 'edited', 'rejected')",
         [thread_ids],
+    )
+
+
+async def remove_arguments(connection: Connection, keys: list[str]) -> None:
+    """Remove the arguments of these calls, and all that may quote them, from the ledger and the history."""
+    params = {"keys": keys, "args": Jsonb(REMOVED_ARGS), "text": REMOVED_TEXT}
+    without_note = "note = CASE WHEN note = '' THEN '' ELSE %(text)s END"
+    await connection.execute(
+        f"UPDATE ledger SET args = %(args)s, {without_note}, result = NULL, value = NULL, owner = NULL,"
+        " can_undo = false, args_removed_at = now() WHERE key = ANY(%(keys)s::uuid[])",
+        params,
+    )
+    await connection.execute(
+        f"UPDATE call_history SET args = CASE WHEN args IS NOT NULL THEN %(args)s::json END, {without_note}"
+        " WHERE key = ANY(%(keys)s::uuid[]) AND (args IS NOT NULL OR note <> '')",
+        params,
     )

@@ -14,6 +14,7 @@ from psycopg.types.json import Json
 
 from treadle.errors import ConflictError, ContradictionError, InvalidInputError, NotFoundError
 from treadle.state.effects import Finding, Stage, UnfinishedCall
+from treadle.state.removed import REMOVED_ARGS, REMOVED_TEXT
 from treadle.state.values import check_json, clean, to_json
 from treadle.store import sagas, schedules, updates
 from treadle.store.connection import Connection
@@ -309,6 +310,8 @@ async def mark_stopped(connection: Connection, record: EffectRecord, note: str, 
 
 async def add_history(connection: Connection, record: EffectRecord, event: str, actor: str, note: str = "") -> None:
     """Add to a call's history something that has not changed its outcome."""
+    if note and record.args == REMOVED_ARGS:
+        note = REMOVED_TEXT  # No sweep comes back to this call.
     await connection.execute(
         "INSERT INTO call_history (key, user_id, thread_id, event, actor, note) VALUES (%s, %s, %s, %s, %s, %s)",
         [record.key, record.user_id, record.thread_id, event, clean(actor), clean(note)],

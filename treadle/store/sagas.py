@@ -9,9 +9,10 @@ Until it has ended, a saga has a schedule, through which a worker finishes what 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal
 
+from treadle.state.removed import REMOVED_TEXT
 from treadle.store import schedules, threads
 from treadle.store.connection import Connection
 from treadle.store.database import Database
@@ -21,6 +22,7 @@ from treadle.store.schedules import Schedule
 CHECK_SECONDS = 30
 """How often a worker looks whether an open saga has been left."""
 
+_BATCH = 1000
 _ABANDONED = "It did not finish: its turn was stopped, or went on without it."
 _COLUMNS = "key::text, user_id, thread_id, tool, call_id, status, failure, started_at"
 _BEGIN = f"""
@@ -213,3 +215,15 @@ async def delete_ended(database: Database) -> None:
     await database.fetch(
         "DELETE FROM sagas WHERE status = 'ended' AND NOT EXISTS (SELECT FROM threads WHERE id = sagas.thread_id)"
     )
+
+
+async def remove_old_failures(database: Database, age: timedelta) -> None:
+    """Remove the errors of the ended sagas that last ran longer ago than `age`, since they may quote arguments."""
+    query = f"""
+        UPDATE sagas SET failure = %(text)s WHERE key IN (
+            SELECT key FROM sagas WHERE status = 'ended' AND failure <> %(text)s AND resumed_at < now() - %(age)s
+            LIMIT {_BATCH} FOR NO KEY UPDATE SKIP LOCKED
+        ) RETURNING 1
+    """
+    while len(await database.fetch(query, {"text": REMOVED_TEXT, "age": age})) == _BATCH:
+        pass

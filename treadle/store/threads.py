@@ -133,6 +133,13 @@ async def find_owner(database: Database, thread_id: str) -> str | None:
     return owner
 
 
+async def find_metadata(database: Database, thread: ThreadInfo) -> dict[str, Any]:
+    """Return a thread's metadata, which is empty if the thread has been deleted since it was found."""
+    query = "SELECT metadata FROM threads WHERE id = %s AND created_at = %s"
+    rows = await database.fetch(query, [thread.id, thread.created_at])
+    return next((row["metadata"] for row in rows), {})
+
+
 async def get(database: Database, thread_id: str, user_id: str, *, agent: str | None = None) -> ThreadInfo:
     """Return the user's thread, or raise."""
     thread = await find(database, thread_id, user_id, agent=agent)

@@ -4,20 +4,23 @@ This is the one module that reads and deletes across tables, by `user_id`. An er
 some of the tables belong to higher layers, which this one cannot import.
 """
 
+import contextlib
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+
 from treadle.errors import NotFoundError
 from treadle.state.context import SHARED
 from treadle.state.values import check_id, to_json
-from treadle.store import assistants, attachments, audit, erasures, items, ratings, threads, timers, usage, webhooks
+from treadle.store import assistants, attachments, audit, erasures, items, threads, timers, usage, webhooks
 from treadle.store.connection import Connection
 from treadle.store.database import Database
 from treadle.store.export import export_thread
 from treadle.store.vectors import entries
 
-# Tables with a `user_id` column, apart from `threads`. A test fails when one is missing here.
+# Tables with a `user_id` column, apart from `threads`. tests/store/test_every_table.py checks it.
 TABLES = (
     "approvals",
     "ledger",
@@ -44,7 +47,27 @@ TABLES = (
     "webhook_deliveries",  # It is the last, since deleting from the others may add to it.
 )
 
-_RUNS = "SELECT id, thread_id, status, metadata, error, created_at FROM runs WHERE user_id = %s ORDER BY created_at"
+_RUNS = """
+    SELECT id, thread_id, status, metadata, error, created_at, request FROM runs WHERE user_id = %s ORDER BY created_at
+"""
+_SESSIONS = "SELECT permissions, timezone, key_id, opened, expires_at FROM sessions WHERE user_id = %s ORDER BY 5"
+_APPROVALS = """
+    SELECT id, key, thread_id, tool, args, description, edit, status, reason, decided_by, asked_at, expires_at
+    FROM approvals WHERE user_id = %s ORDER BY asked_at
+"""
+_NESTED_CALLS = "SELECT key, parent_key, thread_id, tool, made_at FROM nested_calls WHERE user_id = %s ORDER BY made_at"
+_DUE_WORK = "SELECT kind, subject, thread_id, created_at FROM schedules WHERE user_id = %s AND kind <> ALL(%s) ORDER BY 4"
+# Whom it was done for, and about what, is that other user's data.
+_ACTS_FOR_OTHERS = """
+    SELECT key, event AS action, happened_at FROM call_history WHERE actor = %(user)s AND user_id <> %(user)s
+    UNION ALL
+    SELECT id, 'staff:' || action, happened_at FROM staff_actions WHERE member = %(user)s AND user_id <> %(user)s
+    ORDER BY happened_at
+"""
+# A job names its thread or its user. One that a worker has taken goes as soon as that finds nothing to do.
+_DELETE_JOBS = """
+    DELETE FROM procrastinate_jobs WHERE status = 'todo' AND (id = ANY(%s::bigint[]) OR args->>'user_id' IN (%s, %s))
+"""
 _KEYS = "SELECT id, permissions, timezone, created_at, revoked_at FROM api_keys WHERE user_id = %s ORDER BY created_at"
 _MEMORIES = "SELECT id, text, updated_at FROM memories WHERE user_id = %s ORDER BY updated_at"
 _UPDATES = """
@@ -105,17 +128,21 @@ async def export(database: Database, user_id: str) -> dict[str, Any]:
         "threads": [await export_thread(database, thread) for thread in own_threads],
         "thread_updates": to_json(await database.fetch(_UPDATES, [user_id])),
         "handoffs": to_json(await database.fetch(_HANDOFFS, [user_id])),
-        "ratings": [rating.to_dict() for rating in await ratings.of_user(database, user_id)],
         "store": [to_json(item.dict()) for item in stored],
         "audit": [entry.to_dict() for entry in await audit.search(database, user_id=user_id)],
+        "approvals": to_json(await database.fetch(_APPROVALS, [user_id])),
+        "nested_calls": to_json(await database.fetch(_NESTED_CALLS, [user_id])),
+        "acts_for_others": to_json(await list_acts_for_others(database, user_id)),
         "kept_for_later": to_json(await database.fetch(_KEPT_FOR_LATER, [user_id])),
         "sagas": to_json(await database.fetch(_SAGAS, [user_id])),
         "usage": to_json(await database.fetch("SELECT * FROM usage WHERE user_id = %s ORDER BY day", [user_id])),
         "model_usage": await usage.export(database, user_id),
-        "runs": to_json(await database.fetch(_RUNS, [user_id])),
+        "runs": to_json([_with_input(run) for run in await database.fetch(_RUNS, [user_id])]),
         "schedules": to_json(await timers.export(database, user_id)),
+        "due_work": to_json(await database.fetch(_DUE_WORK, [user_id, list(timers.KINDS)])),
         "assistants": to_json(await assistants.export(database, user_id)),
         "keys": to_json(await database.fetch(_KEYS, [user_id])),
+        "sessions": to_json(await database.fetch(_SESSIONS, [user_id])),
         "documents": to_json(await database.fetch(_DOCUMENTS, [user_id])),
         "unsent_attachments": await attachments.export(database, user_id, None),
         "webhooks": to_json(await webhooks.export(database, user_id)),
@@ -124,10 +151,24 @@ async def export(database: Database, user_id: str) -> dict[str, Any]:
     }
 
 
+def _with_input(run: dict[str, Any]) -> dict[str, Any]:
+    """Give an open run its input, which may not be in its thread yet. The rest of its request may hold secrets."""
+    request = run.pop("request")
+    if request:
+        with contextlib.suppress(Exception):  # No worker could read it either.
+            run["input"] = JsonPlusSerializer().loads_typed(("msgpack", request))["input"]
+    return run
+
+
+async def list_acts_for_others(database: Database, user_id: str) -> list[dict[str, Any]]:
+    """List what the user has decided, settled or done as staff for other users, which is in those users' audit."""
+    return await database.fetch(_ACTS_FOR_OTHERS, {"user": user_id})
+
+
 async def erase(database: Database, user_id: str) -> None:
     """Delete all that is stored of the user, the audit too.
 
-    What they wrote under "@shared" is everyone's, and stays.
+    What they wrote under "@shared" is everyone's, and stays. So does their id in other users' audit and threads.
     """
     await _check_known(database, user_id)
     await _erase_once(database, user_id)
@@ -139,6 +180,8 @@ async def erase(database: Database, user_id: str) -> None:
 
 async def _erase_once(database: Database, user_id: str) -> None:
     own_threads = await threads.of_user(database, user_id, None)
+    open_runs = await database.fetch("SELECT job_id FROM runs WHERE user_id = %s AND job_id IS NOT NULL", [user_id])
+    job_ids = [run["job_id"] for run in open_runs]
     await threads.delete(database, [thread.id for thread in own_threads], user_id)
 
     async def work(connection: Connection) -> None:
@@ -148,6 +191,7 @@ async def _erase_once(database: Database, user_id: str) -> None:
             await items.delete_of_user(connection, user_id)
             for table in TABLES:
                 await connection.execute(f"DELETE FROM {table} WHERE user_id = %s", [user_id])
+            await connection.execute(_DELETE_JOBS, [job_ids, user_id, items.scope(user_id)])
             await erasures.record(connection, user_id)
 
     await database.run(work)
@@ -159,5 +203,5 @@ async def _check_known(database: Database, user_id: str) -> None:
     conditions.append("EXISTS (SELECT FROM store WHERE prefix ^@ %(scope)s)")
     query = "SELECT 1 WHERE " + " OR ".join(conditions)
     params = {"user": user_id, "scope": items.scope(user_id) + "."}
-    if user_id == SHARED or not await database.fetch(query, params):
+    if user_id == SHARED or not (await database.fetch(query, params) or await list_acts_for_others(database, user_id)):
         raise NotFoundError(f"Nothing is stored of user {user_id!r}. `treadle users` lists them all.")

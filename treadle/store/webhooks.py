@@ -9,8 +9,11 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
+from psycopg.types.json import Jsonb
+
 from treadle.errors import NotFoundError
 from treadle.state.messages import new_id
+from treadle.state.removed import REMOVED_ARGS
 from treadle.store import staff_actions
 from treadle.store.connection import Connection
 from treadle.store.database import Database
@@ -155,6 +158,15 @@ async def export(database: Database, user_id: str) -> list[dict[str, Any]]:
         "SELECT id, event, thread_id, host, data, words, attempts, created_at FROM webhook_deliveries"
         " WHERE user_id = %s ORDER BY created_at",
         [user_id],
+    )
+
+
+async def remove_arguments(connection: Connection, thread_ids: list[str], keys: list[str]) -> None:
+    """Remove the arguments, the preview and the reason from the undelivered events about these threads' calls."""
+    await connection.execute(
+        "UPDATE webhook_deliveries SET data = (data::jsonb || %s)::json, words = NULL"
+        " WHERE thread_id = ANY(%s) AND data->>'key' = ANY(%s)",
+        [Jsonb({"args": REMOVED_ARGS}), thread_ids, keys],
     )
 
 

@@ -70,6 +70,20 @@ def migrate() -> None:
 
 
 @app.command()
+def sweep() -> None:
+    """Apply the retention settings once, as a worker does every minute. Idle threads are left to a worker."""
+    from treadle import loops
+    from treadle.cli.storage import open_database
+    from treadle.settings import ServiceSettings
+    from treadle.store import retention
+
+    settings = ServiceSettings()
+    with open_database() as database:
+        loops.call(retention.sweep(database, settings))
+    output.print_line("Removed what has expired.")
+
+
+@app.command()
 def stop() -> None:
     """Stop the private server. Its data stays."""
     from treadle.settings import Settings

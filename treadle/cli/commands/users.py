@@ -64,4 +64,7 @@ def erase(user: UserArgument, yes: YesOption = False) -> None:
 
     with open_database() as database:
         loops.call(users.erase(database, user))
+        acts = loops.call(users.list_acts_for_others(database, user))
     output.print_line(f"Erased {user}.")
+    if acts:
+        output.print_line("Their id stays in other users' audit, on what they decided or did as staff.")

@@ -45,6 +45,13 @@ async def download_attachment(attachment_id: AttachmentId, user: Caller, databas
     return StreamingResponse(read_parts(), media_type="application/octet-stream", headers=headers)
 
 
+@router.head("/attachments/{attachment_id}", response_class=Response)
+async def check_attachment(attachment_id: AttachmentId, user: Caller, database: Db) -> Response:
+    """Whether the file is still stored. The status is 404 once it has expired."""
+    size = await attachments.size_of(database, user.user_id, attachment_id)
+    return Response(headers=_INERT | {"Content-Length": str(size)})
+
+
 @router.get("/attachments/{attachment_id}/scaled", response_class=Response)
 async def get_scaled_image(attachment_id: AttachmentId, user: Caller, database: Db) -> Response:
     """The copy of an image that a model is shown."""

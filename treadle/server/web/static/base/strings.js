@@ -89,6 +89,12 @@ export const STRINGS = {
   answered: ["Answer: {text}", "回答：{text}"],
   attachment: ["Not shown: {type}", "未显示：{type}"],
   calledDirectly: ["You called this tool directly", "你直接调用了此工具"],
+  goodAnswer: ["Good answer", "回答不错"],
+  badAnswer: ["Bad answer", "回答不好"],
+  addComment: ["Add a comment", "添加评论"],
+  editComment: ["Edit your comment", "修改评论"],
+  ratingComment: ["Your comment", "你的评论"],
+  staffReadRatings: ["Staff can read your rating and comment, with this chat.", "客服可以看到你的评价、评论和这段对话。"],
   copyAnswer: ["Copy answer", "复制回答"],
   earlierVersion: [
     "This is an earlier version of the chat. A new message goes on from it.",
@@ -146,6 +152,7 @@ export const STRINGS = {
   download: ["Download", "下载"],
   dropToAttach: ["Drop it to attach it.", "松开即可添加为附件。"],
   removeRefused: ["To send, first remove the file that was not attached.", "请先移除未能添加的文件，再发送。"],
+  fileIsGone: ["No longer stored", "已过期删除"],
   unnamedFile: ["Attachment", "附件"],
 
   // The tour
@@ -207,6 +214,7 @@ export const STRINGS = {
     "此操作可能已经执行过，批准后将再次执行。",
   ],
   no: ["No", "否"],
+  argumentsRemoved: ["The arguments were removed when their retention period ended.", "参数已超过保留期限，已被删除。"],
   noArguments: ["No arguments", "无参数"],
   noPreview: [
     "This edit cannot be previewed. If the tool accepts these values, it runs with them.",

@@ -25,8 +25,10 @@ export function Attachments({ blocks }) {
 
 function Document({ attachment }) {
   const { run, error, busy } = useAction();
+  const { element, failure } = useWhenSeen(attachment.id, (signal) => request("HEAD", path`attachments/${attachment.id}`, { signal }));
+  if ([failure?.status, error?.status].includes(404)) return html`<${Gone} attachment=${attachment} />`;
   return html`
-    <button type="button" class="file" title=${t("download")} onClick=${() => run(() => download(attachment))}>
+    <button ref=${element} type="button" class="file" title=${t("download")} onClick=${() => run(() => download(attachment))}>
       <${Icon} name=${busy ? "loader-circle" : "file-text"} />
       <span class="clipped">${nameOf(attachment)}</span>
       <span class="hint">${size(Number(attachment.size))}</span>
@@ -35,11 +37,21 @@ function Document({ attachment }) {
   `;
 }
 
+function Gone({ attachment }) {
+  return html`
+    <div class="file muted">
+      <${Icon} name="ban" />
+      <span class="clipped">${nameOf(attachment)}</span>
+      <span class="hint">${t("fileIsGone")}</span>
+    </div>
+  `;
+}
+
 function Picture({ attachment }) {
   const [isOpen, setOpen] = useState(false);
-  const { element, url, failed } = useScaled(attachment.id);
+  const { element, result: url, failure } = useWhenSeen(attachment.id, (signal) => loadScaled(attachment.id, signal));
   const name = nameOf(attachment);
-  if (failed) return html`<${Document} attachment=${attachment} />`;
+  if (failure) return html`<${Document} attachment=${attachment} />`;
   return html`
     <button ref=${element} type="button" class="picture" aria-label=${name} title=${name} onClick=${() => setOpen(true)}>
       ${url && html`<img src=${url} alt="" />`}
@@ -59,8 +71,16 @@ function Picture({ attachment }) {
   `;
 }
 
-/** The address of an image's scaled copy, which is fetched when `element` first comes into view. */
-function useScaled(id) {
+/** The address of an image's scaled copy, which lasts until `signal` is aborted. */
+async function loadScaled(id, signal) {
+  const response = await request("GET", path`attachments/${id}/scaled`, { signal });
+  const url = URL.createObjectURL(await response.blob());
+  signal.addEventListener("abort", () => URL.revokeObjectURL(url));
+  return url;
+}
+
+/** The `result` or the `failure` of `load`, which is called when the file's `element` first comes into view. */
+function useWhenSeen(id, load) {
   const element = useRef();
   const [loaded, setLoaded] = useState({});
   useEffect(() => {
@@ -70,15 +90,12 @@ function useScaled(id) {
       if (!entries.some(({ isIntersecting }) => isIntersecting)) return;
       observer.disconnect();
       try {
-        const response = await retrying(() => request("GET", path`attachments/${id}/scaled`, { signal }), { signal });
-        const url = URL.createObjectURL(await response.blob());
-        signal.addEventListener("abort", () => URL.revokeObjectURL(url));
-        setLoaded({ url });
-      } catch {
-        if (!signal.aborted) setLoaded({ failed: true });
+        setLoaded({ result: await retrying(() => load(signal), { signal }) });
+      } catch (failure) {
+        if (!signal.aborted) setLoaded({ failure });
       }
     });
-    observer.observe(element.current);
+    if (element.current) observer.observe(element.current);
     return () => {
       observer.disconnect();
       leaving.abort();

@@ -25,6 +25,9 @@ export const originOf = (message) => message.response_metadata?.treadle;
 /** The thread update that a message stands for, if it stands for one. */
 export const updateOf = (message) => (originOf(message) === "update" ? message.response_metadata.update : undefined);
 
+/** Whether a message is the agent's own words, and has an id by which the server knows it. */
+export const canBeRated = (message) => message.type === "ai" && !originOf(message) && textOf(message) && !/^at-\d+$/.test(message.id);
+
 const TYPES = { user: "human", assistant: "ai" };
 
 /** A state's messages, each with an id and a type. With no `add_messages`, a graph keeps whatever its nodes gave. */

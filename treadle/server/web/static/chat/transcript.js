@@ -10,6 +10,7 @@ import { Question } from "./approval.js";
 import { useFollowing } from "./following.js";
 import { useLaterCalls } from "./later-calls.js";
 import { isApproval, isReview, stepsOf, textOf, turnsOf, updateOf } from "./messages.js";
+import { useRatings } from "./rating.js";
 import { ReviewCard, useReviews } from "./review.js";
 import { MessageEditor, Turn } from "./turn.js";
 import { noticeOf } from "./update.js";
@@ -25,6 +26,7 @@ export function Transcript({ conversation, state: stored }) {
   const versions = useVersions(conversation, state, turns);
   const reviews = useReviews(conversation, state);
   const laterCalls = useLaterCalls(conversation, state);
+  const ratings = useRatings(conversation, state);
   const { updates, lastEntered, queued } = state;
   const waiting = useMemo(() => waitingMessages(state), [state.messages, updates, lastEntered, queued]);
   // The page jumps to a turn that the user begins. An update leaves a reader who has scrolled up where they are.
@@ -53,7 +55,7 @@ export function Transcript({ conversation, state: stored }) {
               <${Turn} key=${messages[0].id} messages=${messages} conversation=${conversation}
                 reviews=${reviews} held=${held} isFixed=${isFixed(messages[0])} settling=${reviews.size > 0 && state.settling}
                 laterCalls=${laterCalls.filter(({ replyId }) => messages.some(({ id }) => id === replyId))}
-                versions=${versions.get(messages[0].id)} language=${look.state.language} live=${messages === turns.at(-1) ? state : null} />
+                ratings=${ratings} versions=${versions.get(messages[0].id)} language=${look.state.language} live=${messages === turns.at(-1) ? state : null} />
             `,
           )}
           <${Status} conversation=${conversation} state=${state} reviews=${reviews} waiting=${waiting} />

@@ -12,7 +12,8 @@ import { InlineEditor, useEditing } from "../widgets/inline-editor.js";
 import { Markdown } from "../widgets/markdown.js";
 import { Attachments } from "./attachments.js";
 import { CallCard } from "./call-card.js";
-import { attachmentsOf, contentOf, originOf, reasoningOf, stepsOf, textOf, updateOf } from "./messages.js";
+import { attachmentsOf, canBeRated, contentOf, originOf, reasoningOf, stepsOf, textOf, updateOf } from "./messages.js";
+import { Rating } from "./rating.js";
 import { Update } from "./update.js";
 import { VersionSwitch } from "./versions.js";
 
@@ -33,7 +34,7 @@ function Undrawable({ messages }) {
 }
 
 /** `held`: staff hold the thread. `isFixed`: its first message cannot be edited or sent again. */
-function Content({ messages, live, versions, conversation, reviews, laterCalls = [], held, isFixed, settling }) {
+function Content({ messages, live, versions, conversation, reviews, laterCalls = [], held, isFixed, settling, ratings }) {
   const [first] = messages;
   const direct = originOf(first) === "call";
   const streaming = live?.replies.filter((reply) => !messages.some(({ id }) => id === reply.id)) ?? [];
@@ -44,6 +45,7 @@ function Content({ messages, live, versions, conversation, reviews, laterCalls =
     .filter(Boolean)
     .join("\n\n");
   const settled = !live || !(live.running || live.sending || live.interrupts.length || live.unfinished);
+  const rated = ratings && messages.findLast(canBeRated);
 
   return html`
     ${first.type === "human" && html`<${UserMessage} message=${first} conversation=${conversation} held=${held} isFixed=${isFixed} />`}
@@ -80,6 +82,7 @@ function Content({ messages, live, versions, conversation, reviews, laterCalls =
           html`<${IconButton} icon="refresh-cw" label=${t("regenerate")} ...${whileHeld(held)}
           onClick=${singleClick(() => held || conversation.regenerate())} />`
         }
+        ${rated && html`<${Rating} key=${rated.id} messageId=${rated.id} ratings=${ratings} />`}
         <${Tokens} replies=${steps.map(({ reply }) => reply)} />
       </div>
     `

@@ -3,8 +3,14 @@ import { inWords, isRecord, pretty, visible } from "../base/json.js";
 import { t } from "../base/look.js";
 import { html } from "../base/view.js";
 
+const REMOVED = '{"(removed)":"The arguments were removed when their retention period ended."}';
+
+/** Only these exact words count, so that no call can hide its real arguments behind them. */
+const areRemoved = (values) => JSON.stringify(values) === REMOVED;
+
 /** A call's arguments, whole: nothing is cut, since a person may be approving them. */
 export function Fields({ values }) {
+  if (areRemoved(values)) return html`<p class="muted">${t("argumentsRemoved")}</p>`;
   const entries = Object.entries(values ?? {});
   if (!entries.length) return html`<p class="muted">${t("noArguments")}</p>`;
   return html`
@@ -22,11 +28,13 @@ function shown(value) {
 }
 
 /** The same, as a hint of one line. */
-export const brief = (values) =>
-  visible(
+export function brief(values) {
+  if (areRemoved(values)) return t("argumentsRemoved");
+  return visible(
     Object.entries(values ?? {})
       .filter(([, value]) => inWords(value))
       .map(([name, value]) => `${argumentLabel(name)}: ${inWords(value)}`)
       .join(" · ")
       .slice(0, 200),
   );
+}

@@ -7,8 +7,9 @@ import { TextBox } from "./text-box.js";
 /**
  * Changes one text in place. If `onSave` throws, the editor stays open with what was typed.
  * `onDisplaced` gets a changed text if the editor is taken off the page by anything but its own buttons.
+ * Unless `mayBeEmpty`, there must be some text to save.
  */
-export function InlineEditor({ label, initial, action = t("save"), maxLength, onSave, onClose, onDisplaced }) {
+export function InlineEditor({ label, initial, action = t("save"), maxLength, mayBeEmpty, onSave, onClose, onDisplaced }) {
   const [text, setText] = useState(initial);
   const { run, error } = useAction();
   const unsaved = useRef("");
@@ -29,7 +30,8 @@ export function InlineEditor({ label, initial, action = t("save"), maxLength, on
       throw refusal;
     });
   }
-  const save = () => text.trim() && run(saveAndClose);
+  const canSave = Boolean(mayBeEmpty || text.trim());
+  const save = () => canSave && run(saveAndClose);
   return html`
     <form class="stack editor" onSubmit=${submitted(save)}>
       <${TextBox} aria-label=${label} value=${text} maxlength=${maxLength} takesFocus
@@ -37,7 +39,7 @@ export function InlineEditor({ label, initial, action = t("save"), maxLength, on
       <${Problem} error=${error} />
       <div class="buttons end">
         <button type="button" class="button" onClick=${close}>${t("cancel")}</button>
-        <button class="button primary" disabled=${!text.trim()}>${action}</button>
+        <button class="button primary" disabled=${!canSave}>${action}</button>
       </div>
     </form>
   `;
