@@ -151,7 +151,9 @@ def test_a_file_is_exported_and_goes_with_its_last_thread_its_day_or_its_user(sh
 
 
 def test_a_thread_whose_files_have_expired_runs_and_exports_and_gets_them_back(shared, pool, client, thread):
-    document, image, recent = (upload(client, *file) for file in [("a.txt", b"old"), ("a.png", square()), ("b.txt", b"new")])
+    document, image, recent = (
+        upload(client, *file) for file in [("a.txt", b"old"), ("a.png", square()), ("b.txt", b"new")]
+    )
     client.runs.wait(thread, "agent", input=user([document, image, recent]))
     ids = [block["attachment"]["id"] for block in (document, image, recent)]
     query = "UPDATE attachments SET sent_at = now() - interval '2 days' WHERE user_id = %s AND id = ANY(%s)"

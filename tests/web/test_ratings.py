@@ -51,7 +51,9 @@ def test_the_page_says_that_files_and_arguments_have_expired(web, visit, account
     database = Database(Settings(), web.database)
     keys = [entry["key"] for entry in ana.account.get("/audit").json()]
     loops.call(database.run(lambda connection: ledger.remove_arguments(connection, keys)))
-    loops.call(database.fetch("UPDATE attachments SET data = NULL, scaled = NULL WHERE user_id = %s", [ana.account.user]))
+    loops.call(
+        database.fetch("UPDATE attachments SET data = NULL, scaled = NULL WHERE user_id = %s", [ana.account.user])
+    )
     loops.call(database.close())
     ana.page.reload()
 

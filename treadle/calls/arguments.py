@@ -10,9 +10,9 @@ from typing import Any
 from langchain_core.tools import ToolException
 from pydantic import PydanticUserError
 
-from treadle.state.removed import REMOVED_ARGS
 from treadle.calls import values
 from treadle.calls.signature import InvalidArgumentsError, ParsedArguments, Signature
+from treadle.state.removed import REMOVED_ARGS
 
 _DIFFERENT: Any = object()
 
@@ -53,7 +53,7 @@ class Arguments:
         return steady
 
     def repeats(self, earlier: dict[str, Any]) -> bool:
-        """Whether these are the arguments of an earlier call, as the ledger has them. Any may be, once those are gone."""
+        """Whether these are the arguments of an earlier call in the ledger. Any may be, once those are gone."""
         if earlier == REMOVED_ARGS:
             return True
         steady = self.steady()

@@ -25,8 +25,7 @@ from treadle.errors import (
     ThreadNotFoundError,
     TreadleError,
 )
-from treadle.host import answers, breakpoints, commands, held
-from treadle.host import rating
+from treadle.host import answers, breakpoints, commands, held, rating
 from treadle.host.adapter import HostedGraph
 from treadle.host.checkpoints import at_latest
 from treadle.host.execution import Execution, Invocation

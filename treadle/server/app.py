@@ -125,7 +125,19 @@ def create_app(
     app.include_router(embedding.router)
     app.include_router(sessions.public, responses=problems.DOCUMENTED)
     langgraph_api = (assistants, graphs, threads, state, following, crons, runs, store, system)
-    treadle_api = (sessions, account, approvals, tools, documents, attachments, memories, reminders, unread, feedback, webhooks)
+    treadle_api = (
+        sessions,
+        account,
+        approvals,
+        tools,
+        documents,
+        attachments,
+        memories,
+        reminders,
+        unread,
+        feedback,
+        webhooks,
+    )
     desk_api = (desk, staff, outcomes, desk_audit)
     disabled = [module for group in disable_routes for module in ROUTE_GROUPS[group]]
     protected = [module for module in (*langgraph_api, *treadle_api, *desk_api) if module not in disabled]

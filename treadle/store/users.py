@@ -56,7 +56,9 @@ _APPROVALS = """
     FROM approvals WHERE user_id = %s ORDER BY asked_at
 """
 _NESTED_CALLS = "SELECT key, parent_key, thread_id, tool, made_at FROM nested_calls WHERE user_id = %s ORDER BY made_at"
-_DUE_WORK = "SELECT kind, subject, thread_id, created_at FROM schedules WHERE user_id = %s AND kind <> ALL(%s) ORDER BY 4"
+_DUE_WORK = (
+    "SELECT kind, subject, thread_id, created_at FROM schedules WHERE user_id = %s AND kind <> ALL(%s) ORDER BY 4"
+)
 # Whom it was done for, and about what, is that other user's data.
 _ACTS_FOR_OTHERS = """
     SELECT key, event AS action, happened_at FROM call_history WHERE actor = %(user)s AND user_id <> %(user)s
