@@ -103,6 +103,10 @@ class ModelBalanceError(ModelError):
     """The account has no credit left."""
 
 
+class ModelPriceError(ModelError):
+    """There is a budget in money, and the model's price is unknown. The request was not sent."""
+
+
 class ModelRateError(ModelError):
     """The provider is limiting the rate of requests."""
 

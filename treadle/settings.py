@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
+from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -173,6 +174,8 @@ class ServiceSettings(_Environment):
     """Separated by commas."""
     group_approvals: bool = False
     """Whether clients see all the approvals of a reply as one interrupt, as Agent Chat UI needs."""
+    show_costs: bool = False
+    """Whether every user sees what their use has cost. Otherwise only staff see their own."""
 
     bubble_file: Path | None = None
     """A TOML file that sets up the chat that another site embeds."""
@@ -227,6 +230,8 @@ class Limits(_Environment):
     """The model's context. By default, what its profile or its provider's refusal says."""
     daily_tokens: PositiveInt | None = None
     """Tokens that one user may spend in a UTC day."""
+    daily_cost: Annotated[Decimal, Field(gt=0, le=10**12)] | None = None
+    """Money that one user may spend in a UTC day, in the prices' currency. A model with no price is then refused."""
     approval_seconds: PositiveFloat = 24 * 60 * 60
     """How long a call stays pending."""
     hold_seconds: Annotated[float, Field(gt=0, le=10**8)] = 60 * 60
@@ -247,3 +252,7 @@ class Limits(_Environment):
     """How long a run waits for its turn on a busy thread."""
     lease_seconds: PositiveFloat = 10
     """How long a process that died keeps its threads."""
+
+    @property
+    def has_daily_budget(self) -> bool:
+        return bool(self.daily_tokens or self.daily_cost)

@@ -20,14 +20,14 @@ from treadle.graph.structured import ResponseFormat
 from treadle.host import interrupts, pauses, rating
 from treadle.host.answers import Shorthand
 from treadle.host.checkpoints import fields_of, output_of
-from treadle.host.execution import Invocation, Listener
+from treadle.host.execution import Execution, Invocation, Listener
 from treadle.state.context import Context
 from treadle.state.effects import UnfinishedCall
 from treadle.state.messages import current_turn, direct_call, messages_in
 from treadle.state.ratings import Rating, Score
 from treadle.state.reviews import ApprovalRequest
 from treadle.state.scheduled import Scheduled
-from treadle.state.turn import Pending, Turn, Usage
+from treadle.state.turn import Pending, Turn
 from treadle.state.updates import ThreadUpdate
 from treadle.state.values import check_id, check_json, to_json
 from treadle.store import background, outcomes, ratings, reviews, threads, timers, updates
@@ -297,11 +297,11 @@ class Thread:
             latest = values
 
         if listener and self._hosted.is_plain:
-            usage = await self._run_with_events(invocation, listener, keep)
+            execution = await self._run_with_events(invocation, listener, keep)
         else:
-            usage = await self._host.run(self._hosted, replace(invocation, listener=listener), keep)
+            execution = await self._host.run(self._hosted, replace(invocation, listener=listener), keep)
         pending = [interrupts.to_pending(interrupt) for interrupt in interrupts.in_order(raised.values())]
-        turn = Turn(self.id, current_turn(messages_in(latest)), pending, usage)
+        turn = Turn(self.id, current_turn(messages_in(latest)), pending, execution.usage, cost=execution.cost)
         if self._hosted.is_plain:
             turn = replace(turn, output=output_of(self._hosted.graph, latest))
         if self._response_format and not pending:
@@ -311,7 +311,9 @@ class Thread:
             listener(End(turn))
         return turn
 
-    async def _run_with_events(self, invocation: Invocation, listener: Listener, keep: Callable[[Any], None]) -> Usage:
+    async def _run_with_events(
+        self, invocation: Invocation, listener: Listener, keep: Callable[[Any], None]
+    ) -> Execution:
         """Run a graph whose nodes emit no events of Treadle's, and make those from its stream."""
         reader = plain_events.EventReader(listener)
 

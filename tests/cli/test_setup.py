@@ -138,7 +138,7 @@ def test_status_of_a_configured_server(treadle, database, monkeypatch):
 @pytest.mark.unmigrated
 def test_doctor_passes_with_one_request(treadle, database, standin):
     assert verdicts(treadle("doctor").out) == dict.fromkeys(
-        ["libraries", "settings", "key", "model", "database", "worker"], "ok"
+        ["libraries", "settings", "key", "model", "prices", "database", "worker"], "ok"
     )
     assert len(standin.requests) == 1
 
@@ -152,6 +152,7 @@ def test_doctor_checks_everything_though_some_fail(treadle, database, monkeypatc
         "settings": "FAIL",
         "key": "FAIL",
         "model": "skip",
+        "prices": "skip",
         "database": "ok",
         "worker": "ok",
     }
@@ -170,6 +171,7 @@ def test_doctor_names_remedies_and_no_secret(treadle, standin, monkeypatch, tmp_
         "settings": "ok",
         "key": "ok",
         "model": "FAIL",
+        "prices": "ok",
         "database": "FAIL",
         "worker": "skip",
     }

@@ -138,7 +138,8 @@ def test_usage_is_added_once_after_a_lost_answer(proxy, proxied, sql):
             proxy.lose_answer_to = b"INSERT INTO usage"
         return await usage.today(proxied, "ana")
 
-    assert loops.call(spend()).input_tokens == 7
+    assert loops.call(spend()).tokens == 7
+    assert sql("SELECT input_tokens, requests FROM treadle.model_usage") == [{"input_tokens": 7, "requests": 1}]
     assert proxy.lose_answer_to is None
 
 

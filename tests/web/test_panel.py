@@ -1,5 +1,6 @@
 """What stands beside the chat."""
 
+import psycopg
 from playwright.sync_api import expect
 
 from tests.standin import calls
@@ -61,6 +62,23 @@ def test_a_document_is_uploaded_cited_and_removed_and_the_tokens_are_charted(ana
     figures = [day["cached_tokens"], day["input_tokens"] - day["cached_tokens"], day["output_tokens"]]
     expect(ana.open_tab("usage").locator("td.align-right")).to_have_text([f"{figure:,}" for figure in figures])
     expect(panel.get_by_role("img").locator("rect")).to_have_count(3)
+    expect(panel.locator(".budget strong")).to_have_text("100%")
+    assert "cost" not in day
+    assert ana.account.get("/usage/budgets").json() == [{"agent": "agent", "kind": "cost", "share_left": 1}]
+
+
+def test_staff_see_their_cost_and_their_budget_in_money(web, visit, account):
+    sam = visit(account("threads:staff"))
+    sam.chat("Hello")
+    with psycopg.connect(web.database) as connection:
+        connection.execute("UPDATE treadle.model_usage SET cost = 250.5 WHERE user_id = %s", [sam.account.user])
+        connection.execute("INSERT INTO treadle.usage VALUES (%s, current_date - 3, 9, 1, 0)", [sam.account.user])
+
+    panel = sam.open_tab("usage")
+
+    expect(panel.locator(".budget strong")).to_have_text("$749.50 of $1,000.00")
+    expect(panel.locator(".figures .wide dd")).to_have_text("$250.50 + unknown")
+    expect(panel.locator("td:last-child")).to_have_text(["$250.50", "Unknown"])
 
 
 def test_the_panel_neither_erases_nor_replaces_anything_unasked(ana):

@@ -22,6 +22,7 @@ from treadle.cli.commands import (
     serve,
     staff,
     threads,
+    usage,
     users,
     webhooks,
 )
@@ -32,7 +33,7 @@ def build() -> typer.Typer:
     """Return the Typer application, with every command registered."""
     app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
     app.callback(context_settings={"help_option_names": ["-h", "--help"]})(_root)
-    for command in (init.init, chat.chat, chat.ask, chat.demo, serve.serve, serve.worker, doctor.doctor):
+    for command in (init.init, chat.chat, chat.ask, chat.demo, serve.serve, serve.worker, usage.usage, doctor.doctor):
         app.command()(command)
     for group in (
         threads.app,

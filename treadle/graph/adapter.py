@@ -19,6 +19,7 @@ from treadle.graph import repair, validation
 from treadle.graph.clients import ChatRules
 from treadle.graph.execution import ChatExecution, current_chat
 from treadle.graph.model_call import REPLY_OF
+from treadle.graph.model_watcher import ModelWatcher
 from treadle.host import pauses
 from treadle.host.adapter import EditEnvironment, Ending, GraphAdapter, HostedGraph
 from treadle.host.checkpoints import Graph, at_latest, names_checkpoint
@@ -121,7 +122,8 @@ class ChatAdapter(GraphAdapter):
         current_chat.set(chat)
         current_scope.set(None)  # A tool of another thread may have started this run.
         try:
-            yield
+            with ModelWatcher(execution).watching():
+                yield
         except Exception:
             if chat.update_after_failure:
                 await execution.graph.aupdate_state(at_latest(config), chat.update_after_failure, as_node="tools")

@@ -2,11 +2,18 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, AnyMessage
 
+from treadle.errors import ModelPriceError
 from treadle.graph.execution import ChatExecution
+from treadle.host.execution import Execution
+from treadle.pricing.prices import Prices
+from treadle.settings import Limits
 from treadle.state.messages import notice, origin, since_last_update
+from treadle.state.model import Model
 from treadle.store import usage
 
 _CHINESE = re.compile("[\u4e00-\u9fff]")
@@ -22,6 +29,11 @@ _NOTICES = {
     "tokens": (
         "You have reached the daily limit of {:,} tokens. It resets at 00:00 UTC.",
         "你已达到每日 {:,} 个 token 的上限，UTC 零点重置。",
+    ),
+    # The amount is left out, since what the operator pays is not the user's business.
+    "cost": (
+        "You have reached the daily limit of use. It resets at 00:00 UTC.",
+        "你已达到每日用量上限，UTC 零点重置。",
     ),
     "empty": (
         "The model gave no usable answer, although I asked twice. Send a message to try again.",
@@ -75,8 +87,49 @@ async def check(chat: ChatExecution, turn: Sequence[AnyMessage]) -> AIMessage | 
         return limit_notice("steps", turn, limits.model_steps)
     if calls_left(chat) < 0:
         return limit_notice("calls", turn, limits.tool_calls)
-    if limits.daily_tokens:
-        tokens, _ = await usage.today(execution.database, execution.caller.user_id)
-        if tokens + execution.usage.total_tokens >= limits.daily_tokens:
-            return limit_notice("tokens", turn, limits.daily_tokens)
+    return check_day(execution, await read_day(execution), turn)
+
+
+async def read_day(execution: Execution) -> usage.Spent:
+    """Return what the user's other runs have spent today. It is read only if there is a daily budget."""
+    if execution.limits.has_daily_budget:
+        return await usage.today(execution.database, execution.caller.user_id)
+    return usage.Spent()
+
+
+def check_day(execution: Execution, before: usage.Spent, turn: Sequence[AnyMessage]) -> AIMessage | None:
+    """Return a notice if this execution and those before it have used up a daily budget."""
+    limits = execution.limits
+    if limits.daily_tokens and before.tokens + execution.usage.total_tokens >= limits.daily_tokens:
+        return limit_notice("tokens", turn, limits.daily_tokens)
+    if limits.daily_cost and before.cost + execution.cost.known >= limits.daily_cost:
+        return limit_notice("cost", turn)
     return None
+
+
+def require_price(limits: Limits, prices: Prices, model: Model) -> None:
+    """Raise if there is a budget in money, and this model would pass it as free."""
+    if limits.daily_cost and not prices.knows(model):
+        raise ModelPriceError(
+            f"The model {str(model)!r} has no known price in {prices.currency}, so TREADLE_DAILY_COST refuses every "
+            "request to it. Give its price in TREADLE_PRICES_FILE."
+        )
+
+
+class _PriceCheck(BaseCallbackHandler):
+    run_inline = True
+    raise_error = True
+
+    def __init__(self, execution: Execution) -> None:
+        self._execution = execution
+
+    def on_chat_model_start(self, serialized: Any, *_: Any, **options: Any) -> None:
+        model = Model.of_callback(serialized, options.get("metadata"))
+        require_price(self._execution.limits, self._execution.database.prices, model)
+
+
+def price_checks(execution: Execution) -> list[BaseCallbackHandler]:
+    """Return the handlers that apply `require_price` to a chat agent's own request, and to each of its fallbacks."""
+    if execution.limits.daily_cost:
+        return [_PriceCheck(execution)]
+    return []

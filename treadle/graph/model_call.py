@@ -71,7 +71,7 @@ async def _ask(chat: ChatExecution, request: ModelRequest[Any], handler: ModelHa
     collector = ChunkCollector(chat, operation, is_heard=False)
     if chat.has_listener and chat.streams_replies:
         collector = StreamingCollector(chat, operation, is_heard=True)
-    additions: RunnableConfig = {"callbacks": [collector]}
+    additions: RunnableConfig = {"callbacks": [collector, *budgets.price_checks(execution)]}
     if not chat.streams_replies:
         additions["tags"] = [TAG_NOSTREAM]
     if not chat.is_subagent:
@@ -109,7 +109,7 @@ async def _read_and_count(
             operations.charge(chat.execution, operation, spent)
         raise
     spent = Usage().plus(reply)
-    if not reply.usage_metadata and strict.uses_openai_api(request.model):
+    if not reply.usage_metadata and (strict.uses_openai_api(request.model) or chat.execution.limits.daily_cost):
         output_tokens = estimate_message_tokens([reply]) + estimate_tokens(meter.withheld_text())
         spent = _estimate_usage(chat, request, output_tokens)
     operations.charge(chat.execution, operation, spent, reply)

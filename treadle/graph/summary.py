@@ -9,6 +9,7 @@ from langchain_core.runnables.config import ensure_config, merge_configs
 from langgraph.constants import TAG_NOSTREAM
 
 from treadle.errors import ModelContextError, ModelModerationError
+from treadle.graph import budgets
 from treadle.graph.chunks import ModelNamer
 from treadle.graph.model_call import within_deadline
 from treadle.graph.view import View, estimate_message_tokens, estimate_tokens, shorten_text
@@ -66,7 +67,8 @@ async def summarise(
 
 async def _ask(execution: Execution, model: Any, request: list[HumanMessage]) -> AIMessage:
     with operations.recording(execution, Operation("model")) as operation:
-        config = merge_configs(ensure_config(), {"tags": [TAG_NOSTREAM], "callbacks": [ModelNamer(operation)]})
+        callbacks = [ModelNamer(operation), *budgets.price_checks(execution)]
+        config = merge_configs(ensure_config(), {"tags": [TAG_NOSTREAM], "callbacks": callbacks})
         reply = await within_deadline(model.ainvoke(request, config), execution.limits.model_seconds)
         operations.charge(execution, operation, Usage().plus(reply), reply)
         return reply

@@ -51,7 +51,7 @@ from treadle.settings import Limits
 from treadle.state.context import Context
 from treadle.state.messages import new_id
 from treadle.state.operations import Operation
-from treadle.state.turn import Edit, Pending, Usage
+from treadle.state.turn import Edit, Pending
 from treadle.store import approvals, checkpoint_ids, erasures, reviews, threads
 from treadle.store.database import Database
 from treadle.store.items import Namespace, UserStore
@@ -75,7 +75,7 @@ class Host:
         self.saver = Saver(database)
         self._leases = Leases(database, limits)
         self._pseudonyms = Pseudonyms(database)
-        self._running: set[asyncio.Task[Usage]] = set()
+        self._running: set[asyncio.Task[Execution]] = set()
         self._arrivals: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
 
     def on_database(self, database: Database) -> "Host":
@@ -88,8 +88,8 @@ class Host:
         """Return the lock that keeps a thread's turns in order while they wait for something before `run`."""
         return self._arrivals.setdefault((thread_id, user_id), asyncio.Lock())
 
-    async def run(self, hosted: HostedGraph, invocation: Invocation, emit: Callable[[Any], None]) -> Usage:
-        """Run the graph until it ends or pauses, and pass each chunk of its stream to `emit`."""
+    async def run(self, hosted: HostedGraph, invocation: Invocation, emit: Callable[[Any], None]) -> Execution:
+        """Run the graph until it ends or pauses, and pass each chunk of its stream to `emit`. Return what ran."""
         task = asyncio.create_task(self._run(hosted, invocation, emit))
         self._running.add(task)
         task.add_done_callback(self._running.discard)
@@ -284,7 +284,7 @@ class Host:
         await asyncio.gather(*self._running, return_exceptions=True)
         await self.database.close()
 
-    async def _run(self, hosted: HostedGraph, invocation: Invocation, emit: Callable[[Any], None]) -> Usage:
+    async def _run(self, hosted: HostedGraph, invocation: Invocation, emit: Callable[[Any], None]) -> Execution:
         var_child_runnable_config.set(None)  # Validation has merged the ambient config into the invocation's.
         if not (invocation.answers_are_recorded or invocation.only_keeps_input):
             invocation = await self._accept(hosted, invocation)
@@ -308,7 +308,7 @@ class Host:
             stream.add("custom", interrupts.announcement(pause))
         if execution.refused_answer:
             raise execution.refused_answer
-        return execution.usage
+        return execution
 
     async def _accept(self, hosted: HostedGraph, invocation: Invocation) -> Invocation:
         """Check the input against the thread, and record its decisions, as the service does when it accepts a run.

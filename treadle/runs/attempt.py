@@ -39,7 +39,7 @@ from treadle.runs.repository import RunRepository
 from treadle.runs.run import GraphOptions, Run, RunRequest, RunStatus
 from treadle.runs.sse import ChunkEncoder, encode_event
 from treadle.state.context import Context
-from treadle.state.turn import Usage
+from treadle.state.operations import Operation
 from treadle.state.values import clean
 from treadle.store import approvals, checkpoints, ledger
 from treadle.store.database import lease_lost
@@ -93,11 +93,11 @@ class RunAttempt:
         self._writer: EventWriter | None = None
 
     @property
-    def usage(self) -> Usage:
-        """The tokens that this attempt has spent."""
+    def operations(self) -> list[Operation]:
+        """What this attempt has done."""
         if self._execution is None:
-            return Usage()
-        return self._execution.usage
+            return []
+        return self._execution.lease.operations
 
     def stop_after_step(self) -> None:
         """Stop between two steps, where nothing is in flight."""

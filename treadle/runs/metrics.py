@@ -9,13 +9,15 @@ import contextlib
 import math
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
 from functools import partial
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric, ProcessCollector, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
 
 from treadle.errors import DatabaseError
+from treadle.state.operations import Operation, total_usage
 from treadle.store import webhooks
 from treadle.store.database import Database
 
@@ -72,6 +74,12 @@ class Metrics:
             "treadle_tool_calls_hung", "Threads that run on after their call was given up.", ["tool"]
         )
         self.tokens = Counter("treadle_tokens", "Model tokens.", ["kind"], registry=registry)
+        self.cost = Counter(
+            "treadle_cost", "What requests to models cost.", ["agent", "model", "currency"], registry=registry
+        )
+        self.unpriced_requests = Counter(
+            "treadle_unpriced_requests", "Requests whose cost is unknown.", ["agent", "model"], registry=registry
+        )
         self.task_restarts = Counter(
             "treadle_task_restarts", "Restarts of background tasks.", ["task"], registry=registry
         )
@@ -90,6 +98,16 @@ class Metrics:
         )
         self._reading: asyncio.Task[None] | None = None
         self._read_at = -math.inf
+
+    def count_spending(self, operations: Sequence[Operation], agent: str, currency: str) -> None:
+        """Count the tokens and the cost of one attempt at a run."""
+        for kind, tokens in asdict(total_usage(operations)).items():
+            self.tokens.labels(kind.removesuffix("_tokens")).inc(tokens)
+        for operation in operations:
+            if operation.cost:
+                self.cost.labels(agent, str(operation.model), currency).inc(float(operation.cost))
+            elif operation.kind == "model" and operation.cost is None:
+                self.unpriced_requests.labels(agent, str(operation.model)).inc()
 
     def render(self) -> bytes:
         """Return the metrics in Prometheus's text format."""

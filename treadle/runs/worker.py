@@ -21,6 +21,7 @@ from treadle.runs.recovery import MAX_CRASHES, Recovery
 from treadle.runs.repository import RunRepository
 from treadle.runs.run import Run, RunStatus
 from treadle.settings import ServiceSettings
+from treadle.state.operations import total_cost, total_usage
 from treadle.store import retention, threads
 
 log = logging.getLogger("treadle.runs")
@@ -102,9 +103,10 @@ class Worker:
         self._record_outcome(attempt, status)
 
     def _record_outcome(self, attempt: RunAttempt, status: RunStatus | None) -> None:
-        usage = asdict(attempt.usage)
-        for kind, tokens in usage.items():
-            self._metrics.tokens.labels(kind.removesuffix("_tokens")).inc(tokens)
+        currency = self._database.prices.currency
+        self._metrics.count_spending(attempt.operations, self._agents.get(attempt.run.agent).name, currency)
+        usage = asdict(total_usage(attempt.operations))
+        usage |= {"cost": total_cost(attempt.operations, currency).to_dict()["amount"], "currency": currency}
         if status:
             self._metrics.runs.labels(status).inc()
         log.info("run %s", status or "handed over", extra={"fields": {"attempt": attempt.run.attempts, **usage}})

@@ -18,7 +18,16 @@ from treadle.state.values import clean
 _THREAD = "/threads/{thread_id}"
 
 _ATTACHMENTS = ("/attachments", "/attachments/{attachment_id}", "/attachments/{attachment_id}/scaled")
-UNGUARDED = ("/me", "/usage", "/session", "/documents", "/memories", "/memories/{memory_id}", *_ATTACHMENTS)
+UNGUARDED = (
+    "/me",
+    "/usage",
+    "/usage/budgets",
+    "/session",
+    "/documents",
+    "/memories",
+    "/memories/{memory_id}",
+    *_ATTACHMENTS,
+)
 """These touch no thread, run, assistant or Store item."""
 
 BY_PERMISSION = (

@@ -1,12 +1,13 @@
 """What a turn gives back, and the answers that a pending call takes."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from typing import Any
 
 from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
 
+from treadle.state.money import Cost
 from treadle.state.values import to_json
 
 
@@ -85,6 +86,8 @@ class Turn:
     """The answer as the agent's `response_format`. None if the turn is paused, or ended in a notice or a result."""
     output: Any = None
     """For an agent that was made from a graph, what that graph's `invoke` would return."""
+    cost: Cost = field(default_factory=Cost)
+    """What `usage` cost."""
 
     @property
     def text(self) -> str:
@@ -109,6 +112,7 @@ class Turn:
             "messages": to_json(self.messages),
             "pending": to_json(self.pending),
             "usage": asdict(self.usage),
+            "cost": self.cost.to_dict(),
             "structured": to_json(self.structured),
         }
         if self.output is not None:

@@ -87,6 +87,15 @@ class Total:
         return {**columns, **asdict(self.usage), "cost": self.cost.to_dict()}
 
 
+@dataclass(frozen=True)
+class Spent:
+    """What counts against a user's daily budgets."""
+
+    tokens: int = 0
+    cost: Decimal = Decimal(0)
+    """Only as much as is known."""
+
+
 def params_to_add(operations: Sequence[Operation], agent: str, currency: str) -> dict[str, Any]:
     """Return what `ADD` needs to know of an execution."""
     requests = []
@@ -99,8 +108,8 @@ def params_to_add(operations: Sequence[Operation], agent: str, currency: str) ->
     return {"agent": agent, "currency": currency, "requests": Jsonb(requests), **asdict(total_usage(operations))}
 
 
-async def today(database: Database, user_id: str) -> tuple[int, Decimal]:
-    """Return the tokens that the user has spent today, and what is known of their cost."""
+async def today(database: Database, user_id: str) -> Spent:
+    """Return what the user has spent today."""
     rows = await database.fetch(
         f"""
         SELECT input_tokens + output_tokens AS tokens, (
@@ -112,8 +121,8 @@ async def today(database: Database, user_id: str) -> tuple[int, Decimal]:
         [database.prices.currency, user_id],
     )
     if not rows:
-        return 0, Decimal(0)
-    return rows[0]["tokens"], rows[0]["cost"]
+        return Spent()
+    return Spent(**rows[0])
 
 
 def first_of_last(days: int) -> date:
@@ -163,13 +172,12 @@ async def totals(
     ]
 
 
-async def by_day(database: Database, user_id: str, days: int) -> list[dict[str, Any]]:
-    """List what the user spent on each of the last `days` days, the oldest first. Idle days are left out."""
-    return await database.fetch(
-        "SELECT day, input_tokens, output_tokens, cached_tokens FROM usage"
-        f" WHERE user_id = %s AND day > {_TODAY} - %s::integer ORDER BY day",
-        [user_id, days],
+async def currencies(database: Database, since: date, until: date) -> list[str]:
+    """Return the currencies in which anything was priced from one day to another."""
+    rows = await database.fetch(
+        "SELECT DISTINCT currency FROM model_usage WHERE day BETWEEN %s AND %s AND cost > 0 ORDER BY 1", [since, until]
     )
+    return [row["currency"] for row in rows]
 
 
 async def export(database: Database, user_id: str) -> list[dict[str, Any]]:

@@ -8,6 +8,7 @@ from treadle.cli import choosing, output
 from treadle.cli.chat.readers import Answer
 from treadle.cli.display.calls import format_unfinished
 from treadle.cli.display.graphs import describe_breakpoint, with_unstreamed
+from treadle.cli.display.spending import describe_day, format_spending
 from treadle.cli.display.stopped import StoppedCalls
 from treadle.cli.display.timed_work import warn_if_no_worker
 from treadle.cli.display.transcript import show_messages
@@ -16,7 +17,7 @@ from treadle.cli.display.updates import ThreadNews
 from treadle.cli.options import CallerOptions
 from treadle.errors import InvalidAnswerError, InvalidInputError
 from treadle.state.messages import current_turn
-from treadle.state.turn import Pending
+from treadle.state.turn import Pending, Turn
 from treadle.thread import Thread
 
 
@@ -33,6 +34,7 @@ class Conversation:
         self.pending: list[Pending] = []
         """The calls to ask about before the next message. Those that someone else decides are never among them."""
         self.news = ThreadNews(thread)
+        self._last_turn: Turn | None = None
 
     def switch_thread(self, thread_id: str | None) -> None:
         """Switch to a thread and its agent, or to a new thread. Another user's is "not found", and nothing changes."""
@@ -118,6 +120,13 @@ class Conversation:
             output.print_wrapped(output.console(sys.stdout), format_unfinished(call))
         return bool(unfinished)
 
+    def show_usage(self) -> None:
+        """Show what the last turn and the user's day have spent, and what is left of the budgets."""
+        if self._last_turn:
+            output.print_line(f"Last turn: {format_spending(self._last_turn.usage, self._last_turn.cost)}")
+        for line in describe_day(self.agent, self.thread.context.user_id):
+            output.print_line(line)
+
     def cancel(self, key: str) -> None:
         """Stop a background call. With no key, there must be only one. Its update says how it has ended."""
         if not key:
@@ -141,6 +150,7 @@ class Conversation:
         stopped = StoppedCalls(self.agent, self.thread)
         events = with_unstreamed(events, self.agent, self.thread)
         turn = show_turn(events, output.console(sys.stdout), stopped, brief=brief)
+        self._last_turn = turn
         self.pending = _own(turn.pending)
         warn_if_no_worker(output.console(sys.stdout), self.agent, self.thread, turn)
         self._mention_breakpoint()

@@ -123,6 +123,10 @@ def _start_thread(conversation: Conversation, _: str) -> None:
     conversation.switch_thread(None)
 
 
+def _show_usage(conversation: Conversation, _: str) -> None:
+    conversation.show_usage()
+
+
 def _list_agents(conversation: Conversation, _: str) -> None:
     rows = []
     for agent in conversation.agents:
@@ -225,6 +229,7 @@ _COMMANDS = (
     _SlashCommand(("/tools",), "", "List the tools that you may use.", _list_tools),
     _SlashCommand(("/tool",), "NAME [ARGS]", "Call a tool with no model. ARGS is JSON, or key=value pairs.", _run_tool),
     _SlashCommand(("/preferences", "/prefs"), "", "Show your saved preferences.", _list_preferences),
+    _SlashCommand(("/usage",), "", "Show the tokens and the cost of the last turn, and of today.", _show_usage),
     _SlashCommand(("/retry", "/continue"), "", "Go on with a turn that failed, was stopped or paused.", _retry_turn),
     _SlashCommand(("/demo",), "", "Play a scripted tour.", _run_demo),
     _SlashCommand(("/exit", "/quit"), "", "Leave the chat.", _exit_chat),

@@ -83,6 +83,7 @@ def ask(
     from treadle.cli.answers import print_answer_commands, print_continue_command
     from treadle.cli.display.calls import show_edit, show_pending
     from treadle.cli.display.graphs import describe_breakpoint, with_unstreamed
+    from treadle.cli.display.spending import format_spending
     from treadle.cli.display.stopped import StoppedCalls
     from treadle.cli.display.timed_work import warn_if_no_worker
     from treadle.cli.display.turn import show_turn
@@ -123,6 +124,8 @@ def ask(
         breakpoint_reached = describe_breakpoint(opened, current)
 
     _print_turn(turn, as_json=as_json)
+    if progress.is_terminal and turn.usage.total_tokens:
+        output.print_note(format_spending(turn.usage, turn.cost), "dim")
     if breakpoint_reached:
         print_continue_command(caller, turn.thread_id, breakpoint_reached)
     for call in turn.pending:

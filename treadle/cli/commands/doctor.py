@@ -34,7 +34,7 @@ def doctor(
         str | None, typer.Argument(metavar="AGENT", help="An agent, a graph or a langgraph.json to check too.")
     ] = None,
 ) -> None:
-    """Check the libraries, the settings, the key, the model and the database."""
+    """Check the libraries, the settings, the key, the model, its price and the database."""
     checks = dict(CHECKS)
     if agent is not None:
         with suppress(TreadleError, OSError):  # The check of the agents reports it.
@@ -79,17 +79,21 @@ def _print_verdict(verdict: str, check_name: str, finding: str) -> None:
 def _with_agents(checks: dict[str, Callable[[], str]], reference: str) -> dict[str, Callable[[], str]]:
     """Load the agents, and add that as a check. If they are all graphs with models of their own, drop the model's."""
     try:
-        finding, uses_model = _try_agents(reference)
+        finding, uses_model, check_prices = _try_agents(reference)
     except (TreadleError, OSError) as error:
         return checks | {"agents": partial(_fail_with, error)}
     if not uses_model:
         checks = {name: check for name, check in checks.items() if name not in ("key", "model")}
-    return checks | {"agents": lambda: finding}
+    return checks | {"prices": check_prices, "agents": lambda: finding}
 
 
-def _try_agents(reference: str) -> tuple[str, bool]:
-    """Load all that `treadle serve` would. Return what was found, and whether Treadle makes any agent's model."""
+def _try_agents(reference: str) -> tuple[str, bool, Callable[[], str]]:
+    """Load all that `treadle serve` would.
+
+    Return what was found, whether Treadle makes any agent's model, and a check of those models' prices.
+    """
     from treadle import loops
+    from treadle.cli import price_check
     from treadle.cli.loading import load_agents
     from treadle.cli.serving import build_site
 
@@ -101,7 +105,17 @@ def _try_agents(reference: str) -> tuple[str, bool]:
         database = loaded.agents[0].host.database
         if database.indexes.store and database.indexes.store_options is not None:
             notices.append(f"{loops.call(_try_index(database, database.indexes.store))}.")
-    return " ".join([f"Loaded {names}.", *notices]), uses_model
+        check_prices = _run_now(partial(price_check.check_agents, loaded.agents))
+    return " ".join([f"Loaded {names}.", *notices]), uses_model, check_prices
+
+
+def _run_now(check: Callable[[], str]) -> Callable[[], str]:
+    """Run a check, and return one that repeats its verdict."""
+    try:
+        finding = check()
+    except TreadleError as error:
+        return partial(_fail_with, error)
+    return lambda: finding
 
 
 def _fail_with(error: Exception) -> str:
@@ -146,6 +160,23 @@ def _check_model() -> str:
     with logs.in_file(settings):
         loops.call(_try_model(settings, send_request=True))
     return f"{settings.model} answers"
+
+
+def _check_prices() -> str:
+    from treadle import loops
+    from treadle.cli import logs, price_check
+    from treadle.models.providers import ModelSource
+    from treadle.pricing.prices import Prices
+    from treadle.settings import Limits
+
+    settings = _read_settings()
+    prices = Prices(settings.prices_file)
+    source = ModelSource(settings.model, settings)
+    with logs.in_file(settings):
+        try:
+            return price_check.check_model(loops.call(source.get()), Limits(), prices)
+        finally:
+            loops.call(source.close())
 
 
 def _check_database() -> str:
@@ -277,6 +308,7 @@ CHECKS: dict[str, Callable[[], str]] = {
     "settings": _check_settings,
     "key": _check_key,
     "model": _check_model,
+    "prices": _check_prices,
     "database": _check_database,
     "worker": _check_worker,
 }

@@ -27,16 +27,22 @@ def list_users(as_json: JsonOption = False) -> None:
     """List everyone of whom something is stored."""
     from treadle import loops
     from treadle.cli.storage import open_database
+    from treadle.state.money import Cost
     from treadle.state.values import to_json
-    from treadle.store import users
+    from treadle.store import usage, users
 
     with open_database() as database:
         found = loops.call(users.everyone(database))
+        costs = {user.id: Cost(currency=database.prices.currency) for user in found}
+        for total in loops.call(usage.totals(database, ["user_id"])):
+            costs[str(total.user_id)] = total.cost
     if as_json:
-        output.write_json(to_json(found))
+        output.write_json([to_json(user) | {"cost": costs[user.id].to_dict()} for user in found])
     else:
-        rows = [(user.id, user.threads, user.tokens, output.local_time(user.last_seen)) for user in found]
-        output.print_table(["USER", "THREADS", "TOKENS", "LAST SEEN"], rows, empty="There are no users yet.")
+        rows = [
+            (user.id, user.threads, user.tokens, costs[user.id], output.local_time(user.last_seen)) for user in found
+        ]
+        output.print_table(["USER", "THREADS", "TOKENS", "COST", "LAST SEEN"], rows, empty="There are no users yet.")
 
 
 @app.command()

@@ -14,8 +14,9 @@ from treadle import patches, private
 from treadle.calls import registry
 from treadle.calls.scope import GraphTask, ModelCall, task_scope
 from treadle.graph import repair
+from treadle.graph.model_watcher import current_watcher
 from treadle.graph.plain import results, steps
-from treadle.graph.plain.watcher import Watcher, current_watcher
+from treadle.graph.plain.watcher import Watcher
 from treadle.graph.validation import as_list
 from treadle.host.execution import Execution, call_key, current_execution
 from treadle.state.messages import messages_in
@@ -39,7 +40,7 @@ def _scope_of(running: PregelExecutableTask) -> contextlib.AbstractAsyncContextM
     """Return a new scope for a task of the hosted graph itself. A subgraph's task is within its parent's."""
     config = running.config
     watcher = current_watcher.get()
-    if watcher is None or watcher.execution is not current_execution.get():
+    if not isinstance(watcher, Watcher) or watcher.execution is not current_execution.get():
         return contextlib.nullcontext()
     if private.task_address(config).checkpoint_ns or not isinstance(private.saver_of_task(config), Saver):
         return contextlib.nullcontext()

@@ -6,6 +6,18 @@ export const number = (value, options) => value.toLocaleString(look.state.langua
 
 export const compact = (value) => number(value, { notation: "compact", maximumFractionDigits: 1 });
 
+/** A small amount keeps three digits, so that it never looks like zero. */
+export function money(amount, currency) {
+  const places = amount > 0 ? Math.min(20, Math.max(2, 2 - Math.floor(Math.log10(amount)))) : 2;
+  return number(amount, { style: "currency", currency, minimumFractionDigits: 2, maximumFractionDigits: places });
+}
+
+/** A cost as the server gives it. `amount` is null unless all of it is known. */
+export function cost({ amount, known, currency }) {
+  if (amount !== null) return money(amount, currency);
+  return known ? t("costPartlyKnown", { known: money(known, currency) }) : t("costUnknown");
+}
+
 export const moment = (iso) =>
   new Date(iso).toLocaleString(look.state.language, { dateStyle: "medium", timeStyle: "short" });
 

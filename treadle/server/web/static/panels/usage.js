@@ -1,7 +1,8 @@
-// Tokens and cache hits, by day.
+// Tokens and cache hits by day, their cost for those who may see it, and what is left of the daily budgets.
 
 import { api } from "../api/client.js";
-import { compact, number, utcDay } from "../base/format.js";
+import { audience } from "../base/audience.js";
+import { compact, cost, money, number, utcDay } from "../base/format.js";
 import { t } from "../base/look.js";
 import { useFetched } from "../base/requests.js";
 import { html } from "../base/view.js";
@@ -21,11 +22,17 @@ const SERIES = {
 const NAMES = Object.keys(SERIES);
 const totalOf = (day) => day.input_tokens + day.output_tokens;
 
-export function Usage({ revision }) {
-  const { data: days, error, reload } = useFetched(() => api.get(`usage?days=${DAYS}`), [revision]);
+export function Usage({ me, revision }) {
+  const fetchBoth = () => Promise.all([api.get(`usage?days=${DAYS}`), api.get("usage/budgets")]);
+  const { data: [days, budgets] = [], error, reload } = useFetched(fetchBoth, [revision]);
+  const hasCosts = Boolean(days?.[0]?.cost);
+  const namesAgents = me.agents.length > 1 && !audience.isCustomer;
+  const onlyAgent = audience.isCustomer && (audience.bubble.agent ?? me.agents[0].name);
+  const shownBudgets = budgets?.filter(({ agent }) => !onlyAgent || agent === onlyAgent);
   const sum = (read) => days.reduce((total, day) => total + read(day), 0);
   const hitRate = () => sum(SERIES.cached) / (sum((day) => day.input_tokens) || 1);
   return html`
+    ${shownBudgets?.map((budget) => html`<${Budget} ...${budget} namesAgent=${namesAgents} />`)}
     <p class="muted">${t("usageAbout", { days: DAYS })}</p>
     <${Problem} error=${error} onRetry=${reload} />
     ${days?.length === 0 && html`<p class="empty">${t("noUsage")}</p>`}
@@ -35,6 +42,7 @@ export function Usage({ revision }) {
       <dl class="figures">
         <div><dt>${t("tokens")}</dt><dd>${compact(sum(totalOf))}</dd></div>
         <div><dt>${t("cacheHits")}</dt><dd>${number(hitRate(), { style: "percent" })}</dd></div>
+        ${hasCosts && html`<div class="wide"><dt>${t("cost")}</dt><dd>${cost(totalCost(days))}</dd></div>`}
       </dl>
       <${Chart} days=${days} />
       <ul class="legend">${NAMES.map((name) => html`<li><i class=${name} />${t(`series.${name}`)}</li>`)}</ul>
@@ -43,6 +51,7 @@ export function Usage({ revision }) {
           <tr>
             <th scope="col">${t("day")}</th>
             ${NAMES.map((name) => html`<th scope="col" class="align-right">${t(`series.${name}`)}</th>`)}
+            ${hasCosts && html`<th scope="col" class="align-right">${t("cost")}</th>`}
           </tr>
         </thead>
         <tbody>
@@ -51,6 +60,7 @@ export function Usage({ revision }) {
               <tr>
                 <td>${utcDay(day.day)}</td>
                 ${NAMES.map((name) => html`<td class="align-right">${number(SERIES[name](day))}</td>`)}
+                ${hasCosts && html`<td class="align-right">${cost(day.cost)}</td>`}
               </tr>
             `,
           )}
@@ -58,6 +68,25 @@ export function Usage({ revision }) {
       <//>
     `
     }
+  `;
+}
+
+function totalCost(days) {
+  const known = days.reduce((total, day) => total + day.cost.known, 0);
+  const isComplete = days.every((day) => day.cost.amount !== null);
+  return { amount: isComplete ? known : null, known, currency: days[0].cost.currency };
+}
+
+function Budget({ agent, kind, share_left: share, left, limit, currency, namesAgent }) {
+  let words = number(share, { style: "percent" });
+  if (kind === "tokens") words = t("budgetTokens", { left: number(left), limit: number(limit) });
+  if (currency) words = t("budgetPart", { left: money(left, currency), limit: money(limit, currency) });
+  return html`
+    <label class="budget">
+      <span>${t(namesAgent ? "budgetLeftWith" : "budgetLeft", { agent })}</span>
+      <strong>${words}</strong>
+      <progress value=${share} />
+    </label>
   `;
 }
 

@@ -4,7 +4,7 @@ import { STRINGS } from "../base/strings.js";
 import { html, singleClick } from "../base/view.js";
 import { Icon } from "./icon.js";
 
-const OPERATORS_ERRORS = ["ModelKeyError", "ModelBalanceError"]; // a customer need not know which of these it was
+const OPERATORS_ERRORS = ["ModelKeyError", "ModelBalanceError", "ModelPriceError"]; // a customer need not know which of these it was
 
 const known = (...names) => names.find((name) => name in STRINGS);
 
