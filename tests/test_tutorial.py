@@ -93,11 +93,10 @@ class Reader:
     def serve(self, command):
         if self.server:
             self.server.kill()
-        log = self.stack.enter_context(Path("server.log").open("w"))
-        options = {"cwd": self.folder, "env": self.environment, "stdout": subprocess.PIPE, "stderr": log, "text": True}
-        self.server = self.stack.enter_context(
-            processes.Forked([sys.executable, "-m", *command, "--port", "0"], **options)
-        )
+        with Path("server.log").open("w") as log:
+            line = [sys.executable, "-m", *command, "--port", "0"]
+            options = {"cwd": self.folder, "env": self.environment, "stdout": subprocess.PIPE, "text": True}
+            self.server = self.stack.enter_context(processes.Forked(line, stderr=log, **options))
         self.stack.callback(self.server.kill)
         announced = self.server.stdout.readline()
         assert announced, Path("server.log").read_text()
