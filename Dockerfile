@@ -2,7 +2,7 @@ FROM python:3.12-slim AS build
 COPY pyproject.toml constraints.txt README.md LICENSE /src/
 COPY treadle /src/treadle
 RUN python -m venv /opt/treadle \
-    && /opt/treadle/bin/pip install --no-cache-dir -c /src/constraints.txt "/src[mcp]"
+    && /opt/treadle/bin/pip install --no-cache-dir -c /src/constraints.txt "/src[mcp,otel]"
 
 FROM python:3.12-slim
 RUN useradd --uid 10001 --create-home treadle

@@ -61,7 +61,7 @@ def _own_settings(request, monkeypatch, tmp_path):
     if request.node.get_closest_marker("real_model"):
         return
     for name in os.environ:
-        if name.startswith(("TREADLE_", "DEEPSEEK_", "OPENAI_", "LANGSMITH_", "LANGCHAIN_")):
+        if name.startswith(("TREADLE_", "DEEPSEEK_", "OPENAI_", "LANGSMITH_", "LANGCHAIN_", "OTEL_")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("TREADLE_HOME", str(tmp_path / "home"))
     monkeypatch.chdir(tmp_path)

@@ -52,7 +52,7 @@ def test_the_image_has_the_extras_that_users_need_and_the_files_that_it_copies()
     [installed] = re.findall(r"/src\[(.*)\]", dockerfile)
     copied = " ".join(re.findall(r"^COPY (?!--from)(?:--\S+ )?(.*) \S+$", dockerfile, re.M)).split()
 
-    assert {"mcp"} <= set(installed.split(",")) <= extras.keys()
+    assert {"mcp", "otel"} <= set(installed.split(",")) <= extras.keys()
     assert sorted(copied) == sorted(re.findall(r"^!(.*)", (ROOT / ".dockerignore").read_text(), re.M))
 
 

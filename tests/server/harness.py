@@ -39,7 +39,7 @@ class Site(contextlib.ExitStack):
         self._numbers = itertools.count()
 
     def start(self, *arguments, command="serve", agent="tests.server.served:agent", module="treadle", **settings):
-        environment = {k: v for k, v in os.environ.items() if not k.startswith(("TREADLE_", "LANGSMITH_"))}
+        environment = {k: v for k, v in os.environ.items() if not k.startswith(("TREADLE_", "LANGSMITH_", "OTEL_"))}
         environment |= {f"TREADLE_{name.upper()}": str(value) for name, value in settings.items()}
         environment |= {
             "TREADLE_DATABASE_URL": self.database,

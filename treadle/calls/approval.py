@@ -47,6 +47,7 @@ async def find(call: GuardedCall) -> Approval | None:
         call.was_asked = True
         return None
     call.decided_by = approval.decided_by
+    call.approval_status = approval.status
     return approval
 
 
@@ -145,6 +146,7 @@ async def close(
 
 async def _refuse(call: GuardedCall, approval: Approval, status: ApprovalStatus, reason: str = "") -> None:
     call.edited_args = None
+    call.approval_status = status
     if not await close(call.execution, call.claim(approval.final_args), approval, status, reason):
         raise call.overtaken()
     raise refusals.of_approval(approval, status, reason)
@@ -152,6 +154,7 @@ async def _refuse(call: GuardedCall, approval: Approval, status: ApprovalStatus,
 
 def _pause(call: GuardedCall, approval: Approval) -> Exception:
     """Return what stops a call until it is decided. Only the call waits for a deferred review, and not its turn."""
+    call.approval_status = approval.status
     if approval.is_deferred:
         call.decided_by = None
         return review.awaiting(approval)

@@ -21,7 +21,7 @@ from treadle.calls.signature import Signature
 from treadle.host.execution import Execution
 from treadle.host.owner import StoredOwner
 from treadle.state.effects import Stage
-from treadle.store.approvals import Approval
+from treadle.store.approvals import Approval, ApprovalStatus
 from treadle.store.ledger import Claim, Lasting, Origin, Outcome
 
 
@@ -89,6 +89,8 @@ class GuardedCall:
     edited_args: dict[str, Any] | None = None
     decided_by: str | None = None
     """Who approved, edited or rejected it."""
+    approval_status: ApprovalStatus | None = None
+    """How its approval stands, if it has been put to a person."""
     was_made_before: bool = False
     """Whether this is a nested call that an earlier execution of its parent made too."""
     was_checked: bool = False

@@ -30,6 +30,7 @@ def recording(call: GuardedCall) -> Iterator[Callable[[object], None]]:
 
     def note(ending: object) -> None:
         operation.end(_result_of(call, ending))
+        _describe_for_span(operation, call, ending)
 
     with operations.recording(call.execution, operation):
         try:
@@ -37,6 +38,18 @@ def recording(call: GuardedCall) -> Iterator[Callable[[object], None]]:
         except BaseException as error:
             note(error)
             raise
+
+
+def _describe_for_span(operation: Operation, call: GuardedCall, ending: object) -> None:
+    operation.key = call.key
+    operation.approval = call.approval_status
+    operation.given = call.given
+    if call.edited_args is not None:
+        operation.given = call.edited_args
+        if call.approval_status == "approved":
+            operation.approval = "edited"
+    if not isinstance(ending, BaseException):
+        operation.returned = ending
 
 
 def _result_of(call: GuardedCall, ending: object) -> Result:

@@ -15,7 +15,7 @@ from pydantic import create_model
 
 from treadle import loops, private
 from treadle.contracts.checking import contract, expect
-from treadle.graph import tracing
+from treadle.graph import langsmith_threads
 from treadle.graph.middleware import adapt_middleware
 
 
@@ -94,7 +94,7 @@ async def idle_tracing_needs_no_thread() -> None:
     async def traced() -> None:
         """Stand for a middleware's wrapper."""
 
-    tracing.avoid_idle_threads()
+    langsmith_threads.avoid_idle_threads()
     with langsmith.tracing_context(enabled=False):
         await traced()
     expect((private.has_langsmith_override(), all(on_main_loop)), (True, True))

@@ -1,7 +1,6 @@
 """Deferred work runs as the thread's owner, and only while their credential holds."""
 
 import asyncio
-import contextvars
 import inspect
 from collections.abc import Coroutine
 from dataclasses import replace
@@ -16,6 +15,7 @@ from treadle.host.host import Host
 from treadle.host.owner import StoredOwner
 from treadle.state.context import Context
 from treadle.store import keys
+from treadle.tracing import runs as run_spans
 
 T = TypeVar("T")
 
@@ -40,7 +40,7 @@ def check_lasts_until(host: Host, hosted: HostedGraph, owner: StoredOwner, momen
 
 async def apart_from_caller(work: Coroutine[Any, Any, T]) -> T:
     """Do the owner's work with none of the caller's context variables, since the caller may be the approver."""
-    return await asyncio.create_task(work, context=contextvars.Context())
+    return await asyncio.create_task(work, context=run_spans.empty_context_in_trace())
 
 
 async def act_as(host: Host, hosted: HostedGraph, stored: bytes | None, invocation: Invocation) -> Invocation:

@@ -14,7 +14,7 @@ from typing_extensions import TypedDict, is_typeddict
 from treadle import private
 from treadle.calls.toolbox import Toolbox, to_tool
 from treadle.errors import DefinitionError
-from treadle.graph import tracing
+from treadle.graph import langsmith_threads
 from treadle.graph.middleware import adapt_middleware, in_task_scope, in_thread
 from treadle.graph.model_call import ModelCall
 from treadle.graph.model_step import PRIVATE_FIELDS, ModelStep
@@ -62,7 +62,7 @@ def build_graph(
     own_tools += [tool for tool in offered if isinstance(tool, BaseTool)]
     toolbox = Toolbox(own_tools, state_fields)
 
-    tracing.avoid_idle_threads()
+    langsmith_threads.avoid_idle_threads()
     model_wrappers: list[Any] = [ModelStep(model, may_switch_models=bool(users_middleware))]
     if response_format:
         if toolbox.has(ANSWER_TOOL):

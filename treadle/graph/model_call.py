@@ -67,7 +67,8 @@ class ModelCall(AgentMiddleware[Any, Any]):
 async def _ask(chat: ChatExecution, request: ModelRequest[Any], handler: ModelHandler) -> AIMessage:
     """Send one request, count its tokens, and return its validated reply."""
     execution = chat.execution
-    operation = Operation("model")
+    instructions = [request.system_message] if request.system_message else []
+    operation = Operation("model", given=[*instructions, *request.messages])
     collector = ChunkCollector(chat, operation, is_heard=False)
     if chat.has_listener and chat.streams_replies:
         collector = StreamingCollector(chat, operation, is_heard=True)

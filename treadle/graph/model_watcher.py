@@ -98,7 +98,7 @@ class ModelWatcher(BaseCallbackHandler):
             self._end(run_id, Usage().plus(reply), reply=reply)
             return
         output_tokens = sum(estimate_tokens(generation.text) for generation in generations)
-        self._end(run_id, Usage(estimate_message_tokens(request.messages), output_tokens))
+        self._end(run_id, Usage(estimate_message_tokens(request.messages), output_tokens), reply=reply)
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
         self.model_failures.append(error)
@@ -115,7 +115,7 @@ class ModelWatcher(BaseCallbackHandler):
         if around and around.kind == "model":
             return  # This is that request, which a chat agent is recording.
         budgets.require_price(self.execution.limits, self.execution.database.prices, model)
-        operation = Operation("model")
+        operation = Operation("model", given=messages)
         operation.name_model(model)
         with self._lock:
             self.admit(messages)

@@ -12,9 +12,11 @@ from treadle.calls.runtime import SCOPE
 from treadle.calls.toolbox import Toolbox
 from treadle.errors import DefinitionError, ModelError
 from treadle.graph.execution import ChatExecution, current_chat
+from treadle.host import operations
 from treadle.host.adapter import HostedGraph
 from treadle.settings import Limits
 from treadle.state.messages import current_turn, new_id
+from treadle.state.operations import Operation
 from treadle.state.turn import Turn, Usage
 
 
@@ -49,7 +51,8 @@ async def _run(hosted: HostedGraph, toolbox: Toolbox, request: str, runtime: Too
     if isinstance(runtime.state, dict) and runtime.state.get("preferred_language"):
         given["preferred_language"] = runtime.state["preferred_language"]
     try:
-        state = await hosted.graph.ainvoke(given, context=context)
+        with operations.tracing_only(execution, Operation("agent", hosted.name, given=given)):
+            state = await hosted.graph.ainvoke(given, context=context)
     except ModelError as error:
         raise ToolException(f"The agent could not answer. {error}") from error
     return Turn(execution.thread_id, current_turn(state["messages"]), [], Usage()).text or "Done."

@@ -66,7 +66,7 @@ async def summarise(
 
 
 async def _ask(execution: Execution, model: Any, request: list[HumanMessage]) -> AIMessage:
-    with operations.recording(execution, Operation("model")) as operation:
+    with operations.recording(execution, Operation("model", given=request)) as operation:
         callbacks = [ModelNamer(operation), *budgets.price_checks(execution)]
         config = merge_configs(ensure_config(), {"tags": [TAG_NOSTREAM], "callbacks": callbacks})
         reply = await within_deadline(model.ainvoke(request, config), execution.limits.model_seconds)

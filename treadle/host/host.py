@@ -158,7 +158,7 @@ class Host:
         is_new_input = _can_begin_thread(hosted, given)
         run_id = invocation.run_id or new_id()
         begins_turn = is_new_input or isinstance(given, Delivery)
-        operation = Operation("agent", hosted.name, run_id=run_id, begins_turn=begins_turn)
+        operation = Operation("agent", hosted.name, run_id=run_id, begins_turn=begins_turn, given=given)
         async with self.hold(
             hosted,
             invocation.lease_thread_id or invocation.thread_id,

@@ -15,6 +15,7 @@ from treadle.pricing.request import Request
 from treadle.state.messages import messages_in
 from treadle.state.operations import Operation, Result
 from treadle.state.turn import Usage
+from treadle.tracing import operations as spans
 
 current_operation: ContextVar[Operation | None] = ContextVar("treadle_operation", default=None)
 """The innermost operation that is being recorded in this context."""
@@ -23,7 +24,7 @@ current_operation: ContextVar[Operation | None] = ContextVar("treadle_operation"
 @contextlib.contextmanager
 def recording(execution: Execution, operation: Operation) -> Iterator[Operation]:
     """Record the block as an operation. Its exception decides the result, unless it has given one itself."""
-    begin(execution, operation)
+    begin(execution, operation, is_current=True)
     token = current_operation.set(operation)
     try:
         yield operation
@@ -36,15 +37,34 @@ def recording(execution: Execution, operation: Operation) -> Iterator[Operation]
         current_operation.reset(token)
 
 
-def begin(execution: Execution, operation: Operation) -> None:
-    """Begin an operation that is heard of through callbacks, and so has no block of its own."""
+@contextlib.contextmanager
+def tracing_only(execution: Execution, operation: Operation) -> Iterator[None]:
+    """Give the block a span, and store nothing. A sub-agent is no execution of its own, but a trace shows it."""
+    _start_span(execution, operation, is_current=True)
+    try:
+        yield
+    except BaseException as error:
+        end(operation, error)
+        raise
+    else:
+        end(operation)
+
+
+def begin(execution: Execution, operation: Operation, *, is_current: bool = False) -> None:
+    """Begin an operation that is heard of through callbacks, and so has no block of its own.
+
+    Args:
+        is_current: Whether its span is the parent of those that start in this context before it ends.
+    """
     operation.begin()
     execution.lease.operations.append(operation)
+    _start_span(execution, operation, is_current=is_current)
 
 
 def charge(execution: Execution, operation: Operation, usage: Usage, reply: AIMessage | None = None) -> None:
     """Note the tokens that a request to a model has spent, and price them. With none, its cost stays unknown."""
     operation.usage = usage
+    operation.returned = reply
     if usage.total_tokens:
         request = Request.of_reply(operation.model, operation.started_at, usage, reply)
         operation.cost = execution.database.prices.cost(request)
@@ -52,6 +72,20 @@ def charge(execution: Execution, operation: Operation, usage: Usage, reply: AIMe
 
 def end(operation: Operation, error: BaseException | None = None) -> None:
     operation.end(result_of(error))
+    if operation.end_span:
+        operation.end_span(error)
+    operation.given = operation.returned = operation.end_span = None
+
+
+def _start_span(execution: Execution, operation: Operation, *, is_current: bool) -> None:
+    if execution.invocation and execution.invocation.only_keeps_input:
+        return  # No agent runs.
+    shared = spans.Shared(
+        execution.thread_id, execution.run_id, execution.pseudonym, execution.database.prices.currency
+    )
+    span = spans.start(operation, shared, is_current=is_current)
+    if span:
+        operation.end_span = span.end
 
 
 def result_of(error: BaseException | None) -> Result:

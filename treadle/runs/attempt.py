@@ -43,6 +43,7 @@ from treadle.state.operations import Operation
 from treadle.state.values import clean
 from treadle.store import approvals, checkpoints, ledger
 from treadle.store.database import lease_lost
+from treadle.tracing import runs as run_spans
 
 log = logging.getLogger("treadle.runs")
 
@@ -126,6 +127,7 @@ class RunAttempt:
             return await self._finish("interrupted", cancel_handled=True)
         except Exception as failure:
             status = "error"
+            run_spans.note_failure(failure)
             error = _report_failure(failure, self.run)
 
         if error:

@@ -24,6 +24,7 @@ from treadle.runs.run import (
 from treadle.store.connection import Connection
 from treadle.store.database import Database
 from treadle.store.first_agent import OWNING_AGENT
+from treadle.tracing import runs as run_spans
 
 _EXPIRY_BATCH = 500
 _RUNS_READ_AT_ONCE = 20
@@ -44,11 +45,15 @@ RETURNING pg_notify('{RUN_CANCELLED}', id::text), pg_notify('{RUN_CHANGED}', id:
 
 @dataclass(frozen=True)
 class LockedRun:
-    """What decides how a run is handed over to another job."""
+    """What decides how a run is handed over to another job, and what its trace needs if its worker has died."""
 
     thread_id: str
     status: RunStatus
     crashes: int
+    agent: str | None
+    attempts: int
+    updated_at: datetime
+    trace_context: dict[str, str] | None
 
 
 @dataclass(frozen=True)
@@ -222,15 +227,16 @@ class RunRepository:
         timer_id: str | None = None,
     ) -> Run:
         """Add a pending run. One with no job is delayed."""
+        trace_context = run_spans.submit(run_id, thread_id, agent, work.purpose if work else None)
         cursor = await connection.execute(
             f"""
             INSERT INTO runs (
                 id, thread_id, user_id, job_id, request, strategy, modes, metadata, idempotency_key, fingerprint,
-                agent, key_id, assistant_id, auth_user, graph_options, webhook, purpose, subject
+                agent, key_id, assistant_id, auth_user, graph_options, webhook, purpose, subject, trace_context
             ) VALUES (
                 %(id)s, %(thread_id)s, %(user_id)s, %(job_id)s, %(request)s, %(strategy)s, %(modes)s, %(metadata)s,
                 %(idempotency_key)s, %(fingerprint)s, %(agent)s, %(key_id)s, %(assistant_id)s, %(auth_user)s,
-                %(graph_options)s, %(webhook)s, %(purpose)s, %(subject)s
+                %(graph_options)s, %(webhook)s, %(purpose)s, %(subject)s, %(trace_context)s
             )
             RETURNING {RUN_COLUMNS}
             """,
@@ -253,6 +259,7 @@ class RunRepository:
                 "webhook": options.webhook and Jsonb({"url": options.webhook.url, "host": options.webhook.host}),
                 "purpose": work and work.purpose,
                 "subject": work.subject if work else timer_id,
+                "trace_context": trace_context and Jsonb(trace_context),
             },
         )
         [row] = await cursor.fetchall()
@@ -324,7 +331,7 @@ class RunRepository:
         change = """
             UPDATE runs SET
                 status = %(status)s, cancel = %(cancel)s, error = %(error)s, request = NULL, graph_options = NULL,
-                updated_at = clock_timestamp()
+                trace_context = NULL, updated_at = clock_timestamp()
         """
         if cancel == "rollback":
             change = "DELETE FROM runs"
@@ -350,7 +357,7 @@ class RunRepository:
                 status = CASE WHEN cancel IS NULL THEN 'running' ELSE status END, attempts = attempts + 1,
                 started_at = coalesce(started_at, CASE WHEN cancel IS NULL THEN clock_timestamp() END),
                 updated_at = clock_timestamp()
-            WHERE id = %s AND job_id = %s RETURNING {RUN_COLUMNS}, request, auth_user, graph_options,
+            WHERE id = %s AND job_id = %s RETURNING {RUN_COLUMNS}, request, auth_user, graph_options, trace_context,
                 key_id IS NOT NULL
                 AND NOT EXISTS (SELECT FROM api_keys WHERE api_keys.id = key_id AND revoked_at IS NULL)
                 AS key_is_revoked
@@ -382,7 +389,7 @@ class RunRepository:
             UPDATE runs SET
                 status = CASE WHEN error IS NULL THEN %(status)s ELSE status END, error = coalesce(error, %(error)s),
                 checkpoint_id = %(checkpoint_id)s, job_id = NULL, request = NULL, graph_options = NULL,
-                updated_at = clock_timestamp()
+                trace_context = NULL, updated_at = clock_timestamp()
             WHERE id = %(id)s AND job_id = %(job_id)s AND (cancel IS DISTINCT FROM 'rollback' OR %(cancel_handled)s)
             RETURNING {RUN_COLUMNS}, pg_notify('{RUN_CHANGED}', id || ' ' || %(sender)s)
             """,
@@ -406,7 +413,9 @@ class RunRepository:
     async def lock_run(self, connection: Connection, run_id: UUID, job_id: int) -> LockedRun | None:
         """Lock a run until the transaction ends. Return None if it is no longer this job's."""
         cursor = await connection.execute(
-            "SELECT thread_id, status, crashes FROM runs WHERE id = %s AND job_id = %s FOR UPDATE", [run_id, job_id]
+            "SELECT thread_id, status, crashes, agent, attempts, updated_at, trace_context"
+            " FROM runs WHERE id = %s AND job_id = %s FOR UPDATE",
+            [run_id, job_id],
         )
         row = await cursor.fetchone()
         if row is None:

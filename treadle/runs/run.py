@@ -63,6 +63,8 @@ class Run:
     """The fields that `@auth.authenticate` gave the caller. They are loaded with `request`, and may be secrets."""
     graph_options: dict[str, Any] | None = field(default=None, repr=False)
     """The fields of its `GraphOptions`, which are loaded with `request`."""
+    trace_context: dict[str, str] | None = field(default=None, repr=False)
+    """The trace that its attempts continue, which is loaded with `request`."""
 
     @property
     def ended(self) -> bool:
@@ -70,7 +72,7 @@ class Run:
         return self.status not in OPEN_STATUSES
 
 
-_NOT_PLAIN = ("agent", "request", "key_is_revoked", "auth_user", "graph_options")
+_NOT_PLAIN = ("agent", "request", "key_is_revoked", "auth_user", "graph_options", "trace_context")
 _PLAIN_COLUMNS = [name for name in Run.__annotations__ if name not in _NOT_PLAIN]
 RUN_COLUMNS = ", ".join([*_PLAIN_COLUMNS, f"{OWNING_AGENT} AS agent"])
 

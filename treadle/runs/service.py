@@ -41,6 +41,7 @@ from treadle.state.turn import Pending
 from treadle.store import approvals, attachments, checkpoints, first_agent, threads
 from treadle.store.connection import Connection
 from treadle.store.schedules import SCHEDULE_DUE
+from treadle.tracing import provider as trace_provider
 
 _STORING_SECONDS = 15.0
 _STORING_POLL_SECONDS = 0.1
@@ -342,6 +343,7 @@ class RunService:
 
     async def start(self, tool_loop: asyncio.AbstractEventLoop) -> None:
         """Start the background tasks, unless they are running. The database need not be up, since each waits for it."""
+        trace_provider.get_tracer()  # The log says now if tracing cannot work, and no run waits for its imports.
         await self._database.check_pooler()
         await loops.acall(self._start(tool_loop))
 

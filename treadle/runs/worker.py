@@ -23,6 +23,7 @@ from treadle.runs.run import Run, RunStatus
 from treadle.settings import ServiceSettings
 from treadle.state.operations import total_cost, total_usage
 from treadle.store import retention, threads
+from treadle.tracing import runs as run_spans
 
 log = logging.getLogger("treadle.runs")
 
@@ -98,9 +99,10 @@ class Worker:
             group_approvals=self._settings.group_approvals,
         )
         self._attempts[job_id] = attempt
-        with self._metrics.running.track_inprogress(), self._metrics.run_seconds.time():
-            status = await attempt.execute()
-        self._record_outcome(attempt, status)
+        with run_spans.attempting(run_spans.Attempt(run.id, run.thread_id, run.agent, run.attempts, run.trace_context)):
+            with self._metrics.running.track_inprogress(), self._metrics.run_seconds.time():
+                status = await attempt.execute()
+            self._record_outcome(attempt, status)
 
     def _record_outcome(self, attempt: RunAttempt, status: RunStatus | None) -> None:
         currency = self._database.prices.currency
@@ -109,6 +111,7 @@ class Worker:
         usage |= {"cost": total_cost(attempt.operations, currency).to_dict()["amount"], "currency": currency}
         if status:
             self._metrics.runs.labels(status).inc()
+        run_spans.note_status(status or "handed_over")
         log.info("run %s", status or "handed over", extra={"fields": {"attempt": attempt.run.attempts, **usage}})
 
     # Stopping

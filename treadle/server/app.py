@@ -1,5 +1,6 @@
 """The FastAPI application."""
 
+import asyncio
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from importlib.metadata import version
@@ -52,6 +53,7 @@ from treadle.server.web import embedding, pages
 from treadle.server.web.bubble import read_bubble
 from treadle.settings import ServiceSettings
 from treadle.store.database import Database
+from treadle.tracing import provider as trace_provider
 
 # What each `http.disable_*` of langgraph.json removes. Treadle's own routes go with those whose data they reach.
 ROUTE_GROUPS = {
@@ -61,6 +63,8 @@ ROUTE_GROUPS = {
     "store": (store, documents, memories),
     "meta": (),
 }
+# FastAPI would make a trace of every probe and poll, with its path and query, which may hold a user's id or text.
+_NO_REQUEST_SPANS: Any = {"tracing": False}
 
 
 def create_app(
@@ -108,10 +112,19 @@ def create_app(
             if http_app is not None:  # It comes first and goes last, since runs may use what it opens.
                 shared_state = await stack.enter_async_context(http_app.router.lifespan_context(http_app))
             await service.start(loops.callers_loop())
+            # After a SIGTERM, uvicorn ends the process without running its exit handlers.
+            stack.push_async_callback(asyncio.to_thread, trace_provider.flush)
             stack.push_async_callback(service.stop)
             yield shared_state
 
-    app = FastAPI(title="Treadle", version=version("treadle"), lifespan=lifespan, docs_url=None, redoc_url=None)
+    app = FastAPI(
+        title="Treadle",
+        version=version("treadle"),
+        lifespan=lifespan,
+        docs_url=None,
+        redoc_url=None,
+        telemetry=_NO_REQUEST_SPANS,
+    )
     _install_core(app, service, database, metrics, settings)
     app.state.agents = service.agents
     app.state.authenticator = Authenticator(service.agents, settings, auth)
@@ -162,7 +175,7 @@ async def _refuse_disabled(_: Request) -> Response:
 
 def create_health_app(service: RunService, database: Database, metrics: Metrics, settings: ServiceSettings) -> FastAPI:
     """Create a worker's app, which has only the health and metrics routes."""
-    app = FastAPI(openapi_url=None)
+    app = FastAPI(openapi_url=None, telemetry=_NO_REQUEST_SPANS)
     _install_core(app, service, database, metrics, settings)
     return app
 

@@ -11,6 +11,7 @@ from starlette.applications import Starlette
 
 from treadle.errors import ConfigurationError
 from treadle.settings import ServiceSettings, read_options
+from treadle.tracing import runs as run_spans
 
 # The SDKs read these, to resume a stream, to wait and to page.
 _ALWAYS_EXPOSED = ["Content-Location", "Location", "Retry-After", "X-Pagination-Next"]
@@ -49,7 +50,7 @@ def install(app: FastAPI, cors: Mapping[str, Any] | None, settings: ServiceSetti
         allow_origins=origins,
         allow_origin_regex=pattern,
         allow_methods=[method.upper() for method in rules.allow_methods],
-        allow_headers=rules.allow_headers,
+        allow_headers=[*rules.allow_headers, *run_spans.HEADERS],
         allow_credentials=rules.allow_credentials,
         expose_headers=[*_ALWAYS_EXPOSED, *rules.expose_headers],
         max_age=rules.max_age,

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 from treadle.masking import without_secrets
 from treadle.runs.worker import current_run
+from treadle.tracing import runs as run_spans
 
 
 class _JsonFormatter(logging.Formatter):
@@ -20,6 +21,9 @@ class _JsonFormatter(logging.Formatter):
         run = current_run.get()
         if run:
             line |= {"run_id": str(run.id), "thread_id": run.thread_id, "user_id": run.user_id}
+        trace_id = run_spans.current_trace_id()
+        if trace_id:
+            line["trace_id"] = trace_id
         if record.exc_info:
             line["exception"] = without_secrets(self.formatException(record.exc_info))
         return json.dumps(line | getattr(record, "fields", {}), default=str)

@@ -1,4 +1,4 @@
-"""The middleware around every request: its size limit, its outage timeout, its log line and its metrics."""
+"""The middleware around every request: its size limit, its outage timeout, its trace, its log line and its metrics."""
 
 import asyncio
 import logging
@@ -16,6 +16,7 @@ from treadle.server import problems
 from treadle.state.user import requesting_user
 from treadle.store.database import default_outage_timeout
 from treadle.store.shares import current_user
+from treadle.tracing import runs as run_spans
 
 log = logging.getLogger("treadle.server")
 
@@ -59,7 +60,8 @@ class RequestMiddleware:
         user_token = current_user.set(None)
         fields_token = requesting_user.set(None)
         try:
-            await self._app(scope, self._limit_body(scope, receive), send_and_record)
+            with run_spans.joining(Headers(scope=scope)):
+                await self._app(scope, self._limit_body(scope, receive), send_and_record)
         except asyncio.CancelledError:
             # A server that stops cancels the requests that outlast its wait. It would answer them with 500.
             if not response_started:

@@ -1,11 +1,11 @@
 """The timed pieces of work in a thread, from which usage, timelines and traces are made."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from decimal import Decimal
-from typing import Literal
+from typing import Any, Literal
 
 from treadle.state.model import Model
 from treadle.state.money import Cost
@@ -56,6 +56,17 @@ class Operation:
     started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
     seconds: float = 0
     _began: float = field(default_factory=time.monotonic, repr=False)
+
+    # The rest is only for its span, and is never stored.
+    key: str | None = None
+    """A tool call's idempotency key."""
+    approval: str | None = None
+    """How a tool call's approval stands, if it was put to a person."""
+    given: Any = field(default=None, repr=False)
+    """An agent's input, a model's messages or a call's arguments. It is dropped when the operation ends."""
+    returned: Any = field(default=None, repr=False)
+    """A model's reply or a call's result. It is dropped too."""
+    end_span: Callable[[BaseException | None], None] | None = field(default=None, repr=False)
 
     @property
     def model(self) -> Model:

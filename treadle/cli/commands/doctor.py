@@ -17,6 +17,7 @@ from treadle.cli import environment, output
 from treadle.cli.escaping import safe
 from treadle.errors import TreadleError
 from treadle.masking import without_secrets
+from treadle.tracing import environment as tracing_environment
 
 if TYPE_CHECKING:
     from treadle.settings import Settings
@@ -44,6 +45,8 @@ def doctor(
         checks["meaning"] = _check_meaning
     if _uses_webhooks():
         checks["webhooks"] = _check_webhooks
+    if tracing_environment.find_endpoint():
+        checks["tracing"] = _check_tracing
 
     # Checks that fail with the same message have one cause, which only the first of them reports.
     first_to_fail: dict[str, str] = {}
@@ -273,6 +276,14 @@ def _check_webhooks() -> str:
     if failing:
         findings.append("Some runs' webhooks keep failing, and /desk lists them")
     return ". ".join(findings)
+
+
+def _check_tracing() -> str:
+    from treadle.cli import logs
+    from treadle.tracing import provider
+
+    with logs.in_file(_read_settings()):
+        return provider.check()
 
 
 def _read_settings() -> "Settings":

@@ -64,13 +64,15 @@ class Watcher(ModelWatcher):
         around = operations.current_operation.get()
         is_guarded = around is not None and (around.kind, around.name) == ("tool", operation.name)
         if not is_guarded and self._is_own_work():
-            operations.begin(self.execution, operation)
+            operation.given = options.get("inputs")
+            operations.begin(self.execution, operation, is_current=True)
             self._tool_calls[run_id] = operation
 
     def on_tool_end(self, output: Any, *, run_id: UUID, **_: Any) -> None:
         operation = self._tool_calls.pop(run_id, None)
         if operation:
             message = operations.result_message(output, operation.call_id)
+            operation.returned = message or output
             if message and message.status == "error":
                 operation.end("failed")
             operations.end(operation)
