@@ -78,7 +78,7 @@ def test_staff_see_their_cost_and_their_budget_in_money(web, visit, account):
 
     expect(panel.locator(".budget strong")).to_have_text("$749.50 of $1,000.00")
     expect(panel.locator(".figures .wide dd")).to_have_text("$250.50 + unknown")
-    expect(panel.locator("td:last-child")).to_have_text(["$250.50", "Unknown"])
+    expect(panel.get_by_role("table").last.locator("td:last-child")).to_have_text(["$250.50", "Unknown"])
 
 
 def test_the_panel_neither_erases_nor_replaces_anything_unasked(ana):

@@ -33,7 +33,8 @@ _COLUMNS: "dict[Grouping, Column]" = {
 
 def usage(
     by: Annotated[
-        list[Grouping] | None, typer.Option(help="What a row stands for. Repeatable. By default, a day.")
+        list[Grouping] | None,
+        typer.Option(metavar="COLUMN", help="day, agent, model or user. Repeatable. By default, day."),
     ] = None,
     since: Annotated[
         datetime | None,

@@ -51,7 +51,6 @@ export function Usage({ me, revision }) {
           <tr>
             <th scope="col">${t("day")}</th>
             ${NAMES.map((name) => html`<th scope="col" class="align-right">${t(`series.${name}`)}</th>`)}
-            ${hasCosts && html`<th scope="col" class="align-right">${t("cost")}</th>`}
           </tr>
         </thead>
         <tbody>
@@ -60,14 +59,28 @@ export function Usage({ me, revision }) {
               <tr>
                 <td>${utcDay(day.day)}</td>
                 ${NAMES.map((name) => html`<td class="align-right">${number(SERIES[name](day))}</td>`)}
-                ${hasCosts && html`<td class="align-right">${cost(day.cost)}</td>`}
               </tr>
             `,
           )}
         </tbody>
       <//>
+      ${hasCosts && html`<${Costs} days=${days} />`}
     `
     }
+  `;
+}
+
+/** A table of its own, since the panel has no room for a fifth column. */
+function Costs({ days }) {
+  return html`
+    <${TableBlock} caption=${rowCount(days.length)}>
+      <thead>
+        <tr><th scope="col">${t("day")}</th><th scope="col" class="align-right">${t("cost")}</th></tr>
+      </thead>
+      <tbody>
+        ${days.toReversed().map((day) => html`<tr><td>${utcDay(day.day)}</td><td class="align-right">${cost(day.cost)}</td></tr>`)}
+      </tbody>
+    <//>
   `;
 }
 
