@@ -41,7 +41,7 @@ def test_the_routes_page_has_exactly_the_routes_that_are_served():
     with treadle.Agent([]) as agent:
         paths = treadle.create_app(agent).openapi()["paths"]
     served = {f"{method.upper()} {path}" for path in paths for method in paths[path]} | PAGES
-    listed = re.findall(r"`((?:GET|POST|PUT|PATCH|DELETE) /[^`?]*)", page("routes.md"))
+    listed = re.findall(r"`((?:GET|HEAD|POST|PUT|PATCH|DELETE) /[^`?]*)", page("routes.md"))
 
     assert set(map(without_parameter_names, listed)) == set(map(without_parameter_names, served))
 
