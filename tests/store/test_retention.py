@@ -52,7 +52,13 @@ def waive(fee: str) -> str:
     return f"Waived {fee}."
 
 
-@tool(effect=True, undo=lambda effect: shop.ran.append(f"undo {effect.args['room']}"))
+def release(effect):
+    shop.ran.append(f"undo {effect.args['room']}")
+    if effect.args["room"] == "final":
+        raise ToolException("It is not refundable.")
+
+
+@tool(effect=True, undo=release)
 def reserve(room: str, runtime: ToolRuntime):
     """Reserve a room."""
     shop.keys[room] = idempotency_key(runtime)
@@ -125,17 +131,17 @@ def test_the_words_of_ended_calls_go_from_every_table_outside_their_threads(agen
     assert "expired" in results(abandoned.resume().messages)[0].text
 
 
-def test_a_call_that_may_still_need_its_arguments_keeps_them(agent):
+def test_a_call_that_may_still_need_its_arguments_keeps_them(agent, sql):
     pending, _ = ask(agent, "pending", "repay", to="pending")
     paused, _ = ask(agent, "paused", "ship_and_ask", to="paused")
     ask(agent, "review", "waive", fee="in review")
     for room in ("lost", "later", "undoable"):
         ask(agent, room, "reserve", room=room)
     ask(agent, "ended", "ship", to="ended")
-    loops.call(agent.host.database.fetch("UPDATE ledger SET started_at = started_at - interval '2 days'"))
-    loops.call(agent.host.database.fetch("UPDATE ledger SET finished_at = started_at WHERE finished_at IS NOT NULL"))
-    loops.call(agent.host.database.fetch("UPDATE threads SET updated_at = updated_at - interval '2 days'"))
-    loops.call(agent.host.database.fetch("UPDATE approvals SET asked_at = asked_at - interval '2 days'"))
+    sql("UPDATE treadle.ledger SET started_at = started_at - interval '2 days'")
+    sql("UPDATE treadle.ledger SET finished_at = started_at WHERE finished_at IS NOT NULL")
+    sql("UPDATE treadle.threads SET updated_at = updated_at - interval '2 days'")
+    sql("UPDATE treadle.approvals SET asked_at = asked_at - interval '2 days'")
 
     sweep(agent, audit_argument_days=1)
 
@@ -144,6 +150,14 @@ def test_a_call_that_may_still_need_its_arguments_keeps_them(agent):
     agent.undo(shop.keys["undoable"])
     assert results(paused.resume([" No."]).messages)[0].text == "Shipped to paused. No."
     assert shop.ran == ["paused", "ended", "pending", "undo undoable"]
+
+    ask(agent, "final", "reserve", room="final")
+    failed_undo = agent.undo(shop.keys["final"]).undo["key"]
+    sweep(agent, audit_argument_days=AT_ONCE, undo_days=AT_ONCE)
+    assert kept_arguments(agent) == ["final", "final", "in review", "later", "lost"]
+    agent.settle(failed_undo, "failed")
+    sweep(agent, audit_argument_days=AT_ONCE)
+    assert kept_arguments(agent) == ["in review", "later", "lost"]
 
 
 def test_an_old_thread_runs_no_effect_again_once_the_arguments_are_gone(agent, sql):

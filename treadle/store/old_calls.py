@@ -28,18 +28,15 @@ _HAS_WORK_LEFT = """(
     OR EXISTS (SELECT FROM approvals JOIN schedules ON kind = 'review' AND subject = id WHERE key = call.key)
 )"""
 # An undo that has failed waits on the desk until a person settles it.
-_OPEN_KEYS = """(
-    SELECT key, undo_of FROM ledger WHERE outcome IN ('running', 'unknown')
-    UNION ALL SELECT key, undo_of FROM ledger WHERE undo_of IS NOT NULL AND outcome = 'failed' AND settled_by IS NULL
-) AS open"""
+_IS_OPEN = "(outcome IN ('running', 'unknown') OR (undo_of IS NOT NULL AND outcome = 'failed' AND settled_by IS NULL))"
 
 _IN_LEDGER = f"""
 SELECT key::text, thread_id, began_at FROM (SELECT *, started_at AS began_at FROM ledger) AS call
 WHERE args_removed_at IS NULL AND began_at >= %(after)s AND began_at < now() - %(age)s
-    AND outcome NOT IN ('running', 'unknown') AND coalesce(finished_at < now() - %(age)s, true)
+    AND NOT {_IS_OPEN} AND coalesce(finished_at < now() - %(age)s, true)
     AND NOT (can_undo AND outcome = 'succeeded')
     AND NOT EXISTS (SELECT FROM ledger WHERE key = call.undo_of AND can_undo)
-    AND NOT EXISTS (SELECT FROM {_OPEN_KEYS} WHERE call.key IN (open.key, open.undo_of))
+    AND NOT EXISTS (SELECT FROM ledger WHERE undo_of = call.key AND {_IS_OPEN})
     AND NOT EXISTS (
         SELECT FROM nested_calls AS nested JOIN ledger AS around ON around.key IN (parent_key, task_key)
         WHERE nested.key = call.key AND around.outcome IN ('running', 'unknown')
