@@ -9,6 +9,7 @@ import pytest
 import treadle
 from tests.released import names
 from tests.released.python_names import INTERNAL, MODULES, exported, members
+from treadle.settings import Limits, ServiceSettings, Settings
 from treadle.staff.member import Staff
 
 ROOT = Path(__file__).parent.parent
@@ -31,6 +32,15 @@ def test_the_settings_page_has_every_variable_and_no_page_invents_one():
     assert read - set(re.findall(r"`(\w+)`", rows)) == set()
     for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / ".env.example"]:
         assert variables_in(path.read_text("utf-8")) - read == set(), path.name
+
+
+@pytest.mark.parametrize("settings", [Settings, ServiceSettings, Limits])
+def test_the_settings_page_gives_each_default_that_is_a_number(settings):
+    stated = dict(re.findall(r"(?m)^\| `TREADLE_(\w+)` \| ([\d,.]*\d)", page("settings.md")))
+    fields = settings.model_fields
+    defaults = {name: field.default for name, field in fields.items() if type(field.default) in (int, float)}
+
+    assert {name: float(stated.get(name.upper(), "nan").replace(",", "")) for name in defaults} == defaults
 
 
 def without_parameter_names(route):
