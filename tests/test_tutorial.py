@@ -149,14 +149,19 @@ def code_of(page):
     return [(kind, re.sub(r"(?m)  +# .*", "", text)) for kind, text in blocks(page)]
 
 
-def outline_of(page):
-    """The level of each heading, and the page that each link leads to."""
-    prose = re.sub(r"(?ms)^```.*?^```", "", (ROOT / page).read_text("utf-8"))
-    links = {link.replace(".zh.md", ".md") for link in re.findall(r"\]\(([^)]*)\)", prose)}
-    return re.findall(r"(?m)^#+", prose), links
+def prose_of(page):
+    return re.sub(r"(?ms)^```.*?^```", "", (ROOT / page).read_text("utf-8"))
+
+
+def headings_of(page):
+    return re.findall(r"(?m)^#+", prose_of(page))
+
+
+def links_of(page):
+    return {link.replace(".zh.md", ".md") for link in re.findall(r"\]\(([^)]*)\)", prose_of(page))}
 
 
 @pytest.mark.parametrize("page", ["README", "docs/tutorial"])
-def test_the_chinese_page_has_the_same_code_sections_and_links(page):
-    assert code_of(f"{page}.zh.md") == code_of(f"{page}.md")
-    assert outline_of(f"{page}.zh.md") == outline_of(f"{page}.md")
+@pytest.mark.parametrize("parts_of", [code_of, headings_of, links_of])
+def test_the_chinese_page_is_in_step_with_the_english(page, parts_of):
+    assert parts_of(f"{page}.zh.md") == parts_of(f"{page}.md")
