@@ -30,7 +30,7 @@ travel-web: .venv/.run
 
 # Bytecode is cached even where the environment forbids it, or every process would compile Treadle again.
 test: .venv/.dev
-	@$(BIN)/python tests/web/chromium.py </dev/null
+	@$(BIN)/python -m tests.web.chromium </dev/null
 	@$(BIN)/python -m tests.store.pgbouncer </dev/null
 	@$(BIN)/python -m tests.meaning.postgres </dev/null
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n auto --dist worksteal $(ARGS)

@@ -9,6 +9,7 @@ import pytest
 from psycopg.rows import dict_row
 
 import treadle
+from tests import shortcuts
 from tests.standin import serving
 
 # Whatever imports LangChain is imported in the fixtures. The process that starts the workers loads this file too,
@@ -41,6 +42,11 @@ def pytest_collection():
 
 
 @pytest.fixture(scope="session", autouse=True)
+def _introspection_is_cached():
+    shortcuts.install()
+
+
+@pytest.fixture(scope="session", autouse=True)
 def _builtin_tools_are_described_once():
     """Describing the built-in tools is most of the work of building an agent, and the result is always the same."""
     from langchain_core.tools import BaseTool
@@ -63,6 +69,9 @@ def _own_settings(request, monkeypatch, tmp_path):
     for name in os.environ:
         if name.startswith(("TREADLE_", "DEEPSEEK_", "OPENAI_", "LANGSMITH_", "LANGCHAIN_", "OTEL_")):
             monkeypatch.delenv(name)
+    if "SSL_CERT_DIR" in os.environ:
+        # Each HTTP client would parse every certificate in the file. Those in the folder are read only when needed.
+        monkeypatch.delenv("SSL_CERT_FILE", raising=False)
     monkeypatch.setenv("TREADLE_HOME", str(tmp_path / "home"))
     monkeypatch.chdir(tmp_path)
 

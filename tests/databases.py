@@ -19,6 +19,9 @@ _TEMPLATE = "migrated"
 _MEMORY = "/dev/shm"
 _MEMORY_NEEDED = 4 * 2**30  # There is a server for each worker, and a container may have only 64 MB.
 
+_owners = {}
+"""The connection that creates and drops the databases of each server, by the server's URL."""
+
 
 def _address(server, name):
     parts = urlsplit(server)
@@ -53,17 +56,29 @@ def server_with_template(**options):
             connection.execute(f"CREATE DATABASE {_TEMPLATE} ENCODING 'UTF8' TEMPLATE template0")
         with Agent([], model=ScriptedModel(), database=_address(server, _TEMPLATE)) as agent:
             agent.threads("anyone")  # migrates
-        yield server
+        _pack_catalogs(_address(server, _TEMPLATE))
+        with psycopg.connect(server, autocommit=True) as _owners[server]:
+            yield server
+
+
+def _pack_catalogs(database):
+    """Leave less to copy, and less for each connection to read. Treadle's own tables stay as new ones are."""
+    with psycopg.connect(database, autocommit=True) as connection:
+        connection.execute("DELETE FROM pg_description")  # These are the comments on PostgreSQL's own functions.
+        catalogs = connection.execute(
+            "SELECT string_agg(oid::regclass::text, ', ') FROM pg_class WHERE relkind = 'r' AND NOT relisshared"
+            " AND relnamespace IN ('pg_catalog'::regnamespace, 'information_schema'::regnamespace)"
+        ).fetchone()[0]
+        connection.execute(f"VACUUM FULL {catalogs}")
+    psycopg.connect(database).close()  # The first connection writes a cache of the catalogs, which is copied too.
 
 
 @contextlib.contextmanager
 def migrated_database(server):
     """The URL of a database that has Treadle's tables and no data. It is gone afterwards."""
     name = f"treadle_test_{uuid4().hex}"
-    with psycopg.connect(server, autocommit=True) as connection:
-        connection.execute(f"CREATE DATABASE {name} TEMPLATE {_TEMPLATE} STRATEGY FILE_COPY")
+    _owners[server].execute(f"CREATE DATABASE {name} TEMPLATE {_TEMPLATE} STRATEGY FILE_COPY")
     try:
         yield _address(server, name)
     finally:
-        with psycopg.connect(server, autocommit=True) as connection:
-            connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
+        _owners[server].execute(f"DROP DATABASE {name} WITH (FORCE)")

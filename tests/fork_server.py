@@ -18,6 +18,8 @@ import termios
 import time
 import types
 
+from tests import shortcuts
+
 # What a first turn or a first request would import.
 LIBRARIES = [
     "httpcore2",
@@ -37,6 +39,7 @@ LIBRARIES = [
 
 def preload():
     gc.disable()
+    shortcuts.install()  # This comes first, so that importing the routes fills its caches.
     from treadle import Agent, create_app, testing, tools  # noqa: F401
 
     for name in ["treadle.cli", *LIBRARIES]:

@@ -30,7 +30,7 @@ def _fork_server():
     """A connection to this process's fork server, which ends when the connection does."""
     ours, theirs = socket.socketpair()
     # It outlives the test that happens to start it, so it takes none of that test's settings.
-    names = [name for name in os.environ if name == "LANG" or name.startswith(_READ_AT_START)]
+    names = [name for name in os.environ if name in ("LANG", "VERSIONS_UNDER_TEST") or name.startswith(_READ_AT_START)]
     environment = {name: os.environ[name] for name in names}
     with theirs:
         command = [sys.executable, "-m", "tests.fork_server"]

@@ -5,19 +5,12 @@ import os
 import shutil
 import socket
 import subprocess
-import sys
+
+from tests import debian
 
 
 def find():
     return shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
-
-
-def install():
-    if not find() and shutil.which("apt-get") and os.geteuid() == 0:
-        print("Installing PgBouncer for the pooler tests", file=sys.stderr)
-        quietly = {"env": os.environ | {"DEBIAN_FRONTEND": "noninteractive"}, "stdout": subprocess.DEVNULL}
-        subprocess.run(["apt-get", "update", "-qq"], check=False, **quietly)
-        subprocess.run(["apt-get", "install", "-qq", "--no-install-recommends", "pgbouncer"], check=False, **quietly)
 
 
 @contextlib.contextmanager
@@ -42,4 +35,4 @@ def running(proxy, folder, **settings):
 
 
 if __name__ == "__main__":
-    install()
+    debian.install(find, "pgbouncer")

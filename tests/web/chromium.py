@@ -1,9 +1,11 @@
-"""Finding a Chromium for the tests. Run as a script, this installs one if there is none."""
+"""Finding a Chromium for the tests. Run as a script, this installs one if there is none, and esbuild too."""
 
 import os
 import shutil
 import subprocess
 import sys
+
+from tests import debian
 
 # The headless shell comes first. The whole browser spends a second on its own toolbar for each new visitor.
 NAMES = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
@@ -15,14 +17,8 @@ def find():
 
 
 def install():
-    if not find() and shutil.which("apt-get") and os.geteuid() == 0:
-        print("Installing Chromium for the browser tests", file=sys.stderr)
-        quietly = {"env": os.environ | {"DEBIAN_FRONTEND": "noninteractive"}, "stdout": subprocess.DEVNULL}
-        subprocess.run(["apt-get", "update", "-qq"], check=False, **quietly)
-        for package in ("chromium-headless-shell", "chromium"):
-            if not find():
-                command = ["apt-get", "install", "-qq", "--no-install-recommends", package]
-                subprocess.run(command, check=False, **quietly)
+    debian.install(lambda: shutil.which("esbuild"), "esbuild")
+    debian.install(find, "chromium-headless-shell", "chromium")
     if not find():
         subprocess.run([sys.executable, "-m", "playwright", "install", "--only-shell", "chromium"], check=True)
 

@@ -32,7 +32,12 @@ def web(server, tmp_path_factory):
     with temporary_database(server) as url, standin.serving() as model, Site(url, model, folder) as site:
         site.shop = site.enter_context(HostSite())
         (folder / "bubble.toml").write_text(f'origins = ["{site.shop.url}"]{BUBBLE}', "utf-8")
-        settings = {"bubble_file": "bubble.toml", "jwt_secret": SECRET, "daily_cost": 1000}
+        settings = {
+            "module": "tests.web.bundled",
+            "bubble_file": "bubble.toml",
+            "jwt_secret": SECRET,
+            "daily_cost": 1000,
+        }
         site.process = site.start("--permission", "refunds", agent="tests.web.served:agent", **settings)
         site.shop.chat_url = site.process.url
         site.url, site.invitation = site.process.url, site.process.popen.stdout.readline()

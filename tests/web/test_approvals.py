@@ -42,7 +42,7 @@ def either_server(request, web, server, tmp_path_factory):
         return
     # It has its own database, so that the other server's worker takes none of its runs.
     with temporary_database(server) as url, Site(url, web.standin, tmp_path_factory.mktemp("grouped")) as site:
-        site.url = site.start(agent="tests.web.served:agent", group_approvals="true").url
+        site.url = site.start(agent="tests.web.served:agent", module="tests.web.bundled", group_approvals="true").url
         yield site
 
 

@@ -35,7 +35,9 @@ def site(server, tmp_path_factory):
     with temporary_database(server) as url, standin.serving() as model, Site(url, model, folder) as site:
         site.receiver = site.enter_context(receiving())
         settings = {"webhook_url": site.receiver.url, "webhook_secret": SECRET}
-        process = site.start("--permission", APPROVER, agent="tests.web.desk_served:agent", **settings)
+        process = site.start(
+            "--permission", APPROVER, agent="tests.web.desk_served:agent", module="tests.web.bundled", **settings
+        )
         site.url, site.link = process.url, process.popen.stdout.readline().split()[-1]
         yield site
 
