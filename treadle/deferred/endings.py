@@ -2,7 +2,7 @@
 
 from treadle.calls import refusals, unfinished
 from treadle.graph.results import ToolOutput
-from treadle.host import updates as showing
+from treadle.host import update_messages
 from treadle.store import outcomes
 from treadle.store.outcomes import EffectRecord
 from treadle.store.reviews import Ending
@@ -21,7 +21,7 @@ def of_call(record: EffectRecord, output: ToolOutput | None) -> Ending:
         return Ending("unknown", str(message.text))  # It gives the causes too.
     if record.is_open or (record.outcome == "succeeded" and message.status == "error"):
         return _in_ledger(record)
-    writes = showing.dump_writes([write for update in output.updates for write in update.items()])
+    writes = update_messages.dump_writes([write for update in output.updates for write in update.items()])
     return Ending(record.outcome, str(message.text), message.artifact, writes)
 
 

@@ -9,7 +9,7 @@ from langgraph.types import Command, StateSnapshot, StateUpdate
 from treadle.host import pauses
 from treadle.host.checkpoints import fields_of
 from treadle.host.execution import Execution
-from treadle.host.updates import missing_from
+from treadle.host.update_messages import missing_from
 from treadle.state.context import Context
 from treadle.state.messages import messages_in
 from treadle.store import ledger, reviews, threads, updates

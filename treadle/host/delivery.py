@@ -16,13 +16,12 @@ from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.types import StateSnapshot
 
 from treadle import private
-from treadle.host import pauses
-from treadle.host import updates as showing
+from treadle.host import pauses, update_messages
 from treadle.host.adapter import HostedGraph
 from treadle.host.checkpoints import Graph, fields_of, has_fields, has_reducer, read_state, starting_point, write_state
 from treadle.host.execution import Execution
 from treadle.host.reducers import try_update
-from treadle.host.updates import Writes
+from treadle.host.update_messages import Writes
 from treadle.state.updates import ThreadUpdate, UpdateKind
 from treadle.store import handoffs, reviews, schedules, updates
 from treadle.store.checkpoints import FOLLOW_UP, LAST_UPDATE
@@ -70,10 +69,10 @@ async def enter(hosted: HostedGraph, execution: Execution, config: RunnableConfi
     if values is None:
         return config
     execution.saver.note_delivered(last_number)
-    missing = showing.missing_from(values["messages"], newer)
+    missing = update_messages.missing_from(values["messages"], newer)
     if not missing:
         return config
-    writes = [write for update in missing for write in showing.writes_of(update, is_plain=hosted.is_plain)]
+    writes = [write for update in missing for write in update_messages.writes_of(update, is_plain=hosted.is_plain)]
     return await write_state(graph, config, _acceptable(graph, values, writes))
 
 
@@ -109,7 +108,7 @@ async def with_waiting(execution: Execution, values: Any) -> Any:
     if execution.lease.last_update is None or not (isinstance(values, dict) and "messages" in values):
         return values
     latest = await execution.saver.aget_tuple({"configurable": {"thread_id": execution.thread_id}})
-    return values | {"messages": showing.with_missing(values["messages"], await _list_newer(execution, latest))}
+    return values | {"messages": update_messages.with_missing(values["messages"], await _list_newer(execution, latest))}
 
 
 async def empty_input(execution: Execution, config: RunnableConfig) -> dict[str, Any] | None:
@@ -124,18 +123,18 @@ async def empty_input(execution: Execution, config: RunnableConfig) -> dict[str,
 
 async def take_waiting(execution: Execution, history: Sequence[AnyMessage]) -> list[AnyMessage]:
     """Return the messages of the updates that waited for a resumed turn, for its next model step to store."""
-    waiting = showing.missing_from(history, execution.waiting_updates)
+    waiting = update_messages.missing_from(history, execution.waiting_updates)
     execution.waiting_updates = []
     taken = []
     for update in waiting:
-        if len(showing.writes_of(update, is_plain=False)) > 1:
+        if len(update_messages.writes_of(update, is_plain=False)) > 1:
             break  # It changes other fields too, and the rest must stay behind it.
         taken.append(update)
     if taken:
         await execution.database.run(
             lambda each: updates.claim_replies(each, execution.thread_id, execution.run_id, up_to=taken[-1].number)
         )
-    return [showing.message_of(update) for update in taken]
+    return [update_messages.message_of(update) for update in taken]
 
 
 async def is_reply_owed(execution: Execution, kind: UpdateKind | None = None) -> bool:

@@ -9,7 +9,7 @@ from uuid import NAMESPACE_URL, uuid5
 from langchain_core.messages import BaseMessage, HumanMessage, convert_to_messages
 
 from treadle.errors import ConflictError
-from treadle.host import updates as showing
+from treadle.host import update_messages
 from treadle.host.checkpoints import fields_of, read_state
 from treadle.host.execution import Execution
 from treadle.host.owner import StoredOwner
@@ -66,7 +66,7 @@ async def _keep(execution: Execution, new_input: dict[str, Any]) -> None:
         async with connection.transaction():
             await connection.execute("SELECT hold_lease(%s)", [execution.lease.token])
             for position, message in enumerate(messages):
-                writes: showing.Writes = [("messages", [message])]
+                writes: update_messages.Writes = [("messages", [message])]
                 if message is messages[-1]:
                     writes = [*other_fields, *writes]
                 update = updates.NewUpdate(
@@ -79,7 +79,7 @@ async def _keep(execution: Execution, new_input: dict[str, Any]) -> None:
                     wants_reply=wants_reply,
                     id=_update_id(execution, position),
                     message_id=message.id,
-                    writes=showing.dump_writes(writes),
+                    writes=update_messages.dump_writes(writes),
                 )
                 await updates.add(connection, update, owner)
             return await updates.find_last_number(connection, thread_id)
