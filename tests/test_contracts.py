@@ -85,7 +85,7 @@ main()
     assert (ran.returncode, ran.stderr) == (1, "")
     assert ran.stdout.split()[:2] == ["FAIL", "libraries"]
     assert f"_messages_delta_reducer exists, which fails with langgraph {version('langgraph')}" in ran.stdout
-    assert "Mend the libraries first." in ran.stdout
+    assert "Fix the libraries first." in ran.stdout
 
 
 def test_a_public_name_that_has_gone_is_reported_too(monkeypatch):

@@ -315,7 +315,7 @@ class Thread:
         self, invocation: Invocation, listener: Listener, keep: Callable[[Any], None]
     ) -> Execution:
         """Run a graph whose nodes emit no events of Treadle's, and make those from its stream."""
-        reader = plain_events.EventReader(listener)
+        reader = plain_events.ChunkReader(listener)
 
         def read(chunk: Any) -> None:
             namespace, mode, data = chunk

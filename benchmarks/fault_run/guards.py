@@ -115,7 +115,7 @@ def _one_undo() -> None:
 
 def _result_update() -> None:
     """No thread is told of a later result, or of an operator's undo."""
-    _replace("treadle.store.outcomes.tell", lambda *_, **__: asyncio.sleep(0))
+    _replace("treadle.store.outcomes.add_update", lambda *_, **__: asyncio.sleep(0))
 
 
 def _firing() -> None:

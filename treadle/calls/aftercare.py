@@ -114,7 +114,7 @@ class Aftercare:
             async with connection.transaction():
                 undo = await outcomes.lock(connection, claim.key)
                 if await claim.finish(connection, outcome, value, note):
-                    await outcomes.tell(connection, undo, outcome, describe_undo(outcome, value, note, claim.key))
+                    await outcomes.add_update(connection, undo, outcome, describe_undo(outcome, value, note, claim.key))
 
         if outcome != "unknown":
             await self.database.run(record)

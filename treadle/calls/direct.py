@@ -57,8 +57,8 @@ async def arun(scope: CallScope, tool: BaseTool, tool_input: ToolInput, options:
             await job.acancel()
 
 
-async def make_again(scope: CallScope, tool: BaseTool, tool_call: ToolCall, key: str) -> Any:
-    """Make a model's call that was deferred, under the key that it had then."""
+async def execute_deferred(scope: CallScope, tool: BaseTool, tool_call: ToolCall, key: str) -> Any:
+    """Execute a model's call that was deferred, under the key that it had then."""
     options = {"tool_call_id": tool_call["id"], "config": scope.runtime.config}
     loop = asyncio.get_running_loop() if scope.task.is_plain else scope.task.execution.tool_loop
     invoker = _DirectInvoker(tool.name, options, loop, None)

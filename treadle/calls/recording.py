@@ -149,7 +149,7 @@ class Recorder:
             is_awaited = before.reconciles and before.outcome == "unknown"
             if (is_news or is_awaited or before.settled_by) and not job_will_tell:
                 text = outcomes.describe_finding(call.name, outcome, self.attempt.returned.value)
-                await outcomes.tell(connection, replace(before, owner=owner), outcome, text)
+                await outcomes.add_update(connection, replace(before, owner=owner), outcome, text)
 
     async def _release(self, connection: Connection) -> None:
         async with connection.transaction():

@@ -47,7 +47,7 @@ class Sources:
             raise ConfigurationError(f"There is no file {path}.")
         self.files.add(path.resolve())
         self.folders.add(path.absolute().parent.resolve())
-        with suppress(ConfigurationError):  # The server reports it, and starts once it is mended.
+        with suppress(ConfigurationError):  # The server reports it, and starts once it is fixed.
             project = file.read(path)
             self.folders.update(project.local_dependencies())
             if isinstance(project.keys.env, str):

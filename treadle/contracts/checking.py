@@ -24,7 +24,7 @@ class Contract:
     """Raises if the claim is false. It may be async, and uses neither the network nor a database."""
 
     def problem(self) -> str | None:
-        """Return what is wrong and how to mend it, or None if the contract holds."""
+        """Return what is wrong and how to fix it, or None if the contract holds."""
         try:
             outcome = self.check()
             if inspect.iscoroutine(outcome):

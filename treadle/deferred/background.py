@@ -48,7 +48,7 @@ async def run(host: Host, hosted: HostedGraph, key: str, invocation: Invocation)
     async with host.hold_for(hosted, invocation) as (execution, config):
         writing = asyncio.create_task(progress.write_forever())
         try:
-            output = await deferred_call.make(hosted, execution, config, call, progress.note)
+            output = await deferred_call.execute(hosted, execution, config, call, progress.note)
         finally:
             writing.cancel()
 
@@ -62,7 +62,7 @@ async def run(host: Host, hosted: HostedGraph, key: str, invocation: Invocation)
                         await outcomes.mark_unknown(connection, now, keeps_reconciling=True)
                     ending = endings.of_call(now, output)
                     told = replace(now, owner=schedule.owner)
-                    await outcomes.tell(
+                    await outcomes.add_update(
                         connection, told, ending.outcome, ending.text, artifact=ending.artifact, writes=ending.writes
                     )
 

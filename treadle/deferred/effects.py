@@ -67,7 +67,7 @@ class EffectWork:
         if record.stage == "background" and await schedules.find(self.host.database, "background", record.key):
             await self._postpone("effect", record.key, _RUNNING_CHECK_SECONDS)  # Its job has yet to report.
             return
-        patience = 0.0
+        reconcile_seconds = 0.0
         grace_left = 0.0
         if record.outcome == "unknown" and record.reconciles:
             async with self._aftercare(schedule, record.thread_id, record.owner) as aftercare:
@@ -75,14 +75,14 @@ class EffectWork:
                     return
                 policy = aftercare.find_policy(record)
             if policy.reconcile:
-                patience = self.host.limits.reconcile_seconds
+                reconcile_seconds = self.host.limits.reconcile_seconds
                 grace_left = aftercare.grace_seconds(policy) - record.attempt_seconds
         overdue = record.overdue_seconds or 0
-        if overdue >= patience and grace_left <= 0:
+        if overdue >= reconcile_seconds and grace_left <= 0:
             await self.host.database.run(lambda connection: _leave_to_person(connection, record))
             return
-        limits = [left for left in (grace_left, patience - overdue) if left > 0]
-        await self._postpone("effect", record.key, min(max(overdue, 1), _LONGEST_BACKOFF_SECONDS, *limits))
+        deadlines = [left for left in (grace_left, reconcile_seconds - overdue) if left > 0]
+        await self._postpone("effect", record.key, min(max(overdue, 1), _LONGEST_BACKOFF_SECONDS, *deadlines))
 
     async def _undo(self, schedule: Schedule, record: EffectRecord) -> None:
         by = schedule.data["by"]
@@ -97,7 +97,7 @@ class EffectWork:
                 await outcomes.lock(connection, record.key)
                 if await schedules.finish(connection, "undo", record.key) and undo:
                     text = describe_undo(undo.outcome, undo.value, undo.note, undo.key)
-                    await outcomes.tell(connection, undo, undo.outcome, text, author=by)
+                    await outcomes.add_update(connection, undo, undo.outcome, text, author=by)
 
         await self.host.database.run(report)
 
@@ -164,7 +164,7 @@ async def _leave_to_person(connection: Connection, seen: EffectRecord) -> None:
         if record.outcome == "unknown":
             await outcomes.mark_unknown(connection, record, keeps_reconciling=False)
             if record.stage == "waiting":
-                await outcomes.tell(connection, record, "unknown", str(unknown_outcome(record.tool, record.key)))
+                await outcomes.add_update(connection, record, "unknown", str(unknown_outcome(record.tool, record.key)))
 
 
 async def _end_saga(connection: Connection, ended: Saga, report: saga.Report) -> None:

@@ -85,7 +85,7 @@ async def do(host: Host, hosted: HostedGraph, work: Work, invocation: Invocation
         if work.purpose == "answer" and invocation.run_id:  # The turn gets no answer, so its run must not succeed.
             raise RevokedError(f"The turn cannot go on. {revocation} Send a new message.")
     elif work.purpose == "call":
-        await _make_call(host, hosted, review.approval, invocation, emit)
+        await _execute_call(host, hosted, review.approval, invocation, emit)
     else:
         await _answer(host, hosted, review.approval, invocation, emit)
 
@@ -156,7 +156,7 @@ async def _do_now(
     await do(host, hosted, work, invocation, lambda _: None)
 
 
-async def _make_call(host: Host, hosted: HostedGraph, seen: Approval, invocation: Invocation, emit: Emit) -> None:
+async def _execute_call(host: Host, hosted: HostedGraph, seen: Approval, invocation: Invocation, emit: Emit) -> None:
     database = host.database
     async with host.hold_for(hosted, invocation) as (execution, config):
         await _withdraw_if_left_behind(execution)
@@ -164,7 +164,7 @@ async def _make_call(host: Host, hosted: HostedGraph, seen: Approval, invocation
         is_reported = await schedules.find(database, "review", seen.id) is None
         if approval is None or approval.status != "approved" or is_reported:
             return
-        output = await deferred_call.make(hosted, execution, config, _to_call(approval), emit)
+        output = await deferred_call.execute(hosted, execution, config, _to_call(approval), emit)
         await execution.lease.finish(_report(host, approval, output))
 
 

@@ -37,7 +37,7 @@ class _Result(TypedDict, total=False):
     output: ToolOutput
 
 
-async def make(
+async def execute(
     hosted: HostedGraph, execution: Execution, config: RunnableConfig, call: DeferredCall, emit: Callable[[Any], None]
 ) -> ToolOutput:
     """Put the call through the guard, with the thread's present state. Its progress is passed to `emit`."""
@@ -109,7 +109,7 @@ async def _invoke_tool(
     )
     try:
         async with task_scope(task, runtime) as scope:
-            return await direct.make_again(scope, tool, tool_call, call.key)
+            return await direct.execute_deferred(scope, tool, tool_call, call.key)
     except (DatabaseError, LeaseLostError):
         raise
     except ToolException as error:

@@ -395,8 +395,8 @@ class RunService:
             tasks["expiry"] = partial(self._after_claim, worker.delete_expired)
             stall_monitor = StallMonitor(tool_loop, self.health, self._metrics, self._settings.blocked_seconds)
             tasks["stall monitor"] = stall_monitor.watch
-        patience = self._settings.unserved_seconds
-        unserved = UnservedRuns(self.agents, self._repository, self._queue, self._event_log, patience)
+        timeout = self._settings.unserved_seconds
+        unserved = UnservedRuns(self.agents, self._repository, self._queue, self._event_log, timeout)
         tasks["unserved runs"] = partial(self._after_claim, unserved.watch)
         for agent in self.agents:
             namesakes = Namesakes(agent.hosted, self._queue, agent.host.limits.lease_seconds)

@@ -20,7 +20,7 @@ _LONGEST_INTERVAL_SECONDS = 5
 
 
 class UnservedRuns:
-    """Gives up the runs whose agent has had no living worker for `patience_seconds`. Every process does this.
+    """Gives up the runs whose agent has had no living worker for `timeout_seconds`. Every process does this.
 
     A process that has the agent also puts their messages in their threads. Otherwise the jobs stay queued, and the
     first process that has it does so.
@@ -32,13 +32,13 @@ class UnservedRuns:
         repository: RunRepository,
         queue: JobQueue,
         event_log: EventLog,
-        patience_seconds: float,
+        timeout_seconds: float,
     ) -> None:
         self._agents = agents
         self._repository = repository
         self._queue = queue
         self._event_log = event_log
-        self._patience_seconds = patience_seconds
+        self._timeout_seconds = timeout_seconds
         self._recovery = Recovery(agents.database, repository, queue, follows_outage=lambda: True)
 
     async def watch(self) -> None:
@@ -46,24 +46,24 @@ class UnservedRuns:
         database = self._agents.database
         unserved_since: dict[str | None, float] = {}
         while True:
-            await asyncio.sleep(min(self._patience_seconds / 5, _LONGEST_INTERVAL_SECONDS))
+            await asyncio.sleep(min(self._timeout_seconds / 5, _LONGEST_INTERVAL_SECONDS))
             agents = await self._queue.list_unserved_agents(self._agents.shortest_lease_seconds)
             now = time.monotonic()
             unserved_since = {agent: unserved_since.get(agent, now) for agent in agents}
             for agent, since in unserved_since.items():
                 # No worker can show that it is alive during an outage, so the time starts again after one.
                 waited = now - max(since, database.outage_ended_at)
-                if waited > self._patience_seconds and not database.in_outage:
+                if waited > self._timeout_seconds and not database.in_outage:
                     await self._give_up(agent)
 
     async def _give_up(self, agent: str | None) -> None:
         name = agent or await first_agent.find(self._agents.database)
         error = {
             "error": "NoWorkerError",
-            "message": f"The agent {name!r} had no worker for {self._patience_seconds:g} s, so the run was given up. "
+            "message": f"The agent {name!r} had no worker for {self._timeout_seconds:g} s, so the run was given up. "
             "Its message is kept.",
         }
-        count = await self._repository.give_up_runs_of(agent, self._patience_seconds, error)
+        count = await self._repository.give_up_runs_of(agent, self._timeout_seconds, error)
         if count:
             log.error("The agent %r has no worker, so %d of its runs were given up. Start one.", name, count)
         if name not in self._agents.names:

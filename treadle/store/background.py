@@ -53,7 +53,7 @@ async def end(connection: Connection, key: str, cause: str, *, cancelled_by: str
     if outcome != "succeeded":
         text = "\n".join([text, *map(_describe_step, await outcomes.list_within(connection, record))])
     told = replace(record, owner=schedule.owner)
-    await outcomes.tell(connection, told, outcome, text, wants_reply=outcome != "cancelled")
+    await outcomes.add_update(connection, told, outcome, text, wants_reply=outcome != "cancelled")
 
 
 def _describe_step(step: EffectRecord) -> str:

@@ -164,8 +164,8 @@ SELECT NOT EXISTS (SELECT FROM branch WHERE id = %(checkpoint_id)s) AND EXISTS (
 
 
 @dataclass(frozen=True)
-class Step:
-    """How a checkpoint came from its parent."""
+class Ancestor:
+    """A checkpoint on the way to another, and how it came from its own parent."""
 
     parent_id: str | None
     source: str
@@ -173,10 +173,10 @@ class Step:
     is_follow_up: bool
 
 
-async def list_ancestry(database: Database, thread_id: str, checkpoint_id: str, mark: str) -> list[Step]:
+async def list_ancestry(database: Database, thread_id: str, checkpoint_id: str, mark: str) -> list[Ancestor]:
     """Return the steps that led to a checkpoint, the last first. An update is marked if its metadata has that key."""
     params = {"thread_id": thread_id, "checkpoint_id": checkpoint_id, "mark": mark}
-    return [Step(**row) for row in await database.fetch(_SELECT_ANCESTRY, params)]
+    return [Ancestor(**row) for row in await database.fetch(_SELECT_ANCESTRY, params)]
 
 
 async def find_last_update(database: Database, thread_id: str, checkpoint_id: str) -> int:

@@ -282,7 +282,7 @@ async def _settle(connection: Connection, record: EffectRecord, settlement: Sett
         await sagas.follow_ledger(connection, record.key)
         if value is None:
             text = f"{record.tool} {settlement.outcome}."  # Effects that it invoked may still stand.
-    await tell(connection, record, settlement.outcome, text, author=clean(settlement.by))
+    await add_update(connection, record, settlement.outcome, text, author=clean(settlement.by))
 
 
 def describe_finding(tool: str, outcome: str, value: Any) -> str:
@@ -328,10 +328,10 @@ async def forget_old(database: Database, days: float) -> None:
     )
 
 
-# Telling the thread
+# Reporting to the thread
 
 
-async def tell(
+async def add_update(
     connection: Connection,
     record: EffectRecord,
     outcome: str,

@@ -56,14 +56,14 @@ def doctor(
         except (TreadleError, OSError) as error:
             message = str(error)
             if message in first_to_fail:
-                _print_verdict("skip", name, f"Mend the {first_to_fail[message]} first.")
+                _print_verdict("skip", name, f"Fix the {first_to_fail[message]} first.")
             else:
                 first_to_fail[message] = name
                 _print_verdict("FAIL", name, message)
         except Exception:
             if "libraries" not in first_to_fail.values():
                 raise
-            _print_verdict("skip", name, "Mend the libraries first.")
+            _print_verdict("skip", name, "Fix the libraries first.")
         else:
             _print_verdict("ok", name, finding)
     if first_to_fail:
@@ -266,7 +266,7 @@ def _check_webhooks() -> str:
     if events:
         raise TreadleError(
             f"Events are not reaching {events[-1].host}. {events[-1].last_error} "
-            "Mend that, and send them again from /desk."
+            "Fix that, and send them again from /desk."
         )
     findings = []
     if targets.operator:

@@ -12,7 +12,7 @@ from treadle.state.messages import current_turn, messages_in, unanswered_calls
 OPTIONS = {"stream_mode": ["values", "messages", "custom"], "subgraphs": True}
 
 
-class EventReader:
+class ChunkReader:
     """Reads the chunks of a stream that was opened with `OPTIONS`.
 
     While a call is open, any text or call comes from within its tool, and is left out.
