@@ -60,6 +60,7 @@ class Firing:
         repository: RunRepository,
         queue: JobQueue,
         settings: ServiceSettings,
+        webhook_targets: Targets,
         tool_loop: asyncio.AbstractEventLoop,
     ) -> None:
         self._agents = agents
@@ -67,7 +68,7 @@ class Firing:
         self._repository = repository
         self._queue = queue
         self._settings = settings
-        self._targets = Targets(settings)
+        self._targets = webhook_targets
         self._tool_loop = tool_loop
         queue.add_side_task(SideTask(_TASK, self._fire, _CONCURRENCY))
 

@@ -382,7 +382,7 @@ class RunService:
             handlers[SIDE_JOB_ADDED] = lambda _: self._queue.wake_side_tasks()
             for side_task in side_tasks:
                 self._queue.add_side_task(side_task)
-            firing = Firing(self.agents, self._repository, self._queue, self._settings, tool_loop)
+            firing = Firing(self.agents, self._repository, self._queue, self._settings, self.webhook_targets, tool_loop)
             scheduler = Scheduler(self.agents, self._repository, self._queue, firing, tool_loop)
             handlers[SCHEDULE_DUE] = lambda _: scheduler.wake()
             tasks["scheduler"] = partial(self._after_claim, scheduler.run_forever)
