@@ -69,7 +69,7 @@ class Aftercare:
         return True
 
     def grace_seconds(self, policy: Policy) -> float:
-        """How long after it was sent a call may still take effect."""
+        """Return how long after it was sent a call may still take effect."""
         if policy.grace is not None:
             return policy.grace
         return 2 * (policy.timeout or self.limits.tool_seconds)

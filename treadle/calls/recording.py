@@ -89,7 +89,7 @@ class Recorder:
         return outcome
 
     def record_late(self, *, is_news: bool) -> None:
-        """Do the same for a tool that no one waits for any longer."""
+        """Record in the background the outcome of a tool that no one waits for any longer."""
         late = asyncio.create_task(self.record(is_news=is_news))
         _late_recordings.add(late)
         late.add_done_callback(_forget)

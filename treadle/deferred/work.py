@@ -115,7 +115,10 @@ async def _try_now(
     tool_loop: asyncio.AbstractEventLoop,
     purposes: tuple[Purpose, ...],
 ) -> None:
-    """Work that fails stays due. It must not fail the decision that is stored already, nor the user's own turn."""
+    """Do a schedule's work in this process, and only log a failure.
+
+    Work that fails stays due. It must not fail the decision that is stored already, nor the user's own turn.
+    """
     try:
         await owners.apart_from_caller(_do_now(host, hosted, schedule, tool_loop, purposes))
     except DatabaseError:
@@ -169,7 +172,10 @@ async def _execute_call(host: Host, hosted: HostedGraph, seen: Approval, invocat
 
 
 async def _withdraw_if_left_behind(execution: Execution) -> None:
-    """A branch withdraws the requests that it leaves behind, but one that a released worker made has not."""
+    """Withdraw the requests for review that are not on the thread's latest branch.
+
+    Making a branch does that too, unless a worker of release 0.1.0 made it.
+    """
     latest = await execution.saver.aget_tuple({"configurable": {"thread_id": execution.thread_id}})
     if latest:
         await reviews.withdraw_left_behind(execution.database, execution.lease, latest.checkpoint["id"])

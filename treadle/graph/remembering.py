@@ -89,7 +89,10 @@ async def find_news(
 
 
 async def _search(database: Database, user_id: str, query: str) -> list[Memory]:
-    """No one asked for this search, so its failure must not end the turn."""
+    """Return the memories that match, or none if the search fails.
+
+    No one asked for this search, so its failure must not end the turn.
+    """
     try:
         return await memories.search(database, user_id, query, limit=_MOST_GIVEN)
     except DatabaseError as error:

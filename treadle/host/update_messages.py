@@ -49,8 +49,9 @@ def with_missing(messages: Sequence[AnyMessage], updates: Sequence[ThreadUpdate]
 
 
 def _to_message(update: ThreadUpdate, is_plain: bool) -> AnyMessage:
-    """A model must get it in the user's role, since a tool's text must not gain a system message's weight.
+    """Return the message that stands for an update.
 
+    A model must get it in the user's role, since a tool's text must not gain a system message's weight.
     Treadle's agent changes the role as it sends the message, so no client takes it for the user's. Another graph sends
     its messages as they are.
     """

@@ -263,7 +263,10 @@ async def _remind(connection: Connection, reminder: Timer, now: datetime) -> Non
 
 
 async def _remind_for_last_time(connection: Connection, reminder: Timer, _now: datetime, *, reason: str) -> None:
-    """Its user signed in too long ago for the agent to run. Showing them their own words needs no credential."""
+    """Show a reminder with no reply from the agent, and end it.
+
+    Its user signed in too long ago for the agent to run. Showing them their own words needs no credential.
+    """
     await updates.add(connection, _to_update(reminder, wants_reply=False))
     if reminder.data["repeat"]:
         await _end(connection, reminder, reason)

@@ -67,7 +67,10 @@ async def store(request: Request, user: Context, agent: ServedAgent, given: Any)
 
 @contextlib.asynccontextmanager
 async def _keep_turn(since: float) -> AsyncIterator[None]:
-    """A large body has one turn for all its files. Others wait for that, so it may not last for long."""
+    """Let a large body read its next file, unless it has had its turn for too long.
+
+    A large body has one turn for all its files. Others wait for that, so it may not last for long.
+    """
     if time.monotonic() - since > limits.TURN_SECONDS:
         raise LimitError(
             f"Reading the files took more than {limits.TURN_SECONDS} seconds. Send them again to go on from there."

@@ -109,7 +109,10 @@ async def authorize(request: Request, _: Caller) -> None:
 
 
 async def _check_desk(request: Request, path: str) -> None:
-    """A filter cannot narrow approvals or the audit, which have no metadata. So it refuses, and is not ignored."""
+    """Ask the auth handlers about a route of the desk.
+
+    A filter cannot narrow approvals or the audit, which have no metadata. So a handler that gives one refuses access.
+    """
     action = _ACTIONS_BY_METHOD.get(request.method, "update")
     if await get_authorizer(request).ask("desk", action, {"route": path, **clean(request.path_params)}):
         raise PermissionDeniedError(

@@ -163,7 +163,10 @@ class Staff:
         return StaffAction(self._member, action, thread.user_id, thread.thread_id, **more)
 
     def _update_id(self, thread: ThreadSummary, reply_id: UUID | str | None) -> str:
-        """All updates share one space of ids, so a caller must not be able to choose one, and block another's."""
+        """Derive the id of a reply's update from the id that its sender gave.
+
+        All updates share one space of ids, so a caller must not be able to choose one, and block another's.
+        """
         try:
             given = UUID(str(reply_id or uuid4()))
         except ValueError:

@@ -94,7 +94,10 @@ class AgentThreads:
         return transcript.for_staff(messages, stored, self.private_tools, is_plain=self.hosted.is_plain)
 
     async def _pending(self, thread: ThreadSummary, snapshot: StateSnapshot) -> list[Pending]:
-        """A graph's own interrupts are left out, since their values may hold any part of its state."""
+        """Return the thread's calls that wait for a decision.
+
+        A graph's own interrupts are left out, since their values may hold any part of its state.
+        """
         database = self.host.database
         pause = await pauses.read(database, snapshot)
         own = [each for each in pause.pending if interrupts.is_own_approval(each) and not pause.has_expired(each.id)]

@@ -226,7 +226,7 @@ async def ask(database: Database, lease: Lease, question: Question, seconds: flo
 
 
 async def insert(connection: Connection, lease: Lease, question: Question, seconds: float) -> None:
-    """Do the same in the caller's transaction."""
+    """Store a question as `ask` does, but in the caller's transaction."""
     await connection.execute(_ASK, _as_params(question) | {"seconds": seconds, "lease": lease.token})
 
 

@@ -64,5 +64,5 @@ def _describe_step(step: EffectRecord) -> str:
 
 
 def _may_have_had_effect(record: EffectRecord) -> bool:
-    """A transactional tool's row stays queued until it commits."""
+    """Return whether the call is an effect that has begun. A transactional tool's row stays queued until it commits."""
     return record.origin.is_effect and record.stage != "queued"

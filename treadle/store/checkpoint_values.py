@@ -220,7 +220,10 @@ async def delete_of_threads(connection: Connection, thread_ids: list[str]) -> No
 
 
 def _compress(data: bytes, base: bytes = b"") -> bytes:
-    """The end of the base serves as a dictionary, since a list's next item is much like its last ones."""
+    """Compress a value, or its difference from a base.
+
+    The end of the base serves as a dictionary, since a list's next item is much like its last ones.
+    """
     compressor = zlib.compressobj(3, zdict=base[-_DICTIONARY_BYTES:])
     return compressor.compress(data) + compressor.flush()
 

@@ -225,7 +225,10 @@ class Claim:
         return cursor.rowcount == 1
 
     async def finish_if_open(self, connection: Connection, outcome: Outcome, result: bytes | None, value: Any) -> bool:
-        """Do the same, unless the call has been settled or sent again, or its thread now waits for `reconcile=`."""
+        """Record how the attempt ended, and return whether that was done.
+
+        It is not done if the call has been settled or sent again, or if its thread now waits for `reconcile=`.
+        """
         params = self._ending(outcome, result, value) | {"overrules": False}
         cursor = await connection.execute(f"{_FINISH} AND NOT ({_IS_LEFT_TO_RECONCILE})", params)
         return cursor.rowcount == 1

@@ -135,7 +135,7 @@ async def find(database: Database, key: str) -> EffectRecord | None:
 
 
 async def read(connection: Connection, key: str) -> EffectRecord | None:
-    """Do the same in the caller's transaction."""
+    """Return the call with this key, in the caller's transaction."""
     cursor = await connection.execute(f"{_SELECT} WHERE key = %s", [key])
     return next(map(_from_row, await cursor.fetchall()), None)
 
@@ -248,7 +248,10 @@ def _can_settle(record: EffectRecord) -> bool:
 
 
 def _contradicts(record: EffectRecord, settlement: Settlement) -> bool:
-    """A tool's own result, or its provider's answer, is worded otherwise than a webhook's, and so is not compared."""
+    """Return whether a settlement differs from the outcome or the result that is recorded.
+
+    A tool's own result, or its provider's answer, is worded otherwise than a webhook's, and so is not compared.
+    """
     if record.outcome != settlement.outcome:
         return True
     if record.settled_by in (None, RECONCILED) or None in (record.value, settlement.result):

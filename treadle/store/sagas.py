@@ -119,7 +119,10 @@ async def note_return(database: Database, lease: Lease, key: str) -> Saga | None
 
 
 async def follow_ledger(connection: Connection, key: str) -> Saga | None:
-    """Do the same in the caller's transaction, also when the result for which the tool waited has come."""
+    """Bring an open saga in line with its call's row in the ledger, in the caller's transaction.
+
+    It waits while the call waits, is to be undone if the call has failed, and is otherwise deleted.
+    """
     cursor = await connection.execute(f"SELECT {_COLUMNS} FROM sagas WHERE key = %s FOR UPDATE", [key])
     saga = next((Saga(**row) for row in await cursor.fetchall()), None)
     if saga is None or saga.status != "open":

@@ -169,7 +169,10 @@ class Saver(BasePostgresSaver, task_results.Committer):
         return stored
 
     async def _with_last_update(self, metadata: Any, thread_id: str, parent_id: str | None) -> Any:
-        """A checkpoint has had the same updates as its parent, whoever writes it, unless more were just delivered."""
+        """Add to a checkpoint's metadata the number of the last thread update that it has had.
+
+        A checkpoint has had the same updates as its parent, whoever writes it, unless more were just delivered.
+        """
         number = self._delivered_update
         if number is None and parent_id:
             number = await checkpoints.find_last_update(self._database, thread_id, parent_id)

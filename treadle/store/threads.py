@@ -103,7 +103,10 @@ def _names(agent: AgentNames | None) -> list[str] | None:
 
 
 def ttl_columns(ttl: ThreadTtl | None) -> dict[str, timedelta | None]:
-    """Each strategy has its own column, since a worker of release 0.1.0 deletes any thread whose `ttl` has passed."""
+    """Return a time to live as the values of its columns.
+
+    Each strategy has its own column, since a worker of release 0.1.0 deletes any thread whose `ttl` has passed.
+    """
     if ttl is None:
         return {"ttl": None, "prune_after": None}
     if ttl.strategy == "delete":

@@ -185,7 +185,7 @@ def _create_sign_in_line(database: "Database", url: str, permissions: list[str])
 
 
 def _create_desk_line(database: "Database", url: str, permissions: list[str]) -> str:
-    """The same for a second user, since no one may decide their own request."""
+    """Return the line that signs a second user in to the desk, since no one may decide their own request."""
     from treadle.state.context import Context
 
     try:

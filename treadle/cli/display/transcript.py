@@ -50,7 +50,10 @@ def show_messages(messages: Sequence[BaseMessage]) -> None:
 
 
 def _is_update(message: BaseMessage) -> bool:
-    """A client can write any metadata in a graph of the user's own, so this checks all that is to be shown."""
+    """Return whether a message stands for a thread update.
+
+    A client can write any metadata in a graph of the user's own, so this checks all that is to be shown.
+    """
     match message.response_metadata.get("update"):
         case {"kind": "staff" | "handoff" | "reminder" | "stopped", "author": str() | None, "text": str()}:
             return origin(message) == "update"

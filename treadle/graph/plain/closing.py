@@ -49,7 +49,10 @@ def open_calls(user_id: str, thread_id: str, values: Any) -> list[OpenCall]:
 
 
 def _unanswered_calls(values: Any) -> list[ToolCall]:
-    """Those whose arguments could not be parsed count too. No ToolNode answers them, and a provider demands it."""
+    """Return the last reply's calls that have no result.
+
+    Those whose arguments could not be parsed count too. No ToolNode answers them, and a provider demands it.
+    """
     reply, results = last_reply(messages_in(values))
     if reply is None:
         return []

@@ -203,7 +203,10 @@ def _to_body(cron: Timer) -> NewCron:
 
 
 def _handlers_value(body: CronChanges) -> dict[str, Any]:
-    """A handler finds the metadata in the payload, as the SDK's types say, and beside it, as for every other thing."""
+    """Return a cron's changes as an auth handler gets them.
+
+    A handler finds the metadata in the payload, as the SDK's types say, and beside it, as for every other thing.
+    """
     payload = body.model_dump(exclude_unset=True, exclude=_TIMING)
     return {"payload": payload, "metadata": payload.setdefault("metadata", {}), "schedule": body.schedule}
 
