@@ -74,7 +74,7 @@ class ChatRules(ClientRules):
         if attachment_ids:
             owner = execution.caller.user_id
             await execution.database.run(
-                lambda each: attachments.link(each, owner, execution.thread_id, attachment_ids)
+                lambda connection: attachments.link(connection, owner, execution.thread_id, attachment_ids)
             )
         saved, config = await starting_point(graph, config)
         if saved and private.is_unfinished(saved, graph.trigger_to_nodes):

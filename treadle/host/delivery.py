@@ -132,7 +132,9 @@ async def take_waiting(execution: Execution, history: Sequence[AnyMessage]) -> l
         taken.append(update)
     if taken:
         await execution.database.run(
-            lambda each: updates.claim_replies(each, execution.thread_id, execution.run_id, up_to=taken[-1].number)
+            lambda connection: updates.claim_replies(
+                connection, execution.thread_id, execution.run_id, up_to=taken[-1].number
+            )
         )
     return [update_messages.message_of(update) for update in taken]
 
@@ -140,7 +142,7 @@ async def take_waiting(execution: Execution, history: Sequence[AnyMessage]) -> l
 async def is_reply_owed(execution: Execution, kind: UpdateKind | None = None) -> bool:
     """Whether an update waits for the agent's reply, or an earlier attempt at this run was about to give that."""
     return await execution.database.run(
-        lambda each: updates.is_reply_owed(each, execution.thread_id, execution.run_id, kind=kind)
+        lambda connection: updates.is_reply_owed(connection, execution.thread_id, execution.run_id, kind=kind)
     )
 
 
@@ -171,7 +173,9 @@ async def finish(execution: Execution, *, replies: bool) -> None:
 async def wait_for_answer(execution: Execution) -> None:
     """Leave the updates until the thread's pause has ended."""
     execution.lease.status = "interrupted"
-    await execution.database.run(lambda each: schedules.wait_for_thread(each, "updates", execution.thread_id))
+    await execution.database.run(
+        lambda connection: schedules.wait_for_thread(connection, "updates", execution.thread_id)
+    )
 
 
 async def _make_due(database: Database, lease: Lease) -> None:

@@ -137,7 +137,10 @@ async def find(database: Database, key: str) -> EffectRecord | None:
 async def read(connection: Connection, key: str) -> EffectRecord | None:
     """Return the call with this key, in the caller's transaction."""
     cursor = await connection.execute(f"{_SELECT} WHERE key = %s", [key])
-    return next(map(_from_row, await cursor.fetchall()), None)
+    row = await cursor.fetchone()
+    if row is None:
+        return None
+    return _from_row(row)
 
 
 async def lock(connection: Connection, key: str) -> EffectRecord:

@@ -279,7 +279,9 @@ async def withdraw_left_behind(database: Database, lease: Lease, checkpoint_id: 
     for approval in await list_open(database, lease.thread_id):
         if await checkpoints.is_off_branch(database, lease.thread_id, str(approval.checkpoint_id), checkpoint_id):
             await end(database, approval, "withdrawn", "The conversation went back to before the request.")
-            lease.last_update = await database.run(lambda each: updates.find_last_number(each, lease.thread_id))
+            lease.last_update = await database.run(
+                lambda connection: updates.find_last_number(connection, lease.thread_id)
+            )
 
 
 async def end(database: Database, seen: Approval, status: ApprovalStatus, reason: str) -> None:
@@ -394,4 +396,7 @@ async def _find_locked(connection: Connection, approval_id: str) -> Approval | N
     cursor = await connection.execute(
         f"SELECT {COLUMNS} FROM approvals WHERE id = %s AND approver_permission IS NOT NULL FOR UPDATE", [approval_id]
     )
-    return next((approvals.from_row(row) for row in await cursor.fetchall()), None)
+    row = await cursor.fetchone()
+    if row is None:
+        return None
+    return approvals.from_row(row)

@@ -104,7 +104,9 @@ async def begin(
 
 async def find(database: Database, key: str) -> Saga | None:
     rows = await database.fetch(f"SELECT {_COLUMNS} FROM sagas WHERE key = %s", [key])
-    return next((Saga(**row) for row in rows), None)
+    if not rows:
+        return None
+    return Saga(**rows[0])
 
 
 async def note_return(database: Database, lease: Lease, key: str) -> Saga | None:
@@ -124,8 +126,11 @@ async def follow_ledger(connection: Connection, key: str) -> Saga | None:
     It waits while the call waits, is to be undone if the call has failed, and is otherwise deleted.
     """
     cursor = await connection.execute(f"SELECT {_COLUMNS} FROM sagas WHERE key = %s FOR UPDATE", [key])
-    saga = next((Saga(**row) for row in await cursor.fetchall()), None)
-    if saga is None or saga.status != "open":
+    row = await cursor.fetchone()
+    if row is None:
+        return None
+    saga = Saga(**row)
+    if saga.status != "open":
         return saga
     cursor = await connection.execute("SELECT outcome, stage FROM ledger WHERE key = %s", [key])
     call = await cursor.fetchone()

@@ -161,7 +161,10 @@ async def lock_if_due(connection: Connection, schedule: Schedule) -> Schedule | 
         " AND due_at <= clock_timestamp() FOR UPDATE",
         [schedule.kind, schedule.subject, schedule.user_id],
     )
-    return next((Schedule(**row) for row in await cursor.fetchall()), None)
+    row = await cursor.fetchone()
+    if row is None:
+        return None
+    return Schedule(**row)
 
 
 async def postpone(connection: Connection, kind: ScheduleKind, subject: str, seconds: float) -> None:

@@ -211,7 +211,7 @@ async def create(
 
     async def work(connection: Connection) -> list[dict[str, Any]]:
         nonlocal is_retry
-        may_be_committed = is_retry
+        may_have_committed = is_retry
         is_retry = True
         cursor = await connection.execute(
             "INSERT INTO threads (id, user_id, agent, awaits_graph, metadata, ttl, prune_after, title) VALUES"
@@ -219,7 +219,7 @@ async def create(
             f" ON CONFLICT DO NOTHING RETURNING {DETAILS_COLUMNS}",
             params,
         )
-        if may_be_committed and not cursor.rowcount:
+        if may_have_committed and not cursor.rowcount:
             # The same thread, made since this call began, is the one that an earlier try made.
             cursor = await connection.execute(
                 f"SELECT {DETAILS_COLUMNS} FROM threads WHERE id = %(id)s AND user_id = %(user_id)s"

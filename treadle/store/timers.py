@@ -122,7 +122,10 @@ async def add(connection: Connection, timer: Timer, limit: int) -> Timer:
 async def find(database: Database, kind: TimerKind, timer_id: str) -> Timer | None:
     """Return a timer, whoever owns it."""
     query = f"SELECT {_COLUMNS} FROM schedules WHERE kind = %s AND subject = %s"
-    return next((Timer(**row) for row in await database.fetch(query, [kind, clean(timer_id)])), None)
+    rows = await database.fetch(query, [kind, clean(timer_id)])
+    if not rows:
+        return None
+    return Timer(**rows[0])
 
 
 async def of_user(database: Database, user_id: str, agents: list[str], kinds: Sequence[TimerKind]) -> list[Timer]:
