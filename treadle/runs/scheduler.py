@@ -83,29 +83,35 @@ class Scheduler:
                 return
             if locked.kind in timers.KINDS:
                 await self._firing.take(connection, locked)
-                return
-            if locked.kind in effects.KINDS:
-                await schedules.retry_later(connection, locked)
-                subject = f"{locked.kind} {locked.subject}"
-                await self._queue.add_side_job(
-                    connection, _EFFECT_TASK, subject, locked.user_id, self._agent_of(locked).name
-                )
-                return
-            work = await deferred.advance(connection, locked)
-            if work is None:
-                return
-            await schedules.retry_later(connection, locked)
-            if await self._repository.has_open_work(connection, locked.user_id, work.subject):
-                if work.purpose == "background":  # However long it has run, its loss is noticed soon.
-                    await schedules.postpone(connection, locked.kind, locked.subject, _BACKGROUND_CHECK_SECONDS)
-                return
-            if work.purpose != "background":
-                await self._add_run(connection, locked, work, locked.thread_id)
-            elif locked.attempts == 0:
-                thread_id = await threads.create_background(connection, locked.thread_id, work.subject)
-                await self._add_run(connection, locked, work, thread_id)
+            elif locked.kind in effects.KINDS:
+                await self._start_side_job(connection, locked)
             else:
-                await background.end(connection, work.subject, "Its job failed, or its worker kept stopping under it.")
+                await self._start_run(connection, locked)
+
+    async def _start_side_job(self, connection: Connection, schedule: Schedule) -> None:
+        """Queue a locked schedule's work on an effect, which needs no thread."""
+        await schedules.retry_later(connection, schedule)
+        subject = f"{schedule.kind} {schedule.subject}"
+        agent = self._agent_of(schedule)
+        await self._queue.add_side_job(connection, _EFFECT_TASK, subject, schedule.user_id, agent.name)
+
+    async def _start_run(self, connection: Connection, schedule: Schedule) -> None:
+        """Make a run of a locked schedule's work, unless no work is left or a run is doing it already."""
+        work = await deferred.advance(connection, schedule)
+        if work is None:
+            return
+        await schedules.retry_later(connection, schedule)
+        if await self._repository.has_open_work(connection, schedule.user_id, work.subject):
+            if work.purpose == "background":  # However long it has run, its loss is noticed soon.
+                await schedules.postpone(connection, schedule.kind, schedule.subject, _BACKGROUND_CHECK_SECONDS)
+            return
+        if work.purpose != "background":
+            await self._add_run(connection, schedule, work, schedule.thread_id)
+        elif schedule.attempts == 0:
+            thread_id = await threads.create_background(connection, schedule.thread_id, work.subject)
+            await self._add_run(connection, schedule, work, thread_id)
+        else:
+            await background.end(connection, work.subject, "Its job failed, or its worker kept stopping under it.")
 
     async def _do_effect_work(self, subject: str, _job_id: int) -> None:
         kind, key = subject.split()
