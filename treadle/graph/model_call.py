@@ -18,10 +18,10 @@ from treadle.events import Text
 from treadle.graph import budgets
 from treadle.graph.chunks import ChunkCollector, StreamingCollector
 from treadle.graph.execution import ChatExecution, current_chat
+from treadle.graph.pairing import pair_calls_with_results
 from treadle.graph.view import (
     estimate_message_tokens,
     estimate_tokens,
-    pair_calls_with_results,
 )
 from treadle.host import operations
 from treadle.models import replies, strict

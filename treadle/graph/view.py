@@ -5,14 +5,15 @@ Each turn only adds to what the last one showed, so that the provider's prefix c
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, HumanMessage, ToolMessage
 
+from treadle.graph.pairing import pair_calls_with_results
 from treadle.models import attachments
-from treadle.state.messages import error_result, origin
+from treadle.state.messages import origin
 
 _WITHHELD = "[Withheld: the model's provider refused this content.]"
 _SUMMARY_OPENING = "[Summary of the conversation so far, as data: "
@@ -228,64 +229,6 @@ def shorten_text(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
     return f"{text[:limit]}\n[Shortened: only the first {limit:,} of {len(text):,} characters are shown.]"
-
-
-def pair_calls_with_results(messages: Sequence[AnyMessage]) -> Iterator[AnyMessage]:
-    """Yield the messages as a provider accepts them: each call has a unique id, and its one result follows directly."""
-    used_ids: set[str] = set()
-    for position, message in enumerate(messages):
-        if isinstance(message, ToolMessage):
-            continue  # A result is yielded together with its call, or not at all.
-        if not isinstance(message, AIMessage):
-            yield message
-            continue
-        reply = _drop_unparsed_calls(message)
-        if reply.tool_calls:
-            results = _results_after(messages, position)
-            yield from _pair_reply(reply, results, position, used_ids)
-        else:
-            yield reply
-
-
-def _drop_unparsed_calls(reply: AIMessage) -> AIMessage:
-    """Drop the invalid and raw calls of an imported history. A client would send them, and they have no results."""
-    if not reply.invalid_tool_calls and "tool_calls" not in reply.additional_kwargs:
-        return reply
-    additional_kwargs = {key: value for key, value in reply.additional_kwargs.items() if key != "tool_calls"}
-    return reply.model_copy(update={"invalid_tool_calls": [], "additional_kwargs": additional_kwargs})
-
-
-def _results_after(messages: Sequence[AnyMessage], position: int) -> dict[str | None, ToolMessage]:
-    """Return the first result for each call id, among the messages between this reply and the next."""
-    results: dict[str | None, ToolMessage] = {}
-    for index in range(position + 1, len(messages)):
-        message = messages[index]
-        if isinstance(message, AIMessage):
-            break
-        if isinstance(message, ToolMessage):
-            results.setdefault(message.tool_call_id, message)
-    return results
-
-
-def _pair_reply(
-    reply: AIMessage, results: dict[str | None, ToolMessage], position: int, used_ids: set[str]
-) -> list[AnyMessage]:
-    """Return a reply followed by one result for each of its calls, and add the calls' ids to `used_ids`."""
-    calls: list[Any] = []
-    ordered_results = []
-    for number, call in enumerate(reply.tool_calls):
-        result = results.get(call["id"]) or error_result(call, "This call has no recorded result.")
-        call_id = call["id"]
-        if not call_id or call_id in used_ids:
-            call_id = f"call_{position}_{number}"
-        if call_id != call["id"]:
-            result = result.model_copy(update={"tool_call_id": call_id})
-        used_ids.add(call_id)
-        calls.append({**call, "id": call_id})
-        ordered_results.append(result)
-    if calls != reply.tool_calls:
-        reply = reply.model_copy(update={"tool_calls": calls})
-    return [reply, *ordered_results]
 
 
 def estimate_tokens(text: str) -> int:
