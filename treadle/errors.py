@@ -88,6 +88,10 @@ class EmbeddingError(TreadleError):
     """The embedding model does not answer, or search by meaning cannot be set up."""
 
 
+class RehearsalError(TreadleError):
+    """A case could not be played to its end, so it has neither passed nor regressed."""
+
+
 class ModelError(TreadleError):
     """The model gave no usable answer. The user's message stays in the thread."""
 

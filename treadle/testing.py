@@ -16,6 +16,8 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, ToolCall
 from langchain_core.messages.tool import tool_call_chunk
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
+from psycopg.conninfo import conninfo_to_dict
+from psycopg.sql import SQL, Identifier
 from pydantic import PrivateAttr
 
 from treadle.errors import ModelError
@@ -120,15 +122,16 @@ def _to_message(reply: str | ToolCall | Sequence[ToolCall] | AIMessage) -> AIMes
 
 
 @contextlib.contextmanager
-def temporary_database(server: str | None = None) -> Iterator[str]:
+def temporary_database(server: str | None = None, *, copy_of: str | None = None) -> Iterator[str]:
     """Yield the URL of an empty database, and remove the database afterwards.
 
     It is made on the PostgreSQL at the URL `server`, or else on a private one that is started for it.
+    With `copy_of`, the URL of an idle database on that `server`, it begins as a copy of that one.
     """
     if server is None:
         yield from _private_server()
     else:
-        yield from _database_on(server)
+        yield from _database_on(server, copy_of)
 
 
 def _private_server() -> Iterator[str]:
@@ -143,10 +146,14 @@ def _private_server() -> Iterator[str]:
             private.stop()
 
 
-def _database_on(server: str) -> Iterator[str]:
+def _database_on(server: str, copy_of: str | None) -> Iterator[str]:
     name = f"treadle_test_{uuid4().hex}"
+    template = "template0"
+    if copy_of:
+        template = str(conninfo_to_dict(copy_of)["dbname"])
+    create = SQL("CREATE DATABASE {} ENCODING 'UTF8' TEMPLATE {}").format(Identifier(name), Identifier(template))
     with psycopg.connect(server, autocommit=True) as connection:
-        connection.execute(f"CREATE DATABASE {name} ENCODING 'UTF8' TEMPLATE template0".encode())
+        connection.execute(create)
     try:
         parts = urlsplit(server)
         url = f"{parts.scheme}://{parts.netloc}/{name}"

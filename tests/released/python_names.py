@@ -12,7 +12,15 @@ import treadle
 from treadle.errors import ThreadNotFoundError
 
 # Their public names are those in `__all__`, or else those that they define.
-MODULES = ["treadle", "treadle.errors", "treadle.events", "treadle.settings", "treadle.testing", "treadle.tools"]
+MODULES = [
+    "treadle",
+    "treadle.errors",
+    "treadle.events",
+    "treadle.rehearsal",
+    "treadle.settings",
+    "treadle.testing",
+    "treadle.tools",
+]
 SINGLE_NAMES = [
     "treadle.events.Event",
     "treadle.server.create_app",

@@ -43,6 +43,7 @@ AS_STAFF = {
     "GET /staff/handoffs": {"title", "reason"},
     "GET /staff/threads": {"title"},
     "GET /staff/threads/{thread_id}": {"title", "said", "reason", *EVERY_CALL},
+    "GET /staff/threads/{thread_id}/case": {"title", "said", *EVERY_CALL},
     "POST /staff/threads/{thread_id}/takeover": {"title", "reason"},
     "POST /staff/threads/{thread_id}/replies": set(),
     "POST /staff/threads/{thread_id}/handback": {"title"},

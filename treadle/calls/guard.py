@@ -7,7 +7,7 @@ from langgraph.errors import GraphInterrupt
 
 from treadle.calls import approval as approving
 from treadle.calls import arguments as validating
-from treadle.calls import effects, identity, refusals, repeats, replays, review, unfinished
+from treadle.calls import effects, identity, refusals, rehearsed, repeats, replays, review, unfinished
 from treadle.calls.arguments import Arguments
 from treadle.calls.call import ClearedCall, GuardedCall
 from treadle.calls.signature import Signature
@@ -31,6 +31,9 @@ async def guard(call: GuardedCall, run: Runner | None = None) -> Any:
         await identity.identify(call)
     if call.signature and call.scope.saga_keys:
         call.execution.step_policies[call.key] = call.signature.policy
+    stand_in = rehearsed.find_stand_in(call.execution)
+    if stand_in:
+        return await stand_in.answer(call, await _check_for_rehearsal(call), run or effects.run_once)
     while True:
         # If a person changes their decision meanwhile, nothing has run, and the call is checked again.
         call.decision_has_changed = False
@@ -81,6 +84,14 @@ async def _check_and_run(call: GuardedCall, run: Runner) -> Any:
         approver = entry.approver
         replays.note_outcome(call, entry)
     return await run(ClearedCall(call, arguments, approval, approver))
+
+
+async def _check_for_rehearsal(call: GuardedCall) -> Arguments:
+    """The checks that need no person. In a rehearsal, the recording has the decision as well as the result."""
+    signature = _check_known(call)
+    _check_permitted(call, signature)
+    _check_can_be_answered(call, signature)
+    return await _check_valid(call, signature, None, None)
 
 
 async def _read_records(call: GuardedCall) -> tuple[LedgerEntry | None, Approval | None]:

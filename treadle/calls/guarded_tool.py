@@ -70,7 +70,7 @@ def _find_scope(tool: BaseTool, tool_input: Any, config: RunnableConfig | None) 
     policy = policy_of(tool)
     if policy is CLEARED:
         return None
-    scope = _invoking_scope(tool_input, config)
+    scope = invoking_scope(tool_input, config)
     # In a plain graph, only the guard gives a tool its caller and its idempotency key.
     if policy.is_empty and not (isinstance(scope, CallScope) and scope.task.is_plain):
         return None
@@ -91,7 +91,7 @@ def _find_scope(tool: BaseTool, tool_input: Any, config: RunnableConfig | None) 
     return scope
 
 
-def _invoking_scope(tool_input: Any, config: RunnableConfig | None) -> CallScope | PolicyScope | None:
+def invoking_scope(tool_input: Any, config: RunnableConfig | None) -> CallScope | PolicyScope | None:
     """Return the scope in the context, or else the one in the runtime or the config that the tool was given.
 
     A thread that a tool starts has no context. A worker that outlives a call has the context of that call,

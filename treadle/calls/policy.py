@@ -100,6 +100,11 @@ def policy_of(tool: object) -> Policy:
     return getattr(tool, "__dict__", {}).get(_ATTRIBUTE) or Policy()
 
 
+def has_policy(tool: object) -> bool:
+    """Whether `treadle.tool` made this tool, so that its policy says whether it is an effect."""
+    return _ATTRIBUTE in getattr(tool, "__dict__", {})
+
+
 def set_policy(tool: object, policy: Policy) -> None:
     """Attach a policy. Copies of the tool keep it, and unlike `metadata`, no assignment replaces it by accident."""
     vars(tool)[_ATTRIBUTE] = policy

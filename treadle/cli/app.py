@@ -19,6 +19,7 @@ from treadle.cli.commands import (
     init,
     keys,
     knowledge,
+    rehearsal,
     serve,
     staff,
     threads,
@@ -35,6 +36,7 @@ def build() -> typer.Typer:
     app.callback(context_settings={"help_option_names": ["-h", "--help"]})(_root)
     for command in (init.init, chat.chat, chat.ask, chat.demo, serve.serve, serve.worker, usage.usage, doctor.doctor):
         app.command()(command)
+    app.command("eval")(rehearsal.evaluate)
     for group in (
         threads.app,
         users.app,

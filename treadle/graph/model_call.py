@@ -13,6 +13,7 @@ from langchain_core.runnables.config import ensure_config, merge_configs, var_ch
 from langchain_core.tools import BaseTool
 from langgraph.constants import TAG_NOSTREAM
 
+from treadle.calls import rehearsed
 from treadle.errors import ModelDeadlineError
 from treadle.events import Text
 from treadle.graph import budgets
@@ -157,8 +158,12 @@ async def _read_reply(response: Awaitable[ModelResponse[Any]]) -> Any:
 
 def _offered_tools(chat: ChatExecution, request: ModelRequest[Any]) -> list[Any]:
     """Return the request's tools that the caller may use, as the model is told of them."""
+    tools = request.tools
+    stand_in = rehearsed.find_stand_in(chat.execution)
+    if stand_in:
+        tools = stand_in.offer(tools)
     offered: list[Any] = []
-    for tool in request.tools:
+    for tool in tools:
         if not isinstance(tool, BaseTool):
             offered.append(tool)
             continue

@@ -20,7 +20,7 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from treadle import events, loops, private
 from treadle.calls import arguments as validating
-from treadle.calls import effects, operation, refusals, repeats
+from treadle.calls import effects, operation, refusals, rehearsed, repeats
 from treadle.calls.call import ClearedCall, GuardedCall, Invoker
 from treadle.calls.guard import guard
 from treadle.calls.refusals import CallRefusedError
@@ -101,7 +101,7 @@ class OuterToolCall(AgentMiddleware[Any, Any]):
         try:
             with operation.recording(call) as note_result:
                 with call.tracked(has_siblings=chat.is_subagent):
-                    if call.signature is None:
+                    if call.signature is None and not rehearsed.is_rehearsed(call.execution):
                         returned = await through_middleware(None)
                     else:
                         returned = await guard(call, through_middleware)
@@ -205,8 +205,12 @@ def _build_call(
     tool_call = request.tool_call
     signature = None
     given = tool_call["args"]
-    if request.tool:
-        signature = chat.toolbox.signature(request.tool)
+    tool = request.tool
+    stand_in = rehearsed.find_stand_in(chat.execution)
+    if stand_in and tool is None:
+        tool = stand_in.offered.get(tool_call["name"])  # The middleware that would supply it might also run it.
+    if tool:
+        signature = chat.toolbox.signature(tool)
         given = signature.without_injected(given)  # The model cannot supply these.
     return GuardedCall(scope, _ToolNodeInvoker(chat, request), tool_call["name"], signature, given, {}, runtime)
 

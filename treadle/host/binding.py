@@ -9,6 +9,7 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.cache.base import BaseCache
+from langgraph.cache.memory import InMemoryCache
 from langgraph.checkpoint.base import CheckpointMetadata, CheckpointTuple
 from langgraph.pregel import Pregel
 from langgraph.store.base import BaseStore
@@ -21,6 +22,7 @@ from treadle.host.factory import Access
 from treadle.host.stand_in import stand_in_for
 from treadle.state.context import Context
 from treadle.state.user import fields_in_request
+from treadle.store import quarantine
 from treadle.store.saver import Saver
 
 log = logging.getLogger("treadle.graph")
@@ -30,6 +32,8 @@ def bind(graph: Graph, saver: Saver, caller: Context | None, store: BaseStore | 
     """Return a plain copy of the graph on this saver, with a store and a cache that are the caller's own."""
     cache = None
     given_cache = _first_cache(graph)
+    if given_cache and quarantine.is_on():
+        given_cache = InMemoryCache()  # A recorded result must never be served to a real user.
     if caller and given_cache:
         cache = UserCache(given_cache, caller.user_id)
     kind = getattr(graph, "plain_class", type(graph))

@@ -15,6 +15,7 @@ from treadle.pricing.request import Request
 from treadle.state.messages import messages_in
 from treadle.state.operations import Operation, Result
 from treadle.state.turn import Usage
+from treadle.store import quarantine
 from treadle.tracing import operations as spans
 
 current_operation: ContextVar[Operation | None] = ContextVar("treadle_operation", default=None)
@@ -80,6 +81,8 @@ def end(operation: Operation, error: BaseException | None = None) -> None:
 def _start_span(execution: Execution, operation: Operation, *, is_current: bool) -> None:
     if execution.invocation and execution.invocation.only_keeps_input:
         return  # No agent runs.
+    if quarantine.is_on():
+        return  # In a trace, a rehearsal would look like a customer's turn.
     shared = spans.Shared(
         execution.thread_id, execution.run_id, execution.pseudonym, execution.database.prices.currency
     )

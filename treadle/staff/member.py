@@ -6,6 +6,7 @@ from typing import Any
 from uuid import UUID, uuid4, uuid5
 
 from treadle import loops
+from treadle.cases.writing import to_yaml
 from treadle.errors import ConflictError, InvalidInputError, PermissionDeniedError, ThreadNotFoundError
 from treadle.staff.reading import AgentThreads, Conversation
 from treadle.state.context import Context
@@ -22,6 +23,8 @@ REPLY_CHARS = 10_000
 QUERY_CHARS = 200
 PAGE_ROWS = 1000
 RECENT_THREADS_READ = 200
+
+_CASE_NOTE = "# Saved by staff, without the customer's permissions, time zone, preferences and private calls.\n"
 
 
 class Staff:
@@ -60,6 +63,10 @@ class Staff:
     def read(self, thread_id: str) -> Conversation:
         """Return a thread's transcript, its pending calls and its handoff."""
         return loops.call(self.aread(thread_id))
+
+    def case(self, thread_id: str) -> str:
+        """Return the YAML of a case for `treadle eval`, which has only what `read` and the audit show of a thread."""
+        return loops.call(self.acase(thread_id))
 
     def take_over(self, thread_id: str, *, force: bool = False) -> Handoff:
         """Hold a thread, which silences the model. Without `force`, one that a colleague holds raises ConflictError."""
@@ -108,6 +115,13 @@ class Staff:
         if not await staff_actions.record_reading(self._database, self._action("read", thread)):
             raise ThreadNotFoundError(thread_id)
         return conversation
+
+    async def acase(self, thread_id: str) -> str:
+        thread = await self._find(thread_id)
+        case = await loops.acall(self._agent_of(thread).read_case(thread))
+        if not await staff_actions.record_reading(self._database, self._action("case", thread)):
+            raise ThreadNotFoundError(thread_id)
+        return _CASE_NOTE + await asyncio.to_thread(to_yaml, case)
 
     async def atake_over(self, thread_id: str, *, force: bool = False) -> Handoff:
         thread = await self._find_to_act_on(thread_id)

@@ -7,6 +7,8 @@ from typing import Any
 from langchain_core.messages import AnyMessage
 from langgraph.types import StateSnapshot
 
+from treadle.cases.case import Case
+from treadle.cases.transcribing import Transcriber
 from treadle.errors import ConflictError, ThreadNotFoundError, TreadleError
 from treadle.host import interrupts, pauses
 from treadle.host.adapter import HostedGraph
@@ -64,6 +66,19 @@ class AgentThreads:
             await self._transcript(thread, snapshot),
             [transcript.pending_for_staff(each, self.private_tools) for each in await self._pending(thread, snapshot)],
         )
+
+    async def read_case(self, thread: ThreadSummary) -> Case:
+        """Return a thread as a case. Its words and results all come from the transcript that staff see."""
+        messages = await self._transcript(thread, await self._read_state(thread))
+        transcriber = Transcriber(
+            self.host.database,
+            thread.user_id,
+            thread.thread_id,
+            self.hosted.is_plain,
+            self.private_tools,
+            has_nested_calls=False,
+        )
+        return Case(user_id=thread.user_id, turns=await transcriber.read_turns(messages))
 
     async def read_words(self, thread: ThreadSummary) -> list[str]:
         """Return what has been said in a thread, or nothing if it has been deleted or cannot be read."""

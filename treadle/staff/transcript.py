@@ -4,14 +4,13 @@ Each message is made anew from the few parts that they may see, so a part that n
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage, ToolCall, ToolMessage
 
 from treadle.attachments import blocks
-from treadle.staff.private_tools import PrivateTools
 from treadle.state.messages import ORIGIN, origin
 from treadle.state.turn import Pending
 from treadle.state.updates import ThreadUpdate
@@ -26,7 +25,7 @@ _STEP = re.compile(r"(?<![\w.-])([\w.-]+) \{")
 
 
 def for_staff(
-    messages: Sequence[AnyMessage], updates: Sequence[ThreadUpdate], private: PrivateTools, *, is_plain: bool
+    messages: Sequence[AnyMessage], updates: Sequence[ThreadUpdate], private: Container[object], *, is_plain: bool
 ) -> list[AnyMessage]:
     """Return what staff see of a state's messages, followed by the updates that have not entered it yet."""
     waiting = {update.message_id: update for update in updates}
@@ -59,7 +58,7 @@ def for_staff(
     return shown + [_stored_update(update, private, private_calls) for update in waiting.values()]
 
 
-def pending_for_staff(pending: Pending, private: PrivateTools) -> Pending:
+def pending_for_staff(pending: Pending, private: Container[object]) -> Pending:
     """Return what staff see of a call that waits for a person."""
     if pending.name in private:
         return replace(pending, args={}, description=WITHHELD)
@@ -90,7 +89,7 @@ def _text_of(content: Any) -> str:
     return "\n".join(parts)
 
 
-def _reply(message: AIMessage, private: PrivateTools) -> AIMessage:
+def _reply(message: AIMessage, private: Container[object]) -> AIMessage:
     calls = []
     for call in message.tool_calls:
         args = call["args"]
@@ -103,7 +102,7 @@ def _reply(message: AIMessage, private: PrivateTools) -> AIMessage:
     return AIMessage(_text_of(message.content), id=message.id, tool_calls=calls, response_metadata=metadata)
 
 
-def _result(message: ToolMessage, name: str | None, private: PrivateTools) -> ToolMessage:
+def _result(message: ToolMessage, name: str | None, private: Container[object]) -> ToolMessage:
     metadata = _only(message.response_metadata, _RESULT_METADATA)
     if name in private or (message.status == "error" and _names_private_step(_text_of(message.content), private)):
         text = WITHHELD
@@ -121,17 +120,17 @@ def _result(message: ToolMessage, name: str | None, private: PrivateTools) -> To
     )
 
 
-def _names_private_step(text: str, private: PrivateTools) -> bool:
+def _names_private_step(text: str, private: Container[object]) -> bool:
     return any(name in private for name in _STEP.findall(text))
 
 
-def _stored_update(update: ThreadUpdate, private: PrivateTools, private_calls: set[str | None]) -> AnyMessage:
+def _stored_update(update: ThreadUpdate, private: Container[object], private_calls: set[str | None]) -> AnyMessage:
     if update.kind == "message":
         return HumanMessage(_text_of(update.data.get("content", update.text)), id=update.message_id)
     return _update(update.message_id, update.to_dict(), private, private_calls)
 
 
-def _is_private(update: Mapping[str, Any], private: PrivateTools, private_calls: set[str | None]) -> bool:
+def _is_private(update: Mapping[str, Any], private: Container[object], private_calls: set[str | None]) -> bool:
     """Return whether an update tells of a private tool's call, of a call within one, or of a private step."""
     data = update["data"]
     if update["kind"] == "reminder":
@@ -145,7 +144,7 @@ def _is_private(update: Mapping[str, Any], private: PrivateTools, private_calls:
 
 
 def _update(
-    message_id: str | None, update: Mapping[str, Any], private: PrivateTools, private_calls: set[str | None]
+    message_id: str | None, update: Mapping[str, Any], private: Container[object], private_calls: set[str | None]
 ) -> SystemMessage:
     text = update["text"]
     data = _only(update["data"], _UPDATE_DATA)

@@ -20,7 +20,7 @@ from treadle import loops
 from treadle.errors import DatabaseError, LeaseLostError
 from treadle.pricing.prices import Prices
 from treadle.settings import Settings
-from treadle.store import outage, pooler
+from treadle.store import outage, pooler, quarantine
 from treadle.store.connection import OPTIONS, Connection, UnreachableError, conninfo, use_schema, without_driver
 from treadle.store.local import LocalPostgres
 from treadle.store.migrate import migrate
@@ -177,6 +177,7 @@ class Database:
         return await self._keep_trying(lambda pool: self._try_work(pool, work), outage_timeout)
 
     async def _keep_trying(self, attempt: Callable[[_Pool], Awaitable[T]], outage_timeout: float | None) -> T:
+        quarantine.check(self)
         started = time.monotonic()
         if outage_timeout is None:
             outage_timeout = default_outage_timeout.get()
@@ -335,11 +336,13 @@ class Database:
 
     async def url(self) -> str:
         """Return the server's address, and start the server if it is the private one."""
+        quarantine.check(self)
         if isinstance(self._server, str):
             return without_driver(self._server)
         return await asyncio.wrap_future(loops.in_thread(self._server.start))
 
     async def _open(self) -> _Pool:
+        quarantine.check(self)
         self._current_pool()
         earlier_error = self._opening_error
         async with self._opening:

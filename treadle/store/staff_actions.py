@@ -10,7 +10,9 @@ from treadle.state.values import to_json
 from treadle.store.connection import Connection
 from treadle.store.database import Database
 
-Action = Literal["queue", "search", "read", "takeover", "reply", "handback", "outcomes", "audit", "export", "resend"]
+Action = Literal[
+    "queue", "search", "read", "takeover", "reply", "handback", "outcomes", "audit", "export", "resend", "case"
+]
 
 FOLD_SECONDS = 5 * 60
 """One person's reading stands for their repeats of it for this long, since the desk polls."""

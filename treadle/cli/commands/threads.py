@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from treadle.cli import output
+from treadle.cli.commands.rehearsal import save_as_case
 from treadle.cli.commands.thread_import import import_threads
 from treadle.cli.options import JsonOption, UserOption, YesOption, confirm, pass_to_subcommand, user_or_default
 
@@ -15,7 +16,7 @@ IdArgument = Annotated[str, typer.Argument(metavar="ID", help="The thread's id."
 
 @app.callback(invoke_without_command=True)
 def _threads(context: typer.Context, user: UserOption = None, as_json: JsonOption = False) -> None:
-    """List, show, export, delete and import threads."""
+    """List, show, export, delete and import threads, and save one as a case."""
     pass_to_subcommand(context, user=user, as_json=as_json)
     if context.invoked_subcommand is None:
         list_threads(user, as_json)
@@ -76,6 +77,7 @@ def delete(thread_id: IdArgument, user: UserOption = None, yes: YesOption = Fals
     output.print_line(f"Deleted thread {thread.id}.")
 
 
+app.command("case")(save_as_case)
 app.command("import")(import_threads)
 
 

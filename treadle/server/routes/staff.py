@@ -3,7 +3,7 @@
 from typing import Annotated
 from uuid import UUID
 
-from fastapi import Depends, Query
+from fastapi import Depends, Query, Response
 from pydantic import Field
 
 from treadle.server.bodies import Body, Id, Limit, Offset
@@ -13,6 +13,8 @@ from treadle.staff.member import QUERY_CHARS, Staff
 from treadle.store import handoffs
 
 router = new_router("staff")
+
+_YAML = "application/yaml"
 
 
 async def _get_staff(user: Caller, agents: Agents) -> Staff:
@@ -63,6 +65,13 @@ async def read_as_staff(staff: Member, thread_id: ThreadId) -> Json:
     """A thread's transcript, less what is withheld from staff, with its pending calls and its handoff."""
     conversation = await staff.aread(thread_id)
     return Json(conversation.to_dict())
+
+
+@router.get("/staff/threads/{thread_id}/case", response_class=Response, responses={200: {"content": {_YAML: {}}}})
+async def save_as_case(staff: Member, thread_id: ThreadId) -> Response:
+    """A thread as a case file for `treadle eval`, less what is withheld from staff."""
+    headers = {"Content-Disposition": 'attachment; filename="case.yaml"', "Cache-Control": "no-store"}
+    return Response(await staff.acase(thread_id), media_type=_YAML, headers=headers)
 
 
 @router.post("/staff/threads/{thread_id}/takeover")

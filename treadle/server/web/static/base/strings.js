@@ -313,6 +313,7 @@ export const STRINGS = {
   "handoff.returned": ["The chat is back with the assistant.", "对话已交还给助手。"],
   "staffDid.search": ["Staff searched the chats", "客服搜索了对话"],
   "staffDid.read": ["Staff read the chat", "客服查看了对话"],
+  "staffDid.case": ["Staff saved the chat as a test case", "客服将对话保存为测试用例"],
   "staffDid.takeover": ["Staff took over", "客服接入了对话"],
   "staffDid.reply": ["Staff replied", "客服回复了消息"],
   "staffDid.handback": ["Staff handed back", "客服交还了对话"],

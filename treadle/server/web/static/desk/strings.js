@@ -91,6 +91,7 @@ export const STRINGS = {
   search: ["Search", "搜索"],
   searchWords: ["Words to find", "搜索关键词"],
   takeFromColleague: ["Take from your colleague", "从同事处接手"],
+  saveCase: ["Save as a case", "保存为用例"],
   takeOver: ["Take over", "接管"],
   takeToSend: ["You do not hold this chat. Take it over to send this.", "你当前未接管此对话，接管后才能发送。"],
   withheld: ["Its arguments and result are private to the customer.", "此调用的参数和结果仅客户本人可见。"],

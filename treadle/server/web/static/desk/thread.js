@@ -11,7 +11,8 @@ import { html, singleClick, useLayoutEffect, useState } from "../base/view.js";
 import { IconButton } from "../widgets/icon.js";
 import { Problem } from "../widgets/problem.js";
 import { TextBox } from "../widgets/text-box.js";
-import { Action, useFocusKept } from "./actions.js";
+import { Action, Choice, useFocusKept } from "./actions.js";
+import { saveFile } from "./download.js";
 import { Key } from "./keys.js";
 import { Polled } from "./polled.js";
 import { Transcript } from "./transcript.js";
@@ -40,6 +41,7 @@ export function Thread({ id, me, onTaken, onDone }) {
       await api.post(`${url}/handback`).finally(() => polled.refresh());
       onDone(say("done.handback", { user: thread.user_id }));
     });
+  const saveCase = () => run(() => saveFile(`${url}/case`, `${id}.yaml`));
 
   function standing() {
     if (isMine) return say("youHold", { when: moment(until) });
@@ -55,6 +57,7 @@ export function Thread({ id, me, onTaken, onDone }) {
         ${reason && html`<p class="hint thread-reason">${say("reason", { reason })}</p>`}
       </div>
       <div key="${status}:${holder}" class="buttons">
+        <${Choice} label=${say("saveCase")} disabled=${Boolean(busy)} onChoose=${saveCase} />
         ${
           !isMine &&
           html`<${Action} shortcut="T" kind=${status === "held" ? "" : "primary"} disabled=${Boolean(busy)} onAct=${takeOver}

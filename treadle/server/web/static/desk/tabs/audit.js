@@ -1,6 +1,6 @@
 // Calls, decisions and what staff did, the newest first.
 
-import { api, request, unreachable } from "../../api/client.js";
+import { api } from "../../api/client.js";
 import { moment } from "../../base/format.js";
 import { visible } from "../../base/json.js";
 import { t } from "../../base/look.js";
@@ -11,6 +11,7 @@ import { History } from "../../widgets/history.js";
 import { Icon } from "../../widgets/icon.js";
 import { CallOutcome, entryOutcome } from "../../widgets/outcome.js";
 import { Problem } from "../../widgets/problem.js";
+import { saveFile } from "../download.js";
 import { Facts, threadFact } from "../parts.js";
 import { filledIn } from "../query.js";
 import { isFailedUndo, Settling, Undoing } from "../settling.js";
@@ -44,7 +45,7 @@ function Audit({ me, access }) {
   function onDownload({ currentTarget: { form } }) {
     if (!form.reportValidity()) return;
     setFilters(filtersIn(form));
-    download.run(() => saveCsv(filtersIn(form)));
+    download.run(() => saveFile(`desk/audit.csv?${new URLSearchParams(filtersIn(form))}`, "audit.csv"));
   }
 
   return html`
@@ -103,14 +104,6 @@ function filtersIn(form) {
   if (filters.since) filters.since = new Date(`${filters.since}T00:00`).toISOString();
   if (filters.until) filters.until = new Date(`${filters.until}T24:00`).toISOString();
   return filters;
-}
-
-/** It is fetched and not linked, since the token goes only in a header. */
-async function saveCsv(filters) {
-  const response = await request("GET", `desk/audit.csv?${new URLSearchParams(filters)}`);
-  const href = URL.createObjectURL(await response.blob().catch(unreachable));
-  Object.assign(document.createElement("a"), { href, download: "audit.csv" }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
 /** What this person may do about a call. */

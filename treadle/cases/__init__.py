@@ -1,0 +1,1 @@
+"""Case files: a conversation with its calls and their results, as `treadle eval` plays it."""
