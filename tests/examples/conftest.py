@@ -6,13 +6,14 @@ import pytest
 
 from examples.shop import build_agent
 from examples.shop.database import Database
+from tests.databases import migrated_database
 from tests.examples.shopper import Shopper
-from treadle.testing import ScriptedModel, temporary_database
+from treadle.testing import ScriptedModel
 
 
 @pytest.fixture(scope="module")
 def shop(server):
-    with temporary_database(server) as url, build_agent(database=url, model=ScriptedModel()) as agent:
+    with migrated_database(server) as url, build_agent(database=url, model=ScriptedModel()) as agent:
         yield agent
 
 

@@ -1,15 +1,15 @@
 import pytest
 
+from tests.databases import migrated_database
 from treadle import loops
 from treadle.knowledge import documents
 from treadle.settings import Settings
 from treadle.store.database import Database
-from treadle.testing import temporary_database
 
 
 @pytest.fixture(scope="package")
 def _migrated(server):
-    with temporary_database(server) as url:
+    with migrated_database(server) as url:
         yield url
 
 

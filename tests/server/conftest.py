@@ -4,16 +4,17 @@ from uuid import uuid4
 
 import pytest
 
+from tests.databases import migrated_database
 from tests.server.harness import Site
 from tests.standin import serving
-from treadle.testing import temporary_database
 
 SECRET = "a secret of more than thirty-two bytes, for tests to sign with"
 
 
-@pytest.fixture(scope="session")
+# Not for the whole session, since an idle server polls its database.
+@pytest.fixture(scope="package")
 def shared(server, tmp_path_factory):
-    with temporary_database(server) as url, serving() as model, Site(url, model, tmp_path_factory.mktemp("site")) as s:
+    with migrated_database(server) as url, serving() as model, Site(url, model, tmp_path_factory.mktemp("site")) as s:
         options = {"jwt_secret": SECRET, "heartbeat_seconds": 0.2, "cors_origins": "https://app.example"}
         s.process = s.start("--auth", "tests.server.served:authenticate", **options)
         yield s

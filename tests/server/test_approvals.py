@@ -9,20 +9,20 @@ from langgraph_sdk.errors import APIStatusError
 
 from tests import processes
 from tests.callers import through
+from tests.databases import migrated_database
 from tests.helpers import eventually
 from tests.server.approving import closed_gate
 from tests.server.harness import Site, texts, user
 from tests.standin import calls, script, serving
-from treadle.testing import temporary_database
 
 AGENT = "tests.server.approving:agent"
 APPROVE = {"type": "approve"}
 REJECT = {"type": "reject", "message": "Changed my mind"}
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def approving_site(server, tmp_path_factory):
-    with temporary_database(server) as url, serving() as model, Site(url, model, tmp_path_factory.mktemp("site")) as s:
+    with migrated_database(server) as url, serving() as model, Site(url, model, tmp_path_factory.mktemp("site")) as s:
         s.process = s.start(agent=AGENT)
         yield s
 

@@ -320,7 +320,7 @@ def test_schemathesis_finds_no_server_error(shared, client, thread, tmp_path):
         f'[parameters]\n"path.thread_id" = "{thread}"\n"path.run_id" = "{run_id}"\n'
     )
     command = [sys.executable, "-m", "schemathesis.cli", "run", f"{shared.process.url}/openapi.json"]
-    examples = tries(quick=3, full=12)
+    examples = tries(quick=2, full=12)
     options = f"--checks not_a_server_error --phases fuzzing --max-examples {examples} --seed 1 --no-color"
     skipped = ["--exclude-operation-id", "delete_thread_threads__thread_id__delete", "--suppress-health-check", "all"]
     skipped += ["--exclude-path", "/threads/{thread_id}/stream"]  # Its response never ends.

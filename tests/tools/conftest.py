@@ -2,9 +2,10 @@ from uuid import uuid4
 
 import pytest
 
+from tests.databases import migrated_database
 from tests.tools import fakes
 from treadle import Agent
-from treadle.testing import ScriptedModel, temporary_database
+from treadle.testing import ScriptedModel
 
 
 @pytest.fixture(autouse=True)
@@ -19,7 +20,7 @@ def services(monkeypatch, _own_settings):
 
 @pytest.fixture(scope="package")
 def shared_database(server):
-    with temporary_database(server) as url:
+    with migrated_database(server) as url:
         yield url
 
 

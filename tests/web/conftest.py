@@ -8,11 +8,11 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests import standin
+from tests.databases import migrated_database
 from tests.server.harness import Site
 from tests.web import chromium
 from tests.web.host_site import SECRET, HostSite
 from tests.web.visitor import PAUSE, Visitor
-from treadle.testing import temporary_database
 
 PATIENCE_MS = 20_000
 BUBBLE = """
@@ -29,7 +29,7 @@ arguments.amount = { en = "Amount", zh = "金额" }
 @pytest.fixture(scope="session")
 def web(server, tmp_path_factory):
     folder = tmp_path_factory.mktemp("web")
-    with temporary_database(server) as url, standin.serving() as model, Site(url, model, folder) as site:
+    with migrated_database(server) as url, standin.serving() as model, Site(url, model, folder) as site:
         site.shop = site.enter_context(HostSite())
         (folder / "bubble.toml").write_text(f'origins = ["{site.shop.url}"]{BUBBLE}', "utf-8")
         settings = {

@@ -7,13 +7,13 @@ import psycopg
 import pytest
 from playwright.sync_api import expect
 
+from tests.databases import migrated_database
 from tests.helpers import eventually
 from tests.server.harness import Site
 from tests.standin import calls, script
 from tests.web.test_quality import STATIC
 from tests.web.visitor import PHONE
 from treadle.store.audit import AuditOutcome
-from treadle.testing import temporary_database
 
 BUY = calls(("buy", {"cups": 1}))
 
@@ -41,7 +41,7 @@ def either_server(request, web, server, tmp_path_factory):
         yield web
         return
     # It has its own database, so that the other server's worker takes none of its runs.
-    with temporary_database(server) as url, Site(url, web.standin, tmp_path_factory.mktemp("grouped")) as site:
+    with migrated_database(server) as url, Site(url, web.standin, tmp_path_factory.mktemp("grouped")) as site:
         site.url = site.start(agent="tests.web.served:agent", module="tests.web.bundled", group_approvals="true").url
         yield site
 

@@ -11,6 +11,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests import standin
+from tests.databases import migrated_database
 from tests.helpers import eventually
 from tests.processes import Forked
 from tests.server.harness import ROOT, Site
@@ -19,7 +20,6 @@ from tests.web.conftest import PATIENCE_MS
 from tests.web.desk_site import APPROVER, SUPERVISOR, Account, Reviewer, run_sql
 from tests.web.visitor import PHONE, Visitor
 from tests.webhooks.receiver import SECRET, receiving
-from treadle.testing import temporary_database
 
 MARKUP = '<img src=x onerror="pwned()">'
 ENTER_OF_AN_INPUT_METHOD = {"key": "Enter", "isComposing": True, "bubbles": True}
@@ -32,7 +32,7 @@ def refund(order, amount=900):
 @pytest.fixture(scope="module")
 def site(server, tmp_path_factory):
     folder = tmp_path_factory.mktemp("desk")
-    with temporary_database(server) as url, standin.serving() as model, Site(url, model, folder) as site:
+    with migrated_database(server) as url, standin.serving() as model, Site(url, model, folder) as site:
         site.receiver = site.enter_context(receiving())
         settings = {"webhook_url": site.receiver.url, "webhook_secret": SECRET}
         process = site.start(

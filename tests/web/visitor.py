@@ -81,9 +81,8 @@ class Visitor:
 
     def barriers(self, within="html"):
         """What axe finds, of any impact."""
-        found = (
-            Axe()
-            .run(self.page, within, options={"resultTypes": ["violations"], "preload": False})
-            .response["violations"]
-        )
+        is_injected = self.page.evaluate("'axe' in window")
+        axe = Axe(axe_script="0") if is_injected else Axe()
+        results = axe.run(self.page, within, options={"resultTypes": ["violations"], "preload": False})
+        found = results.response["violations"]
         return [(each["id"], each["impact"], [node["html"][:200] for node in each["nodes"]]) for each in found]
