@@ -77,26 +77,30 @@ def serve(
 
     from treadle.cli.supervisor import Supervisor
     from treadle.server import logs, process
-    from treadle.settings import ServiceSettings
 
     logs.configure()
     with process.listen(host, port) as listener:
         if workers == 1:
             _serve_alone(options, listener)
         else:
-            stop_seconds = ServiceSettings().drain_seconds + _SECONDS_AFTER_DRAIN
-            Supervisor(partial(_serve_as_child, options, listener), workers, stop_seconds).run(output.write)
+            Supervisor(partial(_serve_as_child, options, listener), workers, _read_stop_seconds()).run(output.write)
+
+
+def _read_stop_seconds() -> float:
+    """Return how long a child process gets to stop, before it is killed."""
+    from treadle.settings import ServiceSettings
+
+    return ServiceSettings().drain_seconds + _SECONDS_AFTER_DRAIN
 
 
 def _serve_with_reloading(options: _ServeOptions, port: int) -> None:
     from treadle.cli.reloading import Reloader, Sources
     from treadle.server import process
-    from treadle.settings import ServiceSettings
 
     sources = Sources.find(options.agent, options.auth)
     with suppress(ConfigurationError):  # The server reports it.
         environment.load_for(options.agent)
-    stop_seconds = ServiceSettings().drain_seconds + _SECONDS_AFTER_DRAIN
+    stop_seconds = _read_stop_seconds()
     environment.unload()
     with process.listen(options.host, port) as listener:
         Reloader(partial(_serve_edited_code, options, listener), sources, stop_seconds).run()
