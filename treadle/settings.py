@@ -150,6 +150,8 @@ class ServiceSettings(_Environment):
     """Threads that are idle for this long are deleted."""
     undo_days: PositiveFloat = 90
     """How long a call keeps its user's context and its result, and so can be undone."""
+    operation_days: Days = 90
+    """How long the desk's overview and timelines keep a run and its calls."""
     audit_argument_days: Days | None = None
     """How long the audit keeps the arguments, previews, results and notes of a call that has ended."""
     attachment_days: Days | None = None

@@ -51,6 +51,13 @@ AS_STAFF = {
     "GET /desk/audit": EVERY_CALL,
     "GET /desk/audit.csv": EVERY_CALL,
     "GET /desk/webhooks": set(),
+    "GET /desk/overview": set(),
+    "GET /desk/overview/threads": {"title"},
+    "GET /staff/threads/{thread_id}/timeline": set(),
+}
+QUERIES = {
+    "/store/items": {"namespace": "notes", "key": "k"},
+    "/desk/overview/threads": {"figure": "turns", "since": "2000-01-01T00:00Z", "until": "2999-01-01T00:00Z"},
 }
 BODIES = {
     "/crons": {"input": {"messages": [["user", "Hi"]]}, "schedule": "0 9 * * *"},
@@ -145,8 +152,7 @@ def test_a_permission_opens_these_routes_and_this_data_and_no_more(make_agent, s
             if path.endswith("/undo"):
                 url = path.format(**booking)
             body = next((body for word, body in BODIES.items() if word in path), {})
-            query = {"namespace": "notes", "key": "k"} if path == "/store/items" else {}
-            response = client.request(method, url, json=body, params=query)
+            response = client.request(method, url, json=body, params=QUERIES.get(path))
             marks = set(MARK.findall(response.text.replace(FILE, "ana-file")))
             if path.startswith("/threads/{"):
                 assert response.status_code == 404, (method, path)

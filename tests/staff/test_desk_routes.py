@@ -67,7 +67,7 @@ def test_a_handoff_from_request_to_hand_back(send, thread):
     updates = [each["response_metadata"]["update"] for each in read["messages"] if each["type"] == "system"]
     told = [(each["author"], each["data"].get("event", each["text"])) for each in updates]
     assert told == [(None, "requested"), ("sam", "taken"), ("sam", "您好"), ("kim", "taken"), ("kim", "returned")]
-    assert read.keys() == {"thread_id", "user_id", "agent", "title", "handoff", "messages", "pending"}
+    assert read.keys() == {"thread_id", "user_id", "agent", "title", "handoff", "messages", "pending", "ratings"}
     own_audit = [(each["tool"], each["decided_by"]) for each in reversed(send("ana", "/audit").json())]
     assert own_audit == [
         ("staff:takeover", "sam"),

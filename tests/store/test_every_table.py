@@ -42,6 +42,7 @@ EXPORTED = {
     "model_usage": "model_usage",
     "nested_calls": "nested_calls",
     "ratings": "threads",
+    "operations": "operations",
     "runs": "runs",
     "sagas": "sagas",
     "schedules": "schedules",

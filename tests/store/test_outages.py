@@ -134,12 +134,14 @@ def test_creating_a_thread_and_signing_in_survive_a_lost_answer(proxy, proxied):
 def test_usage_is_added_once_after_a_lost_answer(proxy, proxied, sql):
     async def spend():
         async with Leases(proxied, Limits()).hold("t", "ana", agent="agent", title="", begin=True) as lease:
+            lease.operations.append(Operation("agent", run_id=str(uuid4())))
             lease.operations.append(Operation("model", usage=Usage(input_tokens=7)))
             proxy.lose_answer_to = b"INSERT INTO usage"
         return await usage.today(proxied, "ana")
 
     assert loops.call(spend()).tokens == 7
     assert sql("SELECT input_tokens, requests FROM treadle.model_usage") == [{"input_tokens": 7, "requests": 1}]
+    assert sql("SELECT kind FROM treadle.operations ORDER BY number") == [{"kind": "agent"}, {"kind": "model"}]
     assert proxy.lose_answer_to is None
 
 

@@ -31,6 +31,7 @@ OWNERS = {
     "thread_attachments": {"store/attachments.py"},
     "first_agent": {"store/first_agent.py"},
     "imports": {"store/importing/records.py"},
+    "operations": {"store/operations.py"},
     "erasures": {"store/erasures.py"},
     "usage": {"store/usage.py"},
     "model_usage": {"store/usage.py"},

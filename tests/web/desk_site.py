@@ -12,7 +12,8 @@ from tests.web.visitor import Visitor
 
 APPROVER = "refunds:approve"
 SUPERVISOR = (APPROVER, "threads:staff", "effects:settle")
-OVERFLOWING = """[...document.querySelectorAll('html, .split-item, .split-rows, .scroller, .audit')]
+OVERFLOWING = """[...document.querySelectorAll(
+    'html, .split-item, .split-rows, .scroller, .audit, .overview, .timeline')]
     .filter(e => e.scrollWidth > e.clientWidth).map(e => e.className)"""
 
 

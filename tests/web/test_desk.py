@@ -267,6 +267,40 @@ def test_each_tab_on_a_phone_in_chinese(site, person, open_page):
     mei.check_quality()
 
 
+def test_the_overview_leads_to_a_threads_timeline_and_its_rating(site, person, open_page):
+    ana = person("ana")
+    thread = ana.call(("charge", {"order": "C1"}), (MARKUP, {}), title="Twice charged")
+    answer = ana.get(f"/threads/{thread}/state").json()["values"]["messages"][-1]["id"]
+    rating = "INSERT INTO treadle.ratings VALUES (%s, %s, %s, 'agent', -1, %s)"
+    run_sql(site, rating, thread, answer, ana.user, MARKUP)
+    run_sql(site, "UPDATE treadle.operations SET cost = NULL, currency = NULL WHERE thread_id = %s", thread)
+    sam = open_page(person("sam", "threads:staff"), url=f"{site.url}/desk#/overview", timezone_id="Asia/Shanghai")
+    page = sam.page
+
+    expect(page.locator(".of-cost .figure-total a")).to_have_text("Unknown")
+    expect(page.get_by_role("region", name="Errors")).to_contain_text("No run failed in this period.")
+    page.get_by_label("Period").select_option("30")
+    expect(page.locator(".of-turns .plot-bars > *")).to_have_count(30)
+    page.locator(".of-ratings summary").press("Enter")
+    expect(page.locator(".of-ratings td")).to_have_text("0% good · 0 good, 1 bad")
+    sam.check_quality()
+
+    page.locator(".of-ratings .plot-bars a").click()
+    expect(sam.rows).to_contain_text("Twice charged")
+    sam.press("j")
+    page.reload()
+    expect(sam.item.locator(".rated.bad")).to_contain_text(MARKUP)
+    sam.press("b")
+    expect(page.get_by_label("Period")).to_have_value("30")
+
+    page.set_viewport_size(PHONE["viewport"])
+    page.get_by_role("link", name="charge").click()
+    sam.rows.click()
+    expect(sam.item.locator(".of-tool .outcome")).to_have_text(["Outcome unknown", "No such tool"])
+    expect(sam.item.locator(".of-model").first).to_contain_text("cost Unknown")
+    sam.check_quality()
+
+
 def test_the_desk_uses_the_chats_session_until_a_key_or_a_link_gives_it_its_own(site, person, open_page):
     ana = open_page(person("ana"), url=f"{site.url}/")
     expect(ana.composer).to_be_visible()

@@ -15,7 +15,7 @@ _BY_OUTCOME: dict[str, Result] = {
     "withdrawn": "rejected",
     "pending": "paused",
     "waiting": "waiting",
-    "background": "waiting",
+    "background": "queued",
 }
 """The results that Treadle's own refusals and notices name as their `outcome`."""
 

@@ -37,6 +37,7 @@ from treadle.server.routes import (
     graphs,
     memories,
     outcomes,
+    overview,
     reminders,
     runs,
     sessions,
@@ -53,12 +54,13 @@ from treadle.server.web import embedding, pages
 from treadle.server.web.bubble import read_bubble
 from treadle.settings import ServiceSettings
 from treadle.store.database import Database
+from treadle.store.overview import Overview
 from treadle.tracing import provider as trace_provider
 
 # What each `http.disable_*` of langgraph.json removes. Treadle's own routes go with those whose data they reach.
 ROUTE_GROUPS = {
     "assistants": (assistants, graphs),
-    "threads": (threads, state, following, feedback, attachments, staff, desk_audit),
+    "threads": (threads, state, following, feedback, attachments, staff, overview, desk_audit),
     "runs": (runs, tools, outcomes, crons, reminders, approvals),
     "store": (store, documents, memories),
     "meta": (),
@@ -132,6 +134,7 @@ def create_app(
     app.state.rate_limiter = RateLimiter(settings.requests_per_second)
     app.state.sign_in_limiter = SignInLimiter()
     app.state.upload_limiter = UploadLimiter()
+    app.state.overview = Overview(database)
     app.state.bubble = read_bubble(bubble, settings, service.agents.names)
 
     app.include_router(pages.router)
@@ -151,7 +154,7 @@ def create_app(
         feedback,
         webhooks,
     )
-    desk_api = (desk, staff, outcomes, desk_audit)
+    desk_api = (desk, staff, outcomes, overview, desk_audit)
     disabled = [module for group in disable_routes for module in ROUTE_GROUPS[group]]
     protected = [module for module in (*langgraph_api, *treadle_api, *desk_api) if module not in disabled]
     app.state.protected_paths = {route.path for module in protected for route in module.router.routes}

@@ -1,7 +1,7 @@
 """Reading one agent's threads for staff. Nothing here checks a permission, or writes to the audit."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from langchain_core.messages import AnyMessage
@@ -17,10 +17,11 @@ from treadle.staff import transcript
 from treadle.staff.private_tools import PrivateTools
 from treadle.state.context import Context
 from treadle.state.messages import messages_in
+from treadle.state.ratings import Rating
 from treadle.state.reviews import ApprovalRequest
 from treadle.state.turn import Pending
 from treadle.state.values import to_json
-from treadle.store import handoffs, reviews, updates
+from treadle.store import handoffs, ratings, reviews, updates
 from treadle.store.handoffs import Handoff
 from treadle.store.staff_search import ThreadSummary
 
@@ -40,6 +41,8 @@ class Conversation:
     """The transcript, less what is withheld from staff. It ends with the updates that the model has yet to see."""
     pending: list[Pending]
     """The calls that wait for the customer, or for an approver."""
+    ratings: list[Rating] = field(default_factory=list)
+    """The customer's ratings of the answers among `messages`."""
 
     def to_dict(self) -> dict[str, Any]:
         """Return the conversation as plain JSON data."""
@@ -57,14 +60,19 @@ class AgentThreads:
     async def read(self, thread: ThreadSummary) -> Conversation:
         """Return a thread's transcript, its pending calls and its handoff."""
         snapshot = await self._read_state(thread)
+        messages = await self._transcript(thread, snapshot)
+        # A comment on another branch's answer could tell of that branch, which staff do not see.
+        shown_ids = {message.id for message in messages}
+        rated = await ratings.of_thread(self.host.database, thread.thread_id, thread.user_id)
         return Conversation(
             thread.thread_id,
             thread.user_id,
             self.hosted.name,
             thread.title,
             await handoffs.get(self.host.database, thread.thread_id, thread.user_id),
-            await self._transcript(thread, snapshot),
+            messages,
             [transcript.pending_for_staff(each, self.private_tools) for each in await self._pending(thread, snapshot)],
+            [rating for rating in rated if rating.message_id in shown_ids],
         )
 
     async def read_case(self, thread: ThreadSummary) -> Case:

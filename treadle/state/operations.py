@@ -25,7 +25,8 @@ Result = Literal[
     "refused",  # A check or a middleware kept it from running.
     "rejected",  # A person did.
     "replayed",  # The ledger had its result, so it did not run again.
-    "waiting",  # It has started or been queued, and its result comes later.
+    "queued",  # It will run in the background, as an operation of its own.
+    "waiting",  # It has started, and its result comes later.
 ]
 FAILURES: tuple[Result, ...] = ("failed", "unknown", "missing", "invalid")
 """The results that show a fault, and not a rule or a person at work."""

@@ -18,10 +18,12 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
+import psycopg
+
 from treadle.errors import DatabaseError, ThreadBusyError, ThreadNotFoundError
 from treadle.settings import Limits
 from treadle.state.operations import Operation, total_usage
-from treadle.store import erasures, usage
+from treadle.store import erasures, operations, usage
 from treadle.store.connection import Connection
 from treadle.store.database import Database, default_outage_timeout, lease_lost
 from treadle.store.first_agent import OWNING_AGENT
@@ -204,19 +206,16 @@ class Leases:
 
     async def _release(self, lease: Lease, user_id: str | None) -> None:
         await lease.settled()
-        query = _RELEASE
-        params: dict[str, Any] = {"status": lease.status, "token": lease.token}
-        if total_usage(lease.operations).total_tokens:
-            # One statement spans `usage` and `threads`, so that the thread's next run sees what this one spent.
-            query = f"WITH released AS ({_RELEASE} RETURNING id), {usage.ADD} SELECT"
-            params["user"] = user_id
-            params |= usage.params_to_add(lease.operations, lease.agent, self._database.prices.currency)
+        query, params = self._release_statement(lease, user_id)
         params["is_repeat"] = False
 
         async def release(connection: Connection) -> None:
             params["age"] = erasures.seconds_since(erasures.work_began.get())
             try:
                 await connection.execute(query, params)
+            except (psycopg.DataError, psycopg.IntegrityError) as error:
+                log.error("A run's usage and operations could not be stored: %s", error.diag.message_primary)
+                await connection.execute(_RELEASE, params)
             finally:
                 params["is_repeat"] |= connection.closed
 
@@ -226,6 +225,22 @@ class Leases:
             outage_timeout = 1
         with contextlib.suppress(DatabaseError):  # A lease that cannot be released expires.
             await self._database.run(release, outage_timeout=outage_timeout)
+
+    def _release_statement(self, lease: Lease, user_id: str | None) -> tuple[str, dict[str, Any]]:
+        """Return the one statement that frees the thread, and stores what its holder has done and spent.
+
+        So a turn needs no further round trip, and the thread's next run sees what this one spent.
+        """
+        currency = self._database.prices.currency
+        params: dict[str, Any] = {"status": lease.status, "token": lease.token, "user": user_id}
+        parts = [f"released AS ({_RELEASE} RETURNING id, user_id, temporary, parent_id)"]
+        if operations.are_worth_storing(lease.operations):
+            parts.append(operations.ADD)
+            params |= operations.params_to_add(lease.operations, lease.agent, currency)
+        if total_usage(lease.operations).total_tokens:
+            parts.append(usage.ADD)
+            params |= usage.params_to_add(lease.operations, lease.agent, currency)
+        return f"WITH {', '.join(parts)} SELECT", params
 
     @contextlib.asynccontextmanager
     async def _keep_renewed(self, lease: Lease, cancel_scope: asyncio.Timeout) -> AsyncIterator[None]:

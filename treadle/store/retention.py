@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from treadle.settings import ServiceSettings
-from treadle.store import attachments, erasures, items, old_calls, outcomes, ratings, sagas, webhooks
+from treadle.store import attachments, erasures, items, old_calls, operations, outcomes, ratings, sagas, webhooks
 from treadle.store.database import Database
 
 
@@ -15,6 +15,7 @@ async def sweep(database: Database, settings: ServiceSettings) -> None:
     await outcomes.forget_old(database, settings.undo_days)
     await sagas.delete_ended(database)
     await webhooks.delete_expired(database)
+    await operations.delete_old(database, timedelta(days=settings.operation_days))
     if settings.rating_days:
         await ratings.delete_old(database, timedelta(days=settings.rating_days))
     if settings.attachment_days:

@@ -11,7 +11,18 @@ from treadle.store.connection import Connection
 from treadle.store.database import Database
 
 Action = Literal[
-    "queue", "search", "read", "takeover", "reply", "handback", "outcomes", "audit", "export", "resend", "case"
+    "queue",
+    "search",
+    "read",
+    "takeover",
+    "reply",
+    "handback",
+    "outcomes",
+    "audit",
+    "export",
+    "resend",
+    "case",
+    "overview",
 ]
 
 FOLD_SECONDS = 5 * 60

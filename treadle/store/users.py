@@ -14,7 +14,7 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from treadle.errors import NotFoundError
 from treadle.state.context import SHARED
 from treadle.state.values import check_id, to_json
-from treadle.store import assistants, attachments, audit, erasures, items, threads, timers, usage, webhooks
+from treadle.store import assistants, attachments, audit, erasures, items, operations, threads, timers, usage, webhooks
 from treadle.store.connection import Connection
 from treadle.store.database import Database
 from treadle.store.export import export_thread
@@ -42,6 +42,7 @@ TABLES = (
     "sagas",
     "thread_updates",
     "handoffs",
+    "operations",
     "ratings",
     "staff_actions",
     "webhook_deliveries",  # It is the last, since deleting from the others may add to it.
@@ -140,6 +141,7 @@ async def export(database: Database, user_id: str) -> dict[str, Any]:
         "usage": to_json(await database.fetch("SELECT * FROM usage WHERE user_id = %s ORDER BY day", [user_id])),
         "model_usage": await usage.export(database, user_id),
         "runs": to_json([_with_input(run) for run in await database.fetch(_RUNS, [user_id])]),
+        "operations": await operations.export(database, user_id),
         "schedules": to_json(await timers.export(database, user_id)),
         "due_work": to_json(await database.fetch(_DUE_WORK, [user_id, list(timers.KINDS)])),
         "assistants": to_json(await assistants.export(database, user_id)),

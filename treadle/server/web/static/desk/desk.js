@@ -16,6 +16,7 @@ import { approvals } from "./tabs/approvals.js";
 import { audit } from "./tabs/audit.js";
 import { handoffs } from "./tabs/handoffs.js";
 import { outcomes } from "./tabs/outcomes.js";
+import { overview } from "./tabs/overview.js";
 import { threads } from "./tabs/threads.js";
 import { webhooks } from "./tabs/webhooks.js";
 import { say } from "./words.js";
@@ -24,7 +25,7 @@ import { say } from "./words.js";
  * A tab has a `name`, the flag of `/desk/access` that it `needs`, and a `View`.
  * One that names a `route` is a queue: the route is polled, and its length is shown on the tab.
  */
-const TABS = [approvals, handoffs, outcomes, webhooks, threads, audit];
+const TABS = [approvals, handoffs, outcomes, webhooks, threads, audit, overview];
 
 const LONGEST_QUEUE = 200;
 

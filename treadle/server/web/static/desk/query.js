@@ -1,5 +1,6 @@
+export const withoutBlanks = (fields) => Object.fromEntries(Object.entries(fields).filter(([, value]) => value));
+
 /** A form's fields by name, without those that are blank. */
 export function filledIn(form) {
-  const fields = [...new FormData(form)].map(([name, value]) => [name, value.trim()]);
-  return Object.fromEntries(fields.filter(([, value]) => value));
+  return withoutBlanks(Object.fromEntries([...new FormData(form)].map(([name, value]) => [name, value.trim()])));
 }

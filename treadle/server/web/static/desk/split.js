@@ -4,15 +4,15 @@ import { moment } from "../base/format.js";
 import { visible } from "../base/json.js";
 import { html, useLayoutEffect, useRef } from "../base/view.js";
 import { Icon } from "../widgets/icon.js";
-import { addressOf, go } from "./address.js";
+import { address, addressOf, go } from "./address.js";
 import { Key, KeySwitch } from "./keys.js";
 import { say } from "./words.js";
 
 /**
  * Each of `rows` has an `id`, a `title`, a line `about` it, a time (`at`, in `when`'s words), and perhaps a `tag`.
- * `above` and `below` stand around them. The children are the open item.
+ * `above` and `below` stand around them. The children are the open item. A list that a link has led to `takesFocus`.
  */
-export function Split({ tab, id, rows, above, below, list, notice, children }) {
+export function Split({ tab, id, rows, above, below, list, notice, takesFocus = false, children }) {
   const item = useRef();
   const isFirst = useRef(true);
 
@@ -20,7 +20,7 @@ export function Split({ tab, id, rows, above, below, list, notice, children }) {
   useLayoutEffect(() => {
     item.current.parentElement.querySelector(".desk-row[aria-current]")?.scrollIntoView({ block: "nearest" });
     if (id) item.current.focus();
-    else if (!isFirst.current) item.current.parentElement.firstElementChild.focus();
+    else if (takesFocus || !isFirst.current) item.current.parentElement.firstElementChild.focus();
     isFirst.current = false;
   }, [id]);
 
@@ -67,7 +67,7 @@ function Row({ tab, row, isOpen }) {
   }
   return html`
     <li>
-      <a class="desk-row ${row.isGone ? "is-gone" : ""}" href=${addressOf(tab.name, row.id)}
+      <a class="desk-row ${row.isGone ? "is-gone" : ""}" href=${addressOf(tab.name, row.id, address.state.query)}
         aria-current=${isOpen ? "true" : undefined} onClick=${onClick}>
         <strong class="clipped">${visible(row.title)}</strong>
         <time class="hint" datetime=${row.at} title=${row.at && moment(row.at)}>${row.isGone ? say("gone") : row.when}</time>

@@ -15,16 +15,18 @@ import { Action, Choice, useFocusKept } from "./actions.js";
 import { saveFile } from "./download.js";
 import { Key } from "./keys.js";
 import { Polled } from "./polled.js";
+import { Timeline } from "./timeline.js";
 import { Transcript } from "./transcript.js";
 import { say } from "./words.js";
 
-export function Thread({ id, me, onTaken, onDone }) {
+export function Thread({ id, me, opensTimeline = false, onTaken, onDone }) {
   const url = path`staff/threads/${id}`;
   const [polled] = useState(() => new Polled(url));
   useLayoutEffect(() => polled.follow(), []);
   const { data: thread, error: readError } = useStore(polled);
   const { run, busy, error } = useAction();
   const [hasTaken, setHasTaken] = useState(false);
+  const [showsTimeline, setShowsTimeline] = useState(opensTimeline);
   const { status, held_by: holder, held_until: until, reason } = thread?.handoff ?? {};
   const isMine = status === "held" && holder === me.user_id;
   const head = useFocusKept(`${status}:${holder}`);
@@ -33,6 +35,7 @@ export function Thread({ id, me, onTaken, onDone }) {
   const takeOver = () =>
     run(async () => {
       setHasTaken(true);
+      setShowsTimeline(false);
       await api.post(`${url}/takeover`, { force: status === "held" }).finally(() => polled.refresh());
       onTaken?.();
     });
@@ -56,6 +59,7 @@ export function Thread({ id, me, onTaken, onDone }) {
         <p class="hint" role="status">${standing()}</p>
         ${reason && html`<p class="hint thread-reason">${say("reason", { reason })}</p>`}
       </div>
+      <${Choice} shortcut="L" label=${say(showsTimeline ? "showMessages" : "timeline")} onChoose=${() => setShowsTimeline(!showsTimeline)} />
       <div key="${status}:${holder}" class="buttons">
         <${Choice} label=${say("saveCase")} disabled=${Boolean(busy)} onChoose=${saveCase} />
         ${
@@ -71,7 +75,7 @@ export function Thread({ id, me, onTaken, onDone }) {
       </div>
       <${Problem} error=${error ?? (readError?.mayPass ? null : readError)} />
     </div>
-    <${Transcript} thread=${thread} />
+    ${showsTimeline ? html`<${Timeline} url="${url}/timeline" />` : html`<${Transcript} thread=${thread} />`}
     <${Reply} key=${isMine} url=${url} draftName="reply:${me.user_id}:${id}" isMine=${isMine} takesFocus=${isMine && hasTaken}
       onSent=${() => polled.refresh()} />
   `;

@@ -18,13 +18,15 @@ export function Transcript({ thread }) {
   const { scroller, away, toEnd } = useFollowing(thread.thread_id, false);
   const reviews = new Map(messages.map(updateOf).map((update) => [update?.data?.approval_id, update?.data]));
   const later = new Map(messages.map(updateOf).filter(isAboutCall).flatMap(outcomesIn));
+  const ratings = new Map(thread.ratings?.map((rating) => [rating.message_id, rating]));
 
   const drawn = messages.map((message, at) => {
     const results = message.tool_calls?.map(({ id }) => messages.find((each, i) => i > at && each.tool_call_id === id));
     const outcomes = results?.map((result) => outcomeNow(result, reviews, later));
+    const { score, comment } = ratings.get(message.id) ?? {};
     return html`
       <${Message} key=${message.id} message=${message} results=${results} outcomes=${outcomes} customer=${thread.user_id}
-        language=${look.state.language} />
+        score=${score} comment=${comment} language=${look.state.language} />
     `;
   });
   return html`
@@ -66,7 +68,7 @@ function outcomeNow(result, reviews, later) {
   return outcomeOf(result) === "unknown" && keysIn(result).every(isKnown) ? "failed" : outcomeOf(result);
 }
 
-const Message = memo(({ message, results, outcomes, customer }) => {
+const Message = memo(({ message, results, outcomes, customer, score, comment }) => {
   const update = updateOf(message);
   if (update?.kind === "staff") return html`<${Line} kind="staff" who=${update.author} at=${update.created_at} text=${update.text} />`;
   if (update?.kind === "reminder") return html`<${Line} kind="staff" who=${t("reminder")} at=${update.created_at} text=${update.text} />`;
@@ -83,9 +85,20 @@ const Message = memo(({ message, results, outcomes, customer }) => {
       textOf(message) &&
       html`<div class="line assistant"><p class="eyebrow">${say("assistant")}</p><${Markdown} text=${textOf(message)} /></div>`
     }
+    ${score && html`<${Rating} score=${score} comment=${comment} />`}
     ${message.tool_calls?.map((call, at) => html`<${Call} call=${call} result=${results[at]} outcome=${outcomes[at]} />`)}
   `;
 });
+
+function Rating({ score, comment }) {
+  const verdict = score > 0 ? "good" : "bad";
+  return html`
+    <div class="rated ${verdict}">
+      <p class="eyebrow"><${Icon} name=${score > 0 ? "thumbs-up" : "thumbs-down"} />${say(`rated.${verdict}`)}</p>
+      ${comment && html`<p dir="auto">${comment}</p>`}
+    </div>
+  `;
+}
 
 function Line({ kind, who, at, text }) {
   return html`
