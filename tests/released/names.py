@@ -10,7 +10,7 @@ import io
 import pkgutil
 import re
 import tempfile
-from importlib.metadata import version
+import tomllib
 from pathlib import Path
 
 import httpx
@@ -128,7 +128,9 @@ def print_list(url):
         "routes": routes(url),
         "metrics": metrics(url),
     }
-    print(f"# The names that Treadle {version('treadle')} released, as names.py listed them. Never remove a line.")
+    # An editable install keeps the version with which it was made, so the project's file is read instead.
+    version = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]["version"]
+    print(f"# The names that Treadle {version} released, as names.py listed them. Never remove a line.")
     for heading, lines in sections.items():
         print(f"\n[{heading}]", *lines, sep="\n")
 

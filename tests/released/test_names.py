@@ -10,9 +10,14 @@ from tests.released.python_names import MODULES, accepts_every_call, python_name
 from tests.server.harness import Site
 
 
-@pytest.fixture(params=sorted(Path(__file__).parent.glob("*.txt")), ids=lambda path: path.stem)
-def released(request):
-    return names.read(request.param)
+@pytest.fixture
+def released():
+    """The lines of every release's list, by section."""
+    sections = {}
+    for path in Path(__file__).parent.glob("*.txt"):
+        for heading, lines in names.read(path).items():
+            sections.setdefault(heading, []).extend(lines)
+    return sections
 
 
 def missing(released_lines, current_lines):
