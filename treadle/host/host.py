@@ -4,39 +4,33 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable, Collection
 from dataclasses import replace
+from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
-from langgraph.checkpoint.base import CheckpointTuple
-from langgraph.graph import END
 from langgraph.store.base import BaseStore, TTLConfig
 from langgraph.types import Command, StateSnapshot
 
-from treadle import private
-from treadle.errors import ConflictError, InvalidAnswerError, NotFoundError, ThreadNotFoundError
+from treadle.errors import ThreadNotFoundError
 from treadle.host import (
     answers,
     binding,
-    breakpoints,
-    commands,
     decisions,
     delivery,
     held,
     interrupts,
-    missing_context,
     operations,
     pauses,
-    turns,
+    preparation,
+    running,
 )
 from treadle.host.adapter import EditEnvironment, HostedGraph
 from treadle.host.answers import Shorthand
 from treadle.host.checkpoints import (
     Graph,
     at_latest,
-    fields_of,
-    has_fields,
     is_dismissal,
     names_checkpoint,
     read_state,
@@ -52,7 +46,7 @@ from treadle.state.context import Context
 from treadle.state.messages import new_id
 from treadle.state.operations import Operation
 from treadle.state.turn import Edit, Pending
-from treadle.store import approvals, checkpoint_ids, erasures, reviews, threads
+from treadle.store import approvals, checkpoint_ids, erasures, threads
 from treadle.store.database import Database
 from treadle.store.items import Namespace, UserStore
 from treadle.store.leases import Leases
@@ -293,15 +287,17 @@ class Host:
         async with self.hold_for(hosted, invocation) as (execution, config):
             if invocation.on_lease:
                 given, config = await invocation.on_lease(execution, given, config)
-            prepared = await self._prepare(hosted, execution, replace(invocation, input=given, config=config))
+            invocation = replace(invocation, input=given, config=config)
+            edit_check = partial(self._edit_check, hosted, execution.caller, tool_loop=execution.tool_loop)
+            prepared = await preparation.prepare(hosted, execution, invocation, edit_check)
             if prepared:
                 with checkpoint_ids.taken_from(None):  # A tool may update a graph that has a saver of its own.
-                    await _execute(hosted, execution, prepared, stream)
+                    await running.execute(hosted, execution, prepared, stream)
             else:
                 # A message was kept for staff, or updates needed no reply.
                 assert execution.operation is not None
                 execution.operation.begins_turn = False
-                stream.add("values", await self._values(execution, config))
+                stream.add("values", await running.read_values(execution, config))
 
         # A listener may answer at once, so it is told only when the pause is stored and the thread is free.
         for pause in execution.pauses:
@@ -326,78 +322,6 @@ class Host:
         await decisions.record(self.database, caller.user_id, checked.decisions)
         return replace(invocation, input=replace(given, resume=checked.resume))
 
-    async def _prepare(self, hosted: HostedGraph, execution: Execution, invocation: Invocation) -> Invocation | None:
-        """Return the invocation as the graph gets it, or None if it leaves nothing to run."""
-        graph = execution.graph
-        given = invocation.input
-        saved, config = await starting_point(graph, invocation.config)
-        if saved:
-            execution.lease.checkpoint_id = saved.checkpoint["id"]
-
-        invocation = replace(invocation, config=config)
-        if isinstance(given, dict) and await held.keeps(execution, given):
-            await turns.deliver_kept_message(hosted, execution, invocation)
-            return None
-        if saved and names_checkpoint(config):
-            await reviews.withdraw_left_behind(self.database, execution.lease, saved.checkpoint["id"])
-        if isinstance(given, Delivery):
-            return await turns.reply_to_updates(hosted, execution, invocation, saved, may_reply=given.may_reply)
-        if isinstance(given, dict):
-            return await turns.begin(hosted, execution, invocation, saved, given)
-
-        config = await delivery.pass_on(execution, config, saved)
-        if given and given.update and has_fields(graph):
-            hosted.adapter.check_for_graph(graph, commands.pairs_of(given))
-        if saved is None:
-            if hosted.is_plain and given and given.resume is None and not is_dismissal(given):
-                # A Command may begin a thread at any node.
-                command = await commands.fit_to_state(execution, config, saved, given)
-                return replace(invocation, input=command, config=config)
-            raise NotFoundError(f"Thread {execution.thread_id!r} has no turn to go on with.")
-        if given and is_dismissal(given):
-            if private.is_unfinished(saved, graph.trigger_to_nodes):
-                closed = await hosted.adapter.close_turn(execution, config, saved, "dismissal")
-                await graph.aupdate_state(closed, None, as_node=END)
-            return replace(invocation, input=None, config=at_latest(config))
-        resumed = await self._prepare_resume(hosted, execution, replace(invocation, config=config), saved)
-        if resumed and isinstance(resumed.input, Command):
-            return replace(resumed, input=await commands.fit_to_state(execution, config, saved, resumed.input))
-        return resumed
-
-    async def _prepare_resume(
-        self, hosted: HostedGraph, execution: Execution, invocation: Invocation, saved: CheckpointTuple
-    ) -> Invocation | None:
-        """Prepare to go on with a turn. Return None if an earlier run has carried out all of the answers."""
-        given: Any = invocation.input
-        resume = given and given.resume
-        snapshot = await execution.graph.aget_state(invocation.config)
-        if not snapshot.next:
-            _check_due_nodes(execution, saved)
-        pause = await pauses.read(self.database, snapshot, execution.caller.user_id, answers.named_ids(resume))
-        execution.approvals = list(pause.approvals.values())
-        if resume is None:
-            return invocation
-        if hosted.is_plain and answers.is_bare(resume):
-            # It was accepted at a breakpoint. Another run may have gone on from there since.
-            if snapshot.interrupts or not snapshot.next:
-                raise InvalidAnswerError("The thread no longer waits at the breakpoint that this answer was for.")
-            return invocation
-
-        check_edit = self._edit_check(hosted, execution.caller, snapshot, execution.tool_loop)
-        needed = await decisions.check_again(execution, resume, pause, check_edit)
-        if not needed:
-            return None
-        execution.answered_ids = set(needed)
-        return replace(invocation, input=replace(given, resume=needed))
-
-    async def _values(self, execution: Execution, config: RunnableConfig) -> Any:
-        """Return the thread's state as the stream mode `values` gives it."""
-        snapshot = await pauses.without_started(self.database, await execution.graph.aget_state(at_latest(config)))
-        values = await delivery.with_waiting(execution, snapshot.values)
-        if snapshot.interrupts:
-            return {**fields_of(snapshot._replace(values=values)), "__interrupt__": snapshot.interrupts}
-        return values
-
     def _edit_check(self, hosted: HostedGraph, caller: Context, snapshot: StateSnapshot, tool_loop: Loop) -> EditCheck:
         environment = EditEnvironment(caller, snapshot, self.store(caller), tool_loop)
         return lambda approval, args: hosted.adapter.check_edit(approval, args, environment)
@@ -413,53 +337,3 @@ def _can_begin_thread(hosted: HostedGraph, given: Any) -> bool:
     if isinstance(given, Command):
         return hosted.is_plain and given.resume is None and not is_dismissal(given)
     return isinstance(given, dict)
-
-
-def _check_due_nodes(execution: Execution, saved: CheckpointTuple) -> None:
-    """Raise if the turn waits at a node that the graph no longer has. LangGraph would take it for finished."""
-    missing = sorted(private.due_nodes(saved) - execution.graph.nodes.keys())
-    if missing:
-        execution.lease.status = "error"
-        raise ConflictError(
-            f"The turn cannot go on: its next step was {missing[0]!r}, which a deploy has renamed or removed. "
-            "Its messages are kept. Send a new message."
-        )
-
-
-async def _execute(hosted: HostedGraph, execution: Execution, invocation: Invocation, stream: OutputStream) -> None:
-    """Run the graph, and leave its status on the lease."""
-    context = None
-    if not invocation.only_keeps_input:
-        context = hosted.adapter.build_context(execution.graph, execution.caller, invocation.context)
-    options: Any = invocation.options | {
-        "stream_mode": stream.modes,
-        "context": context,
-        "durability": "sync",  # Anything less can repeat an effect, or lose the turn, after a crash.
-    }
-    if invocation.streams_only_output:
-        options["output_keys"] = execution.graph.output_channels
-    config = invocation.config
-    if hosted.is_plain:  # A subgraph would use its own cache, which all users share.
-        config = private.with_cache(config, execution.graph.cache)
-    lease = execution.lease
-    lease.status = "idle"
-    try:
-        chunks: Any = execution.graph.astream(invocation.input, config, **options)
-        async with hosted.adapter.executing(execution, invocation.config), contextlib.aclosing(chunks):
-            async for chunk in chunks:
-                if stream.is_pause(chunk):
-                    # Its reader may answer at once, so let the write of the pause begin, and wait for it.
-                    await asyncio.sleep(0)
-                    await lease.settled()
-                stream.send(chunk)
-                if invocation.drain:
-                    await invocation.drain()
-        # LangGraph stores nothing when it stops at a breakpoint, so the saver cannot tell.
-        if not invocation.only_keeps_input and breakpoints.of_run(execution.graph, options):
-            snapshot = await execution.graph.aget_state(at_latest(invocation.config))
-            if snapshot.next:
-                lease.status = "interrupted"
-    except Exception as error:
-        lease.status = "error"
-        missing_context.explain(error, execution.graph.context_schema, context)
-        raise
