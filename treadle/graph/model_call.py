@@ -20,10 +20,7 @@ from treadle.graph import budgets
 from treadle.graph.chunks import ChunkCollector, StreamingCollector
 from treadle.graph.execution import ChatExecution, current_chat
 from treadle.graph.pairing import pair_calls_with_results
-from treadle.graph.view import (
-    estimate_message_tokens,
-    estimate_tokens,
-)
+from treadle.graph.view import estimate_message_tokens, estimate_tokens
 from treadle.host import operations
 from treadle.models import replies, strict
 from treadle.models.metering import Meter

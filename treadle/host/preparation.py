@@ -10,23 +10,9 @@ from langgraph.types import Command, StateSnapshot
 
 from treadle import private
 from treadle.errors import ConflictError, InvalidAnswerError, NotFoundError
-from treadle.host import (
-    answers,
-    commands,
-    decisions,
-    delivery,
-    held,
-    pauses,
-    turns,
-)
+from treadle.host import answers, commands, decisions, delivery, held, pauses, turns
 from treadle.host.adapter import HostedGraph
-from treadle.host.checkpoints import (
-    at_latest,
-    has_fields,
-    is_dismissal,
-    names_checkpoint,
-    starting_point,
-)
+from treadle.host.checkpoints import at_latest, has_fields, is_dismissal, names_checkpoint, starting_point
 from treadle.host.decisions import EditCheck
 from treadle.host.execution import Delivery, Execution, Invocation
 from treadle.store import reviews

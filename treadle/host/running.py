@@ -7,17 +7,9 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 
 from treadle import private
-from treadle.host import (
-    breakpoints,
-    delivery,
-    missing_context,
-    pauses,
-)
+from treadle.host import breakpoints, delivery, missing_context, pauses
 from treadle.host.adapter import HostedGraph
-from treadle.host.checkpoints import (
-    at_latest,
-    fields_of,
-)
+from treadle.host.checkpoints import at_latest, fields_of
 from treadle.host.execution import Execution, Invocation
 from treadle.host.stream import OutputStream
 
