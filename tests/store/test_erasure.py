@@ -66,9 +66,8 @@ def test_a_turn_and_its_running_tool_store_nothing_more(make_agent, rows_of_ana,
     assert isinstance(waiting_turn.exception(), ConflictError | LeaseLostError)
     assert len(refused) == 3
     assert sql("TABLE treadle.usage") == usage
-    assert rows_of_ana() == dict.fromkeys(
-        ["store", "threads", "usage", "model_usage", "memories"] * id_is_used_again, 1
-    )
+    of_new_turn = dict.fromkeys(["store", "threads", "usage", "model_usage", "memories"], 1) | {"operations": 2}
+    assert rows_of_ana() == (of_new_turn if id_is_used_again else {})
 
 
 def test_an_upload_that_is_being_read_is_not_stored(make_agent, rows_of_ana, monkeypatch):

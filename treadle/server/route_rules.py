@@ -47,6 +47,7 @@ BY_PERMISSION = (
     "/staff/handoffs",
     "/staff/threads",
     "/staff/threads/{thread_id}",
+    "/staff/threads/{thread_id}/case",
     "/staff/threads/{thread_id}/timeline",
     "/staff/threads/{thread_id}/takeover",
     "/staff/threads/{thread_id}/replies",
