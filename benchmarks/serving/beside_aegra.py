@@ -14,20 +14,19 @@ from statistics import median, quantiles
 from benchmarks.serving.load import LONG, Client, Reply
 from benchmarks.serving.servers import Bench, Server
 
-# Each measure's target, as Treadle's figure over Aegra's.
-TARGETS = {
-    "Server CPU for a long turn, 64 at once (ms)": "at most 0.3",
-    "Standard turns a second, 32 conversations": "at least 2.5",
-    "Server CPU for a standard turn, pieces 20 ms apart (ms)": "at most 0.5",
-    "One standard turn (ms)": "at most 0.53",
-    "Turn 200 of a thread (ms)": "at most 0.41",
-    "Database growth (MB)": "at most 0.32",
-    "Server CPU for a long turn, alone (ms)": "",
-    "Gap between events of a long turn alone, 95th percentile (ms)": "",
-    "Time to the first text, with no tool (ms)": "",
-    "Start-up (s)": "",
-}
-LONG_CPU, RATE, CPU, ONE, TURN_200, GROWTH, LONE_CPU, GAP, FIRST, START = TARGETS
+MEASURES = [
+    "Server CPU for a long turn, 64 at once (ms)",
+    "Standard turns a second, 32 conversations",
+    "Server CPU for a standard turn, pieces 20 ms apart (ms)",
+    "One standard turn (ms)",
+    "Turn 200 of a thread (ms)",
+    "Database growth (MB)",
+    "Server CPU for a long turn, alone (ms)",
+    "Gap between events of a long turn alone, 95th percentile (ms)",
+    "Time to the first text, with no tool (ms)",
+    "Start-up (s)",
+]
+LONG_CPU, RATE, CPU, ONE, TURN_200, GROWTH, LONE_CPU, GAP, FIRST, START = MEASURES
 PLOTTED = 6
 PACED = Reply(50, pace=0.02)
 
@@ -83,7 +82,7 @@ async def measure(servers: list[Server], rounds: int) -> dict[str, dict[str, flo
         await in_turn(LONG_CPU, partial(_cpu, conversations=64, reply=LONG), (rounds + 1) // 2)
         await in_turn(LONE_CPU, partial(_cpu, conversations=1, reply=LONG), 1)
         await in_turn(GAP, _gap, 1)
-    return {name: {measure: median(each[measure]) for measure in TARGETS} for name, each in found.items()}
+    return {name: {measure: median(each[measure]) for measure in MEASURES} for name, each in found.items()}
 
 
 def plot(figures: dict[str, dict[str, float]], path: str) -> None:
@@ -91,7 +90,7 @@ def plot(figures: dict[str, dict[str, float]], path: str) -> None:
 
     pyplot.rcParams |= {"svg.fonttype": "none", "font.size": 9}
     figure, axes = pyplot.subplots(PLOTTED, layout="constrained", figsize=(6, 5.5))
-    for axis, measure in zip(axes, TARGETS, strict=False):
+    for axis, measure in zip(axes, MEASURES, strict=False):
         bars = axis.barh(list(figures), [each[measure] for each in figures.values()], color=["#1f6f5c", "#a8a8a8"])
         axis.bar_label(bars, fmt="%.1f", padding=3)
         axis.set_title(f"{measure}: {'more' if measure == RATE else 'less'} is better", loc="left", fontsize=9)
@@ -108,10 +107,10 @@ def main() -> None:
     options = parser.parse_args()
     with Bench() as bench:
         figures = asyncio.run(measure([bench.treadle(), bench.aegra(options.aegra_python)], options.rounds))
-    print("| | Treadle | Aegra | Ratio | Target |\n|---|---|---|---|---|")
-    for name, target in TARGETS.items():
+    print("| | Treadle | Aegra | Ratio |\n|---|---|---|---|")
+    for name in MEASURES:
         ours, theirs = figures["Treadle"][name], figures["Aegra"][name]
-        print(f"| {name} | {ours:.1f} | {theirs:.1f} | {ours / theirs:.2f} | {target} |")
+        print(f"| {name} | {ours:.1f} | {theirs:.1f} | {ours / theirs:.2f} |")
     if options.plot:
         plot(figures, options.plot)
 

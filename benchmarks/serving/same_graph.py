@@ -12,18 +12,17 @@ from statistics import median
 from benchmarks.serving.load import Client
 from benchmarks.serving.servers import PROJECT, Bench, Server
 
-# Each measure's target, as Treadle's figure over Aegra's.
-TARGETS = {
-    "Standard turns a second, 32 conversations": "at least 1.5",
-    "Server CPU for each of those turns (ms)": "",
-    "One standard turn (ms)": "",
-    "The last turns of the long thread (ms)": "",
-    "Server CPU for each turn of the long thread (ms)": "",
-    "Database growth (MB)": "at most 0.35",
-    "Of that, for the short threads (MB)": "",
-    "Of that, for the long thread (MB)": "",
-}
-RATE, CPU, ONE, LAST, LONG_CPU, GROWTH, SHORT_GROWTH, LONG_GROWTH = TARGETS
+MEASURES = [
+    "Standard turns a second, 32 conversations",
+    "Server CPU for each of those turns (ms)",
+    "One standard turn (ms)",
+    "The last turns of the long thread (ms)",
+    "Server CPU for each turn of the long thread (ms)",
+    "Database growth (MB)",
+    "Of that, for the short threads (MB)",
+    "Of that, for the long thread (MB)",
+]
+RATE, CPU, ONE, LAST, LONG_CPU, GROWTH, SHORT_GROWTH, LONG_GROWTH = MEASURES
 LAST_TURNS = 15
 
 
@@ -73,7 +72,7 @@ async def measure(servers: list[Server], rounds: int, turns: int) -> dict[str, d
         each.found[GROWTH] = [(at_end - at_start[each]) / 1e6]
         each.found[SHORT_GROWTH] = [(size - at_start[each]) / 1e6]
         each.found[LONG_GROWTH] = [(at_end - size) / 1e6]
-    return {each.server.name: {name: median(each.found[name]) for name in TARGETS} for each in both}
+    return {each.server.name: {name: median(each.found[name]) for name in MEASURES} for each in both}
 
 
 def main() -> None:
@@ -85,10 +84,10 @@ def main() -> None:
     with Bench() as bench:
         servers = [bench.treadle(agents=str(PROJECT)), bench.aegra(options.aegra_python)]
         figures = asyncio.run(measure(servers, options.rounds, options.turns))
-    print("| | Treadle | Aegra | Ratio | Target |\n|---|---|---|---|---|")
-    for name, target in TARGETS.items():
+    print("| | Treadle | Aegra | Ratio |\n|---|---|---|---|")
+    for name in MEASURES:
         ours, theirs = figures["Treadle"][name], figures["Aegra"][name]
-        print(f"| {name} | {ours:.1f} | {theirs:.1f} | {ours / theirs:.2f} | {target} |")
+        print(f"| {name} | {ours:.1f} | {theirs:.1f} | {ours / theirs:.2f} |")
 
 
 if __name__ == "__main__":
