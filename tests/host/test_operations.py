@@ -12,6 +12,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
 from langgraph.types import Command
 
+from tests.standin import calls, script
 from treadle import Agent, Later, ToolRuntime, loops, tool
 from treadle.errors import ModelError
 from treadle.host.execution import current_execution
@@ -206,3 +207,17 @@ def test_odd_operations_free_the_thread_and_rows_go_with_age_thread_and_user(mak
     agent.thread("c", user="ana").delete()
     exported = loops.call(users.export(agent.host.database, "ana"))["operations"]
     assert [(row["thread_id"], row["name"]) for row in exported] == [("d", "agent"), ("d", "add")]
+
+
+def test_operations_that_are_refused_cost_neither_the_usage_nor_the_status_nor_the_lease(make_agent, sql):
+    agent = make_agent(ask)
+    state = "SELECT status, lease, (SELECT input_tokens > 0 FROM treadle.usage) AS is_counted FROM treadle.threads"
+    sql("DROP TABLE treadle.operations")
+    thread = agent.thread(user="ana")
+
+    thread.run(script(calls(("ask", {}))))
+    assert sql(state) == [{"status": "interrupted", "lease": None, "is_counted": True}]
+
+    sql("ALTER TABLE treadle.model_usage ADD CHECK (false) NOT VALID")
+    thread.resume([True])
+    assert sql(state) == [{"status": "idle", "lease": None, "is_counted": True}]

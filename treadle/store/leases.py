@@ -23,7 +23,7 @@ import psycopg
 from treadle.errors import DatabaseError, ThreadBusyError, ThreadNotFoundError
 from treadle.settings import Limits
 from treadle.state.operations import Operation, total_usage
-from treadle.store import erasures, operations, usage
+from treadle.store import erasures, operations, outage, usage
 from treadle.store.connection import Connection
 from treadle.store.database import Database, default_outage_timeout, lease_lost
 from treadle.store.first_agent import OWNING_AGENT
@@ -58,6 +58,7 @@ UPDATE threads SET lease_until = now() + make_interval(secs => %s) WHERE lease =
 """
 _RELEASE = """
 UPDATE threads SET lease = NULL, lease_until = NULL, status = coalesce(%(status)s, status) WHERE lease = %(token)s
+RETURNING id, user_id, temporary, parent_id
 """
 
 
@@ -137,7 +138,7 @@ class Leases:
             try:
                 async with asyncio.timeout(self._limits.wait_seconds):
                     await stack.enter_async_context(queue)
-                    stack.push_async_callback(lambda: asyncio.shield(self._release(lease, user_id)))
+                    stack.push_async_callback(lambda: asyncio.shield(self._release(lease)))
                     while not await self._take(lease, user_id, agent, title, begin):
                         await asyncio.sleep(random.uniform(0.02, 0.15))
             except TimeoutError:
@@ -204,18 +205,19 @@ class Leases:
         since_outage = time.monotonic() - self._database.outage_ended_at
         return not self._database.in_outage and since_outage > self._limits.lease_seconds / 2
 
-    async def _release(self, lease: Lease, user_id: str | None) -> None:
+    async def _release(self, lease: Lease) -> None:
+        """Free the thread, and store what its holder has done and spent, in one statement.
+
+        So a turn needs no further round trip, and the thread's next run sees what this one spent.
+        """
         await lease.settled()
-        query, params = self._release_statement(lease, user_id)
-        params["is_repeat"] = False
+        additions, params = self._additions_to_release(lease)
+        params |= {"status": lease.status, "token": lease.token, "user": lease.user_id, "is_repeat": False}
 
         async def release(connection: Connection) -> None:
             params["age"] = erasures.seconds_since(erasures.work_began.get())
             try:
-                await connection.execute(query, params)
-            except (psycopg.DataError, psycopg.IntegrityError) as error:
-                log.error("A run's usage and operations could not be stored: %s", error.diag.message_primary)
-                await connection.execute(_RELEASE, params)
+                await _release_with(connection, additions, params)
             finally:
                 params["is_repeat"] |= connection.closed
 
@@ -226,21 +228,18 @@ class Leases:
         with contextlib.suppress(DatabaseError):  # A lease that cannot be released expires.
             await self._database.run(release, outage_timeout=outage_timeout)
 
-    def _release_statement(self, lease: Lease, user_id: str | None) -> tuple[str, dict[str, Any]]:
-        """Return the one statement that frees the thread, and stores what its holder has done and spent.
-
-        So a turn needs no further round trip, and the thread's next run sees what this one spent.
-        """
+    def _additions_to_release(self, lease: Lease) -> tuple[list[str], dict[str, Any]]:
+        """Return the SQL that stores the holder's records, the least important first, and its parameters."""
         currency = self._database.prices.currency
-        params: dict[str, Any] = {"status": lease.status, "token": lease.token, "user": user_id}
-        parts = [f"released AS ({_RELEASE} RETURNING id, user_id, temporary, parent_id)"]
+        additions = []
+        params: dict[str, Any] = {}
         if operations.are_worth_storing(lease.operations):
-            parts.append(operations.ADD)
+            additions.append(operations.ADD)
             params |= operations.params_to_add(lease.operations, lease.agent, currency)
         if total_usage(lease.operations).total_tokens:
-            parts.append(usage.ADD)
+            additions.append(usage.ADD)
             params |= usage.params_to_add(lease.operations, lease.agent, currency)
-        return f"WITH {', '.join(parts)} SELECT", params
+        return additions, params
 
     @contextlib.asynccontextmanager
     async def _keep_renewed(self, lease: Lease, cancel_scope: asyncio.Timeout) -> AsyncIterator[None]:
@@ -272,6 +271,20 @@ class Leases:
             cancel_scope = self._held.pop(token, None)
             if cancel_scope:
                 cancel_scope.reschedule(0)
+
+
+async def _release_with(connection: Connection, additions: list[str], params: dict[str, Any]) -> None:
+    """Release a lease. If PostgreSQL refuses that for a reason that would not pass, leave out the first addition."""
+    parts = [f"released AS ({_RELEASE})", *additions]
+    try:
+        await connection.execute(f"WITH {', '.join(parts)} SELECT", params)
+    except psycopg.errors.DeadlockDetected:
+        raise
+    except psycopg.Error as error:
+        if not additions or outage.cause_of(error, is_broken=connection.closed):
+            raise
+        log.error("A run's operations or usage could not be stored: %s", error.diag.message_primary)
+        await _release_with(connection, additions[1:], params)
 
 
 async def terminate_transactions(database: Database, tokens: list[int]) -> None:
