@@ -6,13 +6,15 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
+import psycopg
 import pytest
 
-from tests.helpers import ANA, said
+from tests.helpers import ANA, eventually, said
 from tests.processes import Forked, run
 from tests.standin import calls, script
 from treadle import Agent, tool
 from treadle.errors import ConfigurationError, DatabaseError
+from treadle.store import migrate
 from treadle.store.local import LocalPostgres
 from treadle.testing import ScriptedModel
 
@@ -52,6 +54,26 @@ def test_a_role_that_owns_only_the_schema_is_enough(database, sql):
             agent.threads("ana")
         sql(f"CREATE SCHEMA treadle AUTHORIZATION {role}")
         assert agent.thread(user="ana").call("calculate", {"expression": "1"}).text == "1"
+
+
+def test_a_migration_gives_way_to_a_long_reader_and_outlives_a_deadlock(make_agent, database, sql, monkeypatch):
+    sql("CREATE SEQUENCE public.tries")
+    script = """
+        LOCK threads; LOCK ledger;
+        DO $$ BEGIN IF nextval('public.tries') = 1 THEN RAISE deadlock_detected; END IF; END $$
+    """
+    scripts = migrate.read_scripts() | {"9999_next": script}
+    monkeypatch.setattr(migrate, "read_scripts", lambda: scripts)
+    monkeypatch.setattr(migrate, "_TABLE_WAIT_SECONDS", 0.05)
+    agent = make_agent()
+
+    with ThreadPoolExecutor(1) as pool, psycopg.connect(database) as backup:
+        backup.execute("SELECT FROM treadle.ledger")
+        starting = pool.submit(agent.threads, "ana")
+        eventually(lambda: sql("SELECT FROM pg_locks WHERE relation = 'treadle.ledger'::regclass AND NOT granted"))
+        sql("SET lock_timeout = '20s'; UPDATE treadle.threads SET lease_until = now()")
+
+    assert (starting.result(), agent.host.database.migrated) == ([], ["9999_next"])
 
 
 @pytest.mark.unmigrated

@@ -1,6 +1,7 @@
 """Bring the `treadle` schema up to date, safely when several processes start together."""
 
 import asyncio
+import logging
 from importlib.resources import files
 
 import psycopg
@@ -8,8 +9,12 @@ import psycopg
 from treadle.errors import DatabaseError
 from treadle.store.connection import Connection, use_schema
 
+log = logging.getLogger("treadle.store")
+
 _LOCK = int.from_bytes(b"treadle")
 _OLDEST_SERVER = 15
+_TABLE_WAIT_SECONDS = 2.0
+"""It is longer than PostgreSQL's default `deadlock_timeout`, after which an autovacuum gives way."""
 
 
 async def migrate(connection: Connection) -> list[str]:
@@ -32,9 +37,7 @@ async def migrate(connection: Connection) -> list[str]:
             " (name text PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now())"
         )
         for name in missing:
-            async with connection.transaction():
-                await connection.execute(scripts[name].encode())
-                await connection.execute("INSERT INTO migrations (name) VALUES (%s)", [name])
+            await _apply(connection, name, scripts[name])
     except psycopg.errors.InsufficientPrivilege as error:
         raise DatabaseError(
             f"Treadle cannot set up its tables: {error.diag.message_primary}. "
@@ -43,6 +46,24 @@ async def migrate(connection: Connection) -> list[str]:
     except psycopg.Error as error:
         raise DatabaseError(f"Treadle cannot set up its tables: {error}") from error
     return missing
+
+
+async def _apply(connection: Connection, name: str, script: str) -> None:
+    """Apply one migration, and give way for as long as others use its tables.
+
+    While it waits for one table, the running processes wait for that one and for those that it has locked already.
+    They could not even renew their leases.
+    """
+    while True:
+        try:
+            async with connection.transaction():
+                await connection.execute(f"SET LOCAL lock_timeout = '{_TABLE_WAIT_SECONDS}s'")
+                await connection.execute(script.encode())
+                await connection.execute("INSERT INTO migrations (name) VALUES (%s)", [name])
+            return
+        except (psycopg.errors.LockNotAvailable, psycopg.errors.DeadlockDetected):
+            log.warning("Migration %s needs a table that is in use, as by a backup. It will be tried again.", name)
+            await asyncio.sleep(_TABLE_WAIT_SECONDS)
 
 
 def read_scripts() -> dict[str, str]:
