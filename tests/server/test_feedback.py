@@ -120,3 +120,18 @@ def test_the_library_rates_and_a_rating_never_lands_in_a_later_thread_of_the_sam
     thread.run("Anew")
     with pytest.raises(ThreadNotFoundError):
         loops.call(ratings.put(database, as_it_was_read, agent.name, answer, 1, ""))
+
+
+def test_a_rating_does_not_outlive_an_answer_that_is_rolled_back_as_it_is_stored(make_agent, sql, monkeypatch):
+    thread = make_agent().thread("t", user="ana")
+    answer = thread.run("Hi").messages[-1].id
+    put = ratings.put
+
+    async def put_after_rollback(*arguments):
+        sql("DELETE FROM treadle.checkpoints")
+        return await put(*arguments)
+
+    monkeypatch.setattr(ratings, "put", put_after_rollback)
+    with pytest.raises(NotFoundError, match="no message"):
+        thread.rate(answer, -1, "Wrong")
+    assert thread.ratings() == []

@@ -33,10 +33,15 @@ async def rate(
     thread = await threads.get(host.database, thread_id, caller.user_id, agent=hosted.name)
     message = await _find_message(host, hosted, caller, thread_id, message_id)
     if message is None:
-        raise NotFoundError(f"The thread has no message {message_id!r}. A reply can be rated once it is complete.")
+        raise _no_message(message_id)
     if not _is_answer(message):
         raise InvalidInputError(f"Message {message_id!r} is not an answer. Only the agent's own words can be rated.")
-    return await ratings.put(host.database, thread, hosted.name, message_id, score, clean(comment).strip())
+    rating = await ratings.put(host.database, thread, hosted.name, message_id, score, clean(comment).strip())
+    # A rollback may have removed the answer meanwhile, too early to see this rating.
+    if await _find_message(host, hosted, caller, thread_id, message_id) is None:
+        await ratings.delete(host.database, thread_id, caller.user_id, message_id)
+        raise _no_message(message_id)
+    return rating
 
 
 async def drop_rolled_back(host: Host, hosted: HostedGraph, caller: Context, thread_id: str, since: datetime) -> None:
@@ -44,6 +49,10 @@ async def drop_rolled_back(host: Host, hosted: HostedGraph, caller: Context, thr
     for message_id in await ratings.list_rated_since(host.database, thread_id, since):
         if await _find_message(host, hosted, caller, thread_id, message_id) is None:
             await ratings.delete(host.database, thread_id, caller.user_id, message_id)
+
+
+def _no_message(message_id: str) -> NotFoundError:
+    return NotFoundError(f"The thread has no message {message_id!r}. A reply can be rated once it is complete.")
 
 
 async def _find_message(host: Host, hosted: HostedGraph, caller: Context, thread_id: str, message_id: str) -> Any:
