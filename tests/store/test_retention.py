@@ -13,7 +13,8 @@ from tests.runs.conftest import serve  # noqa: F401
 from tests.standin import calls, script
 from tests.store.tables import tables_with
 from treadle import Edit, Later, Reject, ToolRuntime, idempotency_key, loops, tool
-from treadle.errors import ContradictionError
+from treadle.errors import ConflictError, ContradictionError
+from treadle.rehearsal import case_of
 from treadle.server import audit_csv
 from treadle.settings import ServiceSettings
 from treadle.state.removed import REMOVED_ARGS
@@ -201,6 +202,26 @@ def test_a_reply_to_an_update_asks_before_it_may_repeat_an_old_call(make_agent, 
 
     [question] = eventually(thread.pending)
     assert ("no longer kept" in question.description, shop.ran) == (True, ["Hangzhou"])
+
+
+def test_a_case_never_has_the_note_in_place_of_a_calls_arguments(agent):
+    ask(agent, "edited", "repay", to="Ana")[0].resume([Edit({"to": "Bo"})])
+    ask(agent, "nested", "ship_and_ask", to="Bo")[0].resume(["No."])
+    ask(agent, "approved", "repay", to="Ana")[0].resume([True])
+    whole = case_of(agent, "approved", context=ANA)
+
+    sweep(agent, audit_argument_days=AT_ONCE)
+
+    assert case_of(agent, "approved", context=ANA) == whole
+    for thread_id in ("edited", "nested"):
+        with pytest.raises(ConflictError, match="retention period"):
+            case_of(agent, thread_id, context=ANA)
+
+
+def test_a_worker_says_when_it_cannot_remove_what_has_expired(agent, serve, sql, caplog):  # noqa: F811
+    sql("DROP TABLE treadle.operations")
+    serve(agent)
+    eventually(lambda: "could not all be removed" in caplog.text)
 
 
 def test_old_ratings_go_and_their_threads_stay(agent, sql):

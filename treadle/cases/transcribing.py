@@ -84,6 +84,8 @@ class Transcriber:
         entry = await ledger.find(self.database, key)
         if entry is None:
             return None
+        if entry.has_lost_args:
+            raise _arguments_are_gone(entry.tool)
         approval = await approvals.of_call(self.database, key)
         args = approval.args if approval else entry.args
         return RecordedCall(tool=entry.tool, args=args, effect=True, **_decision(approval), **_stored_outcome(entry))
@@ -190,10 +192,19 @@ def _decision(approval: Approval | None) -> dict[str, Any]:
     if approval.status == "rejected":
         decision = "rejected"
     elif approval.status == "approved" and approval.edit:
+        if approval.has_lost_args:
+            raise _arguments_are_gone(approval.tool)
         decision, edited_args = "edited", approval.final_args
     elif approval.status in ("approved", "lapsed"):
         decision = "approved"
     return {"approval": decision, "approver": approval.approver_permission, "edited_args": edited_args}
+
+
+def _arguments_are_gone(tool: str) -> ConflictError:
+    return ConflictError(
+        f"The thread cannot be saved as a case: the arguments with which {tool} ran were removed "
+        "when their retention period ended. Save a newer thread."
+    )
 
 
 def _outcome(result: ToolMessage | None, approval: Approval | None) -> dict[str, Any]:

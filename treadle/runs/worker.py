@@ -179,9 +179,11 @@ class Worker:
     async def delete_expired(self) -> None:
         """Regularly delete old events, idle threads and all else that has expired, until cancelled."""
         while True:
-            with contextlib.suppress(DatabaseError):
+            try:
                 await self._repository.expire_events(self._settings.event_seconds)
                 await threads.delete_expired(self._database, self._settings.thread_ttl_days, agent=self._agents.names)
                 await retention.sweep(self._database, self._settings)
                 await pruning.prune_expired(self._agents)
+            except DatabaseError as error:
+                log.warning("What has expired could not all be removed, and will be tried again: %s", error)
             await asyncio.sleep(min(60, self._settings.event_seconds))
