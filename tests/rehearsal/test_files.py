@@ -27,6 +27,7 @@ def load(tmp_path, text):
 def test_nothing_is_read_as_other_than_it_was_written(tmp_path, encoding):
     text = """
 user_id: 1042  # A comment.
+calls:
 turns:
   - user: no
     calls:
@@ -59,6 +60,7 @@ turns:
         ("turns:\n  - user: Note: this", "line 2: mapping values are not allowed here. Quote text"),
         ("turns:\n  - user: a\n    user: b", "line 3: The key `user` is there twice"),
         ("turns:\n  - user: a\n---\nturns: []", "line 3: expected a single document"),
+        ("turns:\n\t- user: a", "Indent with spaces"),
         (CALL, "line 4, turns.1.calls.1: A call needs a `result` or an `error`"),
         ("timezone: Mars\nturns:\n  - user: Hi", "'Mars' is not a time zone"),
         ("turns: !!python/object/apply:print [1]", "line 1: A case has no anchors, aliases or tags"),

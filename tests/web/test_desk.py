@@ -251,6 +251,10 @@ def test_each_tab_on_a_phone_in_chinese(site, person, open_page):
     expect(mei.reply).to_have_value("")
     updates = ana.get(f"/threads/{thread}/updates").json()
     assert [update["text"] for update in updates if update["kind"] == "staff"] == ["已为您退款"]
+    with mei.page.expect_download() as download:
+        mei.button("保存为用例").tap()
+    assert download.value.suggested_filename == f"{thread}.yaml"
+    assert "approver: refunds:approve" in download.value.path().read_text("utf-8")
 
     mei.button("全部对话").tap()
     mei.tabs.filter(has_text="审计").tap()

@@ -40,6 +40,14 @@ Words = Annotated[list[Word], BeforeValidator(_as_list)]
 class _Part(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
+    @model_validator(mode="before")
+    @classmethod
+    def _without_empty_keys(cls, given: Any) -> Any:
+        """A key whose items have all been deleted, such as `calls:`, means its default."""
+        if not isinstance(given, dict):
+            return given
+        return {key: value for key, value in given.items() if value is not None or key not in cls.model_fields}
+
 
 class RecordedCall(_Part):
     """One call, with what it gave."""

@@ -147,6 +147,8 @@ def _describe_syntax(path: Path, error: yaml.MarkedYAMLError) -> InvalidInputErr
     problem = ", ".join(filter(None, [error.context, error.problem]))
     if "mapping values" in problem:
         problem += ". Quote text that has a colon in it, and check the indentation"
+    if "character '\\t'" in problem:
+        problem += ". Indent with spaces, not tabs"
     line = 1
     if error.problem_mark:
         line += error.problem_mark.line
