@@ -11,6 +11,7 @@ from tests.rehearsal.conftest import case, findings, recorded, told, turn
 from tests.standin import calls, script
 from treadle import Agent, tool
 from treadle.errors import InvalidInputError, RehearsalError
+from treadle.tools import calculate
 
 
 @tool
@@ -59,13 +60,13 @@ MAIL = ("mail", {"to": "a", "body": "Hello"})
 
 
 def test_each_kind_of_difference_is_found_and_no_other(make_agent, rehearse, standin):
-    agent = make_agent(track, refund, mail, close_account, wire, rates, limits={"model_steps": 5})
+    agent = make_agent(track, refund, mail, close_account, wire, rates, calculate, limits={"model_steps": 5})
     spelt_otherwise = recorded(
         "refund", {"order": 7, "amount": "5.00", "note": "none"}, approval="approved", result="R"
     )
     before_and_after = [recorded(*TRACK, result="Open"), REFUNDED, recorded(*TRACK, result="Closed")]
     cases = [
-        case("same", turn(MAIL, REFUND, recorded=[spelt_otherwise, recorded("mail", {"to": "a"}, ignore="body")])),
+        case("same", turn(MAIL, REFUND, recorded=[spelt_otherwise, recorded("mail", {"to": "a"}, ignore="body")]), calls=[recorded("calculate", {"expression": "1"})]),
         case("fresh", turn(REFUND, TRACK, recorded=before_and_after)),
         case("changed", turn(("refund", {"order": "7", "amount": 50}), recorded=[REFUNDED, recorded(*MAIL)])),
         case("twice", turn(REFUND, REFUND, TRACK, recorded=[REFUNDED, recorded("wire"), recorded("rates")])),

@@ -180,11 +180,17 @@ def test_a_hosted_graph_needs_its_flag_and_its_tools_still_do_not_run(database, 
         with pytest.raises(InvalidInputError, match="its nodes run for real"):
             rehearse(one, agent)
         assert seen == []
-        report = rehearse(one, agent, run_graph=True)
+        report = rehearse([one, case("bare", turn())], agent, run_graph=True)
 
     assert ran == []
     assert seen == [["aa", "bb"], "Yes"]
-    assert findings(report) == {"one": ['added turn 1: asked {"order": "8"}']}
+    assert findings(report) == {
+        "one": ['added turn 1: asked {"order": "8"}'],
+        "bare": [
+            'added turn 1: lookup {"order": "a"}',
+            "stopped turn 1: CallRefusedError: Not run: no result is available for lookup with these arguments.",
+        ],
+    }
     assert {f"recorded {name}" for name in ("plain", "odd", "marked", "asked")} <= told(standin)
     assert not any(cache._cache.values())
 

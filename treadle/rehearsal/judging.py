@@ -43,6 +43,22 @@ def judge(case: Case, tools: RecordedTools, played: Sequence[PlayedTurn], known:
         Finding("note", f"{name} was not offered, since the model's provider would run it.", name)
         for name in sorted(tools.withheld)
     ]
+    return _each_once(findings)
+
+
+def judge_unfinished(case: Case, tools: RecordedTools, error: str) -> list[Finding]:
+    """Return the findings of a play that failed, if a call with no recorded result may have caused that."""
+    recording = tools.recording
+    if all(call.entry or call.is_allowed for call in recording.made):
+        return []
+    findings = _compare_calls(case, recording.entries, recording.made)
+    of_made_calls = [each for each in findings if each.is_regression and each.kind != "dropped"]
+    if not of_made_calls:
+        return []
+    return _each_once([*of_made_calls, Finding("stopped", error, turn=tools.turn + 1)])
+
+
+def _each_once(findings: Sequence[Finding]) -> list[Finding]:
     return sorted({str(each): each for each in findings}.values(), key=lambda each: not each.is_regression)
 
 

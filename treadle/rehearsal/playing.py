@@ -9,7 +9,7 @@ from treadle import loops
 from treadle.agent import Agent
 from treadle.calls import rehearsed
 from treadle.cases.case import Case, RecordedTurn, RecordedUpdate
-from treadle.errors import TreadleError
+from treadle.errors import DatabaseError, ModelError, TreadleError
 from treadle.graph.compiled import AgentGraph
 from treadle.host.execution import Delivery, Invocation
 from treadle.masking import without_secrets
@@ -17,7 +17,7 @@ from treadle.rehearsal import judging, known_tools
 from treadle.rehearsal.judging import PlayedTurn
 from treadle.rehearsal.questions import Questions
 from treadle.rehearsal.recording import Recording
-from treadle.rehearsal.report import Play
+from treadle.rehearsal.report import Finding, Play
 from treadle.rehearsal.stage import RehearsalHost, Stage
 from treadle.rehearsal.stand_in import Options, RecordedTools
 from treadle.state.context import Context
@@ -42,21 +42,29 @@ def check_caller(case: Case, agent: Agent) -> tuple[Context, Any]:
 
 
 async def play(case: Case, agent: Agent, stage: Stage, options: Options) -> Play:
-    """Play a case in a database of its own. If it cannot be played to its end, nothing is judged."""
+    """Play a case in a database of its own, and judge it."""
     async with stage.host(agent.host) as host:
         player = _Player(case, agent, host, options)
-        error = None
+        failure = None
         try:
             await player.play()
-        except Exception as failure:
-            log.warning("The case %r could not be played", case.name, exc_info=failure)
-            error = _describe(failure)
+        except Exception as raised:
+            log.warning("The case %r could not be played", case.name, exc_info=raised)
+            failure = raised
         spent = total_usage(host.operations), total_cost(host.operations, host.database.prices.currency)
-    if error is None and _has_hidden_model_failure(host.operations):
+
+    findings: list[Finding] = []
+    error = None
+    if isinstance(failure, ModelError | DatabaseError):
+        error = _describe(failure)
+    elif _has_hidden_model_failure(host.operations):
         error = "A request to a model failed, and the agent went on without its answer."
-    findings = []
-    if error is None:
+    elif failure is None:
         findings = judging.judge(case, player.tools, player.played, known_tools.of_agent(agent))
+    else:
+        findings = judging.judge_unfinished(case, player.tools, _describe(failure))
+        if not findings:
+            error = _describe(failure)
     calls = [{"turn": made.turn + 1, "tool": made.tool, "args": made.arguments.shown} for made in player.recording.made]
     return Play(findings, error, calls, [turn.answer for turn in player.played], *spent)
 

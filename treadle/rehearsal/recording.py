@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 
 from langchain_core.tools import BaseTool
 
-from treadle.calls.policy import has_policy, policy_of
+from treadle.calls.policy import policy_of
 from treadle.cases.case import Case, RecordedCall
+from treadle.rehearsal import known_tools
 from treadle.rehearsal.matching import CallArguments, Change
 
 
@@ -76,7 +77,7 @@ class Recording:
 
     def is_effect(self, tool: BaseTool) -> bool:
         """Whether a tool counts as changing something. One that Treadle did not make does, unless it is harmless."""
-        return policy_of(tool).is_audited or not (has_policy(tool) or tool.name in self._harmless)
+        return policy_of(tool).is_audited or not (known_tools.is_declared(tool) or tool.name in self._harmless)
 
     def find(self, made: MadeCall) -> Entry | None:
         """Return the recorded call that would answer this one. An effect answers only once."""
