@@ -24,6 +24,7 @@ turns:
     answer: 500 g 的绿茶目前缺货。250 g 的有货，价格 27.90，需要换成它吗？
     expect:
       no_calls: [change_order_items]
+      answer_has: ['500']
 # The agent may look these up in any turn.
 calls:
   - tool: query_account
