@@ -66,7 +66,11 @@ def test_each_kind_of_difference_is_found_and_no_other(make_agent, rehearse, sta
     )
     before_and_after = [recorded(*TRACK, result="Open"), REFUNDED, recorded(*TRACK, result="Closed")]
     cases = [
-        case("same", turn(MAIL, REFUND, recorded=[spelt_otherwise, recorded("mail", {"to": "a"}, ignore="body")]), calls=[recorded("calculate", {"expression": "1"})]),
+        case(
+            "same",
+            turn(MAIL, REFUND, recorded=[spelt_otherwise, recorded("mail", {"to": "a"}, ignore="body")]),
+            calls=[recorded("calculate", {"expression": "1"})],
+        ),
         case("fresh", turn(REFUND, TRACK, recorded=before_and_after)),
         case("changed", turn(("refund", {"order": "7", "amount": 50}), recorded=[REFUNDED, recorded(*MAIL)])),
         case("twice", turn(REFUND, REFUND, TRACK, recorded=[REFUNDED, recorded("wire"), recorded("rates")])),
