@@ -73,7 +73,7 @@ class LimitError(TreadleError):
 
 
 class BudgetError(TreadleError):
-    """A graph that Treadle did not build was refused a model call, because a budget has run out."""
+    """A node, a tool or a middleware was refused a model call, because a budget has run out."""
 
 
 class LeaseLostError(TreadleError):

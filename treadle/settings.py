@@ -178,6 +178,8 @@ class ServiceSettings(_Environment):
     """Whether clients see all the approvals of a reply as one interrupt, as Agent Chat UI needs."""
     show_costs: bool = False
     """Whether every user sees what their use has cost. Otherwise only staff see their own."""
+    cost_metrics: bool = False
+    """Whether `/metrics`, which needs no credentials, counts what requests to models have cost."""
 
     bubble_file: Path | None = None
     """A TOML file that sets up the chat that another site embeds."""

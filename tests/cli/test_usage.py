@@ -31,7 +31,7 @@ def test_costs_are_shown_by_ask_chat_usage_and_users(treadle, database, standin,
     assert "after the last day" in treadle("usage", "--since", "2999-01-01", code=1).err
 
 
-def test_doctor_says_that_a_budget_refuses_a_model_with_no_price(treadle, standin, monkeypatch):
+def test_doctor_says_that_a_budget_refuses_a_model_with_no_price(treadle, standin, monkeypatch, caplog):
     from treadle.cli.commands import doctor
 
     monkeypatch.setattr(doctor, "CHECKS", {"prices": doctor.CHECKS["prices"]})
@@ -46,5 +46,5 @@ def test_doctor_says_that_a_budget_refuses_a_model_with_no_price(treadle, standi
     monkeypatch.setenv("TREADLE_PRICES_FILE", "prices.toml")
     assert "cannot be read" in treadle("doctor", code=1).out
     Path("prices.toml").write_text('same_as."openai:gpt-5" = "openai:gpt-5"')
-    assert "priced in USD. A user may spend $2.00 a day" in treadle("doctor").out
-    assert standin.requests == []
+    assert "priced by your file, in USD. A user may spend $2.00 a day" in treadle("doctor").out
+    assert standin.requests == caplog.records == []

@@ -89,17 +89,17 @@ def test_a_price_is_never_guessed(model, is_known):
 def test_the_file_replaces_and_adds_prices(prices_of):
     prices = prices_of("""
         currency = "CNY"  # 人民币
-        same_as = { "openai:gateway" = "deepseek:deepseek-flash" }
+        same_as = { "OpenAI:gateway " = "DeepSeek:deepseek-flash" }
         models."ollama:qwen3:8b" = { input = 0, output = 0 }
 
-        [models."deepseek:deepseek-flash"]
+        [models."deepseek: DeepSeek-Flash"]
         input = 1
         cached_input = 0.02
         cache_write = 2
         output = 4
         when = [
-            { hours = ["23:00-04:00"], days = ["Thu"], input = 2, output = 8 },
-            { input_over = 3_000_000, input = 10, output = 0 },
+            { hours = ["23:00-04:00"], days = ["Thu"], input = 2, cached_input = 2, cache_write = 2, output = 8 },
+            { input_over = 3_000_000, input = 10, cached_input = 0, cache_write = 0, output = 0 },
         ]
     """)
 
@@ -132,6 +132,11 @@ def test_dollars_count_as_yuan_only_at_a_given_rate(prices_of):
         ('models."a:b" = { input = -1, output = nan }', "a:b.input: .* 0.*a:b.output: .*finite"),
         ('models."a:b" = { input = 1, output = 1, cached = 1 }', "a:b.cached: Extra"),
         ('models."a:b" = { input = 1, output = 1, when = [{ input = 1, output = 1 }] }', "say when"),
+        (
+            'models."a:b"={input=1, cached_input=0, output=1, when=[{input_over=9, input=2, output=2}]}',
+            "a:b: the usual rate has cached_input",
+        ),
+        ('same_as = { "a:b" = "a:c", "A:B" = "a:d" }', "'A:B' is there twice"),
         ('models."a:b" = { input = 1, output = 1, when = [{ hours = ["9-5"] }] }', "'9-5' is not a span"),
     ],
 )

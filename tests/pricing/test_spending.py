@@ -1,15 +1,18 @@
 """What turns spend, and the budget in money."""
 
+import asyncio
 from decimal import Decimal
 
 import pytest
 from langchain.agents.middleware import before_model
+from langchain_core.caches import InMemoryCache
+from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
 from langgraph.graph import START, MessagesState, StateGraph
 
 from tests.standin import calls, script
 from treadle import Agent, Limits, chat_model, loops, tool
-from treadle.errors import BudgetError, ModelError, ModelPriceError
+from treadle.errors import BudgetError, ModelDeadlineError, ModelError, ModelPriceError
 from treadle.state.messages import origin
 from treadle.state.money import Cost
 from treadle.store import usage, users
@@ -42,6 +45,21 @@ def graph_that_asks(model):
         return {"messages": [model.invoke(state["messages"])]}
 
     return StateGraph(MessagesState).add_node(node).add_edge(START, "node")
+
+
+class Flash(GenericFakeChatModel):
+    """A model that is not of OpenAI's kind, and has the price of deepseek-flash."""
+
+    def _get_ls_params(self, **_):
+        return {"ls_provider": "deepseek", "ls_model_name": "deepseek-flash"}
+
+    def bind_tools(self, *_, **__):
+        return self
+
+    async def _agenerate(self, messages, **options):
+        if messages[-1].text.startswith("Summarise"):
+            await asyncio.Event().wait()
+        return await super()._agenerate(messages, **options)
 
 
 def test_each_request_is_counted_once_whoever_makes_it(make_agent, standin):
@@ -133,3 +151,51 @@ def test_a_budget_in_money_refuses_a_model_with_no_price(make_agent, standin, pr
     with hosted, pytest.raises(ModelPriceError):
         hosted.thread(user="ana").run("Hello")
     assert (standin.requests, thread.messages()[-1].text) == ([], "Hello")
+
+
+def test_a_spent_budget_also_refuses_a_middleware_and_a_direct_call_but_not_an_approved_one(make_agent, standin):
+    @tool
+    def consult() -> str:
+        """Ask a model."""
+        return chat_model().invoke("Well?").text
+
+    @before_model
+    async def screen(state, runtime):
+        await chat_model().ainvoke(state["messages"])
+
+    approved = make_agent(tool(consult, approval=True), limits={"daily_cost": 0.5}).thread(user="ana")
+    [pending] = approved.run(script(calls(("consult", {})))).pending
+    assert approved.resume({pending.id: True}).messages[-2].text == "done"
+
+    direct = make_agent(consult, limits={"daily_cost": 0.5}).thread(user="ana").call("consult")
+    assert [message.status for message in direct.messages if message.type == "tool"] == ["error"]
+    screened = make_agent(middleware=[screen], limits={"daily_cost": 0.5}).thread(user="ana")
+    for text in ("你好", "再见"):
+        with pytest.raises(BudgetError, match="每日用量上限"):
+            screened.run(text)
+    assert [message.text for message in screened.messages() if message.type == "human"] == ["你好", "再见"]
+    assert len(standin.requests) == 2
+
+
+def test_a_reply_of_no_tokens_and_a_summary_that_is_stopped_are_estimated(make_agent):
+    zeros = {"input_tokens": 0, "output_tokens": 0, "total_tokens": 0}
+    model = Flash(messages=(AIMessage("Yes", usage_metadata=zeros) for _ in range(2)))
+    limits = {"daily_cost": 10**6, "context_tokens": 4000}
+    agent = make_agent(model=model, limits=limits)
+
+    first = agent.thread("t", user="ana").run("长" * 1500).cost
+    with pytest.raises(ModelDeadlineError):
+        make_agent(model=model, limits=limits | {"model_seconds": 0.05}).thread("t", user="ana").run("长" * 1500)
+
+    assert 0 < first.amount < totals(agent)[0].cost.amount
+    with Agent.from_graph(graph_that_asks(model), name="graph") as hosted:
+        assert hosted.thread(user="ana").run("Hello").cost.amount > 0
+
+
+def test_a_reply_from_langchains_cache_is_free(database):
+    model = Flash(messages=iter(["Yes"]), cache=InMemoryCache())
+    with Agent.from_graph(graph_that_asks(model)) as hosted:
+        first, second = (hosted.thread(user="ana").run("Hello") for _ in range(2))
+
+    assert (second.text, second.cost.amount) == ("Yes", 0)
+    assert first.cost.amount > 0

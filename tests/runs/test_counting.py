@@ -57,6 +57,15 @@ def test_a_run_that_fails_without_its_thread_is_one_error_and_one_with_no_thread
     assert counts(agent) == [0, 0, 0, 0]
 
 
+def test_the_metrics_count_cost_if_the_operator_asks(make_agent, serve):
+    service = serve(make_agent(), cost_metrics=True)
+
+    submit(service, "Hello")
+
+    counted = b'treadle_cost_total{agent="agent",currency="USD",model="deepseek:deepseek-flash"} 0.0'
+    eventually(lambda: counted in service._metrics.render())
+
+
 def test_a_background_call_is_in_its_threads_timeline_and_only_the_reply_to_it_is_a_turn(make_agent, serve):
     @tool(background=True)
     def report() -> str:

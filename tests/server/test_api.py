@@ -349,5 +349,5 @@ def test_usage_metrics_and_logs(client, thread, shared):
     assert 'treadle_runs_total{status="success"}' in metrics
     assert 'route="/threads/{thread_id}/runs/stream"' in metrics
     assert client.user not in metrics
-    assert 'treadle_cost_total{agent="agent",currency="USD",model="deepseek:deepseek-flash"} 0.0' in metrics
+    assert "treadle_cost_total{" not in metrics
     assert ended[0]["cost"] > 0

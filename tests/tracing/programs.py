@@ -86,6 +86,8 @@ def every_kind_of_turn():
     with tracer.start_as_current_span("tools"):
         asking = calls(("ask_billing", {"request": script(call("look_up"), SECRET)}))
         list(thread.stream(script(call("crash"), asking, SECRET)))
+    with tracer.start_as_current_span("invented"):
+        thread.run(script({"calls": [{"name": SECRET}, {"name": "look_up", "args": {"order": "A1"}, "id": SECRET}]}))
     with tracer.start_as_current_span("approvals"):
         for answer in (False, True):
             [pending] = thread.run(script(call("cancel"))).pending
@@ -150,6 +152,11 @@ def turns_while_the_collector_is_silent():
 def turn_without_the_extra():
     sys.modules["opentelemetry.exporter"] = None
     one_turn()
+    one_turn()
+
+
+def turn_with_an_absent_provider():
+    os.environ["OTEL_PYTHON_TRACER_PROVIDER"] = "absent"
     one_turn()
 
 

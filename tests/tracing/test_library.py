@@ -34,6 +34,7 @@ def test_every_kind_of_turn_is_traced_within_its_callers_span_and_without_its_co
         f"      {CHAT}",
         f"  {CHAT}",
     ]
+    assert {"  execute_tool missing", "  execute_tool look_up succeeded"} <= set(under("invented"))
     assert [line.strip() for line in under("approvals") if CHAT not in line] == [
         "invoke_agent support paused",
         "execute_tool cancel pending paused",
@@ -68,6 +69,7 @@ def test_every_kind_of_turn_is_traced_within_its_callers_span_and_without_its_co
     assert asked.attributes["treadle.call.key"] == made.attributes["treadle.call.key"]
     assert {span.name: span.attributes.get("error.type") for span in receiver.spans if span.has_failed} == {
         "execute_tool crash": "KeyError",
+        "execute_tool": "missing",
         "doomed query": None,
     }
     assert receiver.named("execute_tool look_up")[0].attributes["gen_ai.agent.name"] == "billing"
@@ -120,6 +122,7 @@ def test_an_applications_own_provider_gets_the_spans_with_bounded_content_if_tha
     assert {"role": "user", "parts": [{"type": "text", "content": "长" * 3999 + "…"}]} in messages
     made, answered = messages[-2]["parts"][-1], messages[-1]["parts"][0]
     assert (made["type"], made["name"], made["arguments"]) == ("tool_call", "look_up", {"order": "A1"})
+    assert found.attributes["gen_ai.tool.call.id"] == made["id"]
     assert answered == {"type": "tool_call_response", "id": made["id"], "response": "A1 is in 杭州"}
 
     turn = receiver.named("invoke_agent agent")[-1].attributes
@@ -148,6 +151,10 @@ def test_without_the_extra_turns_go_on_and_the_log_says_once_what_to_install(pro
     log = program("turn_without_the_extra", OTEL_EXPORTER_OTLP_ENDPOINT=receiver.url)
 
     assert log.count("pip install 'treadle[otel]'") == 1
+
+
+def test_a_provider_that_is_named_and_not_installed_fails_no_turn(program):
+    assert program("turn_with_an_absent_provider").count("Tracing is off") == 1
 
 
 def test_with_tracing_off_nothing_of_the_export_is_imported(program, receiver):

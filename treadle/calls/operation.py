@@ -42,6 +42,7 @@ def recording(call: GuardedCall) -> Iterator[Callable[[object], None]]:
 
 def _describe_for_span(operation: Operation, call: GuardedCall, ending: object) -> None:
     operation.key = call.key
+    operation.has_no_tool = call.signature is None
     operation.approval = call.approval_status
     operation.given = call.given
     if call.edited_args is not None:

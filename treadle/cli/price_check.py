@@ -1,7 +1,8 @@
 """The check of `treadle doctor` that models have prices, as a budget in money needs."""
 
 import contextlib
-from collections.abc import Sequence
+import logging
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from langchain_core.callbacks import BaseCallbackHandler
@@ -32,16 +33,29 @@ class _ModelFinder(BaseCallbackHandler):
         raise _NotSentError
 
 
+@contextlib.contextmanager
+def _without_callback_warnings() -> Iterator[None]:
+    """Keep LangChain from logging the finder's exception, which would look like a fault."""
+    logger = logging.getLogger("langchain_core.callbacks.manager")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+
+
 def check_model(model: BaseChatModel, limits: Limits, prices: Prices) -> str:
     """Say whether the model and its fallbacks have prices. Raise if a budget would refuse one of them."""
     finder = _ModelFinder()
-    with contextlib.suppress(_NotSentError):
+    with _without_callback_warnings(), contextlib.suppress(_NotSentError):
         model.invoke("OK", {"callbacks": [finder]})
     sentences = []
     for each in finder.models:
         require_price(limits, prices, each)
         if prices.knows(each):
-            sentences.append(f"{each} is priced in {prices.currency}")
+            source = "your file" if prices.is_in_file(each) else "the genai-prices library"
+            sentences.append(f"{each} is priced by {source}, in {prices.currency}")
         else:
             sentences.append(f"{each} has no price, so its cost shows as unknown. TREADLE_PRICES_FILE can give one")
     if limits.daily_cost:

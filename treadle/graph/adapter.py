@@ -121,8 +121,11 @@ class ChatAdapter(GraphAdapter):
         chat = ChatExecution(execution, self._toolbox)
         current_chat.set(chat)
         current_scope.set(None)  # A tool of another thread may have started this run.
+        watcher = ModelWatcher(execution)
+        if execution.limits.daily_cost and execution.operation and execution.operation.begins_turn:
+            await watcher.read_spending()  # A call that was approved or deferred is left to finish.
         try:
-            with ModelWatcher(execution).watching():
+            with watcher.watching():
                 yield
         except Exception:
             if chat.update_after_failure:

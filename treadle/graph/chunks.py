@@ -32,24 +32,14 @@ def reply_events(reply: AIMessage) -> Iterator[Reasoning | Text]:
         yield Text(clean(text))
 
 
-class ModelNamer(BaseCallbackHandler):
-    """Names an operation after the model that is really asked, which may be a fallback."""
+class ChunkCollector(BaseCallbackHandler):
+    """Emits the pieces of a reply, and keeps its calls' arguments as they were really sent."""
 
     run_inline = True
     ignore_chain = True
 
-    def __init__(self, operation: Operation) -> None:
-        self.operation = operation
-
-    def on_chat_model_start(self, serialized: Any, *_: Any, **options: Any) -> None:
-        self.operation.name_model(Model.of_callback(serialized, options.get("metadata")))
-
-
-class ChunkCollector(ModelNamer):
-    """Emits the pieces of a reply, and keeps its calls' arguments as they were really sent."""
-
     def __init__(self, chat: ChatExecution, operation: Operation, *, is_heard: bool) -> None:
-        super().__init__(operation)
+        self.operation = operation
         self._chat = chat
         self._is_heard = is_heard
         self._pieces: list[AIMessageChunk] = []
@@ -64,9 +54,10 @@ class ChunkCollector(ModelNamer):
         """An estimate of the tokens that have arrived."""
         return estimate_tokens_of_bytes(self._size)
 
-    def on_chat_model_start(self, *args: Any, **options: Any) -> None:
-        super().on_chat_model_start(*args, **options)
-        self._pieces.clear()  # A fallback model begins afresh.
+    def on_chat_model_start(self, serialized: Any, *_: Any, **options: Any) -> None:
+        """Begin afresh, and name the operation after the model that is really asked, which may be a fallback."""
+        self.operation.name_model(Model.of_callback(serialized, options.get("metadata")))
+        self._pieces.clear()
 
     def on_llm_new_token(self, token: Any, *, chunk: Any = None, **_: Any) -> None:
         piece = getattr(chunk, "message", None)

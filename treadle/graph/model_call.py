@@ -108,7 +108,7 @@ async def _read_and_count(
             operations.charge(chat.execution, operation, spent)
         raise
     spent = Usage().plus(reply)
-    if not reply.usage_metadata and (strict.uses_openai_api(request.model) or chat.execution.limits.daily_cost):
+    if not spent.total_tokens and (strict.uses_openai_api(request.model) or chat.execution.limits.daily_cost):
         output_tokens = estimate_message_tokens([reply]) + estimate_tokens(meter.withheld_text())
         spent = _estimate_usage(chat, request, output_tokens)
     operations.charge(chat.execution, operation, spent, reply)

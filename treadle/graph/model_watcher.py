@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import threading
+import warnings
 from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.outputs import LLMResult
 from langchain_core.tracers.context import register_configure_hook
 
+from treadle.errors import BudgetError
 from treadle.graph import budgets
 from treadle.graph.view import estimate_message_tokens, estimate_tokens, estimate_tokens_of_bytes
 from treadle.host import operations
@@ -22,6 +24,7 @@ from treadle.host.execution import Execution, current_execution
 from treadle.state.model import Model
 from treadle.state.operations import Operation
 from treadle.state.turn import Usage
+from treadle.store import usage
 
 current_watcher: ContextVar["ModelWatcher | None"] = ContextVar("treadle_watcher", default=None)
 
@@ -39,7 +42,7 @@ class _Request:
 
 
 class ModelWatcher(BaseCallbackHandler):
-    """Records the requests that a tool, a middleware or a node makes. A chat agent records its own."""
+    """Records the requests that a tool, a middleware, a node or a summary makes. A chat agent records the rest."""
 
     run_inline = True
     raise_error = True
@@ -48,6 +51,7 @@ class ModelWatcher(BaseCallbackHandler):
         self.execution = execution
         self._lock = threading.Lock()  # Sync tools and nodes run in threads.
         self._requests: dict[UUID, _Request] = {}
+        self._spent_before = usage.Spent()
         self.model_failures: list[BaseException] = []
 
     @property
@@ -69,8 +73,19 @@ class ModelWatcher(BaseCallbackHandler):
         for run_id in list(self._requests):
             self._end(run_id, None, asyncio.CancelledError())  # A request that was stopped is billed too.
 
-    def admit(self, messages: Sequence[Any]) -> None:
-        """Raise if a request must not be sent. A chat agent checks its budgets at its own next step instead."""
+    async def read_spending(self) -> None:
+        """Read what the user's other runs have spent today, if there is a daily limit."""
+        self._spent_before = await budgets.read_day(self.execution)
+
+    def admit(self, asked: Sequence[HumanMessage]) -> None:
+        """Raise if the budget in money was spent before this turn. Within one, a chat agent checks at its next step.
+
+        Args:
+            asked: The request's last message from a user, if it has one. A refusal is in its language.
+        """
+        limit = self.execution.limits.daily_cost
+        if limit and self._spent_before.cost >= limit:
+            raise BudgetError(budgets.limit_notice("cost", asked).text)
 
     def is_own_execution(self) -> bool:
         """Return False within another thread's run, which a tool or a node has started."""
@@ -94,11 +109,13 @@ class ModelWatcher(BaseCallbackHandler):
             return
         generations = [generation for each in response.generations for generation in each]
         reply = next((getattr(generation, "message", None) for generation in generations), None)
-        if isinstance(reply, AIMessage) and reply.usage_metadata:
-            self._end(run_id, Usage().plus(reply), reply=reply)
-            return
-        output_tokens = sum(estimate_tokens(generation.text) for generation in generations)
-        self._end(run_id, Usage(estimate_message_tokens(request.messages), output_tokens), reply=reply)
+        spent = Usage()
+        if isinstance(reply, AIMessage):
+            spent = spent.plus(reply)
+        if not spent.total_tokens:
+            output_tokens = sum(estimate_tokens(generation.text) for generation in generations)
+            spent = Usage(estimate_message_tokens(request.messages), output_tokens)
+        self._end(run_id, spent, reply=reply)
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
         self.model_failures.append(error)
@@ -118,7 +135,7 @@ class ModelWatcher(BaseCallbackHandler):
         operation = Operation("model", given=messages)
         operation.name_model(model)
         with self._lock:
-            self.admit(messages)
+            self.admit([message for message in messages if isinstance(message, HumanMessage)][-1:])
             self._requests[run_id] = _Request(operation, messages)
             operations.begin(self.execution, operation)
 
@@ -137,3 +154,5 @@ class ModelWatcher(BaseCallbackHandler):
 def _register() -> None:
     variable: Any = current_watcher
     register_configure_hook(variable, inheritable=True)
+    # When a handler refuses a request, LangChain drops the calls that it had made ready for the handlers after it.
+    warnings.filterwarnings("ignore", "coroutine 'ahandle_event' was never awaited", RuntimeWarning)

@@ -5,20 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage
-from langchain_core.runnables.config import ensure_config, merge_configs
 from langgraph.constants import TAG_NOSTREAM
 
 from treadle.errors import ModelContextError, ModelModerationError
-from treadle.graph import budgets
-from treadle.graph.chunks import ModelNamer
 from treadle.graph.model_call import within_deadline
 from treadle.graph.view import View, estimate_message_tokens, estimate_tokens, shorten_text
-from treadle.host import operations
 from treadle.host.execution import Execution
 from treadle.models import failures
 from treadle.state.messages import begins_turn, origin
-from treadle.state.operations import Operation
-from treadle.state.turn import Usage
 from treadle.state.values import clean
 
 _MAX_CHARS = 6000
@@ -55,7 +49,8 @@ async def summarise(
             HumanMessage(_INSTRUCTION.format(chars=limit)),
         ]
         try:
-            reply = await _ask(execution, model, request)
+            answering = model.ainvoke(request, {"tags": [TAG_NOSTREAM]})  # The execution's ModelWatcher counts it.
+            reply = await within_deadline(answering, execution.limits.model_seconds)
         except Exception as error:
             failure = failures.classify(error)
             if isinstance(failure, ModelContextError | ModelModerationError):
@@ -63,15 +58,6 @@ async def summarise(
             raise failure from error
         summary = clean(str(reply.text)).strip()[: limit * 2] or summary
     return view.apply_summary(summary or "none could be made", shown[cut:])
-
-
-async def _ask(execution: Execution, model: Any, request: list[HumanMessage]) -> AIMessage:
-    with operations.recording(execution, Operation("model", given=request)) as operation:
-        callbacks = [ModelNamer(operation), *budgets.price_checks(execution)]
-        config = merge_configs(ensure_config(), {"tags": [TAG_NOSTREAM], "callbacks": callbacks})
-        reply = await within_deadline(model.ainvoke(request, config), execution.limits.model_seconds)
-        operations.charge(execution, operation, Usage().plus(reply), reply)
-        return reply
 
 
 def _parts(messages: Sequence[AnyMessage], most: int) -> Iterator[str]:

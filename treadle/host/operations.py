@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import Iterator
 from contextvars import ContextVar
+from decimal import Decimal
 
 from langchain_core.messages import AIMessage, ToolMessage
 from langgraph.errors import GraphDrained, GraphInterrupt, ParentCommand
@@ -28,12 +29,8 @@ def recording(execution: Execution, operation: Operation) -> Iterator[Operation]
     begin(execution, operation, is_current=True)
     token = current_operation.set(operation)
     try:
-        yield operation
-    except BaseException as error:
-        end(operation, error)
-        raise
-    else:
-        end(operation)
+        with _ending(operation):
+            yield operation
     finally:
         current_operation.reset(token)
 
@@ -42,6 +39,12 @@ def recording(execution: Execution, operation: Operation) -> Iterator[Operation]
 def tracing_only(execution: Execution, operation: Operation) -> Iterator[None]:
     """Give the block a span, and store nothing. A sub-agent is no execution of its own, but a trace shows it."""
     _start_span(execution, operation, is_current=True)
+    with _ending(operation):
+        yield
+
+
+@contextlib.contextmanager
+def _ending(operation: Operation) -> Iterator[None]:
     try:
         yield
     except BaseException as error:
@@ -66,7 +69,9 @@ def charge(execution: Execution, operation: Operation, usage: Usage, reply: AIMe
     """Note the tokens that a request to a model has spent, and price them. With none, its cost stays unknown."""
     operation.usage = usage
     operation.returned = reply
-    if usage.total_tokens:
+    if isinstance(reply, AIMessage) and dict(reply.usage_metadata or {}).get("total_cost") == 0:
+        operation.cost = Decimal(0)  # This is how LangChain marks a reply from its own cache.
+    elif usage.total_tokens:
         request = Request.of_reply(operation.model, operation.started_at, usage, reply)
         operation.cost = execution.database.prices.cost(request)
 

@@ -5,7 +5,7 @@ import tomllib
 from datetime import UTC
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, field_validator, model_validator
 
@@ -19,6 +19,11 @@ Day = Literal["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]
 
 _HOURS = re.compile(r"([01][0-9]|2[0-3]):[0-5][0-9]-(([01][0-9]|2[0-3]):[0-5][0-9]|24:00)")
 _MODEL_NAME = re.compile(r"[^:\s]+:.*")
+
+
+def key_of(model_name: str) -> str:
+    """Return the form in which names are compared, so that no price is missed for a capital letter or a space."""
+    return "".join(model_name.lower().split())
 
 
 class _Table(BaseModel):
@@ -86,6 +91,14 @@ class ModelRates(Rate):
 
     when: list[SpecialRate] = []
 
+    @model_validator(mode="after")
+    def _check_cache_prices(self) -> Self:
+        """Refuse a special rate that leaves one out, since a cache hit would silently cost as much as a miss."""
+        for key in ("cached_input", "cache_write"):
+            if getattr(self, key) is not None and any(getattr(rate, key) is None for rate in self.when):
+                raise ValueError(f"the usual rate has {key}, so give it in each `when` too")
+        return self
+
     def rate_for(self, request: Request) -> Rate:
         return next((rate for rate in reversed(self.when) if rate.holds_for(request)), self)
 
@@ -98,6 +111,16 @@ class PriceFile(_Table):
     same_as: dict[str, str] = {}
     """For a model, the one whose price it has."""
 
+    @field_validator("models", "same_as")
+    @classmethod
+    def _key_by_model(cls, given: dict[str, Any]) -> dict[str, Any]:
+        keyed = {}
+        for name, value in given.items():
+            if key_of(name) in keyed:
+                raise ValueError(f"{name!r} is there twice, since letter case and spaces are ignored")
+            keyed[key_of(name)] = value
+        return keyed
+
     @field_validator("currency")
     @classmethod
     def _check_currency(cls, given: str) -> str:
@@ -107,7 +130,7 @@ class PriceFile(_Table):
 
     @model_validator(mode="after")
     def _check_entries(self) -> Self:
-        for name in (*self.models, *self.same_as, *self.same_as.values()):
+        for name in (*self.models, *self.same_as, *map(key_of, self.same_as.values())):
             if not _MODEL_NAME.fullmatch(name):
                 raise ValueError(f'write the model {name!r} with its provider, as in "deepseek:deepseek-flash"')
         for name in self.same_as:

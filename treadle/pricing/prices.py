@@ -8,7 +8,7 @@ from pathlib import Path
 
 from treadle import loops
 from treadle.pricing import library
-from treadle.pricing.price_file import PriceFile, read_price_file
+from treadle.pricing.price_file import PriceFile, key_of, read_price_file
 from treadle.pricing.request import Request
 from treadle.state.model import Model
 from treadle.state.money import DOLLARS
@@ -43,11 +43,16 @@ class Prices:
         """Return whether a request to this model would have a price now."""
         return self.cost(Request(model, datetime.now(UTC), Usage(1, 1))) is not None
 
+    def is_in_file(self, model: Model) -> bool:
+        """Return whether the operator's file names this model."""
+        return key_of(str(model)) in self._file.models | self._file.same_as
+
     def _cost(self, request: Request) -> Decimal | None:
         model = request.model
-        if str(model) in self._file.same_as:
-            model = Model(*self._file.same_as[str(model)].split(":", 1))
-        rates = self._file.models.get(str(model))
+        other = self._file.same_as.get(key_of(str(model)))
+        if other:
+            model = Model(*key_of(other).split(":", 1))
+        rates = self._file.models.get(key_of(str(model)))
         if rates:
             return rates.rate_for(request).cost(request)
         dollars = library.cost(request, model)

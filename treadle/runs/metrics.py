@@ -99,10 +99,13 @@ class Metrics:
         self._reading: asyncio.Task[None] | None = None
         self._read_at = -math.inf
 
-    def count_spending(self, operations: Sequence[Operation], agent: str, currency: str) -> None:
-        """Count the tokens and the cost of one attempt at a run."""
+    def count_tokens(self, operations: Sequence[Operation]) -> None:
+        """Count the tokens of one attempt at a run."""
         for kind, tokens in asdict(total_usage(operations)).items():
             self.tokens.labels(kind.removesuffix("_tokens")).inc(tokens)
+
+    def count_cost(self, operations: Sequence[Operation], agent: str, currency: str) -> None:
+        """Count what one attempt at a run has cost."""
         for operation in operations:
             if operation.cost:
                 self.cost.labels(agent, str(operation.model), currency).inc(float(operation.cost))

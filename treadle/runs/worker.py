@@ -106,7 +106,9 @@ class Worker:
 
     def _record_outcome(self, attempt: RunAttempt, status: RunStatus | None) -> None:
         currency = self._database.prices.currency
-        self._metrics.count_spending(attempt.operations, self._agents.get(attempt.run.agent).name, currency)
+        self._metrics.count_tokens(attempt.operations)
+        if self._settings.cost_metrics:
+            self._metrics.count_cost(attempt.operations, self._agents.get(attempt.run.agent).name, currency)
         usage = asdict(total_usage(attempt.operations))
         usage |= {"cost": total_cost(attempt.operations, currency).to_dict()["amount"], "currency": currency}
         if status:

@@ -63,6 +63,8 @@ class Operation:
     """A tool call's idempotency key."""
     approval: str | None = None
     """How a tool call's approval stands, if it was put to a person."""
+    has_no_tool: bool = False
+    """Whether a call names no tool that exists, so that its name is text of the model's own."""
     given: Any = field(default=None, repr=False)
     """An agent's input, a model's messages or a call's arguments. It is dropped when the operation ends."""
     returned: Any = field(default=None, repr=False)

@@ -69,7 +69,8 @@ class Usage:
         details: Mapping[str, Any] = spent.get("input_token_details") or {}
         # LangChain puts OpenAI's service tier in front of the key.
         cached_tokens = sum(count or 0 for key, count in details.items() if key.endswith("cache_read"))
-        return self + Usage(spent["input_tokens"], spent["output_tokens"], cached_tokens)
+        # A reply from LangChain's own cache may have no counts.
+        return self + Usage(spent.get("input_tokens", 0), spent.get("output_tokens", 0), cached_tokens)
 
 
 @dataclass(frozen=True)

@@ -70,10 +70,8 @@ class OperationSpan:
         elif operation.kind == "model":
             self._span = Span(tracer, self._name, attributes, kind=SpanKind.CLIENT)
         else:
-            attributes["gen_ai.tool.name"] = operation.name
             attributes["gen_ai.tool.type"] = "function"
-            attributes["gen_ai.tool.call.id"] = operation.call_id
-            self._span = Span(tracer, self._name, attributes)
+            self._span = Span(tracer, _OPERATION_NAMES["tool"], attributes)
         if is_current:
             self._span.make_current()
 
@@ -106,7 +104,17 @@ class OperationSpan:
             self._span.describe(self._describe_request())
             self._tell_agents()
         else:
-            self._span.describe({"treadle.approval": operation.approval, "treadle.call.key": operation.key})
+            self._describe_call()
+
+    def _describe_call(self) -> None:
+        """Describe a tool's call. A model can write anything as its id, or as the name of a tool that is not there."""
+        operation = self._operation
+        self._span.describe({"treadle.approval": operation.approval, "treadle.call.key": operation.key})
+        if environment.captures_content():
+            self._span.describe({"gen_ai.tool.call.id": operation.call_id})
+        if environment.captures_content() or not operation.has_no_tool:
+            self._span.rename(self._name)
+            self._span.describe({"gen_ai.tool.name": operation.name})
 
     def _describe_request(self) -> Attributes:
         operation = self._operation

@@ -31,6 +31,8 @@ def get_tracer() -> trace.Tracer | None:
         export = _set_up_export()
     if export:
         export.flush_at_exit()
+    if not _can_load_provider():
+        return None
     provider = trace.get_tracer_provider()
     if isinstance(provider, trace.ProxyTracerProvider | trace.NoOpTracerProvider):
         return None
@@ -69,7 +71,20 @@ def _tracer() -> trace.Tracer:
 
 
 @cache
+def _can_load_provider() -> bool:
+    """Return False if OTEL_PYTHON_TRACER_PROVIDER names one that is not installed, which makes the API raise."""
+    try:
+        trace.get_tracer_provider()
+    except Exception as error:
+        log.warning("Tracing is off. The provider in OTEL_PYTHON_TRACER_PROVIDER cannot be loaded: %r", error)
+        return False
+    return True
+
+
+@cache
 def _set_up_export() -> "Export | None":
+    if not _can_load_provider():
+        return None
     has_provider = not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider)
     if has_provider or environment.find_endpoint() is None:
         return None

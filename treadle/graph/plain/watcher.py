@@ -16,7 +16,6 @@ from treadle.graph.model_watcher import ModelWatcher
 from treadle.host import operations
 from treadle.host.execution import Execution
 from treadle.state.operations import Operation
-from treadle.store import usage
 
 DEFAULT_MODEL_CALLS = 1000
 """The limit of a run's model calls, unless `model_steps` is set. That one's default would stop a deep agent."""
@@ -29,7 +28,6 @@ class Watcher(ModelWatcher):
         super().__init__(execution)
         self._tool_calls: dict[UUID, Operation] = {}
         self._model_calls = 0
-        self._spent_before = usage.Spent()
         self._outermost_calls: dict[UUID | None, str] = {}
 
     @property
@@ -40,10 +38,6 @@ class Watcher(ModelWatcher):
         super().end_unfinished()
         for run_id in list(self._tool_calls):
             self.on_tool_error(asyncio.CancelledError(), run_id=run_id)
-
-    async def read_spending(self) -> None:
-        """Read what the user's other runs have spent today, if there is a daily limit."""
-        self._spent_before = await budgets.read_day(self.execution)
 
     def outermost_call(self, call_id: str | None, config: RunnableConfig) -> str | None:
         """Return the id of the outermost tool call that code with this config is within, or else `call_id`."""
@@ -90,7 +84,7 @@ class Watcher(ModelWatcher):
         chat = current_chat.get(None)
         return self.is_own_execution() and not (chat and chat.is_subagent)
 
-    def admit(self, messages: Sequence[Any]) -> None:
+    def admit(self, asked: Sequence[HumanMessage]) -> None:
         limits = self.execution.limits
         most_calls = DEFAULT_MODEL_CALLS
         if "model_steps" in limits.model_fields_set:
@@ -99,8 +93,7 @@ class Watcher(ModelWatcher):
             raise BudgetError(
                 f"The run reached its limit of {most_calls:,} model calls. Send input, or raise TREADLE_MODEL_STEPS."
             )
-        asked = [message for message in messages if isinstance(message, HumanMessage)]
-        notice = budgets.check_day(self.execution, self._spent_before, asked[-1:])
+        notice = budgets.check_day(self.execution, self._spent_before, asked)
         if notice:
             raise BudgetError(notice.text)
         self._model_calls += 1
