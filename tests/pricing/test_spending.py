@@ -199,3 +199,11 @@ def test_a_reply_from_langchains_cache_is_free(database):
 
     assert (second.text, second.cost.amount) == ("Yes", 0)
     assert first.cost.amount > 0
+
+
+def test_a_reply_that_reports_no_usage_is_in_the_totals_as_unknown(make_agent):
+    agent = make_agent(model=ScriptedModel(["Hello."]))
+    agent.thread(user="ana").run("Hi")
+
+    [total] = totals(agent)
+    assert (total.usage.total_tokens, str(total.cost)) == (0, "unknown")

@@ -22,7 +22,7 @@ import psycopg
 
 from treadle.errors import DatabaseError, ThreadBusyError, ThreadNotFoundError
 from treadle.settings import Limits
-from treadle.state.operations import Operation, total_usage
+from treadle.state.operations import Operation
 from treadle.store import erasures, operations, outage, usage
 from treadle.store.connection import Connection
 from treadle.store.database import Database, default_outage_timeout, lease_lost
@@ -236,7 +236,7 @@ class Leases:
         if operations.are_worth_storing(lease.operations):
             additions.append(operations.ADD)
             params |= operations.params_to_add(lease.operations, lease.agent, currency)
-        if total_usage(lease.operations).total_tokens:
+        if any(map(usage.is_spending, lease.operations)):
             additions.append(usage.ADD)
             params |= usage.params_to_add(lease.operations, lease.agent, currency)
         return additions, params

@@ -96,15 +96,19 @@ class Spent:
     """Only as much as is known."""
 
 
+def is_spending(operation: Operation) -> bool:
+    """Return whether this is a request that has spent tokens, or whose cost is unknown and so must be shown as that."""
+    return operation.kind == "model" and (operation.usage.total_tokens > 0 or operation.cost is None)
+
+
 def params_to_add(operations: Sequence[Operation], agent: str, currency: str) -> dict[str, Any]:
     """Return what `ADD` needs to know of an execution."""
     requests = []
-    for operation in operations:
-        if operation.kind == "model" and (operation.usage.total_tokens or operation.cost is None):
-            request = {"model": str(operation.model), **asdict(operation.usage)}
-            if operation.cost is not None:
-                request["cost"] = str(operation.cost)
-            requests.append(request)
+    for operation in filter(is_spending, operations):
+        request = {"model": str(operation.model), **asdict(operation.usage)}
+        if operation.cost is not None:
+            request["cost"] = str(operation.cost)
+        requests.append(request)
     return {"agent": agent, "currency": currency, "requests": Jsonb(requests), **asdict(total_usage(operations))}
 
 
