@@ -57,7 +57,7 @@ class Aftercare:
             settlement = Settlement("succeeded", outcomes.RECONCILED, _as_result(answer))
         except CallRefusedError:
             log.exception("Reconciling %s invoked a tool that was refused (reference %s)", record.tool, record.key)
-            return False  # That is Treadle's word, and not the provider's.
+            return False  # The refusal is Treadle's, so it says nothing of what the provider did.
         except ToolException as error:
             if record.attempt_seconds < self.grace_seconds(policy):
                 return False  # The first attempt may still land.

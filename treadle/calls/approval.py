@@ -109,7 +109,7 @@ async def require(call: GuardedCall, arguments: Arguments, approval: Approval | 
         raise call.overtaken()
     if _has_new_warning(approval, warning) or await _preview_has_changed(call, arguments, approval):
         await _refuse(call, approval, "lapsed", refusals.LAPSED)
-    # The answer may differ from the one that it gave for the question, after an edit or a deploy.
+    # After an edit or a deploy, the rule may name another approver than it did when the question was asked.
     permission = await review.find_approver(_policy_runner(call), arguments)
     if permission not in (None, approval.approver_permission):
         raise _pause(call, await review.refer(call, arguments, approval, str(permission)))
@@ -176,8 +176,8 @@ async def _needs_approval(call: GuardedCall, arguments: Arguments) -> bool:
 
 def _position_in_reply(call: GuardedCall) -> int:
     """Return the position of the model's call that this is, or is within."""
-    if call.model_call:
-        return call.model_call.position
+    if call.model_tool_call:
+        return call.model_tool_call.position
     return call.task.position
 
 

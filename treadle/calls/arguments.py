@@ -15,6 +15,7 @@ from treadle.calls.signature import InvalidArgumentsError, ParsedArguments, Sign
 from treadle.state.removed import REMOVED_ARGS
 
 _DIFFERENT: Any = object()
+"""What `_common` gives for two values that differ."""
 
 
 class ArgumentsChangedError(ToolException):

@@ -39,8 +39,10 @@ class ToolAttempt:
     """The tool's function, from `start` on."""
 
     def __init__(self, cleared: ClearedCall, transaction: Transaction | None = None) -> None:
-        self._call = call = cleared.call
-        self._signature = signature = cleared.arguments.signature
+        call = cleared.call
+        signature = cleared.arguments.signature
+        self._call = call
+        self._signature = signature
         self._job: loops.Job[Any] | None = None
         self._thread: Future[Any] | None = None
         self._gate = stalls.StartGate(call.name)
@@ -60,7 +62,7 @@ class ToolAttempt:
             is_approved=call.scope.is_approved or bool(signature.policy.effect and cleared.approver),
             transaction=transaction,
             is_own_call=self._is_own_call,
-            model_call=call.model_call,
+            model_tool_call=call.model_tool_call,
             saga_keys=call.scope.saga_keys,
         )
         if signature.policy.undo_on_failure:
@@ -81,12 +83,12 @@ class ToolAttempt:
         arguments = validating.validate(signature, cleared.arguments.given, injected)
         if signature.policy.is_audited or cleared.approval:
             arguments = validating.restore(arguments, cleared.arguments.shown)
-        self.returned = returned = Returned(signature)
+        self.returned = Returned(signature)
         self._tool = signature.bind(
             arguments.parsed,
             injected,
-            returned.around,
-            lambda function: self._gate.around(returned.around_async(function)),
+            self.returned.around,
+            lambda function: self._gate.around(self.returned.around_async(function)),
         )
         self._arguments = arguments
 

@@ -16,7 +16,7 @@ from treadle import private
 from treadle.calls import refusals, registry
 from treadle.calls.arguments import Arguments
 from treadle.calls.refusals import CallRefusedError
-from treadle.calls.scope import CallScope, GraphTask, ModelCall
+from treadle.calls.scope import CallScope, GraphTask, ModelToolCall
 from treadle.calls.signature import Signature
 from treadle.host.execution import Execution
 from treadle.host.owner import StoredOwner
@@ -81,7 +81,7 @@ class GuardedCall:
     """The id under which a person is asked, if the call has no approval yet."""
     warning: str = ""
     """Why a person must be asked, although the key is new."""
-    model_call: ModelCall | None = None
+    model_tool_call: ModelToolCall | None = None
     """In a plain graph, the model's call that this is, or is within."""
 
     effect: Outcome | None = None
@@ -115,15 +115,15 @@ class GuardedCall:
     @property
     def parent_key(self) -> str:
         """The key under which a nested call is stored, by which the result of a model's open call is found."""
-        if self.model_call and self.scope.key == self.task.around_key:
-            return self.model_call.key
+        if self.model_tool_call and self.scope.key == self.task.around_key:
+            return self.model_tool_call.key
         return self.scope.key
 
     @property
     def card_id(self) -> str | None:
         """The id of the model's call that this is, or is within."""
-        if self.model_call:
-            return self.model_call.id
+        if self.model_tool_call:
+            return self.model_tool_call.id
         if self.task.is_plain:
             return self.runtime.tool_call_id  # Any reply is in a subgraph's state.
         return self.task.call_id

@@ -112,8 +112,8 @@ def _build_tool(name: str | None, source: Any, options: dict[str, Any]) -> BaseT
 
 
 def _takes_runtime(built: BaseTool) -> bool:
-    fields = getattr(built.args_schema, "model_fields", {})
-    return any(injection.marker(field.annotation, ToolRuntime) for field in fields.values())
+    model_fields = getattr(built.args_schema, "model_fields", {})
+    return any(injection.marker(field.annotation, ToolRuntime) for field in model_fields.values())
 
 
 def _from_function(name: str | None, source: Any, options: dict[str, Any]) -> BaseTool:

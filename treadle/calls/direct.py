@@ -104,7 +104,7 @@ def stored_result(stored: bytes | None, call: ToolCall) -> ToolMessage:
 async def _guard_call(scope: CallScope, tool: BaseTool, tool_input: ToolInput, invoker: DirectInvoker) -> Any:
     """Guard a call. A refusal is a result for a model's call, and an exception for code that wants a value."""
     call = _build_call(scope, tool, tool_input, invoker)
-    if call.model_call is None or call.model_call.id != invoker.call_id:
+    if call.model_tool_call is None or call.model_tool_call.id != invoker.call_id:
         return await _guard_as_langchain(call, tool, invoker)
 
     # The model of a plain graph reads this result. A stock ToolNode would fail the run on a ToolException.
@@ -113,9 +113,8 @@ async def _guard_call(scope: CallScope, tool: BaseTool, tool_input: ToolInput, i
     except ToolException as error:
         returned = invoker.as_error(str(error))
     if isinstance(returned, ToolMessage) and (call.was_made_before or len(call.task.nested_keys) > 1):
-        repeats.add_nested_calls(
-            returned, await effects_within(call.execution.database, call.execution.thread_id, call.key)
-        )
+        effects = await effects_within(call.execution.database, call.execution.thread_id, call.key)
+        repeats.add_nested_calls(returned, effects)
     return returned
 
 
@@ -188,7 +187,7 @@ def _build_call(scope: CallScope, tool: BaseTool, tool_input: ToolInput, invoker
     call = GuardedCall(scope, invoker, tool.name, signature, signature.without_injected(tool_input), injected, runtime)
     if scope.task.is_plain:
         call.runtime = replace(runtime, context=context_for(signature, scope.task.execution.caller, runtime.context))
-        call.model_call = scope.model_call or scope.task.find_model_call(invoker.call_id, config)
+        call.model_tool_call = scope.model_tool_call or scope.task.find_model_tool_call(invoker.call_id, config)
     return call
 
 

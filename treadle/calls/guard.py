@@ -27,18 +27,19 @@ async def guard(call: GuardedCall, run: Runner | None = None) -> Any:
     Args:
         run: What runs a cleared call. The agent puts the user's middleware here, around `effects.run_once`.
     """
+    run = run or effects.run_once
     if not call.key:
         await identity.identify(call)
     if call.signature and call.scope.saga_keys:
         call.execution.step_policies[call.key] = call.signature.policy
     stand_in = rehearsed.find_stand_in(call.execution)
     if stand_in:
-        return await stand_in.answer(call, await _check_for_rehearsal(call), run or effects.run_once)
+        return await stand_in.answer(call, await _check_for_rehearsal(call), run)
     while True:
         # If a person changes their decision meanwhile, nothing has run, and the call is checked again.
         call.decision_has_changed = False
         try:
-            result = await _check_and_run(call, run or effects.run_once)
+            result = await _check_and_run(call, run)
         except Exception:
             if not call.decision_has_changed:
                 raise
@@ -106,7 +107,7 @@ async def _read_records(call: GuardedCall) -> tuple[LedgerEntry | None, Approval
 def _must_not_run_again(call: GuardedCall, entry: LedgerEntry, approval: Approval | None) -> bool:
     if entry.outcome in ledger.REFUSED or entry.has_lost_args:
         return True
-    if entry.stage and not (call.is_background_job and entry.stage != "waiting"):
+    if replays.finishes_elsewhere(call, entry):
         return True
     if entry.outcome == "failed" and call.was_made_before:
         return True  # Its parent has seen it fail, and may have done something else instead.
@@ -156,7 +157,7 @@ async def _check_valid(
     """Return the arguments to run. Once a person or the ledger has seen them, they stay as they were."""
     injected = signature.injected_values(call.runtime, call.injected)
     if entry and entry.approver and (approval is None or not approval.validated) and entry.args != call.given:
-        # The previous release kept an edit only in the ledger.
+        # Release 0.1.0 kept an edit only in the ledger.
         call.edited_args = entry.args
         return validating.validate(signature, entry.args, injected)
     if approval:

@@ -41,8 +41,13 @@ async def identify(call: GuardedCall) -> None:
         await execution.lease.settled()
         await nested_calls.save(execution.database, execution.lease, execution.caller.user_id, made.record)
     call.key = made.record.key
-    call.approval_id = call.key.replace("-", "")
+    call.approval_id = approval_id_of(call.key)
     call.task.nested_keys.add(call.key)
+
+
+def approval_id_of(key: str) -> str:
+    """Return the id under which a person is asked about the nested call of this key."""
+    return key.replace("-", "")
 
 
 def _fingerprint(call: GuardedCall) -> str:
@@ -77,11 +82,9 @@ def _key_of_retried_call(call: GuardedCall, made: MadeCall) -> str | None:
     for other in call.scope.made_calls:
         if not _is_equal(other.record, made.record):
             continue
-        has_same_id = made.call_id is not None and (other.call_id, other.record.place) == (
-            made.call_id,
-            made.record.place,
-        )
-        if has_same_id or other.record.key in call.scope.rejected_keys:
+        has_same_id = made.call_id is not None and other.call_id == made.call_id
+        has_same_place = other.record.place == made.record.place
+        if (has_same_id and has_same_place) or other.record.key in call.scope.rejected_keys:
             return other.record.key
     return None
 

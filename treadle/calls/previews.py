@@ -1,4 +1,4 @@
-"""Running a policy's own functions: its `approval` rule and its `preview`."""
+"""Running a policy's own functions: its `approval` and `approver` rules, and its `preview`."""
 
 import asyncio
 import inspect

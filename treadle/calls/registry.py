@@ -1,4 +1,7 @@
-"""Finding a nested tool outside a run, to check an edit. No agent lists a tool that only other code invokes."""
+"""Finding a nested tool without the code that invoked it: to check an edit, or to run or undo its call later.
+
+No agent lists a tool that only other code invokes.
+"""
 
 import threading
 from weakref import WeakValueDictionary
@@ -20,7 +23,7 @@ def add(tool: BaseTool) -> None:
         vars(tool)[_REFERENCE] = None
         return
     function = getattr(tool, "func", None) or getattr(tool, "coroutine", None) or type(tool)
-    vars(tool)[_REFERENCE] = " ".join([tool.name, _full_name(function), _full_name(policy_of(tool).preview)])
+    vars(tool)[_REFERENCE] = " ".join([tool.name, _qualified_name(function), _qualified_name(policy_of(tool).preview)])
     with _lock:
         _tools[id(tool)] = tool
 
@@ -61,6 +64,6 @@ def _function_of(tool: BaseTool) -> object:
     return getattr(tool, "func", None) or getattr(tool, "coroutine", None) or id(tool)
 
 
-def _full_name(function: object) -> str:
+def _qualified_name(function: object) -> str:
     # The module is left out, since a file has another name when it is run as a script.
     return str(getattr(function, "__qualname__", type(function).__name__))

@@ -21,9 +21,14 @@ NESTED_UNKNOWN = "unknown_calls"
 async def warn(call: GuardedCall, arguments: Arguments) -> str:
     """Return what a person should know before this effect runs, or nothing if there is no sign of a repeat.
 
-    There are five signs. The same call has yet to finish. An edit or a regenerate has gone back past an effect of this
-    tool. In this turn, the same call has an unknown outcome. A `goto` or an update has led to a call that the thread
-    has made before. Or the agent's reply to a thread update has, which no one asked for.
+    There are five signs:
+
+    - The same call has yet to finish.
+    - An edit or a regenerate has gone back past an effect of this tool.
+    - In this turn, the same call has an unknown outcome.
+    - A `goto` or an update of the state has led to a call that the thread has made before.
+    - The agent's reply to a thread update, which no one asked for, has led to such a call.
+
     A tool that no longer exists may be this one under its old name.
     """
     if not arguments.signature.policy.effect:
@@ -43,7 +48,7 @@ async def warn(call: GuardedCall, arguments: Arguments) -> str:
     lines = call.warning.splitlines()
     same_calls = [entry for entry in entries if entry.tool == call.name and arguments.repeats(entry.args)]
     lines += [refusals.describe_earlier(entry) for entry in same_calls if entry.stage]
-    if same_calls and await _is_off_users_course(task):
+    if same_calls and await _is_unprompted(task):
         lines.append(refusals.describe_earlier(same_calls[0]))
     for entry in entries:
         is_same_tool = entry.tool == call.name
@@ -98,7 +103,7 @@ def add_nested_calls(
             result.response_metadata.update(outcome="unknown", reference=unknown[0].key)
 
 
-async def _is_off_users_course(task: GraphTask) -> bool:
+async def _is_unprompted(task: GraphTask) -> bool:
     """Whether something other than the user's input has led to this task."""
     execution = task.execution
     if execution.deferred:
@@ -109,7 +114,7 @@ async def _is_off_users_course(task: GraphTask) -> bool:
 
 
 async def _read_turns(task: GraphTask) -> tuple[set[str | None], set[str | None]]:
-    """Return the `message_id` that an effect of this turn may have, and that which one of an earlier turn may."""
+    """Return the values of the ledger's `message_id` that belong to this turn, and those of earlier turns."""
     if task.read_turns:
         return await task.read_turns()
     this_turn = {message.id for message in current_turn(task.history)}

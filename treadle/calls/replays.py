@@ -29,14 +29,21 @@ async def replay_stored(call: GuardedCall) -> Any:
     return replay(call, entry)
 
 
+def finishes_elsewhere(call: GuardedCall, entry: LedgerEntry) -> bool:
+    """Whether a call's result will come from its provider or from a background job, and not from this execution."""
+    if entry.stage == "waiting":
+        return True
+    return bool(entry.stage) and not call.is_background_job
+
+
 def note_outcome(call: GuardedCall, entry: LedgerEntry) -> None:
     """Note on a call what the ledger knows of its effect."""
     if call.signature and not call.signature.policy.effect:
         return
     if call.is_background_job and entry.stage == "queued":
         call.effect = None
-    elif entry.stage == "waiting" or (entry.stage and not call.is_background_job):
-        call.effect = "succeeded"  # Its part in the turn has.
+    elif finishes_elsewhere(call, entry):
+        call.effect = "succeeded"  # The turn's part was only to start it.
     elif entry.outcome in ("running", "unknown"):
         call.effect = "unknown"
     else:

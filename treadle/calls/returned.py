@@ -28,9 +28,8 @@ class Returned:
         """The result as JSON data, without any artifact or state update."""
         value = self._raw
         if isinstance(value, Command):
-            value = next(
-                (each for each in messages_in(private.update_of(value)) if isinstance(each, ToolMessage)), None
-            )
+            messages = messages_in(private.update_of(value))
+            value = next((each for each in messages if isinstance(each, ToolMessage)), None)
         if isinstance(value, ToolMessage):
             value = value.content
         try:

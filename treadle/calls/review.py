@@ -147,7 +147,7 @@ def can_defer(call: GuardedCall, signature: Signature) -> bool:
         return False  # It could run after the call around it has failed, and would not be undone.
     if call.runtime.tool_call_id is None or signature.only_from_caller(call.injected):
         return False
-    is_graphs_own = call.model_call is not None and call.model_call.id == call.runtime.tool_call_id
+    is_graphs_own = call.model_tool_call is not None and call.model_tool_call.id == call.runtime.tool_call_id
     if not is_graphs_own and any(injection.marker(hint, InjectedState) for hint in signature.hints.values()):
         return False  # It needs a sub-agent's state, which will be gone.
     execution = call.execution

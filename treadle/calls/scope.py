@@ -26,8 +26,8 @@ from treadle.store.transaction import Transaction
 
 
 @dataclass(frozen=True)
-class ModelCall:
-    """One of a model's calls that a plain graph's node carries out. One node may carry out several."""
+class ModelToolCall:
+    """A tool call that a model has asked for, and a plain graph's node carries out. One node may carry out several."""
 
     id: str
     key: str
@@ -49,7 +49,7 @@ class GraphTask:
     position: int = 0
     is_plain: bool = False
     """Whether it is a task of a graph that Treadle did not build."""
-    find_model_call: Callable[[str | None, RunnableConfig], ModelCall | None] = lambda call_id, config: None
+    find_model_tool_call: Callable[[str | None, RunnableConfig], ModelToolCall | None] = lambda call_id, config: None
     """In a plain graph, finds the model's call that a tool is invoked for, from that tool's call id and config."""
     read_turns: Callable[[], Awaitable[tuple[set[str | None], set[str | None]]]] | None = None
     """In a plain graph, reads each `message_id` of this turn and of earlier ones, which are not in the history."""
@@ -60,7 +60,7 @@ class GraphTask:
     dropped_approvals: list[Approval] = field(default_factory=list)
     """The calls that a person approved, but that were not made again."""
     unknown_keys: set[str] = field(default_factory=set)
-    """The calls that were reported to their callers as "outcome unknown"."""
+    """The calls whose callers were told that the outcome is unknown."""
     refusals: list[str] = field(default_factory=list)
     """Why nested calls did not run, or a call got no answer. The report of an unknown outcome gives them."""
 
@@ -94,7 +94,7 @@ class CallScope:
     transaction: Transaction | None = None
     is_own_call: Callable[[object, dict[str, Any]], bool] = lambda tool, args: False
     """Whether a tool and its arguments are those of the call that is executing."""
-    model_call: ModelCall | None = None
+    model_tool_call: ModelToolCall | None = None
     """In a plain graph, the model's call that this code runs for."""
     saga_keys: tuple[str, ...] = ()
     """The calls around this code, or this call itself, that undo its effects if they fail."""
@@ -211,7 +211,7 @@ async def task_scope(task: GraphTask, runtime: ToolRuntime[Any, Any]) -> AsyncIt
 
 
 async def _all_pauses(task: GraphTask, raised: Sequence[Interrupt]) -> tuple[Interrupt, ...]:
-    """Return what a paused task waits for. The table has the last word on its approvals."""
+    """Return what a paused task waits for. For its approvals, the table overrules what was raised."""
     if not task.has_approvals:
         return tuple(raised)
     execution = task.execution

@@ -241,9 +241,8 @@ class Signature:
             return handler
         if handler:
             return "Tool input validation error"
-        return self._list_problems(
-            [(each["loc"], each["msg"].removeprefix("Value error, ")) for each in error.errors()]
-        )
+        problems = [(each["loc"], each["msg"].removeprefix("Value error, ")) for each in error.errors()]
+        return self._list_problems(problems)
 
     def _list_problems(self, problems: list[tuple[json_schema.Path, str]]) -> str:
         lines = [f"Invalid arguments for {self.tool.name}:"]

@@ -98,9 +98,8 @@ class Toolbox:
             json_schema.check_schema(schema)
             if schema.get("type", "object") != "object":
                 yield 'its args_schema must have "type": "object", with a property for each argument'
-        if signature.policy.effect == "transaction" and not any(
-            injection.marker(hint, ToolRuntime) for hint in signature.hints.values()
-        ):
+        takes_runtime = any(injection.marker(hint, ToolRuntime) for hint in signature.hints.values())
+        if signature.policy.effect == "transaction" and not takes_runtime:
             yield 'effect="transaction" needs a `runtime: ToolRuntime` parameter, for `transaction(runtime)`'
         for name, hint in (signature.hints | signature.fields).items():
             field = injection.state_field(hint)
@@ -113,7 +112,8 @@ def _mismatches(signature: Signature) -> Iterator[str]:
     """Yield the ways in which what the model is offered does not fit the function."""
     offered = set(signature.definition.get("function", {}).get("parameters", {}).get("properties", ()))
     if isinstance(signature.tool, Tool):
-        if len([p for p in signature.parameters.values() if _is_required(p) and not _is_supplied(p, signature)]) > 1:
+        needed = [each for each in signature.parameters.values() if _is_required(each)]
+        if sum(not _is_supplied(each, signature) for each in needed) > 1:
             yield "with infer_schema=False it gets one string. Remove that option, or give an args_schema"
         return
     if signature.fields:
@@ -135,10 +135,8 @@ def _mismatches(signature: Signature) -> Iterator[str]:
 
 
 def _is_required(parameter: inspect.Parameter) -> bool:
-    return parameter.default is parameter.empty and parameter.kind not in (
-        parameter.VAR_POSITIONAL,
-        parameter.VAR_KEYWORD,
-    )
+    is_variadic = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+    return parameter.default is parameter.empty and not is_variadic
 
 
 def _is_supplied(parameter: inspect.Parameter, signature: Signature) -> bool:

@@ -2,7 +2,7 @@
 
 from langchain_core.messages import ToolMessage
 
-from treadle.calls import direct, refusals, repeats, unfinished
+from treadle.calls import direct, identity, refusals, repeats, unfinished
 from treadle.graph import repair
 from treadle.graph.repair import OpenCall
 from treadle.host.adapter import Ending
@@ -16,7 +16,7 @@ async def closing_result(database: Database, call: OpenCall, ending: Ending) -> 
     tool_call = call.tool_call
     made = await nested_calls.within(database, call.thread_id, call.key)
     own_keys = [each.key for each in made if each.parent_key == call.key and each.tool == tool_call["name"]]
-    asked = await approvals.find(database, call.thread_id, ids=[each.key.replace("-", "") for each in made])
+    asked = await approvals.find(database, call.thread_id, ids=[identity.approval_id_of(each.key) for each in made])
     unapproved = [approval for approval in asked if not (approval.has_started or approval.is_void)]
     entry = None
     deferred = None

@@ -12,7 +12,7 @@ from langgraph.types import PregelExecutableTask
 
 from treadle import patches, private
 from treadle.calls import registry
-from treadle.calls.scope import GraphTask, ModelCall, task_scope
+from treadle.calls.scope import GraphTask, ModelToolCall, task_scope
 from treadle.graph import repair
 from treadle.graph.model_watcher import current_watcher
 from treadle.graph.plain import results, steps
@@ -55,8 +55,8 @@ async def _new_scope(watcher: Watcher, running: PregelExecutableTask) -> AsyncIt
     address = private.task_address(config)
     history = _read_history(execution, config)
     open_calls = repair.open_calls(execution.caller.user_id, execution.thread_id, history)
-    model_calls = {
-        str(call.tool_call["id"]): ModelCall(str(call.tool_call["id"]), call.key, position)
+    by_id = {
+        str(call.tool_call["id"]): ModelToolCall(str(call.tool_call["id"]), call.key, position)
         for position, call in enumerate(open_calls)
     }
     task = GraphTask(
@@ -67,7 +67,7 @@ async def _new_scope(watcher: Watcher, running: PregelExecutableTask) -> AsyncIt
         message_id=address.checkpoint_id,
         has_tool=registry.has_name,
         is_plain=True,
-        find_model_call=lambda call_id, config: model_calls.get(watcher.outermost_call(call_id, config) or ""),
+        find_model_tool_call=lambda call_id, config: by_id.get(watcher.outermost_call(call_id, config) or ""),
         read_turns=partial(steps.read_turns, execution, str(address.checkpoint_id)),
     )
     graph_runtime = private.runtime_of_task(config)
