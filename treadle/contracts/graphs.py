@@ -39,6 +39,12 @@ def _graph_of(node: Callable[..., Any], saver: Any = None, state: Any = _Log) ->
     return StateGraph(state).add_node("node", node).add_edge(START, "node").compile(checkpointer=saver)
 
 
+def _chat_graph(saver: Any, *, snapshot_frequency: int) -> Any:
+    """Return a graph that adds one message to Treadle's kind of messages channel."""
+    fields = {"messages": Annotated[list[Any], private.messages_channel(snapshot_frequency=snapshot_frequency)]}
+    return _graph_of(lambda _: {"messages": [HumanMessage("b")]}, saver, TypedDict("Chat", fields))  # type: ignore[operator]
+
+
 def _ran(state: Any) -> Any:
     return {"log": ["ran"]}
 
@@ -95,9 +101,8 @@ def commands_can_be_marked() -> None:
 
 @contract("langgraph", "a message keeps its id, and is stored again only in a snapshot")
 def messages_are_stored_as_deltas() -> None:
-    fields = {"messages": Annotated[list[Any], private.messages_channel(snapshot_frequency=3)]}
     saver: Any = InMemorySaver()
-    graph = _graph_of(lambda _: {"messages": [HumanMessage("b")]}, saver, TypedDict("Chat", fields))  # type: ignore[operator]
+    graph = _chat_graph(saver, snapshot_frequency=3)
 
     ids = [message.id for message in graph.invoke({"messages": [HumanMessage("a")]}, _THREAD)["messages"]]
     expect([bool(each) for each in ids], [True, True])
@@ -111,9 +116,8 @@ def messages_are_stored_as_deltas() -> None:
 
 @contract("langgraph", "a checkpoint names the channels that it leaves to its ancestors, and can take their snapshots")
 async def deltas_become_snapshots() -> None:
-    fields = {"messages": Annotated[list[Any], private.messages_channel(snapshot_frequency=100)]}
     saver: Any = InMemorySaver()
-    graph = _graph_of(lambda _: {"messages": [HumanMessage("b")]}, saver, TypedDict("Chat", fields))  # type: ignore[operator]
+    graph = _chat_graph(saver, snapshot_frequency=100)
     messages = (await graph.ainvoke({"messages": [HumanMessage("a")]}, _THREAD))["messages"]
 
     saved = saver.get_tuple(_THREAD)

@@ -97,7 +97,7 @@ class ChatAdapter(GraphAdapter):
         return await repair.close_turn(execution, self._toolbox, config, saved, ending)
 
     async def results_for_copy(self, database: Database, caller: Context, snapshot: StateSnapshot) -> list[Any]:
-        await pauses.read(database, snapshot, caller.user_id)  # This stores the previous release's questions.
+        await pauses.read(database, snapshot, caller.user_id)  # This stores any question from release 0.1.0.
         thread_id = snapshot.config["configurable"]["thread_id"]
         calls = repair.open_calls(caller.user_id, thread_id, snapshot.values.get("messages", []))
         outputs = [await repair.closing_result(database, self._toolbox, call, "copy") for call in calls]

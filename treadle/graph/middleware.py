@@ -27,7 +27,7 @@ def adapt_middleware(middleware: object) -> AgentMiddleware[Any, Any]:
     if not isinstance(middleware, AgentMiddleware):
         raise DefinitionError(f"{middleware!r} is not middleware. Subclass AgentMiddleware.")
     if isinstance(middleware, ModelRetryMiddleware):
-        middleware = _retrying_only_what_can_pass(middleware)
+        middleware = _retrying_only_transient_errors(middleware)
     for hook in ("wrap_model_call", "wrap_tool_call"):
         if _defines(middleware, hook) and not _has_own_async_form(middleware, hook):
             setattr(middleware, f"a{hook}", partial(_wrap_in_thread, getattr(middleware, hook)))
@@ -90,8 +90,8 @@ async def _wrap_in_thread(hook: Callable[..., Any], request: Any, handler: Calla
             await job.acancel()
 
 
-def _retrying_only_what_can_pass(retry: ModelRetryMiddleware[Any, Any]) -> ModelRetryMiddleware[Any, Any]:
-    """Return a copy that retries only what can pass, and does not turn an error into the assistant's answer."""
+def _retrying_only_transient_errors(retry: ModelRetryMiddleware[Any, Any]) -> ModelRetryMiddleware[Any, Any]:
+    """Return a copy that retries only transient errors, and does not turn an error into the assistant's answer."""
     wanted = retry.retry_on
 
     def retry_on(error: Exception) -> bool:

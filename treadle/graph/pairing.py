@@ -5,6 +5,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
 
+from treadle.models import replies
 from treadle.state.messages import error_result
 
 
@@ -29,8 +30,7 @@ def _drop_unparsed_calls(reply: AIMessage) -> AIMessage:
     """Drop the invalid and raw calls of an imported history. A client would send them, and they have no results."""
     if not reply.invalid_tool_calls and "tool_calls" not in reply.additional_kwargs:
         return reply
-    additional_kwargs = {key: value for key, value in reply.additional_kwargs.items() if key != "tool_calls"}
-    return reply.model_copy(update={"invalid_tool_calls": [], "additional_kwargs": additional_kwargs})
+    return reply.model_copy(update={"invalid_tool_calls": [], "additional_kwargs": replies.kwargs_without_calls(reply)})
 
 
 def _results_after(messages: Sequence[AnyMessage], position: int) -> dict[str | None, ToolMessage]:

@@ -102,7 +102,7 @@ async def closing_result(database: Database, toolbox: Toolbox, call: OpenCall, e
         output = ToolOutput(deferred)
     elif entry:
         output = results.from_ledger(entry, tool_call)
-        # An approval of the previous release has its edit only in the ledger.
+        # An approval from release 0.1.0 has its edit only in the ledger.
         was_edited = entry.args != tool_call["args"] and not entry.has_lost_args
         if own and own.validated:
             was_edited = own.edit is not None

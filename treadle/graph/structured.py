@@ -162,11 +162,10 @@ def _answer_text(reply: AIMessage) -> str:
 
 
 def _as_text_reply(reply: AIMessage, text: str) -> AIMessage:
-    additional_kwargs = {key: value for key, value in reply.additional_kwargs.items() if key != "tool_calls"}
     update = {
         "content": text or "…",
         "tool_calls": [],
         "invalid_tool_calls": [],
-        "additional_kwargs": additional_kwargs,
+        "additional_kwargs": replies.kwargs_without_calls(reply),
     }
     return reply.model_copy(update=update)

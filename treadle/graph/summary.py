@@ -27,15 +27,14 @@ _INSTRUCTION = (
 async def summarise(
     execution: Execution, model: Any, view: View, messages: Sequence[AnyMessage], room: int, chars: int
 ) -> View:
-    """The view with only the latest turns left whole. The cut is between turns, never inside one."""
+    """Return a view in which a summary stands for all but the latest turns.
+
+    Args:
+        room: The tokens that the history may take.
+        chars: The length to which each tool's result is cut.
+    """
     shown = view.select_shown(messages)
-    cut = end = len(shown)
-    kept = 0
-    for start in (i for i in reversed(range(len(shown))) if begins_turn(shown[i]) or origin(shown[i]) == "update"):
-        kept += estimate_message_tokens(view.render(shown[start:end], chars))
-        if kept > room // 4 and cut < len(shown):
-            break
-        cut = end = start
+    cut = _find_cut(view, shown, room // 4, chars)
     if cut in (0, len(shown)):
         return view
 
@@ -54,19 +53,33 @@ async def summarise(
         except Exception as error:
             failure = failures.classify(error)
             if isinstance(failure, ModelContextError | ModelModerationError):
-                continue  # it would be refused on every later turn too
+                continue  # It would be refused on every later turn too.
             raise failure from error
         summary = clean(str(reply.text)).strip()[: limit * 2] or summary
     return view.apply_summary(summary or "none could be made", shown[cut:])
 
 
+def _find_cut(view: View, shown: Sequence[AnyMessage], most_tokens: int, chars: int) -> int:
+    """Return the position of the first turn that is kept whole. The last turn always is, whatever its size."""
+    starts = [position for position, each in enumerate(shown) if begins_turn(each) or origin(each) == "update"]
+    cut = len(shown)
+    kept_tokens = 0
+    for start in reversed(starts):
+        kept_tokens += estimate_message_tokens(view.render(shown[start:cut], chars))
+        if kept_tokens > most_tokens and cut < len(shown):
+            break
+        cut = start
+    return cut
+
+
 def _parts(messages: Sequence[AnyMessage], most: int) -> Iterator[str]:
-    """The transcript as text, in parts of at most about `most` tokens."""
+    """Yield the transcript as text, in parts of at most about `most` tokens."""
     lines: list[str] = []
     total = 0
     for message in messages:
         calls = message.tool_calls if isinstance(message, AIMessage) else []
-        line = " ".join([f"{message.type}: {message.text}", *(f"{c['name']}({c['args']})" for c in calls)])
+        written_calls = [f"{call['name']}({call['args']})" for call in calls]
+        line = " ".join([f"{message.type}: {message.text}", *written_calls])
         if estimate_tokens(line) > most:
             line = shorten_text(line, len(line) * most // estimate_tokens(line))
         if lines and total + estimate_tokens(line) > most:

@@ -39,11 +39,16 @@ def check_update(given: Any, limits: Limits) -> dict[str, Any]:
     update: dict[str, Any] = clean({key: value for key, value in given.items() if key != "messages"})
     if "messages" in given:
         update["messages"] = check_messages(given["messages"], limits)
+    check_storable(update)
+    return update
+
+
+def check_storable(update: dict[str, Any]) -> None:
+    """Raise InvalidInputError if a checkpoint could not hold these values."""
     try:
         JsonPlusSerializer().dumps_typed(update)
     except Exception as error:
         raise InvalidInputError(f"The input cannot be stored: {error}.") from None
-    return update
 
 
 def _check_command(command: Command[Any], limits: Limits) -> dict[str, Any] | Command[Any] | None:

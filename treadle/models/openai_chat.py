@@ -24,7 +24,7 @@ from treadle.models import failures, metering, replies, requests
 from treadle.models.assembly import PROVIDER_STATE, ReplyReader
 from treadle.models.pacing import Pace
 from treadle.models.requests import Json
-from treadle.models.transport import REST
+from treadle.models.transport import PAUSE_READING
 
 _REQUEST_OPTIONS = ("extra_headers", "extra_query", "timeout")
 _LEFT_TO_LANGCHAIN = ("logprobs", "audio", "functions")
@@ -137,7 +137,7 @@ class StrictChat(base.BaseChatOpenAI):
             async with silence.applied():
                 request = self.async_client.with_streaming_response.create(**_as_arguments(payload))
                 response = (await stack.enter_async_context(request)).http_response
-            rest = response.extensions.get(REST)
+            pause_reading = response.extensions.get(PAUSE_READING)
             body = await stack.enter_async_context(contextlib.aclosing(response.aiter_bytes()))
             while True:
                 async with silence.applied():
@@ -154,8 +154,8 @@ class StrictChat(base.BaseChatOpenAI):
                     pace.note_text(is_answer=bool(given[-1].text))
                     yield given[-1]
                 seconds = pace.seconds_to_wait()
-                if rest and seconds >= _SHORTEST_WAIT_SECONDS:
-                    await rest(seconds)
+                if pause_reading and seconds >= _SHORTEST_WAIT_SECONDS:
+                    await pause_reading(seconds)
         for last in self._finish(reader, response, given):
             yield last
 

@@ -66,6 +66,11 @@ def is_useless(reply: AIMessage) -> bool:
     return not reply.text.strip() and all(block["type"] in ("text", "reasoning") for block in reply.content_blocks)
 
 
+def kwargs_without_calls(reply: AIMessage) -> dict[str, Any]:
+    """Return a reply's `additional_kwargs` less the provider's raw calls, which a client would send back."""
+    return {key: value for key, value in reply.additional_kwargs.items() if key != "tool_calls"}
+
+
 def new_call_id() -> str:
     return f"call_{uuid4().hex[:24]}"
 
@@ -154,7 +159,7 @@ def prepare_for_storage(reply: AIMessage, taken_ids: set[str | None], calls_left
         "id": message_id,
         "tool_calls": calls,
         "invalid_tool_calls": [],
-        "additional_kwargs": {key: value for key, value in reply.additional_kwargs.items() if key != "tool_calls"},
+        "additional_kwargs": kwargs_without_calls(reply),
     }
     return [cleaned(reply.model_copy(update=update)), *refusals]
 

@@ -14,7 +14,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 import aiohttp
 import httpx2
 
-REST = "treadle.rest"
+PAUSE_READING = "treadle.pause_reading"
 """A response's extension: an async function that leaves its socket unread for so many seconds."""
 
 _CLOSING_SECONDS = 1
@@ -41,7 +41,8 @@ class AiohttpTransport(httpx2.AsyncBaseTransport):
                 timeout=aiohttp.ClientTimeout(sock_connect=seconds.get("connect"), sock_read=seconds.get("read")),
             )
         body = _Body(response)
-        return httpx2.Response(response.status, headers=response.raw_headers, stream=body, extensions={REST: body.rest})
+        extensions = {PAUSE_READING: body.pause_reading}
+        return httpx2.Response(response.status, headers=response.raw_headers, stream=body, extensions=extensions)
 
 
 class _Body(httpx2.AsyncByteStream):
@@ -56,7 +57,7 @@ class _Body(httpx2.AsyncByteStream):
     async def aclose(self) -> None:
         self._response.release()
 
-    async def rest(self, seconds: float) -> None:
+    async def pause_reading(self, seconds: float) -> None:
         """Wait while the kernel collects the packets, which one read then takes together."""
         connection = self._response.connection
         if connection is None or connection.transport is None:

@@ -14,7 +14,7 @@ _WORDS_BY_DAY_OFFSET = {
     -3: "大前天",
     -2: "(the )?day before yesterday|前天",
     -1: "yesterday|last night|昨[天日晚]",
-    0: "|today|now|tonight|今[天日晚早]|[现現]在",
+    0: "|today|now|tonight|今[天日晚早]|[现現]在",  # Empty text means today too.
     1: "tomorrow|明[天日晚早]",
     2: "(the )?day after tomorrow|[后後]天",
     3: "大[后後]天",

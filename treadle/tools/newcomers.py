@@ -21,12 +21,12 @@ def give_way(offered: Sequence[Any], other_names: Sequence[str]) -> list[Any]:
     if set_reminder.name in own_names:
         return own
     copied_names = {_name_of(each) for each in offered if _is_newcomer(each) and not _is_original(each)}
-    kept = [
-        each
-        for each in offered
-        if not (_is_newcomer(each) and each.name in own_names)
-        and not (_is_original(each) and each.name in copied_names)
-    ]
+    kept = []
+    for each in offered:
+        is_name_taken = _is_newcomer(each) and each.name in own_names
+        is_replaced_by_copy = _is_original(each) and each.name in copied_names
+        if not (is_name_taken or is_replaced_by_copy):
+            kept.append(each)
     if len(kept) + len(other_names) > MAX_TOOLS:
         return own
     return kept
@@ -37,7 +37,7 @@ def _is_original(tool: Any) -> bool:
 
 
 def _is_newcomer(tool: Any) -> bool:
-    """A copy with more rules is one too, unless it has been renamed."""
+    """Whether this is one of the new tools, or a copy of one that has more rules and the same name."""
     return any(
         getattr(tool, "coroutine", None) is getattr(each, "coroutine", each) and tool.name == each.name
         for each in _NEWCOMERS

@@ -1,6 +1,7 @@
 """Tools that keep a user's preferences, across threads and processes."""
 
 import json
+from collections.abc import Iterable
 from typing import cast
 
 from langchain_core.tools import ToolException
@@ -17,6 +18,10 @@ Value = Text | bool | int | float
 
 def _store(runtime: ToolRuntime[Context]) -> BaseStore:
     return cast(BaseStore, runtime.store)
+
+
+def _describe_missing(key: str, known: Iterable[str]) -> str:
+    return f"No preference is saved as {key!r}. Saved keys: {', '.join(known) or 'none'}."
 
 
 @tool
@@ -38,7 +43,7 @@ async def get_preference(runtime: ToolRuntime[Context], key: str = "") -> str:
     if not key:
         return json.dumps(known, ensure_ascii=False)
     if key not in known:
-        return f"No preference is saved as {key!r}. Saved keys: {', '.join(known) or 'none'}."
+        return _describe_missing(key, known)
     return str(known[key])
 
 
@@ -48,6 +53,6 @@ async def forget_preference(key: Name, runtime: ToolRuntime[Context]) -> str:
     known = await read(_store(runtime))
     key = match_saved_name(key, known)
     if key not in known:
-        return f"No preference is saved as {key!r}. Saved keys: {', '.join(known) or 'none'}."
+        return _describe_missing(key, known)
     await _store(runtime).adelete(NAMESPACE, key)
     return f"Forgot {key}."

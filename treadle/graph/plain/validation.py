@@ -8,14 +8,13 @@ from typing import Any
 from langchain_core.messages import BaseMessage, convert_to_messages
 from langgraph.channels import BinaryOperatorAggregate, DeltaChannel
 from langgraph.checkpoint.base import CheckpointTuple
-from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.graph import add_messages
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command
 from pydantic import BaseModel, ValidationError
 
 from treadle.errors import InvalidInputError
-from treadle.graph.validation import as_list, check_messages
+from treadle.graph.validation import as_list, check_messages, check_storable
 from treadle.host.checkpoints import Graph, has_fields, state_schema
 from treadle.host.reducers import stored_values, try_update
 from treadle.settings import Limits
@@ -59,9 +58,9 @@ def _check_command(graph: Graph, command: Command[Any], limits: Limits) -> Comma
         raise InvalidInputError("A Command needs a resume, an update or a goto.")
     if command.update and has_fields(graph):
         if isinstance(command.update, list | tuple):
-            pairs = [
-                pair for key, value in command.update for pair in check_update(graph, {key: value}, limits).items()
-            ]
+            pairs: list[tuple[str, Any]] = []
+            for key, value in command.update:
+                pairs += check_update(graph, {key: value}, limits).items()
             return replace(command, update=pairs)
         return replace(command, update=check_update(graph, command.update, limits))
     return command
@@ -79,10 +78,7 @@ def _as_dict(given: Any) -> dict[str, Any]:
 
 def _storable(given: dict[str, Any]) -> dict[str, Any]:
     cleaned: dict[str, Any] = clean(given)
-    try:
-        JsonPlusSerializer().dumps_typed(cleaned)
-    except Exception as error:
-        raise InvalidInputError(f"The input cannot be stored: {error}.") from None
+    check_storable(cleaned)
     return cleaned
 
 
