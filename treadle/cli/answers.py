@@ -74,21 +74,20 @@ def print_answer_commands(caller: CallerOptions, thread_id: str, call: Pending) 
     example = as_json(call.args)
     if is_question(call):
         example = '"your answer"'
-    ask = [*_program_name(), "ask", "--thread", thread_id, *caller.to_flags()]
-    for answer in (
-        ["--approve", call.id],
-        ["--reject", call.id, "--reason", ""],
-        ["--edit", call.id, "--args", example],
-    ):
-        command = shlex.join([*ask, *answer])
-        # `print_note` would wrap the command, and its line breaks would be pasted into the shell.
-        sys.stderr.write(safe(f"  {command}\n"))
+    _print_ask_command(caller, thread_id, ["--approve", call.id])
+    _print_ask_command(caller, thread_id, ["--reject", call.id, "--reason", ""])
+    _print_ask_command(caller, thread_id, ["--edit", call.id, "--args", example])
 
 
 def print_continue_command(caller: CallerOptions, thread_id: str, where: str) -> None:
     """Print the `treadle ask` command that goes on from a breakpoint."""
     output.print_note(f"{where} Go on with:")
-    command = shlex.join([*_program_name(), "ask", "--thread", thread_id, *caller.to_flags(), "--continue"])
+    _print_ask_command(caller, thread_id, ["--continue"])
+
+
+def _print_ask_command(caller: CallerOptions, thread_id: str, flags: list[str]) -> None:
+    command = shlex.join([*_program_name(), "ask", "--thread", thread_id, *caller.to_flags(), *flags])
+    # `print_note` would wrap the command, and its line breaks would be pasted into the shell.
     sys.stderr.write(safe(f"  {command}\n"))
 
 

@@ -11,13 +11,13 @@ from treadle.store import threads
 
 def choose_agent(agents: Sequence[Agent], user: str, thread_id: str | None) -> Agent:
     """Return the thread's own agent, or else the first that takes messages."""
-    chosen = find_owner(agents, user, thread_id)
+    chosen = find_agent_of_thread(agents, user, thread_id)
     if chosen is None:
         chosen = next((agent for agent in agents if agent.hosted.takes_messages), agents[0])
     return require_messages(chosen)
 
 
-def find_owner(agents: Sequence[Agent], user: str, thread_id: str | None) -> Agent | None:
+def find_agent_of_thread(agents: Sequence[Agent], user: str, thread_id: str | None) -> Agent | None:
     """Return the agent that a thread belongs to. None means that the thread does not decide."""
     if thread_id is None or len(agents) == 1:
         return None

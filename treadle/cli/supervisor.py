@@ -50,14 +50,13 @@ class Parent:
         self._pipe = pipe
         self.wants_announcement = wants_announcement
         """True for the first child only, which starts before any other."""
-        self.has_been_told = False
-        """Whether this child has reported that it started."""
+        self.has_reported_start = False
         self.stop_requested = threading.Event()
         """Set when the parent says to stop, or has died."""
 
     def report_started(self, announcement: str) -> None:
         """Say that this child is serving. The first child's announcement is printed once all of them are."""
-        self.has_been_told = True
+        self.has_reported_start = True
         self._send(Started(announcement))
 
     def report_failure(self, error: Exception) -> None:
@@ -72,7 +71,7 @@ class Parent:
         """Wait for the pipe to close, and then see that this process ends."""
         wait([self._pipe])
         self.stop_requested.set()
-        if not self.has_been_told:
+        if not self.has_reported_start:
             os.kill(os.getpid(), signal.SIGTERM)  # It may be waiting for the database, and has no runs to drain.
         time.sleep(stop_seconds)
         log.error("The process did not stop within %g s, so it ends now.", stop_seconds)
@@ -90,7 +89,7 @@ def _run_child(serve: Serve, pipe: Connection, is_first: bool, stop_seconds: flo
     try:
         serve(parent)
     except (TreadleError, OSError) as error:
-        if parent.has_been_told:
+        if parent.has_reported_start:
             raise
         parent.report_failure(error)
 

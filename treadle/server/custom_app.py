@@ -62,11 +62,11 @@ class _RouteTable:
                 log.warning("The route %s of http.app replaces Treadle's %s", theirs.name, replaced.name)
                 self._replacements.append(theirs)
 
-    def is_projects(self, scope: Scope) -> bool:
+    def is_for_project(self, scope: Scope) -> bool:
         return _match(self._replacements, scope) is not None or _match(self._treadles, scope) is None
 
     def needs_credentials(self, scope: Scope) -> bool:
-        return _match(self._protected, scope) is not None or (self._route_auth and self.is_projects(scope))
+        return _match(self._protected, scope) is not None or (self._route_auth and self.is_for_project(scope))
 
     def path_params(self, scope: Scope) -> dict[str, Any]:
         """Return the parameters in the path, as Treadle's route names them."""
@@ -140,7 +140,7 @@ class _Fork:
         receive = _with_plain_errors(receive)
         if scope["type"] == "lifespan":
             await self._api_routes(scope, receive, send)
-        elif self._table.is_projects(scope):
+        elif self._table.is_for_project(scope):
             await self._guarded_projects_routes(scope, receive, send)
         else:
             await self._call_api(scope, receive, send)

@@ -68,6 +68,11 @@ async def _get_credential(
 Credential = Annotated[str | None, Depends(_get_credential)]
 
 
+async def _read_credential(request: Request) -> str | None:
+    """Return what `Credential` gives, where FastAPI resolves no dependencies."""
+    return await _get_credential(await _KEY(request), await _BEARER(request))
+
+
 async def authenticate(request: Request, credential: Credential) -> Context:
     """Identify the caller, and count the request against their rate limit."""
     if _AUTHENTICATED not in request.scope:
@@ -88,7 +93,7 @@ async def _identify(api: FastAPI, request: Request, credential: str | None) -> N
 
 async def authenticate_early(request: Request) -> Context:
     """Identify the caller before the route's dependencies are resolved, which FastAPI does after it reads the body."""
-    return await authenticate(request, await _get_credential(await _KEY(request), await _BEARER(request)))
+    return await authenticate(request, await _read_credential(request))
 
 
 def get_authenticated(request: Request) -> Authenticated:
@@ -118,7 +123,7 @@ async def authenticate_connection(api: FastAPI, scope: Scope, receive: Receive, 
     scope.setdefault("state", {})
     request = Request({"method": "GET", **scope, "type": "http", "path_params": path_params}, receive_and_keep)
     if _AUTHENTICATED not in scope:
-        await _identify(api, request, await _get_credential(await _KEY(request), await _BEARER(request)))
+        await _identify(api, request, await _read_credential(request))
     found = get_authenticated(request)
     scope.update({_AUTHENTICATED: found, "user": found.user, "auth": AuthCredentials(found.user.permissions)})
     return receive_again

@@ -169,9 +169,10 @@ class EventStream(_RunResponse):
             yield chunk or HEARTBEAT
         error = self._run_error()
         if error:
-            yield sse.with_id(sse.encode_event("error", error), self._reader.last_id + 1)
+            ending = sse.encode_event("error", error)
         else:
-            yield sse.with_id(sse.encode_event("end", None), self._reader.last_id + 1)
+            ending = sse.encode_event("end", None)
+        yield sse.with_id(ending, self._reader.last_id + 1)
 
     def _is_wanted(self, event: StoredEvent) -> bool:
         return not self._modes or sse.stream_mode_of(event.encoded) in (*self._modes, "metadata")

@@ -5,16 +5,8 @@ from uuid import UUID
 
 from pydantic import BeforeValidator, Field
 
-from treadle.runs.run import (
-    MultitaskStrategy,
-)
-from treadle.server.bodies import (
-    AtCheckpoint,
-    Body,
-    CommandBody,
-    Id,
-    as_list,
-)
+from treadle.runs.run import MultitaskStrategy
+from treadle.server.bodies import AtCheckpoint, Body, CommandBody, Id, as_list
 from treadle.state.times import FURTHEST
 
 StreamMode = Literal[

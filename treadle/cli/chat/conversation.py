@@ -38,8 +38,8 @@ class Conversation:
 
     def switch_thread(self, thread_id: str | None) -> None:
         """Switch to a thread and its agent, or to a new thread. Another user's is "not found", and nothing changes."""
-        owner = choosing.find_owner(self.agents, self.thread.context.user_id, thread_id)
-        self._open(owner or self.agent, thread_id)
+        agent = choosing.find_agent_of_thread(self.agents, self.thread.context.user_id, thread_id)
+        self._open(agent or self.agent, thread_id)
 
     def switch_agent(self, name: str) -> None:
         """Begin a thread with another agent."""

@@ -27,6 +27,7 @@ _YES = {"y", "yes", "approve", "是", "是的", "同意", "批准", "确认"}
 _NO = {"n", "no", "reject", "否", "不", "不要", "不同意", "拒绝"}
 _EDIT = {"e", "edit", "改", "修改"}
 
+_CHOICES_HINT = "Type y, n or e. Ctrl-C leaves the call waiting."
 _NEWS_SECONDS = 1
 
 
@@ -47,8 +48,8 @@ class InputReader(Protocol):
         """Show a pending call, and read the answer. A string is a line that the user gave in place of one."""
 
 
-class News(Protocol):
-    """What may arrive while the user is at the prompt."""
+class NewsSource(Protocol):
+    """Shows the updates that arrive while the user is at the prompt."""
 
     def has_news(self) -> bool: ...
 
@@ -82,7 +83,7 @@ class PipeReader(InputReader):
 class KeyboardReader(InputReader):
     """Prompts a person at a terminal, with history and with completion of the given slash commands."""
 
-    def __init__(self, commands: Iterable[str] = (), news: News | None = None) -> None:
+    def __init__(self, commands: Iterable[str] = (), news: NewsSource | None = None) -> None:
         self._news = news
         keys = KeyBindings()
         keys.add("escape", "enter")(lambda event: event.current_buffer.insert_text("\n"))
@@ -134,13 +135,13 @@ class KeyboardReader(InputReader):
                 self._discard_typeahead()
                 show_pending(_visible_console(), call)
             else:
-                output.print_note("Type y, n or e. Ctrl-C leaves the call waiting.", "dim")
+                output.print_note(_CHOICES_HINT, "dim")
 
     def _start_watching(self) -> None:
         if self._news:
             self._messages.app.create_background_task(self._watch(self._news))
 
-    async def _watch(self, news: News) -> None:
+    async def _watch(self, news: NewsSource) -> None:
         """Print what arrives above the prompt, until the prompt ends."""
         while True:
             await asyncio.sleep(_NEWS_SECONDS)
@@ -187,12 +188,11 @@ class KeyboardReader(InputReader):
     def _ask_about_edit(self) -> str:
         self._discard_typeahead()
         while True:
-            choice = _normalize_choice(
-                self._questions.prompt("Approve with these changes? [y]es, [n]o, [e]dit again: ")
-            )
+            line = self._questions.prompt("Approve with these changes? [y]es, [n]o, [e]dit again: ")
+            choice = _normalize_choice(line)
             if choice in _YES | _NO | _EDIT:
                 return choice
-            output.print_note("Type y, n or e. Ctrl-C leaves the call waiting.", "dim")
+            output.print_note(_CHOICES_HINT, "dim")
 
     def _discard_typeahead(self) -> None:
         """Drop the keys pressed so far, both those that the terminal holds and those that a prompt has read ahead."""

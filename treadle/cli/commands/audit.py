@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer(name="audit")
 
-# This repeats the store's `Outcome`, since importing the store would slow --help.
+# This repeats the store's `AuditOutcome`, since importing the store would slow --help.
 Outcome = Literal[
     "pending",
     "approved",

@@ -287,7 +287,7 @@ def _check_tracing() -> str:
 
 
 def _read_settings() -> "Settings":
-    """Read every setting but the pool size. The first check reports a wrong one, which need not stop the others."""
+    """Read every setting but the pool size. A wrong size fails the check of the settings, and no other."""
     from treadle.settings import Settings
 
     return Settings(pool_size=1)

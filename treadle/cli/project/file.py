@@ -87,30 +87,30 @@ class HttpSection(Section):
         return prefix.rstrip("/")
 
 
-class ThreadTtl(Section):
+class ThreadTtlSection(Section):
     strategy: Literal["delete", "keep_latest"] = "delete"
     default_ttl: Minutes | None = None
 
 
 class CheckpointerSection(Section):
-    ttl: ThreadTtl = ThreadTtl()
+    ttl: ThreadTtlSection = ThreadTtlSection()
     serde: Section = Section()
 
 
-class StoreTtl(Section):
+class StoreTtlSection(Section):
     default_ttl: Minutes | None = None
     refresh_on_read: bool = True
 
 
-class StoreIndex(Section):
+class StoreIndexSection(Section):
     embed: str | None = None
     dims: int | None = Field(default=None, gt=0)
     fields: list[str] = ["$"]
 
 
 class StoreSection(Section):
-    index: StoreIndex = StoreIndex()
-    ttl: StoreTtl = StoreTtl()
+    index: StoreIndexSection = StoreIndexSection()
+    ttl: StoreTtlSection = StoreTtlSection()
 
 
 class TreadleSection(Section):

@@ -167,9 +167,8 @@ async def _check(
     """Return the cron that a body describes. Its run goes through the same handlers and checks as any other."""
     payload = to_json(body.model_dump(exclude_unset=True, exclude=_TIMING))
     timers.check_size(payload)
-    run_fields: dict[str, Any] = {"input": {}, "on_completion": body.on_run_completed} | {
-        name: value for name, value in payload.items() if name != "on_run_completed"
-    }
+    run_fields = {"input": {}, "on_completion": body.on_run_completed, **payload}
+    run_fields.pop("on_run_completed", None)
     run = NewRun.model_validate(run_fields)
     submission = await to_submission(request, runs, user, thread_id, run, None, stores_files=False)
     checked = await runs.check_for_cron(user, submission)

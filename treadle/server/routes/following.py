@@ -35,7 +35,7 @@ async def join_thread_stream(
     last_event_id: Annotated[str, Header(pattern=r"^(-|[0-9]{1,17}-[0-9]{1,9})?$")] = "",
 ) -> Response:
     """The thread's open runs and all later ones, or all that came after `Last-Event-ID`."""
-    modes: list[Any] = [mode for value in stream_mode or () for mode in parse_stream_modes(value)]
+    modes: list[Any] = parse_stream_modes(stream_mode)
     for mode in modes:
         if mode not in _MODES:
             raise InvalidInputError(f"A thread's stream_mode is one of: {', '.join(_MODES)} (not {mode[:50]!r}).")

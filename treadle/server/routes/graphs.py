@@ -11,6 +11,7 @@ from langgraph.pregel import Pregel
 from pydantic import PydanticUserError, TypeAdapter
 
 from treadle.errors import InvalidInputError
+from treadle.host.checkpoints import Graph
 from treadle.runs.agents import ServedAgent
 from treadle.server.bodies import ContextBody
 from treadle.server.dependencies import Agents, new_router
@@ -19,8 +20,6 @@ from treadle.server.routes.assistants import ReadableAssistant
 from treadle.state.context import Context
 
 router = new_router("assistants")
-
-Graph = Pregel[Any, Any, Any, Any]
 
 
 async def _get_agent(assistant: ReadableAssistant, agents: Agents) -> ServedAgent:
@@ -35,7 +34,7 @@ async def get_graph(
     agent: AssistantsAgent, xray: Annotated[str, Query(pattern=r"^([Tt]rue|[Ff]alse|[0-9]{1,3})$")] = "false"
 ) -> Json:
     """`xray` draws the subgraphs too: all of them if it is true, or those down to that depth."""
-    depth: int = xray.lower() == "true"
+    depth: bool | int = xray.lower() == "true"
     if xray.isdecimal():
         depth = int(xray)
     try:

@@ -24,11 +24,7 @@ from treadle.runs.run import (
 from treadle.runs.service import RunService
 from treadle.server import inline_files, views
 from treadle.server.authorizer import Authorizer
-from treadle.server.bodies import (
-    Limit,
-    Offset,
-    check_run_settings,
-)
+from treadle.server.bodies import Limit, Offset, check_run_settings
 from treadle.server.dependencies import (
     Caller,
     HeartbeatSeconds,
@@ -346,7 +342,7 @@ async def join_stream(
         after = int(last_event_id)
     if after and not run.events_kept:
         raise HTTPException(410, "The run's events have expired. Read the thread's state instead.")
-    modes = [mode for value in stream_mode or () for mode in parse_stream_modes(value)]
+    modes = parse_stream_modes(stream_mode)
     for mode in modes:
         if mode not in run.modes:
             raise InvalidInputError(f"The run was not created with the stream_mode {mode!r}, but with {run.modes}.")
@@ -355,7 +351,12 @@ async def join_stream(
     )
 
 
-def parse_stream_modes(value: str) -> list[str]:
+def parse_stream_modes(values: list[str] | None) -> list[str]:
+    """Return the modes that a query's `stream_mode` values name."""
+    return [mode for value in values or () for mode in _parse_stream_mode(value)]
+
+
+def _parse_stream_mode(value: str) -> list[str]:
     """Read one `stream_mode` value. The JavaScript SDK sends a list as JSON, and the Python one sends none as ""."""
     if not value:
         return []

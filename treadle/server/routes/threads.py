@@ -202,7 +202,7 @@ async def search_threads(
             view = views.thread_view(thread)
             if needs_state:
                 try:
-                    view = await _view_despite_state(agents, user.user_id, thread)
+                    view = await _view_with_state_or_error(agents, user.user_id, thread)
                 except ThreadNotFoundError:
                     continue  # It has been deleted since it was found.
             if body.extract:
@@ -212,7 +212,9 @@ async def search_threads(
     return await json_list(describe_found())
 
 
-async def _view_despite_state(agents: ServedAgents, user_id: str, thread: threads.ThreadDetails) -> dict[str, Any]:
+async def _view_with_state_or_error(
+    agents: ServedAgents, user_id: str, thread: threads.ThreadDetails
+) -> dict[str, Any]:
     """Describe a thread with its state, or with an `error` that says why that cannot be read."""
     try:
         return views.thread_view(thread, await agents.get(thread.agent).states.get_own(user_id, thread))
@@ -276,7 +278,7 @@ async def update_thread(
     )
     if "return=minimal" in prefer:
         return Response(status_code=204)
-    return Json(await _view_despite_state(agents, user.user_id, thread))
+    return Json(await _view_with_state_or_error(agents, user.user_id, thread))
 
 
 @router.delete("/threads/{thread_id}", status_code=204)

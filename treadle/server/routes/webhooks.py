@@ -5,17 +5,16 @@ from uuid import UUID
 from treadle.errors import PermissionDeniedError
 from treadle.server.dependencies import Caller, Db, new_router
 from treadle.server.responses import Json
+from treadle.staff.member import STAFF
 from treadle.state.context import Context
 from treadle.store import webhooks
 
 router = new_router("desk")
 
-_PERMISSION = "threads:staff"
-
 
 def _check_staff(user: Context) -> None:
-    if _PERMISSION not in user.permissions:
-        raise PermissionDeniedError(f"Only staff see webhooks. That needs the permission {_PERMISSION!r}.")
+    if STAFF not in user.permissions:
+        raise PermissionDeniedError(f"Only staff see webhooks. That needs the permission {STAFF!r}.")
 
 
 @router.get("/desk/webhooks")
