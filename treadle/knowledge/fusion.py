@@ -31,9 +31,11 @@ def rank(words: Sequence[float], closeness: Sequence[float | None], limit: int) 
     best_closeness = max([_LEAST_CLOSENESS, *(each for each in closeness if each is not None)])
     scored = []
     for position, (share, close) in enumerate(zip(words, closeness, strict=True)):
+        if close is None and not share:
+            continue
         if close is None:
             # It is taken to be as good in meaning as in words, or new text would rank below all that is older.
-            close = share and best_closeness * share / best_words
+            close = best_closeness * share / best_words
         if share > 0 or close >= _LEAST_CLOSENESS:
             scored.append((position, max(close, 0) + _WORDS_WEIGHT * share))
     return sorted(scored, key=lambda each: -each[1])[:limit]

@@ -116,7 +116,8 @@ def _items(tokens: list[Token], lines: list[str], code: set[int], report: Report
         elif token.type == "list_item_open" and token.map:
             number = None
             if token.info:
-                number = numbers[token.level] = numbers[token.level] + 1
+                numbers[token.level] += 1
+                number = numbers[token.level]
             if not openings or openings[-1][0] < token.map[0]:
                 openings.append((token.map[0], token.level, number))
     ends = [start for start, _, _ in openings[1:]] + (tokens[0].map or [0])[-1:]

@@ -83,7 +83,8 @@ def under_headings(parts: Iterable[Part]) -> Iterator[Section]:
         elif one_line(part.text):
             blocks = to_blocks(body)
             # A heading is repeated in the text if it would otherwise be lost: it has nothing under it, or is cut short.
-            for own in trail.headings[-1:]:
+            if trail.headings:
+                own = trail.headings[-1]
                 if (not blocks and part.level <= own.level) or len(own.text) > _HEADING_CHARS:
                     blocks.insert(0, own.text)
             yield Section(blocks, heading=trail.text)

@@ -64,7 +64,7 @@ def to_lines(rows: Iterable[Row]) -> list[Line]:
     columns = _find_columns(rows)
     check_size(len(rows) * len(columns))
     start, end = find_header(rows)
-    names = [" ".join(dict.fromkeys(filter(None, _texts(rows[start:end], column)))) for column in columns]
+    names = [_column_name(rows[start:end], column) for column in columns]
     titles = tuple(_join(row, columns) if row.values[1:] else row.values[0].text for row in rows[:start])
     header = tuple(_join(row, columns) for row in rows[start:end])
     lines = [Line(text, row=row.number) for text, row in zip(titles + header, rows, strict=False)]
@@ -151,21 +151,29 @@ def _is_lone_name(row: Row, first_column: int) -> bool:
     return len(row.values) == 1 and _reach(row) <= first_column and not row.has_numbers
 
 
-def _texts(rows: list[Row], column: int) -> list[str]:
-    return [row.cells[column].text if column in row.cells else "" for row in rows]
+def _text_at(row: Row, column: int) -> str:
+    if column not in row.cells:
+        return ""
+    return row.cells[column].text
+
+
+def _column_name(header: list[Row], column: int) -> str:
+    """Return a column's texts in the rows of a header, each once."""
+    texts = [_text_at(row, column) for row in header]
+    return " ".join(dict.fromkeys(filter(None, texts)))
 
 
 def _join(row: Row, columns: list[int]) -> str:
     if _is_band(row, columns):
         return row.values[0].text
     last = _reach(row)
-    return " | ".join(_texts([row], column)[0] for column in columns if column <= last)
+    return " | ".join(_text_at(row, column) for column in columns if column <= last)
 
 
 def _name_values(row: Row, columns: list[int], names: list[str]) -> list[str]:
     named = []
     for column, name in zip(columns, names, strict=True):
-        [text] = _texts([row], column)
+        text = _text_at(row, column)
         if text:
             named.append(f"{name}: {text}".removeprefix(": "))
     return named

@@ -30,12 +30,14 @@ _CSS_NUMBER_STYLES = {"lower-alpha": "a", "upper-alpha": "A", "lower-roman": "i"
 _FORMULAS = {"mfrac": "{}/{}", "msup": "{}^{}", "msub": "{}_{}", "msubsup": "{}_{}^{}", "mroot": "{}^(1/{})"}
 _ICON_PIXELS = 48
 _MOST_COLUMNS = 1000  # A browser allows no wider span.
-_PARAGRAPH, _NEW_LINE = "\ufdd3", "\ufdd4"
+# These three marks are characters that Unicode never assigns.
+_PARAGRAPH = "\ufdd3"
+_NEW_LINE = "\ufdd4"
 _EDGE = "\ufdd5"
 """The edge of an inline element. It parts two numbers, but not a price from its decimals."""
 _EDGE_IN_A_NUMBER = re.compile(f"(?<!{_EDGE}){_EDGE}+([.,]){_EDGE}*(?=\\d)")
 _PRICE_TO_ITS_POINT = re.compile(f"([$¥￥€£][ {_EDGE}]*\\d[\\d,]*\\.){_EDGE}+")
-_TYPE_STYLES = ("font", "color", "background", "line-height", "letter-spacing", "text-decoration")
+_FONT_STYLES = ("font", "color", "background", "line-height", "letter-spacing", "text-decoration")
 _BREAK_BETWEEN_LINES = re.compile(f" *{_NEW_LINE}[ {_NEW_LINE}{GAP}]*")
 
 
@@ -170,17 +172,20 @@ class PageReader:
         if not any(child.tag == "li" for child, _, _ in children):
             yield from self._inside(node, look)
             return
-        step, number = 1, 1
+        step = 1
+        number = 1
         if "reversed" in node.attributes:
-            step, number = -1, len(children)
+            step = -1
+            number = len(children)
         number = _whole_number(node.attributes.get("start"), number)
         named = style.get("list-style-type", style.get("list-style", "")).split()
         kind = next((_CSS_NUMBER_STYLES[name] for name in named if name in _CSS_NUMBER_STYLES), None)
-        kind = kind or node.attributes.get("type")
+        number_style = _NUMBER_STYLES.get(kind or node.attributes.get("type") or "", "decimal")
         for child in _children(node):
             if child.is_text_node and look.is_seen:
                 yield " ".join((child.text_content or "").split())
-            if (child_style := self._style_if_displayed(child)) is None:
+            child_style = self._style_if_displayed(child)
+            if child_style is None:
                 continue
             child_look = look.within(child_style)
             marker = ""
@@ -189,7 +194,7 @@ class PageReader:
                 marker = "- "
                 # Items that number themselves, as "4.1 Terms" does, get no second number.
                 if node.tag == "ol" and not ("none" in named and child.text().lstrip()[:1].isdigit()):
-                    marker = f"{numerals.write(number, _NUMBER_STYLES.get(kind or '', 'decimal'))}. "
+                    marker = f"{numerals.write(number, number_style)}. "
                 number += step
             whole = self._read_whole(child, child_style, child_look)
             if whole is None:
@@ -207,7 +212,8 @@ class PageReader:
                 rows += self._rows(group, group_look)
         if caption:
             # It is merged across the table, which makes it the table's title.
-            rows.insert(0, Row(dict.fromkeys({column for row in rows for column in row.cells} | {0}, Cell(caption))))
+            columns = {column for row in rows for column in row.cells} | {0}
+            rows.insert(0, Row(dict.fromkeys(columns, Cell(caption))))
         return [tables.to_lines(rows)]
 
     def _rows(self, group: LexborNode, look: Look) -> list[Row]:
@@ -244,13 +250,14 @@ def _edge(node: LexborNode, style: Style) -> str:
     if _LINE.fullmatch(tag) or style.get("display") in ("block", "flex", "grid"):
         return _NEW_LINE
     # A word processor starts a span wherever the font or language changes, even inside a number.
-    is_typed = "lang" in node.attributes or any(name.startswith(("mso-", "font-family")) for name in style)
+    sets_font = any(name.startswith(("mso-", "font-family")) for name in style)
     is_only_styled = tag == "span" and list(node.attributes) == ["style"]
-    is_typed = is_typed or (is_only_styled and all(name.startswith(_TYPE_STYLES) for name in style))
+    changes_only_font = is_only_styled and all(name.startswith(_FONT_STYLES) for name in style)
     is_spaced = style.get("display") == "inline-block" or any(
         name.startswith(("margin", "padding", "float")) and value.strip("0px ") for name, value in style.items()
     )
-    if (is_typed or _IN_RUNNING_TEXT.fullmatch(tag)) and not is_spaced:
+    is_running_text = "lang" in node.attributes or sets_font or changes_only_font or _IN_RUNNING_TEXT.fullmatch(tag)
+    if is_running_text and not is_spaced:
         return ""
     return _EDGE
 

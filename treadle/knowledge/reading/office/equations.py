@@ -25,13 +25,13 @@ def write(element: Element) -> str:
     if tag in ("del", "moveFrom") or tag.endswith("Pr"):
         return ""
     if tag == "d":
-        opening, between, closing = (
-            _character(element, f"dPr/{name}", usual)
-            for name, usual in (("begChr", "("), ("sepChr", "|"), ("endChr", ")"))
-        )
+        opening = _character(element, "dPr/begChr", "(")
+        between = _character(element, "dPr/sepChr", "|")
+        closing = _character(element, "dPr/endChr", ")")
         return opening + between.join(map(write, element.findall("e"))) + closing
     if tag == "m":
-        return f"[{'; '.join(', '.join(map(write, row.findall('e'))) for row in element.findall('mr'))}]"
+        rows = [", ".join(map(write, row.findall("e"))) for row in element.findall("mr")]
+        return f"[{'; '.join(rows)}]"
     if tag in ("eqArr", "oMathPara"):
         return "; ".join(filter(None, map(write, element)))
     if tag not in (*_FORMS, "rad", "nary"):
@@ -42,7 +42,12 @@ def write(element: Element) -> str:
         form = "{e}^(1/{deg})" if terms["deg"] else "√{e}"
     elif tag == "nary":
         terms["sign"] = _character(element, "naryPr/chr", "∫")
-        form = "{sign}" + "_{sub}" * bool(terms["sub"]) + "^{sup}" * bool(terms["sup"]) + " {e}"
+        form = "{sign}"
+        if terms["sub"]:
+            form += "_{sub}"
+        if terms["sup"]:
+            form += "^{sup}"
+        form += " {e}"
     else:
         form = _FORMS[tag]
     return GAP + form.format_map(terms) + GAP

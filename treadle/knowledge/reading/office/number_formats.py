@@ -70,7 +70,10 @@ def display(value: float, code: str, *, counts_from_1904: bool = False) -> str:
         if _has_digit_places(tokens) and "yy" not in code.lower():
             return _general(number)
         has_day = any(token[0] in "yYdD" for token in tokens)
-        if abs(number) > _LAST_MOMENT - _DAYS_TO_1904 * counts_from_1904 or (number < 0 and has_day):
+        last_moment = _LAST_MOMENT
+        if counts_from_1904:
+            last_moment -= _DAYS_TO_1904
+        if abs(number) > last_moment or (number < 0 and has_day):
             return _general(number)
         return sign + _date(abs(number), tokens, counts_from_1904).strip()
     text = _number(abs(number), tokens).strip()
@@ -219,20 +222,11 @@ def _fraction(number: Decimal, form: re.Match[str]) -> str:
 def _date(days: Decimal, tokens: list[str], counts_from_1904: bool) -> str:
     lower = [token.lower() for token in tokens]
     seconds = _round(days * 86400, tokens.count("0"))
-    # Excel counts a 29 February 1900, which there never was.
-    first_day = datetime.fromisoformat("1904-01-01" if counts_from_1904 else "1899-12-30")
-    moment = first_day + timedelta(days=not counts_from_1904 and days < 60, seconds=int(seconds))
+    moment = _day_zero(days, counts_from_1904) + timedelta(seconds=int(seconds))
     hour = moment.hour
     if _HALF_DAYS.keys() & set(lower):
         hour = hour % 12 or 12
-    month, weekday = calendar.month_name[moment.month], calendar.day_name[moment.weekday()]
-    chinese_day = "一二三四五六日"[moment.weekday()]
-    names = {"mmm": month[:3], "mmmm": month, "mmmmm": month[0], "ddd": weekday[:3], "dddd": weekday}
-    names |= {"e": str(moment.year), "e-": f"{moment.year}-", "g": ""}  # An era's year is written as the common one.
-    names |= {"aaa": chinese_day, "aaaa": f"星期{chinese_day}"}
-    names |= dict.fromkeys(("y", "yy"), f"{moment:%y}") | {
-        name: pair[moment.hour >= 12] for name, pair in _HALF_DAYS.items()
-    }
+    names = _texts_by_token(moment)
     numbers = {"y": moment.year, "m": moment.month, "d": moment.day, "h": hour, "s": moment.second}
     elapsed = {"h": int(seconds) // 3600, "m": int(seconds) // 60, "s": int(seconds)}
     decimals = iter(f"{seconds:f}".partition(".")[2])
@@ -250,6 +244,29 @@ def _date(days: Decimal, tokens: list[str], counts_from_1904: bool) -> str:
             value = moment.minute if _is_minutes(at, letters) else numbers[letters[at]]
             pieces.append(str(value).zfill(min(2, len(token))))
     return "".join(pieces)
+
+
+def _day_zero(days: Decimal, counts_from_1904: bool) -> datetime:
+    """Return the day from which so many days are counted."""
+    if counts_from_1904:
+        return datetime.fromisoformat("1904-01-01")
+    if days < 60:  # Excel counts a 29 February 1900, which there never was.
+        return datetime.fromisoformat("1899-12-31")
+    return datetime.fromisoformat("1899-12-30")
+
+
+def _texts_by_token(moment: datetime) -> dict[str, str]:
+    """Return the text of each token whose meaning does not depend on the rest of its code."""
+    month = calendar.month_name[moment.month]
+    weekday = calendar.day_name[moment.weekday()]
+    chinese_day = "一二三四五六日"[moment.weekday()]
+    texts = {"mmm": month[:3], "mmmm": month, "mmmmm": month[0], "ddd": weekday[:3], "dddd": weekday}
+    texts |= {"e": str(moment.year), "e-": f"{moment.year}-", "g": ""}  # An era's year is written as the common one.
+    texts |= {"aaa": chinese_day, "aaaa": f"星期{chinese_day}"}
+    texts |= dict.fromkeys(("y", "yy"), f"{moment:%y}")
+    for token, (morning, afternoon) in _HALF_DAYS.items():
+        texts[token] = morning if moment.hour < 12 else afternoon
+    return texts
 
 
 def _is_minutes(at: int, letters: dict[int, str]) -> bool:

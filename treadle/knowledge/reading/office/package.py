@@ -33,7 +33,9 @@ class XmlPart:
         return root
 
     def linked(self, link_id: str | None) -> "XmlPart | None":
-        return self._links.get(link_id or "", ("", None))[1]
+        """Return the part that one of this part's links leads to, or None if it has no such link."""
+        _, part = self._links.get(link_id or "", ("", None))
+        return part
 
     def related(self, kind: str) -> "XmlPart | None":
         """Return the first part that this one links to as its "styles", "theme" or the like."""

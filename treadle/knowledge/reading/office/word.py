@@ -101,12 +101,14 @@ class _Reader:
         if not text and is_on(holders[0].find("pPr/rPr/vanish")):
             return ""
         numbered = self._numbering.next_marker(holders)
+        depth, marker = numbered or (0, "")
         if numbered and text:
-            text = f"{numbered[1]} {text}"
-        if level := heading_level(holders):
+            text = f"{marker} {text}"
+        level = heading_level(holders)
+        if level:
             return Heading(level, text)
         if numbered:
-            return Item(numbered[0], text)
+            return Item(depth, text)
         return text
 
     def _text(self, paragraph: Element, place: _Place) -> str:
@@ -150,11 +152,11 @@ class _Reader:
         if tag == "t":
             return symbols.translate(element.text or "", font, self._report)
         if tag == "sym":
-            return symbols.translate(
-                chr(0xF000 | int(element.get("char", "0"), 16) & 0xFF), element.get("font"), self._report
-            )
-        if (note := self._notes.get((tag, element.get("id")))) is not None and not place.is_note:
-            return f" [Note: {flatten(self._apart(note, _Place(is_note=True)))}]"
+            code = int(element.get("char", "0"), 16) & 0xFF
+            return symbols.translate(chr(0xF000 | code), element.get("font"), self._report)
+        note = self._notes.get((tag, element.get("id")))
+        if note is not None and not place.is_note:
+            return f" [Note: {flatten(self._read_aside(note, _Place(is_note=True)))}]"
         if tag == "ruby":
             return self._text(element, place)
         if tag == "instrText" and _DRAWING_FIELD.match(element.text or ""):
@@ -169,11 +171,11 @@ class _Reader:
             if not any(box.find(".//drawing") is not None for box in boxes):
                 drawings.note_unread(element, self._report)
             for box in boxes:
-                self._boxes += self._apart(box, _Place(has_backdrop=True, is_note=place.is_note))
+                self._boxes += self._read_aside(box, _Place(has_backdrop=True, is_note=place.is_note))
             return drawings.description(element) or GAP
         return _CHARACTERS.get(tag, "")
 
-    def _apart(self, parent: Element, place: _Place) -> list[Part]:
+    def _read_aside(self, parent: Element, place: _Place) -> list[Part]:
         """Read a note or a text box in the middle of a paragraph."""
         boxes, self._boxes = self._boxes, []
         parts = list(self.parts(parent, place))

@@ -65,7 +65,9 @@ def read(text_page: Any, page: Box, quarters: int, artwork: Artwork) -> tuple[li
                 latest[-1].text += " "
             continue
         key = addressof(drawn.contents)
-        look = looks.get(key) or looks.setdefault(key, _look(handle, index))
+        if key not in looks:
+            looks[key] = _look(handle, index)
+        look = looks[key]
         if look.is_symbol_font and code <= sys.maxunicode:
             text = _character(ord(from_symbol_font(chr(code))))
         raw.FPDFText_GetLooseCharBox(handle, index, rectangle)

@@ -39,8 +39,7 @@ class Grid:
         contents = defaultdict(list)
         for character in self.characters:
             x, y = character.middle
-            place = (bisect(self._ys, y, 1, len(self._ys) - 1) - 1, bisect(self.xs, x, 1, len(self.xs) - 1) - 1)
-            contents[origins[place]].append(character)
+            contents[origins[_interval_at(self._ys, y), _interval_at(self.xs, x)]].append(character)
         cells = {origin: Cell(_cell_text(contents[origin])) for origin in set(origins.values())}
         rows: dict[int, Row] = defaultdict(Row)
         for (row, column), origin in origins.items():
@@ -74,10 +73,18 @@ def find(rules: list[Box]) -> list[Grid]:
         for rule in group:  # It grows while it is walked.
             apart: list[Box] = []
             for other in remaining:
-                (group if rule.meets(other, _SLACK) else apart).append(other)
+                if rule.meets(other, _SLACK):
+                    group.append(other)
+                else:
+                    apart.append(other)
             remaining = apart
         grids.append(Grid(group))
     return [grid for grid in grids if grid.is_table]
+
+
+def _interval_at(edges: list[float], position: float) -> int:
+    """Return the number of the row or column between these edges that holds a position, or else is nearest to it."""
+    return bisect(edges, position, 1, len(edges) - 1) - 1
 
 
 def _distinct(positions: Iterable[float]) -> list[float]:
@@ -90,4 +97,4 @@ def _distinct(positions: Iterable[float]) -> list[float]:
 
 def _cell_text(characters: list[Span]) -> str:
     text = "\n".join(" ".join(span.text for span in line) for line in lines.to_lines(characters))
-    return re.sub(r"(?<=\d)\n(?=\d)", "; ", _BREAK_IN_CHINESE.sub("", lines.mend_hyphens(text)))
+    return re.sub(r"(?<=\d)\n(?=\d)", "; ", _BREAK_IN_CHINESE.sub("", lines.join_broken_words(text)))

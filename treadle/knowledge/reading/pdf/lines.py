@@ -44,11 +44,10 @@ def fill_in(characters: list[Span], entry: Entry) -> None:
     before = [at for at in beside if characters[at].middle[0] < value.left]
     if before:
         at = max(before, key=lambda at: characters[at].right) + 1
-        value.left, value.baseline, value.size = (
-            characters[at - 1].right,
-            characters[at - 1].baseline,
-            characters[at - 1].size,
-        )
+        previous = characters[at - 1]
+        value.left = previous.right
+        value.baseline = previous.baseline
+        value.size = previous.size
     elif beside:
         at = beside[0]
     else:
@@ -59,17 +58,17 @@ def fill_in(characters: list[Span], entry: Entry) -> None:
     characters.insert(at, value)
 
 
-def mend_hyphens(text: str) -> str:
+def join_broken_words(text: str) -> str:
     """Join the words that a line's end breaks. A code such as AB-1234, or a known compound, keeps its hyphen."""
 
-    def mend(found: re.Match[str]) -> str:
+    def join_halves(found: re.Match[str]) -> str:
         start, end = found.groups()
         is_word = start.isalpha() and start[-1].islower() and end.isalpha() and end.islower()
         if is_word and f"{start}-{end}" not in text:
             return start + end
         return f"{start}-{end}"
 
-    return _BROKEN_WORD.sub(mend, text)
+    return _BROKEN_WORD.sub(join_halves, text)
 
 
 def _distance(first: Span, second: Span) -> float:

@@ -8,7 +8,7 @@ from itertools import pairwise
 from treadle.knowledge.reading import tables
 from treadle.knowledge.reading.pdf.geometry import Span
 from treadle.knowledge.reading.pdf.layout import Table
-from treadle.knowledge.reading.pdf.lines import MARKER, mend_hyphens
+from treadle.knowledge.reading.pdf.lines import MARKER, join_broken_words
 from treadle.knowledge.reading.structure import Heading, Item, Part, Section, Trail, to_blocks
 
 _HEADING_SCALE = 1.15
@@ -108,7 +108,7 @@ def _is_item(line: Span) -> bool:
 
 
 def _paragraph(lines: list[Span], body_size: float) -> Part:
-    text = mend_hyphens("\n".join(line.text for line in lines))
+    text = join_broken_words("\n".join(line.text for line in lines))
     first = lines[0]
     is_large = round(first.size) >= _HEADING_SCALE * body_size
     if is_large and len(text) <= _HEADING_CHARS and sum(map(str.isalpha, text)) > 1:
