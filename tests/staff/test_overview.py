@@ -112,7 +112,7 @@ def test_each_figure_leads_to_its_threads_and_shows_nothing_that_was_said(agents
 
 
 def test_a_figure_that_takes_too_long_is_given_up(get, sql, monkeypatch):
-    monkeypatch.setattr(overview, "_GENTLY", "SET LOCAL statement_timeout = '50ms'")
+    monkeypatch.setattr(overview, "_SET_LIMITS", "SET LOCAL statement_timeout = '50ms'")
     sql("BEGIN; LOCK treadle.ratings")
     refused = get("/desk/overview")
     sql("ROLLBACK")

@@ -71,7 +71,7 @@ async def _transact(cleared: ClearedCall, claim: Claim) -> tuple[bool, Any]:
             raise translate(error) from error
         attempt = ToolAttempt(cleared, opened)
         attempt.start()
-        opened.add_user(attempt.work)
+        opened.add_tool(attempt.work)
         await attempt.wait()
         returned = attempt.result()
         succeeded, result = call.invoker.dump(returned)

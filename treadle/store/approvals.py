@@ -188,7 +188,7 @@ _ADOPT = f"""
 {_INSERT.format(expires_at="%(expires_at)s")} FROM threads WHERE id = %(thread_id)s AND user_id = %(user_id)s
 ON CONFLICT (key) DO UPDATE SET id = excluded.id
 """
-# The previous release recorded an approval only in the ledger, once the call had started.
+# Release 0.1.0 recorded an approval only in the ledger, once the call had started.
 _ADOPT_START = """
 UPDATE approvals SET
     status = 'approved', is_open = false, is_in_ledger = true, decided_by = approver, revision = revision + 1
@@ -239,7 +239,7 @@ async def of_call(database: Database, key: str) -> Approval | None:
 
 
 async def adopt(database: Database, question: Question, expires_at: datetime) -> None:
-    """Store a question that the previous release asked, which kept it only in a checkpoint."""
+    """Store a question that release 0.1.0 asked, which kept it only in a checkpoint."""
     await database.fetch(_ADOPT, _as_params(question) | {"expires_at": expires_at})
     await database.fetch(_ADOPT_START, {"id": question.id})
 

@@ -210,8 +210,7 @@ async def remove_old(database: Database, age: timedelta) -> None:
             LIMIT {_BATCH} FOR NO KEY UPDATE SKIP LOCKED
         ) RETURNING 1
     """
-    while len(await database.fetch(query, [age])) == _BATCH:
-        pass
+    await database.run_in_batches(query, [age], size=_BATCH)
 
 
 async def export(database: Database, user_id: str | None, thread_id: str | None) -> list[dict[str, Any]]:

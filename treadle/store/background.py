@@ -52,8 +52,8 @@ async def end(connection: Connection, key: str, cause: str, *, cancelled_by: str
         text = f"It did not finish. {cause}"
     if outcome != "succeeded":
         text = "\n".join([text, *map(_describe_step, await outcomes.list_within(connection, record))])
-    told = replace(record, owner=schedule.owner)
-    await outcomes.add_update(connection, told, outcome, text, wants_reply=outcome != "cancelled")
+    with_owner = replace(record, owner=schedule.owner)
+    await outcomes.add_update(connection, with_owner, outcome, text, wants_reply=outcome != "cancelled")
 
 
 def _describe_step(step: EffectRecord) -> str:

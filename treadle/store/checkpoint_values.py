@@ -82,6 +82,7 @@ def is_lasting(place: Place) -> bool:
 
 
 def _room_for(value: Value) -> int:
+    """Return what a base counts for in its cache. A small one counts for more, which limits their number too."""
     return max(size_of(value), _BASES_BYTES // _MOST_BASES)
 
 

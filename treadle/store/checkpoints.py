@@ -238,7 +238,10 @@ async def list_branch_tips(database: Database, thread_id: str) -> list[str]:
     children: dict[str, list[str]] = {row["checkpoint_id"]: [] for row in rows}
     unvisited: list[str] = []
     for row in rows:
-        children.get(row["parent_checkpoint_id"], unvisited).append(row["checkpoint_id"])
+        if row["parent_checkpoint_id"] in children:
+            children[row["parent_checkpoint_id"]].append(row["checkpoint_id"])
+        else:
+            unvisited.append(row["checkpoint_id"])  # It is a root.
     tips = []
     while unvisited:
         checkpoint_id = unvisited.pop()

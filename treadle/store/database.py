@@ -160,10 +160,14 @@ class Database:
         if isinstance(self._server, LocalPostgres):
             self._server.with_pgvector = True
 
+    def _reset_if_forked(self) -> None:
+        """Start afresh in a forked child, since the connections are still the parent's to use and to close."""
+        if self._pid != os.getpid():
+            self._reset_process_state()
+
     def _current_pool(self) -> _Pool | None:
         """Return this process's pool, if it is open."""
-        if self._pid != os.getpid():  # After a fork, the connections are still the parent's to use and to close.
-            self._reset_process_state()
+        self._reset_if_forked()
         return self._pool
 
     async def run(self, work: Work[T], *, outage_timeout: float | None = None) -> T:
@@ -252,6 +256,13 @@ class Database:
 
         return await self.run(work, outage_timeout=outage_timeout)
 
+    async def run_in_batches(self, statement: str, params: Params | None = None, *, size: int) -> None:
+        """Repeat a statement that changes and returns up to `size` rows, until it returns fewer."""
+        while True:
+            changed = await self.fetch(statement, params)
+            if len(changed) < size:
+                return
+
     async def check(self) -> str | None:
         """Return why the database cannot be used, in words that name no host, or None if it can. It takes up to 2 s."""
         if not loops.on_main_loop():
@@ -297,7 +308,7 @@ class Database:
     @contextlib.asynccontextmanager
     async def transaction_slot(self, user_id: str | None) -> AsyncIterator[None]:
         """Hold one of the slots that bound the connections of transactional tools. No user gets them all."""
-        self._current_pool()
+        self._reset_if_forked()
         async with self._transaction_shares.hold(user_id), self._transactions:
             yield
 
@@ -343,7 +354,7 @@ class Database:
 
     async def _open(self) -> _Pool:
         quarantine.check(self)
-        self._current_pool()
+        self._reset_if_forked()
         earlier_error = self._opening_error
         async with self._opening:
             if self._pool is None:

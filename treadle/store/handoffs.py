@@ -21,7 +21,7 @@ from treadle.store.database import Database
 from treadle.store.first_agent import OWNING_AGENT
 from treadle.store.leases import Lease
 from treadle.store.staff_actions import StaffAction
-from treadle.store.threads import OF_AGENT
+from treadle.store.threads import OF_AGENT, is_temporary
 from treadle.store.updates import NewUpdate
 
 HandoffStatus = Literal["none", "requested", "held"]
@@ -132,8 +132,7 @@ async def request(database: Database, lease: Lease, user_id: str, reason: str, r
         async with connection.transaction():
             await connection.execute("SELECT hold_lease(%s)", [lease.token])
             handoff = await _lock(connection, thread_id, user_id)
-            temporary = await connection.execute("SELECT FROM threads WHERE id = %s AND temporary", [thread_id])
-            if temporary.rowcount:
+            if await is_temporary(connection, thread_id):
                 raise InvalidInputError("Staff cannot join a run that has no thread, since no one would get a reply.")
             if handoff.requested_at:
                 return
@@ -149,7 +148,7 @@ async def take_over(database: Database, action: StaffAction, hold_seconds: float
 
     async def change(connection: Connection, handoff: Handoff) -> bool:
         if not force:
-            _refuse_if_colleagues(handoff, action.member)
+            _refuse_if_colleague_holds(handoff, action.member)
         await _hold(connection, action, hold_seconds)
         if handoff.held_by != action.member:
             update = NewUpdate(action.thread_id, action.user_id, "handoff", _TAKEN, action.member, {"event": "taken"})
@@ -163,7 +162,7 @@ async def reply(database: Database, action: StaffAction, text: str, hold_seconds
     """Store the holder's reply, as an update that has the action's id. It answers the customer's kept messages."""
 
     async def change(connection: Connection, handoff: Handoff) -> bool:
-        _refuse_if_colleagues(handoff, action.member)
+        _refuse_if_colleague_holds(handoff, action.member)
         if handoff.status != "held":
             raise ConflictError("You do not hold this thread, or your hold has run out. Take it over, then reply.")
         await _hold(connection, action, hold_seconds)
@@ -179,7 +178,7 @@ async def hand_back(database: Database, action: StaffAction) -> Handoff:
     """End the member's hold, or dismiss a request that no one holds. With neither, it changes nothing."""
 
     async def change(connection: Connection, handoff: Handoff) -> bool:
-        _refuse_if_colleagues(handoff, action.member)
+        _refuse_if_colleague_holds(handoff, action.member)
         if handoff.status == "none":
             # The caller still gets the thread's user and title, and so has read them.
             await staff_actions.record_no_change(connection, action)
@@ -194,7 +193,7 @@ async def hand_back(database: Database, action: StaffAction) -> Handoff:
 
 
 async def end_if_idle(connection: Connection, thread_id: str) -> None:
-    """End a hold that has run out, and leave the schedule true. The caller must have locked the thread.
+    """End a hold that has run out, and update its schedule. The caller must have locked the thread.
 
     A request that staff have not replied to goes back to its place in the queue.
     """
@@ -258,7 +257,7 @@ async def _refuse_if_too_many(connection: Connection, user_id: str) -> None:
         raise InvalidInputError(f"{MAX_REQUESTS} of this user's threads already wait for staff, which is the limit.")
 
 
-def _refuse_if_colleagues(handoff: Handoff, member: str) -> None:
+def _refuse_if_colleague_holds(handoff: Handoff, member: str) -> None:
     if handoff.held_by not in (None, member):
         raise ConflictError(f"{handoff.held_by} holds this thread. Leave it to them, or take it over with force.")
 

@@ -18,7 +18,7 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from treadle.store.connection import Connection
 
 _CHANNEL = "messages"
-_BYTES = 64_000_000
+_CACHE_BYTES = 64_000_000
 _STEPS = f"""
 SELECT c.checkpoint_id, c.parent_checkpoint_id, w.task_path, w.task_id, w.idx, w.type, w.blob,
     c.checkpoint->'channel_values' ? '{_CHANNEL}' AS snapshot
@@ -37,7 +37,9 @@ class _Past:
 
     checkpoint_id: str
     first: bytes
+    """The history as it was first read."""
     later: tuple[bytes, ...] = ()
+    """The writes that each later read has added."""
 
     def size(self) -> int:
         return 1000 + len(self.first) + sum(map(len, self.later))
@@ -58,7 +60,7 @@ class HistoryCache:
     """The messages that this process last read of each thread. It is used on the main loop only."""
 
     def __init__(self) -> None:
-        self._pasts: LRUCache[str, _Past] = LRUCache(_BYTES, _Past.size)
+        self._pasts: LRUCache[str, _Past] = LRUCache(_CACHE_BYTES, _Past.size)
 
     async def read(
         self, connection: Connection, serde: SerializerProtocol, config: RunnableConfig, channels: Sequence[str]
@@ -85,7 +87,7 @@ class HistoryCache:
         else:
             found = {**await stock(channels=channels)}
             past = _Past(checkpoint_id, pickle.dumps(found[_CHANNEL]))
-        if past.size() <= _BYTES:
+        if past.size() <= _CACHE_BYTES:
             self._pasts[thread_id] = past
         return found
 

@@ -83,7 +83,8 @@ def are_worth_storing(operations: Sequence[Operation]) -> bool:
 def params_to_add(operations: Sequence[Operation], agent: str, currency: str) -> dict[str, Any]:
     """Return what `ADD` needs to know of an execution, whose own operation is the first."""
     run, *calls = operations
-    left_out = set([call for call in calls if call.kind == "tool"][MAX_TOOL_CALLS:])
+    tool_calls = [call for call in calls if call.kind == "tool"]
+    left_out = set(tool_calls[MAX_TOOL_CALLS:])
     rows = [_to_row(operation) for operation in operations if operation not in left_out]
     return {"run_id": run.run_id, "agent": agent, "currency": currency, "operations": Jsonb(rows)}
 
@@ -124,7 +125,4 @@ async def export(database: Database, user_id: str) -> list[dict[str, Any]]:
 
 async def delete_old(database: Database, age: timedelta) -> None:
     """Delete the operations that began longer ago than this."""
-    while True:
-        deleted = await database.fetch(_DELETE_OLD, [list(get_args(Kind)), age])
-        if len(deleted) < _EXPIRY_BATCH:
-            return
+    await database.run_in_batches(_DELETE_OLD, [list(get_args(Kind)), age], size=_EXPIRY_BATCH)

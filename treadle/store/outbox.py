@@ -24,6 +24,7 @@ class Outbox:
         self._timer: asyncio.TimerHandle | None = None
         self._last_commit: asyncio.Task[None] | None = None
         self._is_last_waiting = False
+        """Whether the last commit has yet to take its rows, so that new ones can still join it."""
 
     def add(self, rows: NewRows) -> dict[Place, Value]:
         """Keep rows for the next commit. Return the channels' values that go to `checkpoint_values`."""
@@ -57,6 +58,7 @@ class Outbox:
             self._last_commit = self._lease.start(self._commit(self._last_commit))
 
     def _current_packer(self) -> Packer:
+        """Return the packer. It is replaced once checkpoints have been deleted, since its bases may have gone too."""
         if self._deletions_seen != self._lease.deletions:
             self._deletions_seen = self._lease.deletions
             self._packer = Packer(self._lease.thread_id)

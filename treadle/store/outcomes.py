@@ -226,7 +226,7 @@ async def settle(database: Database, key: str, settlement: Settlement, *, attemp
             if _can_settle(record):
                 await _settle(connection, record, settlement)
             elif _contradicts(record, settlement):
-                await add_history(connection, record, "contradicted", settlement.by, _describe(settlement))
+                await add_history(connection, record, "contradicted", settlement.by, _describe_settlement(settlement))
                 return record
             return None
 
@@ -268,7 +268,7 @@ def _describe_outcome(record: EffectRecord) -> str:
     return record.outcome
 
 
-def _describe(settlement: Settlement) -> str:
+def _describe_settlement(settlement: Settlement) -> str:
     parts = [settlement.outcome, settlement.note]
     if settlement.result is not None:
         parts.insert(1, value_as_text(to_json(settlement.result))[:2000])

@@ -107,7 +107,7 @@ FROM (
 ) AS by_result
 GROUP BY name HAVING bool_or(is_failure) ORDER BY failures DESC, name LIMIT {_TOOLS_LISTED}
 """
-_GENTLY = f"""
+_SET_LIMITS = f"""
 SET LOCAL statement_timeout = '{QUERY_SECONDS}s'; SET LOCAL max_parallel_workers_per_gather = 0; SET LOCAL jit = off
 """
 
@@ -173,7 +173,7 @@ class Overview:
 async def _within_time_limit(connection: Connection) -> AsyncIterator[None]:
     try:
         async with connection.transaction():
-            await connection.execute(_GENTLY, prepare=False)
+            await connection.execute(_SET_LIMITS, prepare=False)
             yield
     except psycopg.errors.QueryCanceled:
         raise InvalidInputError(

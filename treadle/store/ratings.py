@@ -63,5 +63,4 @@ async def delete_old(database: Database, age: timedelta) -> None:
             SELECT thread_id, message_id FROM ratings WHERE rated_at < now() - %s LIMIT {_BATCH} FOR UPDATE SKIP LOCKED
         ) RETURNING 1
     """
-    while len(await database.fetch(query, [age])) == _BATCH:
-        pass
+    await database.run_in_batches(query, [age], size=_BATCH)

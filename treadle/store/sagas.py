@@ -233,5 +233,4 @@ async def remove_old_failures(database: Database, age: timedelta) -> None:
             LIMIT {_BATCH} FOR NO KEY UPDATE SKIP LOCKED
         ) RETURNING 1
     """
-    while len(await database.fetch(query, {"text": REMOVED_TEXT, "age": age})) == _BATCH:
-        pass
+    await database.run_in_batches(query, {"text": REMOVED_TEXT, "age": age}, size=_BATCH)

@@ -46,9 +46,9 @@ class Saver(BasePostgresSaver, task_results.Committer):
         self._values = ValueCache()
         self._lease: Lease | None = None
         self._outbox: Outbox | None = None
-        self._start()
+        self._reset_execution_state()
 
-    def _start(self) -> None:
+    def _reset_execution_state(self) -> None:
         self.treadle_checkpoint_ids = CheckpointIds()
         """`checkpoint_ids` looks for this name on the saver of every graph that runs."""
         self._expected: list[CheckpointTuple | None] = []
@@ -64,7 +64,7 @@ class Saver(BasePostgresSaver, task_results.Committer):
         With `stores_differences`, it keeps each large value as its difference from an earlier one.
         """
         saver = copy.copy(self)
-        saver._start()
+        saver._reset_execution_state()
         saver._lease = lease
         saver._outbox = Outbox(self._database, lease, stores_differences=stores_differences)
         try:
@@ -101,9 +101,11 @@ class Saver(BasePostgresSaver, task_results.Committer):
         address = config["configurable"]
         if self._expected and not (address.get("checkpoint_ns") or address.get("checkpoint_id")):
             return self._expected.pop()
-        one: RunnableConfig = {"configurable": {**address, "checkpoint_ns": address.get("checkpoint_ns") or ""}}
+        namespace = address.get("checkpoint_ns") or ""  # With None, `select` would look in the subgraphs too.
+        in_one_graph: RunnableConfig = {"configurable": {**address, "checkpoint_ns": namespace}}
         is_held = self._lease is not None
-        found = await self._load(checkpoint_rows.select(one, limit=1, with_newest_id=is_held), is_start=True)
+        statement = checkpoint_rows.select(in_one_graph, limit=1, with_newest_id=is_held)
+        found = await self._load(statement, is_start=True)
         return next(found, None)
 
     async def alist(self, config: RunnableConfig | None, **options: Any) -> AsyncIterator[CheckpointTuple]:

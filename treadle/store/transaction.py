@@ -43,20 +43,20 @@ class Transaction:
             self._lent = outer._lent
         self.is_committed = False
         self._outer = outer
-        self._users: list[asyncio.Future[Any]] = []
+        self._tools: list[asyncio.Future[Any]] = []
         self.nesting = asyncio.Lock()
         """Held by a nested tool, since a connection serves one at a time."""
 
     @property
     def running_tools(self) -> list[asyncio.Future[Any]]:
         """The tools that still have the connection. It cannot be closed under them."""
-        return [work for work in self._users if not work.done()]
+        return [work for work in self._tools if not work.done()]
 
-    def add_user(self, work: asyncio.Future[Any]) -> None:
+    def add_tool(self, work: asyncio.Future[Any]) -> None:
         """Note a tool that was lent the connection."""
-        self._users.append(work)
+        self._tools.append(work)
         if self._outer:
-            self._outer.add_user(work)
+            self._outer.add_tool(work)
 
     def lend(self, *, sync: bool) -> psycopg.Connection[Any] | psycopg.AsyncConnection[Any]:
         """Return the same session, behind the interface that the tool can use."""

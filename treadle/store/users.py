@@ -67,10 +67,6 @@ _ACTS_FOR_OTHERS = """
     SELECT id, 'staff:' || action, happened_at FROM staff_actions WHERE member = %(user)s AND user_id <> %(user)s
     ORDER BY happened_at
 """
-# A job names its thread or its user. One that a worker has taken goes as soon as that finds nothing to do.
-_DELETE_JOBS = """
-    DELETE FROM procrastinate_jobs WHERE status = 'todo' AND (id = ANY(%s::bigint[]) OR args->>'user_id' IN (%s, %s))
-"""
 _KEYS = "SELECT id, permissions, timezone, created_at, revoked_at FROM api_keys WHERE user_id = %s ORDER BY created_at"
 _MEMORIES = "SELECT id, text, updated_at FROM memories WHERE user_id = %s ORDER BY updated_at"
 _UPDATES = """
@@ -88,6 +84,11 @@ _DOCUMENTS = """
         FROM knowledge_passages WHERE document_id = id
     ) AS passages
     FROM knowledge_documents WHERE user_id = %s ORDER BY source
+"""
+
+# A job names its thread or its user. One that a worker has taken goes as soon as that finds nothing to do.
+_DELETE_JOBS = """
+    DELETE FROM procrastinate_jobs WHERE status = 'todo' AND (id = ANY(%s::bigint[]) OR args->>'user_id' IN (%s, %s))
 """
 
 

@@ -178,7 +178,4 @@ async def delete_expired(database: Database) -> None:
             LIMIT {_BATCH} FOR UPDATE SKIP LOCKED
         )) RETURNING id
     """
-    while True:
-        deleted = await database.fetch(query)
-        if len(deleted) < _BATCH:
-            return
+    await database.run_in_batches(query, size=_BATCH)

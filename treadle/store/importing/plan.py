@@ -43,7 +43,10 @@ class SourceItem:
 
 @dataclass(frozen=True)
 class Plan:
-    """A user is the first that is found by `user_function`, then by `user_key` or `user_namespaces`, then `user`."""
+    """The options of one import.
+
+    The user of a thread or an item comes from `user_function`, or else `user_key` or `user_namespaces`, or else `user`.
+    """
 
     graph: str | None = None
     """The agent that gets the threads. With none, only items are copied."""

@@ -15,7 +15,7 @@ _COLUMNS = "id, user_id, agent, status, created_at, updated_at"
 
 @dataclass(frozen=True)
 class ThreadRow:
-    """A thread keeps its original's times. Any use in Treadle moves `updated_at`."""
+    """A row of `threads`. A copy keeps its original's times, until a use in Treadle moves `updated_at`."""
 
     id: str
     user_id: str | None

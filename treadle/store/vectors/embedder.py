@@ -16,7 +16,7 @@ from treadle.masking import without_secrets
 from treadle.settings import Settings
 
 Vectors = NDArray[np.float32]
-"""One vector of length 1, or one in each row."""
+"""One unit vector, or one in each row."""
 
 PAUSE_SECONDS = 15.0
 
@@ -147,7 +147,7 @@ def _describe_setup_error(error: Exception) -> str:
 
 
 def _check(answer: Any, count: int) -> Vectors:
-    """Return a model's answer as `count` vectors of length 1. One of length 0 stays so, and is near to nothing."""
+    """Return a model's answer as `count` unit vectors. A zero vector stays as it is, and is near to nothing."""
     try:
         vectors = np.array(answer, np.float32)
     except (TypeError, ValueError):

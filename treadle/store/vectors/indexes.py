@@ -73,9 +73,11 @@ class Indexes:
         if embed is None and self.knowledge is None:
             raise ConfigurationError("store.index names no model. Give it `embed`, or set TREADLE_EMBEDDINGS.")
         if self.knowledge and (embed is None or embed == self.knowledge.model):
-            model, embedder = self.knowledge.model, self.knowledge.embedder
+            model = self.knowledge.model
+            embedder = self.knowledge.embedder
         else:
-            model, embedder = _name_of(embed), Embedder(embed, self._settings)
+            model = _name_of(embed)
+            embedder = Embedder(embed, self._settings)
         self.store_options = given
         self.store = Index(
             "store", options.name or model, embedder, self._settings, tuple(options.fields), options.dims

@@ -50,13 +50,14 @@ _OF_MEMORIES = """
 
 
 async def find_places(
-    connection: Connection, query: QueryVector, owner: str, passages: int, limit: int
+    connection: Connection, query: QueryVector, owner: str, passage_count: int, limit: int
 ) -> list[tuple[int, int]]:
-    """Return the segment and the slot of the closest pieces among an owner's `passages`. It needs a transaction."""
+    """Return the segment and the slot of the closest pieces among an owner's passages. It needs a transaction."""
     space = query.space
     params = {"owner": owner, "limit": limit}
     rows = []
-    if owner == SHARED and passages > MOST_COMPARED_SHARED and pgvector.can_index(space.type_name, space.dimensions):
+    needs_index = owner == SHARED and passage_count > MOST_COMPARED_SHARED
+    if needs_index and pgvector.can_index(space.type_name, space.dimensions):
         await connection.execute(f"SET LOCAL hnsw.ef_search = {_INDEX_CANDIDATES}", prepare=False)
         rows = await _fetch(connection, _PLACES.replace("{pieces}", _INDEXED_PIECES), query, params)
     # The index gives too few if its neighbours are of deleted documents, which stay in it until a vacuum.

@@ -86,6 +86,7 @@ async def ensure(database: Database, index: Index) -> Space:
     while (space := await find(database, index)) is None:
         if index.creating is None or index.creating.done():
             index.creating = asyncio.create_task(_create(database, index), context=contextvars.Context())
+            # This reads any error, or asyncio would log it if every caller has stopped waiting.
             index.creating.add_done_callback(lambda task: task.cancelled() or task.exception())
         await asyncio.shield(index.creating)
     return space
