@@ -50,7 +50,7 @@ __all__ = [
 ]
 
 # Loaded on first use: importing LangChain takes a second, which `treadle --help` should not pay.
-_HOMES = {
+_MODULE_BY_NAME = {
     "Agent": "treadle.agent",
     "AgentState": "treadle.state.schema",
     "Context": "treadle.state.context",
@@ -79,6 +79,6 @@ _HOMES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name not in _HOMES:
+        if name not in _MODULE_BY_NAME:
             raise AttributeError(f"module 'treadle' has no attribute {name!r}")
-        return getattr(import_module(_HOMES[name]), name)
+        return getattr(import_module(_MODULE_BY_NAME[name]), name)

@@ -205,10 +205,8 @@ class Agent:
         """
         parts = {"user_id": user, "permissions": permissions, "timezone": timezone}
         given = {name: value for name, value in parts.items() if value is not None}
-        is_callers = self.hosted.takes_caller or isinstance(context, Context)
-        if context is not None and is_callers and given:
-            raise InvalidInputError("Pass either context=, or user= with its permissions and timezone.")
-        if user is None and (context is None or not is_callers):
+        context_names_caller = context is not None and (self.hosted.takes_caller or isinstance(context, Context))
+        if user is None and not context_names_caller:
             raise InvalidInputError('A thread needs a user: agent.thread("order-42", user="ana").')
         caller, own_context = self.hosted.check_caller_and_context(given or None, context)
         if thread_id is None:

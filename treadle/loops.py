@@ -76,7 +76,7 @@ def callers_loop() -> asyncio.AbstractEventLoop:
 
 
 def unblocked(wanted: asyncio.AbstractEventLoop) -> asyncio.AbstractEventLoop:
-    """Return `wanted`, or another loop if this thread is running that one, and is about to block it."""
+    """Return a loop for the async tools of a thread that is about to block: `wanted`, unless the thread runs a loop."""
     try:
         running = asyncio.get_running_loop()
     except RuntimeError:
@@ -115,7 +115,7 @@ class Job(Generic[T]):
         if error is None:
             self.outcome.set_result(task.result())
         else:
-            self.outcome.set_exception(_ordinary(error))
+            self.outcome.set_exception(_safe_to_raise(error))
 
     def cancel(self) -> None:
         if not self.outcome.done() and not self._loop.is_closed():
@@ -128,7 +128,7 @@ class Job(Generic[T]):
                 await asyncio.wrap_future(self.outcome)
 
 
-def _ordinary(error: BaseException) -> Exception:
+def _safe_to_raise(error: BaseException) -> Exception:
     """Return an exception that is safe to pass on.
 
     A tool's `sys.exit()` must not end its caller, and an asyncio future cannot carry StopIteration.
@@ -140,22 +140,24 @@ def _ordinary(error: BaseException) -> Exception:
     return stand_in
 
 
-def _refuse_to_deadlock() -> None:
-    if on_main_loop():
-        raise TreadleError("Async middleware must use the async twin of this method, such as `arun`.")
+def _refuse_to_deadlock(work: Coroutine[Any, Any, Any] | None = None) -> None:
+    """Raise if the main loop is about to wait for itself."""
+    if not on_main_loop():
+        return
+    if work is not None:
+        work.close()  # Python would warn that it was never awaited.
+    raise TreadleError("Async middleware must use the async twin of this method, such as `arun`.")
 
 
 def call(work: Coroutine[Any, Any, T]) -> T:
     """Run `work` on the main loop, and block until it ends. Ctrl-C cancels it."""
-    if on_main_loop():
-        work.close()
-        _refuse_to_deadlock()
+    _refuse_to_deadlock(work)
     job = Job(work)
     try:
         return job.outcome.result()
     finally:
         job.cancel()
-        job.outcome.exception()
+        job.outcome.exception()  # This waits until the cancel has unwound the work.
 
 
 async def acall(work: Coroutine[Any, Any, T]) -> T:
@@ -170,7 +172,7 @@ async def acall(work: Coroutine[Any, Any, T]) -> T:
 
 
 class LentThread:
-    """`call`, for a caller that lends its thread while it waits. Its locks and connections may be bound to that."""
+    """A thread that does blocking work while it waits in `call`, since locks and connections may be bound to it."""
 
     def __init__(self) -> None:
         self._inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
@@ -183,9 +185,7 @@ class LentThread:
 
     def call(self, work: Coroutine[Any, Any, T]) -> T:
         """Run `work` on the main loop, and do whatever it submits until it ends."""
-        if on_main_loop():
-            work.close()
-            _refuse_to_deadlock()
+        _refuse_to_deadlock(work)
         job = Job(work)
         job.outcome.add_done_callback(lambda _: self._inbox.put(_END))
         for run in iter(self._inbox.get, _END):
@@ -255,6 +255,6 @@ def _prepare(work: Callable[[], T]) -> tuple[concurrent.futures.Future[T], Calla
         try:
             outcome.set_result(work())
         except BaseException as error:
-            outcome.set_exception(_ordinary(error))
+            outcome.set_exception(_safe_to_raise(error))
 
     return outcome, functools.partial(contextvars.copy_context().run, run)

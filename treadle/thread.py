@@ -214,21 +214,18 @@ class Thread:
         return await loops.acall(self._withdraw(request_id, loops.callers_loop()))
 
     async def aupdates(self, *, after: int = 0) -> list[ThreadUpdate]:
-        database = self._host.database
-        if await threads.find(database, self.id, self.context.user_id, agent=self._hosted.name) is None:
+        if not await self._exists():
             return []
-        return await updates.of_thread(database, self.id, self.context.user_id, after=after)
+        return await updates.of_thread(self._host.database, self.id, self.context.user_id, after=after)
 
     async def aunfinished(self) -> list[UnfinishedCall]:
-        database = self._host.database
-        if await threads.find(database, self.id, self.context.user_id, agent=self._hosted.name) is None:
+        if not await self._exists():
             return []
-        return await outcomes.list_unfinished(database, self.id, self.context.user_id)
+        return await outcomes.list_unfinished(self._host.database, self.id, self.context.user_id)
 
     async def acancel(self, key: str) -> None:
-        database = self._host.database
-        await threads.get(database, self.id, self.context.user_id, agent=self._hosted.name)
-        await background.cancel(database, self.id, self.context.user_id, outcomes.check_key(key))
+        await self._check_exists()
+        await background.cancel(self._host.database, self.id, self.context.user_id, outcomes.check_key(key))
 
     async def aschedule(self, message: Message, *, at: datetime | timedelta) -> Scheduled:
         invocation = self._invocation(self._message_input(message), loops.tool_loop())
@@ -247,20 +244,17 @@ class Thread:
         return await rating.rate(self._host, self._hosted, self.context, self.id, message_id, score, comment)
 
     async def aratings(self) -> list[Rating]:
-        database = self._host.database
-        if await threads.find(database, self.id, self.context.user_id, agent=self._hosted.name) is None:
+        if not await self._exists():
             return []
-        return await ratings.of_thread(database, self.id, self.context.user_id)
+        return await ratings.of_thread(self._host.database, self.id, self.context.user_id)
 
     async def aunrate(self, message_id: str) -> None:
-        database = self._host.database
-        await threads.get(database, self.id, self.context.user_id, agent=self._hosted.name)
-        await ratings.delete(database, self.id, self.context.user_id, check_id("message id", message_id))
+        await self._check_exists()
+        await ratings.delete(self._host.database, self.id, self.context.user_id, check_id("message id", message_id))
 
     async def adelete(self) -> None:
-        database = self._host.database
-        await threads.get(database, self.id, self.context.user_id, agent=self._hosted.name)
-        await threads.delete(database, [self.id], self.context.user_id)
+        await self._check_exists()
+        await threads.delete(self._host.database, [self.id], self.context.user_id)
 
     async def _preview(self, pending_id: str, args: Mapping[str, Any], tool_loop: asyncio.AbstractEventLoop) -> Pending:
         if not isinstance(pending_id, str):
@@ -272,6 +266,15 @@ class Thread:
         request = await deciding.withdraw(database, [self._hosted.name], self.id, self.context.user_id, request_id)
         await work.act_on_review(self._host, self._hosted, request.id, tool_loop)
         return request
+
+    async def _exists(self) -> bool:
+        """Return whether anyone has begun the thread. Raise if it is another user's or another agent's."""
+        found = await threads.find(self._host.database, self.id, self.context.user_id, agent=self._hosted.name)
+        return found is not None
+
+    async def _check_exists(self) -> None:
+        """Raise unless the thread exists, and is this user's and this agent's."""
+        await threads.get(self._host.database, self.id, self.context.user_id, agent=self._hosted.name)
 
     async def _read_state(self) -> StateSnapshot | None:
         """Return the thread's state, or None if no one has begun it."""

@@ -32,7 +32,7 @@ def scale(data: bytes) -> tuple[str, dict[str, bytes]]:
 
 
 def _scaled_size(image: Image.Image) -> tuple[int, int]:
-    """The limit is on the area, so that a long screenshot stays legible."""
+    """Return the size of the scaled copy. The main limit is on the area, so that a long screenshot stays legible."""
     by_area = math.sqrt(limits.SCALED_PIXELS / (image.width * image.height))
     factor = min(1, by_area, limits.SCALED_SIDE / max(image.size))
     return max(1, int(image.width * factor)), max(1, int(image.height * factor))

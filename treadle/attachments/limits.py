@@ -18,4 +18,6 @@ SCALED_SIDE = 4096
 THUMBNAIL_SIDE = 192
 
 MODEL_FILES = 100
+"""How many of a thread's newest files a model is shown."""
 MODEL_IMAGES = 10
+"""How many of those may be shown as images."""

@@ -54,16 +54,21 @@ async def run(host: Host, hosted: HostedGraph, key: str, invocation: Invocation)
 
         async def report(connection: Connection) -> None:
             async with connection.transaction():
-                now = await outcomes.lock(connection, key)
-                if now.outcome == "running" and now.stage != "waiting":
+                current = await outcomes.lock(connection, key)
+                if current.outcome == "running" and current.stage != "waiting":
                     await background.end(connection, key, str(output.message.text))
                 elif await schedules.finish(connection, "background", key):
-                    if now.outcome == "unknown":
-                        await outcomes.mark_unknown(connection, now, keeps_reconciling=True)
-                    ending = endings.of_call(now, output)
-                    told = replace(now, owner=schedule.owner)
+                    if current.outcome == "unknown":
+                        await outcomes.mark_unknown(connection, current, keeps_reconciling=True)
+                    ending = endings.of_call(current, output)
+                    with_owner = replace(current, owner=schedule.owner)
                     await outcomes.add_update(
-                        connection, told, ending.outcome, ending.text, artifact=ending.artifact, writes=ending.writes
+                        connection,
+                        with_owner,
+                        ending.outcome,
+                        ending.text,
+                        artifact=ending.artifact,
+                        writes=ending.writes,
                     )
 
         await execution.lease.finish(database.run(report))

@@ -139,9 +139,8 @@ class EffectWork:
         """Give what finds a call's tool in the graph, as that is made for the call's user."""
         hosted = self.hosted
         config = hosted.check_config({"configurable": {"thread_id": thread_id}})
-        as_owner = await owners.as_stored(
-            self.host, hosted, owner, Invocation(None, config, Context(user_id), self.tool_loop)
-        )
+        invocation = Invocation(None, config, Context(user_id), self.tool_loop)
+        as_owner = await owners.as_stored(self.host, hosted, owner, invocation)
         caller = as_owner.caller
         context = as_owner.context
         config = hosted.adapter.build_config(as_owner.config, caller, as_owner.assistant_id, as_owner.auth_user)

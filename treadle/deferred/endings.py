@@ -9,23 +9,23 @@ from treadle.store.reviews import Ending
 
 
 def of_call(record: EffectRecord, output: ToolOutput | None) -> Ending:
-    """Return a started call's own result, unless that is missing, or a middleware has made it belie the ledger."""
+    """Return a started call's own result, unless it is missing, or a middleware has made it contradict the ledger."""
     if output is None:
-        return _in_ledger(record)
+        return _from_ledger(record)
     message = output.message
     if unfinished.is_unfinished(message) and record.outcome != "running":
-        return _in_ledger(record)  # The result has overtaken this report, and the last word must be the true one.
+        return _from_ledger(record)  # The result has overtaken this report, and the last word must be the true one.
     if unfinished.is_unfinished(message):
         return Ending(message.response_metadata["outcome"], str(message.text))
     if record.is_open and record.key in message.text:
         return Ending("unknown", str(message.text))  # It gives the causes too.
     if record.is_open or (record.outcome == "succeeded" and message.status == "error"):
-        return _in_ledger(record)
+        return _from_ledger(record)
     writes = update_messages.dump_writes([write for update in output.updates for write in update.items()])
     return Ending(record.outcome, str(message.text), message.artifact, writes)
 
 
-def _in_ledger(record: EffectRecord) -> Ending:
+def _from_ledger(record: EffectRecord) -> Ending:
     if not record.is_open and (record.settled_by or record.value is not None):
         return Ending(record.outcome, outcomes.describe_finding(record.tool, record.outcome, record.value))
     if record.outcome == "succeeded":

@@ -57,7 +57,8 @@ async def act_as(host: Host, hosted: HostedGraph, stored: bytes | None, invocati
     elif hosted.refresh_context is None and _age_in_seconds(owner) > host.limits.context_seconds:
         raise StaleOwnerError("The user signed in too long ago for anything to be done in their name.")
 
-    return _with_owner(invocation, owner, await _build_caller(host, hosted, caller_fields, invocation.tool_loop))
+    caller = await _build_caller(host, hosted, caller_fields, invocation.tool_loop)
+    return _with_owner(invocation, owner, caller)
 
 
 async def as_stored(host: Host, hosted: HostedGraph, stored: bytes | None, invocation: Invocation) -> Invocation:
@@ -68,7 +69,7 @@ async def as_stored(host: Host, hosted: HostedGraph, stored: bytes | None, invoc
     try:
         caller = await _build_caller(host, hosted, owner.caller, invocation.tool_loop)
     except RevokedError:
-        caller = _as_given(hosted, owner.caller)
+        caller = _load_caller(hosted, owner.caller)
     return _with_owner(invocation, owner, caller)
 
 
@@ -85,7 +86,7 @@ def _with_owner(invocation: Invocation, owner: StoredOwner, caller: Context) -> 
     )
 
 
-def _as_given(hosted: HostedGraph, stored: dict[str, Any]) -> Context:
+def _load_caller(hosted: HostedGraph, stored: dict[str, Any]) -> Context:
     """Return a stored context as the agent's own class, or as a plain `Context` if it no longer fits that."""
     try:
         return hosted.adapter.check_caller(stored)
@@ -107,7 +108,7 @@ async def _build_caller(
         except InvalidInputError as error:
             raise RevokedError("The user's stored context no longer fits the agent.") from error
 
-    caller = _as_given(hosted, stored)
+    caller = _load_caller(hosted, stored)
     async with asyncio.timeout(host.limits.tool_seconds):
         refreshed = await asyncio.wrap_future(loops.in_thread(lambda: refresh(caller)))
         if inspect.iscoroutine(refreshed):

@@ -45,13 +45,13 @@ class Work:
 
 async def advance(connection: Connection, schedule: Schedule) -> Work | None:
     """Do as much of a locked schedule's work as the database can, and return the rest."""
-    purpose: Purpose | None = "updates"
     if schedule.kind == "hold":
         await handoffs.end_if_idle(connection, schedule.thread_id)
         return None
+    purpose: Purpose | None = "updates"
     if schedule.kind == "background":
         purpose = "background"
-    if schedule.kind == "review":
+    elif schedule.kind == "review":
         purpose = await reviews.advance(connection, schedule)
     if purpose is None:
         return None
@@ -212,9 +212,8 @@ async def _store_report(host: Host, approval: Approval, output: ToolOutput | Non
             await schedules.lock_thread(connection, approval.thread_id, approval.user_id)
             record = await outcomes.read(connection, approval.key)
             if output and not (record and approval.has_started):
-                await reviews.report(
-                    connection, approval, reviews.Ending(approval.shown_status, str(output.message.text))
-                )
+                ending = reviews.Ending(approval.shown_status, str(output.message.text))
+                await reviews.report(connection, approval, ending)
             elif record:
                 await reviews.report(connection, approval, endings.of_call(record, output))
 

@@ -37,8 +37,8 @@ def by_id(resume: Any, pause: Pause) -> dict[str, Any]:
     elif named_ids(resume):
         answers = _ungroup(resume, pause)
     else:
-        answers = _bind(resume, pause)
-    return {key: _check_form(answer, _interrupt(key, pause)) for key, answer in answers.items()}
+        answers = _tie_to_pending(resume, pause)
+    return {key: _check_form(answer, _get_answerable(key, pause)) for key, answer in answers.items()}
 
 
 def named_ids(resume: Any) -> list[str]:
@@ -59,8 +59,8 @@ def not_pending(key: object, pause: Pause) -> InvalidAnswerError:
     """Return the error for an answer to something that the thread does not wait for."""
     approval = pause.approvals.get(str(key))
     if approval and not approval.is_open:
-        return InvalidAnswerError(f"{approval.too_late()} {_listing(pause)}")
-    return InvalidAnswerError(f"No call {key!r} is pending; it may be answered already. {_listing(pause)}")
+        return InvalidAnswerError(f"{approval.too_late()} {_describe_pending(pause)}")
+    return InvalidAnswerError(f"No call {key!r} is pending; it may be answered already. {_describe_pending(pause)}")
 
 
 def check_decision(answer: Any, name: str) -> dict[str, Any]:
@@ -76,7 +76,7 @@ def _is_interrupt_id(key: object) -> bool:
     return isinstance(key, str) and _INTERRUPT_ID.fullmatch(key) is not None
 
 
-def _interrupt(key: str, pause: Pause) -> Interrupt:
+def _get_answerable(key: str, pause: Pause) -> Interrupt:
     if key not in pause.interrupts:
         raise not_pending(key, pause)
     if pause.is_someone_elses(key):
@@ -84,7 +84,7 @@ def _interrupt(key: str, pause: Pause) -> Interrupt:
     return pause.interrupts[key]
 
 
-def _bind(answer: Any, pause: Pause) -> dict[str, Any]:
+def _tie_to_pending(answer: Any, pause: Pause) -> dict[str, Any]:
     """Tie an answer that has no id to the one pending call, or a list of decisions to each in order."""
     # With none pending, the answer goes to a call that has started, and learns why it is too late.
     waiting = pause.answerable or pause.pending or list(pause.interrupts.values())
@@ -95,7 +95,7 @@ def _bind(answer: Any, pause: Pause) -> dict[str, Any]:
     if len(waiting) != 1:
         raise InvalidAnswerError(
             "An answer with no id needs exactly one pending call, or a list with one decision for each, in order. "
-            + _listing(pause)
+            + _describe_pending(pause)
         )
     return {waiting[0].id: answer}
 
@@ -109,7 +109,7 @@ def _ungroup(resume: dict[str, Any], pause: Pause) -> dict[str, Any]:
         return answers
     decisions = _decisions_in(answers.pop(group_id))
     if decisions is None or len(decisions) != len(members):
-        raise InvalidAnswerError(f"The answer needs {len(members)} in its list of decisions, as in {_EXAMPLE}.")
+        raise _wrong_count(len(members))
     return answers | _one_each(decisions, members)
 
 
@@ -130,11 +130,15 @@ def _shorthand_by_id(answers: Mapping[str, Any] | Sequence[Any], pause: Pause) -
         waiting = pause.answerable or pause.pending  # An answer to someone else's request learns why it is refused.
         ids = [interrupt.id for interrupt in waiting if not pause.has_expired(interrupt.id)]
         if len(ids) != len(answers):
-            raise InvalidAnswerError(f"A list needs one answer for each pending call, in order. {_listing(pause)}")
+            raise InvalidAnswerError(
+                f"A list needs one answer for each pending call, in order. {_describe_pending(pause)}"
+            )
         if len(ids) > 1 and not all(key in pause.approvals for key in ids):
-            raise InvalidAnswerError(f"A tool's own question is pending too, so answer by id. {_listing(pause)}")
+            raise InvalidAnswerError(
+                f"A tool's own question is pending too, so answer by id. {_describe_pending(pause)}"
+            )
         answers = dict(zip(ids, answers, strict=True))
-    return {key: _expand(answer, _interrupt(key, pause)) for key, answer in answers.items()}
+    return {key: _expand(answer, _get_answerable(key, pause)) for key, answer in answers.items()}
 
 
 def _expand(answer: Any, interrupt: Interrupt) -> Any:
@@ -174,15 +178,15 @@ def _check_form(answer: Any, interrupt: Interrupt) -> Any:
         raise InvalidAnswerError(f"The answer was refused, and the call is still pending: {error}.") from None
     decisions = answer.get("decisions") if isinstance(answer, dict) else None
     if not isinstance(decisions, list) or len(decisions) != len(actions):
-        raise InvalidAnswerError(f"The answer needs {len(actions)} in its list of decisions, as in {_EXAMPLE}.")
+        raise _wrong_count(len(actions))
     reviews = interrupt.value.get("review_configs", ())
     allowed = {review["action_name"]: review["allowed_decisions"] for review in reviews}
     for action, decision in zip(actions, decisions, strict=True):
-        _check_decision(decision, action["name"], allowed.get(action["name"], interrupts.DECISION_TYPES))
+        _check_fields(decision, action["name"], allowed.get(action["name"], interrupts.DECISION_TYPES))
     return answer
 
 
-def _check_decision(decision: Any, name: str, allowed_types: list[str]) -> None:
+def _check_fields(decision: Any, name: str, allowed_types: list[str]) -> None:
     if not isinstance(decision, dict) or decision.get("type") not in allowed_types:
         raise InvalidAnswerError(f"A decision on {name} needs a type, one of: {', '.join(allowed_types)}.")
     reason = decision.get("message") or ""
@@ -197,8 +201,13 @@ def _check_decision(decision: Any, name: str, allowed_types: list[str]) -> None:
         raise InvalidAnswerError(f"An edit may change the arguments of {name}, but not the tool.")
 
 
-def _listing(pause: Pause) -> str:
+def _wrong_count(expected: int) -> InvalidAnswerError:
+    return InvalidAnswerError(f"The answer needs {expected} in its list of decisions, as in {_EXAMPLE}.")
+
+
+def _describe_pending(pause: Pause) -> str:
     calls = [interrupts.to_pending(interrupt) for interrupt in pause.pending]
     if not calls:
         return "Nothing is pending."
-    return f"Pending: {', '.join(f'{call.id} ({call.name})' for call in calls)}."
+    listed = ", ".join(f"{call.id} ({call.name})" for call in calls)
+    return f"Pending: {listed}."

@@ -7,7 +7,10 @@ from langgraph.cache.base import BaseCache, FullKey, Namespace
 
 
 class UserCache(BaseCache[Any]):
-    """A node is cached by its input alone, although its result may hold what it read for one user."""
+    """One user's part of a cache.
+
+    LangGraph caches a node by its input alone, although its result may hold what it read for one user.
+    """
 
     def __init__(self, cache: BaseCache[Any], user_id: str) -> None:
         super().__init__(serde=cache.serde)

@@ -115,12 +115,13 @@ async def fit_to_state(
     # A step that pauses twice gets two commands. LangGraph would apply both as one, which most fields refuse.
     earlier = unapplied_update(graph, saved)
     replaced = {}
-    for key in dict(pairs).keys() & dict(earlier).keys():
-        if not isinstance(graph.channels[key], LastValue) or names_checkpoint(config):
+    latest = dict(pairs)
+    for key in latest.keys() & dict(earlier).keys():
+        if isinstance(graph.channels[key], LastValue) and not names_checkpoint(config):
+            replaced[key] = execution.saver.serde.dumps_typed(latest[key])
+        else:
             both = [(name, value) for name, value in [*earlier, *pairs] if name == key]
             _check_reducers(graph, await stored_values(graph, saved, [key]), both)
-        else:
-            replaced[key] = execution.saver.serde.dumps_typed(dict(pairs)[key])
     if not replaced:
         return command
     await checkpoints.replace_command_writes(execution.database, execution.lease, saved.checkpoint["id"], replaced)

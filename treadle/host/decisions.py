@@ -85,7 +85,7 @@ async def check_again(
         elif not _was_carried_out(pause.approvals.get(key), answer, user_id):
             raise answers.not_pending(key, pause)
 
-    # A run that the previous release accepted has not recorded its decisions.
+    # A run that release 0.1.0 accepted has not recorded its decisions.
     unrecorded = {key: answer for key, answer in needed.items() if pause.is_undecided(key)}
     if unrecorded:
         checked = await check(unrecorded, pause, user_id, check_edit)

@@ -49,9 +49,8 @@ async def check_rest(execution: Execution, config: RunnableConfig, saved: Checkp
     if saved is None or not private.is_unfinished(saved, graph.trigger_to_nodes):
         return Rest(is_unfinished=False, is_paused=False)
     snapshot = await pauses.without_started(execution.database, await _read(graph, config))
-    return Rest(
-        is_unfinished=True, is_paused=bool(snapshot.interrupts) or execution.lease.found_status == "interrupted"
-    )
+    is_paused = bool(snapshot.interrupts) or execution.lease.found_status == "interrupted"
+    return Rest(is_unfinished=True, is_paused=is_paused)
 
 
 async def enter(hosted: HostedGraph, execution: Execution, config: RunnableConfig) -> RunnableConfig:
@@ -73,7 +72,7 @@ async def enter(hosted: HostedGraph, execution: Execution, config: RunnableConfi
     if not missing:
         return config
     writes = [write for update in missing for write in update_messages.writes_of(update, is_plain=hosted.is_plain)]
-    return await write_state(graph, config, _acceptable(graph, values, writes))
+    return await write_state(graph, config, _accepted_writes(graph, values, writes))
 
 
 async def pass_on(execution: Execution, config: RunnableConfig, saved: CheckpointTuple | None) -> RunnableConfig:
@@ -234,7 +233,7 @@ def _in_form_of(history: list[Any], message: BaseMessage) -> Any:
     return (as_dict["role"], as_dict["content"])
 
 
-def _acceptable(graph: Graph, values: dict[str, Any], writes: Writes) -> Writes:
+def _accepted_writes(graph: Graph, values: dict[str, Any], writes: Writes) -> Writes:
     """Return the writes that the state takes in one step. After storing one that it refuses, no read would work."""
     history = values["messages"]
     messages = [_in_form_of(history, message) for key, value in writes if key == "messages" for message in value]

@@ -23,8 +23,8 @@ async def check_is_free(connection: Connection, thread_id: str, caller: Context)
     """Raise if staff hold the caller's thread."""
     if not await handoffs.is_held(connection, thread_id):
         return
-    is_callers = await schedules.lock_thread(connection, thread_id, caller.user_id)
-    if is_callers:  # Anyone else must not learn of the hold.
+    is_owner = await schedules.lock_thread(connection, thread_id, caller.user_id)
+    if is_owner:  # Anyone else must not learn of the hold.
         raise ConflictError("A member of staff holds this thread, so it takes only messages until they hand it back.")
 
 

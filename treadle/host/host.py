@@ -267,7 +267,7 @@ class Host:
         """Return the Store as a graph sees it when it runs for this caller."""
         store = UserStore(self.database, caller.user_id, caller.permissions)
         if self.shared_namespaces:
-            store = SharingStore(self.database, caller, self.shared_namespaces, is_graphs=True)
+            store = SharingStore(self.database, caller, self.shared_namespaces, is_for_graph=True)
         store.ttl_config = self.item_ttl
         return store
 

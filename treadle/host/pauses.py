@@ -22,7 +22,10 @@ _REPEAT_WARNING = re.compile(r"(^|\n\n)Already (done|started, outcome unknown): 
 
 @dataclass(frozen=True)
 class Pause:
-    """A checkpoint keeps an interrupt until its task ends, so only the approvals say which are still to be answered."""
+    """A thread's interrupts and their approvals, each by id.
+
+    A checkpoint keeps an interrupt until its task ends, so only the approvals say which are still to be answered.
+    """
 
     interrupts: Mapping[str, Interrupt]
     approvals: Mapping[str, Approval]
@@ -58,7 +61,7 @@ async def read(
     """Return what a state waits for.
 
     Args:
-        owner: The thread's owner. Given that, the questions of the previous release are stored as approvals.
+        owner: The thread's owner. Given that, the questions of release 0.1.0 are stored as approvals.
         also_ids: Approvals to read although the state may not wait for them, to say why an answer is too late.
     """
     waiting = {interrupt.id: interrupt for interrupt in snapshot.interrupts}
@@ -110,7 +113,7 @@ async def approval_ids(saver: Saver, config: RunnableConfig) -> set[str]:
 
 
 async def _adopt(database: Database, snapshot: StateSnapshot, owner: str) -> None:
-    """Store the questions of the previous release, which kept them only as interrupts of the chat agent's calls."""
+    """Store the questions of release 0.1.0, which kept them only as interrupts of the chat agent's calls."""
     thread_id = snapshot.config["configurable"]["thread_id"]
     for position, task in enumerate(snapshot.tasks):
         for interrupt in task.interrupts:

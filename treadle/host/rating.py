@@ -67,16 +67,17 @@ async def _find_message(host: Host, hosted: HostedGraph, caller: Context, thread
 
     message = await find_at()
     if message is None:
-        for tip in sorted(await checkpoints.list_branch_tips(host.database, thread_id), reverse=True)[1:_BRANCHES]:
+        newest_first = sorted(await checkpoints.list_branch_tips(host.database, thread_id), reverse=True)
+        for tip in newest_first[1:_BRANCHES]:  # The first is the present state.
             message = await find_at(checkpoint_id=tip)
             if message is not None:
                 break
     return message
 
 
-def _by_id(values: Any) -> dict[str, Any]:
+def _by_id(values: dict[str, Any]) -> dict[str, Any]:
     """Return a state's messages that have ids. With no `add_messages`, a graph may keep them as dicts."""
-    if not (isinstance(values, dict) and isinstance(values.get("messages"), list | tuple)):
+    if not isinstance(values.get("messages"), list | tuple):
         return {}
     found = {}
     for message in values["messages"]:

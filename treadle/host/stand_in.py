@@ -28,13 +28,13 @@ def stand_in_for(saved: CheckpointTuple | None, new_fields: Collection[str]) -> 
 
     fields: dict[str, Any] = {key: Any for key in [*stored, *new_fields] if not key.startswith("__")}
     accepted: dict[str, Any] = {key: Any for key in fields if key not in stored}
-    if not saved or ("messages" in fields and _are_langchains(stored.get("messages", []))):
+    if not saved or ("messages" in fields and _are_langchain_messages(stored.get("messages", []))):
         fields["messages"] = accepted["messages"] = Annotated[list[Any], add_messages]
     typed_dict: Any = TypedDict
     builder = StateGraph(typed_dict("State", fields), input_schema=typed_dict("Input", accepted or {"nothing": Any}))
     return builder.add_edge(START, END).compile()
 
 
-def _are_langchains(messages: Any) -> bool:
+def _are_langchain_messages(messages: Any) -> bool:
     """Whether `add_messages` would leave these as they are. A graph may keep strings, or a provider's dicts."""
     return isinstance(messages, list) and all(isinstance(each, BaseMessage) for each in messages)

@@ -33,16 +33,16 @@ async def reply_to_updates(
     """Deliver the thread's updates if it is at rest. Return the agent's turn, if one of them is owed a reply."""
     is_held = execution.lease.is_held_by_staff
     rest = await delivery.check_rest(execution, invocation.config, saved)
-    no_input = None
+    reply_input = None
     if may_reply and not (is_held or rest.is_paused) and await delivery.is_reply_owed(execution):
-        no_input = await delivery.empty_input(execution, invocation.config)
-    if no_input is None:
+        reply_input = await delivery.empty_input(execution, invocation.config)
+    if reply_input is None:
         await _deliver_without_turn(hosted, execution, invocation, rest, gives_up_reply=not is_held)
         return None
 
     if not await delivery.is_reply_owed(execution, "message"):  # A kept message begins a turn of the user's.
         invocation = replace(invocation, config=delivery.as_follow_up(execution, invocation.config))
-    prepared = await _close_and_deliver(hosted, execution, invocation, saved, no_input)
+    prepared = await _close_and_deliver(hosted, execution, invocation, saved, reply_input)
     await delivery.finish(execution, replies=True)
     return prepared
 

@@ -118,7 +118,7 @@ class RunAcceptor:
                 options.strategy,
                 agents=[agent.name],
                 thread_id=thread_id,
-                only_users=True,
+                spares_deferred_work=True,
                 connection=connection,
             )
 

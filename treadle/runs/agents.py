@@ -45,9 +45,9 @@ class ServedAgent:
 
     def fields_of(self, caller: Context) -> dict[str, Any]:
         """Return the caller's fields, without those that only another agent's subclass of `Context` has."""
-        schema = self.hosted.graph.context_schema
-        if not (isinstance(schema, type) and issubclass(schema, Context)):
-            schema = Context
+        schema: Any = Context
+        if self.hosted.takes_caller:
+            schema = self.hosted.graph.context_schema
         known = {each.name for each in fields(schema)}
         return {name: value for name, value in vars(caller).items() if name in known}
 
@@ -94,7 +94,7 @@ class ServedAgents:
     def store_for_client(self, caller: Context) -> UserStore:
         """Return the Store as a client sees it, in which a namespace is shared if any of the agents shares it."""
         shared = [namespace for agent in self for namespace in agent.host.shared_namespaces]
-        store = SharingStore(self.database, caller, shared, is_graphs=False)
+        store = SharingStore(self.database, caller, shared, is_for_graph=False)
         store.ttl_config = self._item_ttl
         return store
 
@@ -112,7 +112,7 @@ class ServedAgents:
 
 
 def _share_store_index(agents: list[Agent]) -> None:
-    """The agents have one Store, so give the first one's database the index that any of them was given."""
+    """Give the first agent's database the index that any of them was given, since they have one Store."""
     given = [agent.host.database.indexes for agent in agents if agent.host.database.indexes.store_options is not None]
     if len({indexes.store and indexes.store.digest for indexes in given}) > 1:
         raise ConfigurationError("The agents of one server share one Store. Give them the same store_index.")

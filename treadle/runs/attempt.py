@@ -208,8 +208,7 @@ class RunAttempt:
 
     def _build_invocation(self, options: dict[str, Any], *, may_have_begun: bool) -> Invocation:
         request = self._request
-        metadata = request.config.get("metadata", {}) | {"run_id": str(self.run.id)}
-        config: Any = request.config | {"metadata": metadata}
+        config = request.config_for(self.run.id)
         if self._hosted.is_plain:
             config["run_name"] = self._hosted.name
         caller = Context(self.run.user_id)

@@ -28,7 +28,7 @@ SKIP_ALL_EVENTS = 2**31 - 2
 
 _WRITE_DELAY_SECONDS = 0.05  # Too short to see, and long enough for many runs to share one write.
 # A slow write shows that the process or the database is saturated. Each run's batches then get larger and fewer.
-_GAP_IN_WRITES = 5
+_GAP_IN_WRITES = 5  # The gap between a run's batches, as a multiple of the time that the last write took.
 _LONGEST_GAP_SECONDS = 0.25
 _POLL_SECONDS = 2.0
 _MAX_BATCHES = 16
@@ -83,8 +83,7 @@ class EventWriter:
     """How many times in a row its batch has failed by itself."""
     batch_size: int | None = None
     """How many events its last try had, until they are stored. A retry sends the same, so that none is stored twice."""
-    is_resting: bool = False
-    """Whether it is waiting for a retry."""
+    awaits_retry: bool = False
     written_at: float = -math.inf
     """When its last batch was stored, by the monotonic clock."""
     is_urgent: bool = False
@@ -272,11 +271,11 @@ class EventLog:
         """Buffer an event for the next write."""
         writer.buffer.append(encoded)
         writer.flushed.clear()
-        if not writer.is_resting:
+        if not writer.awaits_retry:
             self._schedule(writer)
 
     def _schedule(self, writer: EventWriter) -> None:
-        writer.is_resting = False
+        writer.awaits_retry = False
         self._unflushed.add(writer)
         self._has_events.set()
 
@@ -301,7 +300,7 @@ class EventLog:
                     await self._skip_delay.wait()
             self._has_events.clear()
             self._skip_delay.clear()
-            writers = {writer for writer in self._unflushed if not writer.is_resting}
+            writers = {writer for writer in self._unflushed if not writer.awaits_retry}
             self._unflushed = set()
             started = time.monotonic()
             due = {writer for writer in writers if writer.is_urgent or started - writer.written_at >= gap}
@@ -311,7 +310,7 @@ class EventLog:
                     gap = min(_GAP_IN_WRITES * (time.monotonic() - started), _LONGEST_GAP_SECONDS)
             finally:
                 for writer in writers:
-                    if writer.buffer and not writer.is_resting:
+                    if writer.buffer and not writer.awaits_retry:
                         self._schedule(writer)
 
     async def _write_apart_if_needed(self, writers: set[EventWriter]) -> None:
@@ -328,11 +327,14 @@ class EventLog:
                 self._handle_failure(writer, error)
 
     def _handle_failure(self, writer: EventWriter, error: Exception) -> None:
-        """Try a batch again later. In the end give it up, since its run could never finish. No outage comes here."""
+        """Try a batch again later. In the end give it up, since its run could never finish otherwise.
+
+        An outage is not such a failure, because the write waits it out.
+        """
         writer.failures += 1
         if writer.failures < _MAX_FAILURES:
             log.warning("Events of run %s could not be stored, and will be tried again: %s", writer.run_id, error)
-            writer.is_resting = True
+            writer.awaits_retry = True
             asyncio.get_running_loop().call_later(_RETRY_SECONDS, self._schedule, writer)
         else:
             log.error("Events of run %s could not be stored, and are left out of its stream: %s", writer.run_id, error)

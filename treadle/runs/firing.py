@@ -131,9 +131,12 @@ class Firing:
         if timer.kind == "reminder":
             return _remind
         if timer.kind == "run":
-            return partial(self._when_free, partial(self._release, owner=owner))
+            return partial(self._when_free, partial(self._queue_delayed, owner=owner))
         try:
-            run = await self._check_cron(timer, owner) if timer.kind == "cron" else _to_run(timer, owner)
+            if timer.kind == "cron":
+                run = await self._check_cron(timer, owner)
+            else:
+                run = _to_run(timer, owner)
         except InvalidInputError as error:
             return partial(self._stop, reason=f"Its run is no longer valid. {error}")
         return partial(self._when_free, partial(self._add_run, run=run, owner=owner))
@@ -177,7 +180,7 @@ class Firing:
             strategy,
             agents=[timer.agent],
             thread_id=timer.thread_id,
-            only_users=True,
+            spares_deferred_work=True,
             connection=connection,
         )
         return True
@@ -204,11 +207,11 @@ class Firing:
             job_id=await self._add_job(connection, timer, run_id, run.thread_id, owner),
             request=run.request,
             options=options,
-            graph_options=_in_absence(run.graph_options or GraphOptions(), owner),
+            graph_options=_with_vouched_at(run.graph_options or GraphOptions(), owner),
             timer_id=timer.id,
         )
 
-    async def _release(self, connection: Connection, timer: Timer, *, owner: Invocation) -> None:
+    async def _queue_delayed(self, connection: Connection, timer: Timer, *, owner: Invocation) -> None:
         """Give a delayed run its job, and its user's context as that is now."""
         run = await self._repository.lock_delayed(connection, UUID(timer.id))
         if run is None or run.request is None:
@@ -217,7 +220,8 @@ class Firing:
         graph_options, _ = GraphOptions.of(run)
         job_id = await self._add_job(connection, timer, run.id, run.thread_id, owner)
         request = replace(request, context=StoredOwner.of(owner).caller)
-        await self._repository.queue_delayed(connection, run.id, job_id, request, _in_absence(graph_options, owner))
+        graph_options = _with_vouched_at(graph_options, owner)
+        await self._repository.queue_delayed(connection, run.id, job_id, request, graph_options)
 
     async def _add_job(
         self, connection: Connection, timer: Timer, run_id: UUID, thread_id: str, owner: Invocation
@@ -249,7 +253,7 @@ def _to_run(message: Timer, owner: Invocation) -> CheckedRun:
     return CheckedRun(message.thread_id, options, request, GraphOptions(to_json(owner.context)), [], [])
 
 
-def _in_absence(options: GraphOptions, owner: Invocation) -> GraphOptions:
+def _with_vouched_at(options: GraphOptions, owner: Invocation) -> GraphOptions:
     assert owner.vouched_at is not None
     return replace(options, vouched_at=owner.vouched_at.isoformat())
 

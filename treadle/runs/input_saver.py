@@ -115,8 +115,7 @@ class InputSaver:
         return latest is None or latest.metadata.get("source") != "input"
 
     async def _apply(self, graph_input: dict[str, Any]) -> None:
-        config: Any = self._request.config
-        config = config | {"metadata": config.get("metadata", {}) | {"run_id": str(self._run.id)}}
+        config = self._request.config_for(self._run.id)
         invocation = Invocation(
             graph_input,
             check_config(self._hosted.graph.config, config),

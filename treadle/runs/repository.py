@@ -38,7 +38,7 @@ UPDATE runs SET
 WHERE user_id = %(user_id)s AND job_id IS NOT NULL AND status = ANY(%(statuses)s)
     AND coalesce({OWNING_AGENT} = ANY(%(agents)s), true)
     AND coalesce(thread_id = %(thread_id)s, true) AND coalesce(id = ANY(%(run_ids)s::uuid[]), true)
-    AND (purpose IS NULL OR (purpose NOT IN ('call', 'background') AND NOT %(only_users)s))
+    AND (purpose IS NULL OR (purpose NOT IN ('call', 'background') AND NOT %(spares_deferred_work)s))
 RETURNING pg_notify('{RUN_CANCELLED}', id::text), pg_notify('{RUN_CHANGED}', id::text)
 """
 
@@ -274,12 +274,12 @@ class RunRepository:
         thread_id: str | None = None,
         run_ids: list[UUID] | None = None,
         statuses: Collection[RunStatus] = OPEN_STATUSES,
-        only_users: bool = False,
+        spares_deferred_work: bool = False,
         connection: Connection | None = None,
     ) -> int:
         """Mark the user's open runs that match as cancelled, notify their workers, and return how many there were.
 
-        With `only_users`, the runs that were made from schedules go on.
+        With `spares_deferred_work`, the runs that have a `purpose` go on, such as one that delivers updates.
         """
         params = {
             "user_id": user_id,
@@ -288,7 +288,7 @@ class RunRepository:
             "thread_id": thread_id,
             "run_ids": run_ids,
             "statuses": list(statuses),
-            "only_users": only_users,
+            "spares_deferred_work": spares_deferred_work,
         }
         return len(await self._fetch(_CANCEL, params, connection))
 

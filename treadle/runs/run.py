@@ -22,7 +22,7 @@ ThreadCreation = Literal["never", "kept", "temporary"]
 
 OPEN_STATUSES: tuple[RunStatus, ...] = ("pending", "running")
 WORKERS_STREAM_MODES = ["values", "updates", "messages-tuple", "custom", "tools"]
-"""Those of a run that a worker makes by itself, which any client of the thread may be following."""
+"""The stream modes of a run that a worker makes by itself, which any client of the thread may be following."""
 
 
 @dataclass(frozen=True)
@@ -72,9 +72,9 @@ class Run:
         return self.status not in OPEN_STATUSES
 
 
-_NOT_PLAIN = ("agent", "request", "key_is_revoked", "auth_user", "graph_options", "trace_context")
-_PLAIN_COLUMNS = [name for name in Run.__annotations__ if name not in _NOT_PLAIN]
-RUN_COLUMNS = ", ".join([*_PLAIN_COLUMNS, f"{OWNING_AGENT} AS agent"])
+_LOADED_AT_START = ("request", "key_is_revoked", "auth_user", "graph_options", "trace_context")
+_ALWAYS_LOADED = [name for name in Run.__annotations__ if name not in ("agent", *_LOADED_AT_START)]
+RUN_COLUMNS = ", ".join([*_ALWAYS_LOADED, f"{OWNING_AGENT} AS agent"])
 
 
 @dataclass(frozen=True)
@@ -114,6 +114,11 @@ class RunRequest:
     def is_answer(self) -> bool:
         """Whether the run answers something that is pending."""
         return isinstance(self.input, Command) and self.input.resume is not None
+
+    def config_for(self, run_id: UUID) -> Any:
+        """Return a copy of the config with the run's id in its metadata, by which its checkpoints are found."""
+        metadata = self.config.get("metadata", {}) | {"run_id": str(run_id)}
+        return self.config | {"metadata": metadata}
 
 
 @dataclass(frozen=True)

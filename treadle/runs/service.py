@@ -28,6 +28,7 @@ from treadle.runs.queue import JOB_ADDED, SIDE_JOB_ADDED, JobQueue
 from treadle.runs.repository import RunRepository
 from treadle.runs.run import OPEN_STATUSES, CancelAction, DirectCall, Run, RunOptions, RunStatus, Submission
 from treadle.runs.scheduler import Scheduler
+from treadle.runs.side_jobs import SideTask
 from treadle.runs.stall_monitor import StallMonitor
 from treadle.runs.thread_watcher import ThreadWatcher
 from treadle.runs.unserved import UnservedRuns
@@ -261,36 +262,7 @@ class RunService:
             tasks[f"embedding of {index.kind}"] = embedding.watch
             side_tasks.append(embedding.side_task)
         if self._has_worker:
-            # A queue that has been drained stays paused.
-            self._queue = JobQueue(self.agents, self._settings.concurrency)
-            worker = Worker(
-                agents=self.agents,
-                repository=self._repository,
-                queue=self._queue,
-                event_log=self._event_log,
-                metrics=self._metrics,
-                settings=self._settings,
-                tool_loop=tool_loop,
-            )
-            self._worker = worker
-            handlers[notifications.RUN_CANCELLED] = worker.stop_run
-            handlers[JOB_ADDED] = lambda _: self._queue.wake()
-            handlers[SIDE_JOB_ADDED] = lambda _: self._queue.wake_side_tasks()
-            for side_task in side_tasks:
-                self._queue.add_side_task(side_task)
-            firing = Firing(self.agents, self._repository, self._queue, self._settings, self.webhook_targets, tool_loop)
-            scheduler = Scheduler(self.agents, self._repository, self._queue, firing, tool_loop)
-            handlers[SCHEDULE_DUE] = lambda _: scheduler.wake()
-            tasks["scheduler"] = partial(self._after_claim, scheduler.run_forever)
-            tasks["event writer"] = self._event_log.write_forever
-            tasks["worker"] = partial(self._after_claim, worker.process_jobs)
-            tasks["heartbeat"] = worker.heartbeat.send_forever
-            self.health.add_check("worker", self._queue.check_job_loop)
-            self.health.add_check("heartbeat", worker.heartbeat.check)
-            tasks["run monitor"] = worker.monitor_runs
-            tasks["expiry"] = partial(self._after_claim, worker.delete_expired)
-            stall_monitor = StallMonitor(tool_loop, self.health, self._metrics, self._settings.blocked_seconds)
-            tasks["stall monitor"] = stall_monitor.watch
+            self._add_worker(tool_loop, side_tasks, handlers, tasks)
         timeout = self._settings.unserved_seconds
         unserved = UnservedRuns(self.agents, self._repository, self._queue, self._event_log, timeout)
         tasks["unserved runs"] = partial(self._after_claim, unserved.watch)
@@ -298,6 +270,45 @@ class RunService:
             namesakes = Namesakes(agent.hosted, self._queue, agent.host.limits.lease_seconds)
             tasks[f"namesakes of {agent.name}"] = namesakes.watch
         self._tasks = [self.health.supervise(name, task) for name, task in tasks.items()]
+
+    def _add_worker(
+        self,
+        tool_loop: asyncio.AbstractEventLoop,
+        side_tasks: list[SideTask],
+        handlers: dict[str, Callable[[str], None]],
+        tasks: dict[str, BackgroundTask],
+    ) -> None:
+        """Make this process's worker, and add what it needs to the notifications' `handlers` and to `tasks`."""
+        # A queue that has been drained stays paused.
+        self._queue = JobQueue(self.agents, self._settings.concurrency)
+        worker = Worker(
+            agents=self.agents,
+            repository=self._repository,
+            queue=self._queue,
+            event_log=self._event_log,
+            metrics=self._metrics,
+            settings=self._settings,
+            tool_loop=tool_loop,
+        )
+        self._worker = worker
+        handlers[notifications.RUN_CANCELLED] = worker.stop_run
+        handlers[JOB_ADDED] = lambda _: self._queue.wake()
+        handlers[SIDE_JOB_ADDED] = lambda _: self._queue.wake_side_tasks()
+        for side_task in side_tasks:
+            self._queue.add_side_task(side_task)
+        firing = Firing(self.agents, self._repository, self._queue, self._settings, self.webhook_targets, tool_loop)
+        scheduler = Scheduler(self.agents, self._repository, self._queue, firing, tool_loop)
+        handlers[SCHEDULE_DUE] = lambda _: scheduler.wake()
+        tasks["scheduler"] = partial(self._after_claim, scheduler.run_forever)
+        tasks["event writer"] = self._event_log.write_forever
+        tasks["worker"] = partial(self._after_claim, worker.process_jobs)
+        tasks["heartbeat"] = worker.heartbeat.send_forever
+        self.health.add_check("worker", self._queue.check_job_loop)
+        self.health.add_check("heartbeat", worker.heartbeat.check)
+        tasks["run monitor"] = worker.monitor_runs
+        tasks["expiry"] = partial(self._after_claim, worker.delete_expired)
+        stall_monitor = StallMonitor(tool_loop, self.health, self._metrics, self._settings.blocked_seconds)
+        tasks["stall monitor"] = stall_monitor.watch
 
     async def _claim_unnamed(self) -> None:
         """Claim the threads and runs that have no agent's name, unless another agent was served first."""

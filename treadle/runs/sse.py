@@ -98,7 +98,7 @@ class ChunkEncoder:
             elif mode == "tools":
                 data = _without_error_text(data)
             elif mode == "events" and "error" in data["data"]:
-                data = data | {"data": data["data"] | {"error": debug_events.exception_name(data["data"]["error"])}}
+                data = _with_error_name_only(data)
             elif mode in debug_events.MODES:
                 data = debug_events.for_client(mode, data)
             yield encode_event(mode + suffix, data)
@@ -180,6 +180,12 @@ def _small_part(metadata: dict[str, Any]) -> dict[str, Any]:
             kept[key] = value
             room -= size
     return kept
+
+
+def _with_error_name_only(event: dict[str, Any]) -> dict[str, Any]:
+    """Replace the exception in one of LangChain's events with its name, since its text may hold a secret."""
+    name = debug_events.exception_name(event["data"]["error"])
+    return event | {"data": event["data"] | {"error": name}}
 
 
 def _without_error_text(data: Any) -> Any:

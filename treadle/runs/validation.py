@@ -51,7 +51,7 @@ async def check_run(
     timezone = options.timezone
     context = None
     if hosted.is_plain and not hosted.takes_caller:
-        context = _mirror(hosted, options.context, config["configurable"])
+        context = _merge_with_configurable(hosted, options.context, config["configurable"])
     else:
         timezone = only_timezone(options.context) or timezone
     caller_fields = caller_fields_for(agent, caller, timezone)
@@ -77,13 +77,13 @@ async def check_run(
             checkpoint_map = path
     elif options.checkpoint_ns:
         raise InvalidInputError("A run that starts inside a subgraph needs a checkpoint_id beside its checkpoint_ns.")
-    at = thread_config(thread_id, checkpoint_id)
-    config["configurable"] |= at["configurable"]
+    start_config = thread_config(thread_id, checkpoint_id)
+    config["configurable"] |= start_config["configurable"]
 
     decisions = []
     if isinstance(graph_input, Command) and graph_input.resume is not None:
         # They are checked now so that the caller is told, and again by the run once it holds the thread.
-        answers = await agent.host.check_answers(hosted, caller, at, graph_input.resume, tool_loop)
+        answers = await agent.host.check_answers(hosted, caller, start_config, graph_input.resume, tool_loop)
         graph_input = replace(graph_input, resume=answers.resume)
         decisions = answers.decisions
 
@@ -158,7 +158,9 @@ def only_timezone(context: dict[str, Any]) -> str | None:
     return timezone
 
 
-def _mirror(hosted: HostedGraph, context: dict[str, Any], configurable: dict[str, Any]) -> dict[str, Any]:
+def _merge_with_configurable(
+    hosted: HostedGraph, context: dict[str, Any], configurable: dict[str, Any]
+) -> dict[str, Any]:
     """Add the context to `configurable`, and return it with `configurable` added, as the Agent Server does."""
     schema = hosted.graph.context_schema
     borrowed = dict(configurable)

@@ -103,9 +103,8 @@ class Staff:
         if user is not None and found:
             whose = user
         details = {name: value for name, value in {"q": words, "user_id": user}.items() if value}
-        if not await staff_actions.record_reading(
-            self._database, StaffAction(self._member, "search", whose, "", details)
-        ):
+        reading = StaffAction(self._member, "search", whose, details=details)
+        if not await staff_actions.record_reading(self._database, reading):
             return []
         return found
 

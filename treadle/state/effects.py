@@ -10,6 +10,7 @@ from treadle.state.values import to_json
 MAX_WAIT_SECONDS = 366 * 24 * 60 * 60
 
 Finding = Literal["succeeded", "failed"]
+"""The outcome that a person or a provider gives to a call when it is settled."""
 Stage = Literal["waiting", "queued", "background"]
 """
     waiting      The tool has returned `Later`, and waits to be settled.

@@ -65,14 +65,17 @@ class Recurrence:
         return False
 
     def _next_by_running_clock(self, moment: datetime, zone: ZoneInfo) -> datetime | None:
-        """The library misses firings where the clocks change by half an hour, so it gets only the clock's readings."""
+        """Return the next firing of an expression that follows the clock as it runs.
+
+        The library misses firings where the clocks change by half an hour, so it gets only the clock's readings.
+        """
         first_pass, second_pass = _passes_of(moment.astimezone(zone), zone)
         earliest = moment.astimezone(zone).replace(tzinfo=None) - (second_pass - first_pass)
         repeats: list[datetime] = []
         for reading in CronSim(self.expression, earliest):
             first_pass, second_pass = _passes_of(reading, zone)
             if first_pass > second_pass:
-                continue
+                continue  # The clocks skip this reading.
             if first_pass > moment:
                 return min([first_pass, *repeats])
             if second_pass > moment:

@@ -36,10 +36,12 @@ class SharingStore(UserStore):
     A graph's code may write there for any user, as it did before. A client needs the permission "shared:write".
     """
 
-    def __init__(self, database: Database, caller: Context, shared: Collection[Namespace], *, is_graphs: bool) -> None:
+    def __init__(
+        self, database: Database, caller: Context, shared: Collection[Namespace], *, is_for_graph: bool
+    ) -> None:
         super().__init__(database, caller.user_id, caller.permissions)
         self._shared = shared
-        self._is_graphs = is_graphs
+        self._is_graphs = is_for_graph
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
         given = list(ops)

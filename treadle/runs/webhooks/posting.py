@@ -62,7 +62,7 @@ async def _post(target: Target, message_id: str, body: bytes) -> Failure | None:
             proxy=_proxy_for(target),
         ) as response,
     ):
-        return _judge(response.status, response.headers.get("Retry-After", ""))
+        return _failure_of(response.status, response.headers.get("Retry-After", ""))
 
 
 def _signed_headers(target: Target, message_id: str, body: bytes) -> dict[str, str]:
@@ -85,7 +85,7 @@ def _proxy_for(target: Target) -> str | None:
     return proxy
 
 
-def _judge(status: int, retry_after: str) -> Failure | None:
+def _failure_of(status: int, retry_after: str) -> Failure | None:
     if 200 <= status < 300:
         return None
     if 300 <= status < 400:

@@ -23,7 +23,7 @@ log = logging.getLogger("treadle.webhooks")
 
 _HOUR = 3600
 RETRY_SECONDS = (5, 30, 120, 600, 1800, 2 * _HOUR, 5 * _HOUR, 10 * _HOUR, 24 * _HOUR)
-"""The wait after each failed attempt. The attempt after the last of them is the last."""
+"""The wait after each failed attempt. If the attempt after the last wait fails too, the delivery is given up."""
 
 EVENTS_AT_ONCE = 10
 RUN_WEBHOOKS_AT_ONCE = 20

@@ -88,7 +88,7 @@ class Targets:
         self.operator: Target | None = None
         """Where the operator's events go, if this process knows."""
         if settings.webhook_url:
-            self.operator = self._read_operators(settings.webhook_url.get_secret_value().strip())
+            self.operator = self._read_operator_url(settings.webhook_url.get_secret_value().strip())
         if (self.operator or self._listed) and not self._keys:
             raise ConfigurationError(
                 "Webhooks are signed, so set TREADLE_WEBHOOK_SECRET too. `treadle webhooks secret` makes one."
@@ -120,7 +120,7 @@ class Targets:
         label = f"treadle run webhook {origin.host}".encode()
         return Target(url, origin.host, [hmac.digest(key, label, "sha256") for key in self._keys])
 
-    def _read_operators(self, url: str) -> Target:
+    def _read_operator_url(self, url: str) -> Target:
         origin = Origin.of(_USERINFO.sub("", url, count=1))
         if origin is None:
             raise ConfigurationError("TREADLE_WEBHOOK_URL must be a whole http or https URL, with a host in ASCII.")
