@@ -34,7 +34,8 @@ def test_a_users_documents_are_their_own_and_shared_ones_are_everyones(make_agen
 
 def test_nothing_is_shared_or_stored_by_mistake(make_agent):
     agent = make_agent()
-    for arguments in [{}, {"user": None}, {"user": ""}, {"user": "@shared"}, {"user": "ana", "shared": True}]:
+    wrong_users = [{"user": user} for user in (None, "", "@shared")]
+    for arguments in [{}, *wrong_users, {"user": "ana", "shared": True}, {"shared": "false"}]:
         with pytest.raises(InvalidInputError):
             agent.documents(**arguments)
     with pytest.raises(InvalidInputError):
@@ -45,6 +46,10 @@ def test_nothing_is_shared_or_stored_by_mistake(make_agent):
         documents.add("a.txt", Path("a.txt"))
     with pytest.raises(InvalidInputError, match="name is text"):
         documents.add(Path("a.txt"), "Tea")
+    memories = agent.memories("ana")
+    for method in (documents.search, documents.find, memories.search, memories.find, memories.add):
+        with pytest.raises(InvalidInputError, match="is text, not NoneType"):
+            method(None)
     with pytest.raises(UnreadableFileError):
         documents.add("a.exe", b"Tea")
     assert documents.list() == []

@@ -293,7 +293,7 @@ class Agent:
 
     def documents(self, user: str | None = None, *, shared: bool = False) -> Documents:
         """Return one user's documents, or with `shared=True` those that all users can search."""
-        if shared and user is None:
+        if shared is True and user is None:
             return Documents(self.host.database, None)
         # A user id that is None by mistake must not share a private file with everyone.
         if shared or user is None:

@@ -94,6 +94,8 @@ def _normalized_words(text: str) -> list[str]:
 async def _save(database: Database, user: str, text: str, memory_id: str | None) -> Memory:
     """Store a memory in place of the one with `memory_id`, and of any with the same text."""
     user = Context(user).user_id
+    if not isinstance(text, str):
+        raise InvalidInputError(f"A memory is text, not {type(text).__name__}.")
     text = " ".join(clean(text).split())
     if not 0 < len(text) <= limits.MEMORY_CHARS:
         raise InvalidInputError(f"A memory has from 1 to {limits.MEMORY_CHARS} characters, not {len(text):,}.")

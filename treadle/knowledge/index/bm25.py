@@ -48,6 +48,8 @@ class Scores(NamedTuple):
 
 def parse_query(query: str, limit: int) -> dict[int, float]:
     """Validate a search's query and limit, and return the weight of each term in the query."""
+    if not isinstance(query, str):
+        raise InvalidInputError(f"A query is text, not {type(query).__name__}.")
     if len(query) > limits.QUERY_CHARS:
         raise InvalidInputError(f"A query may have {limits.QUERY_CHARS} characters. Use its key words.")
     if limit < 1:
