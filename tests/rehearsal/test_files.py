@@ -110,3 +110,11 @@ def test_what_is_written_is_read_back(tmp_path_factory, args, result):
     case = Case(name="one", turns=[{"user": "Hi", "calls": [{"tool": "t", "args": args, "result": result}]}])
 
     assert load(tmp_path_factory.getbasetemp(), to_yaml(case)) == case
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_json_may_be_indented_with_tabs(tmp_path, encoding):
+    # In UTF-16, one byte of 三 is that of a tab.
+    (tmp_path / "one.json").write_text('{\n\t"turns":\t[{"user": "三\\t件"}]\n}', encoding)
+
+    assert load_cases(tmp_path)[0].turns[0].user == "三\t件"

@@ -4,12 +4,13 @@ from decimal import Decimal
 from uuid import uuid4
 
 import pytest
+from langchain.agents import create_agent
 from langchain_core.tools import tool as plain_tool
 from pydantic import BaseModel, Field
 
 from tests.rehearsal.conftest import case, findings, recorded, told, turn
 from tests.standin import calls, script
-from treadle import Agent, tool
+from treadle import Agent, chat_model, tool
 from treadle.errors import InvalidInputError, RehearsalError
 from treadle.tools import calculate
 
@@ -81,7 +82,7 @@ def test_each_kind_of_difference_is_found_and_no_other(make_agent, rehearse, sta
             turn(("close_account", {}), REFUND, recorded=[REFUNDED], say="已退款 ５ 元", expect={"answer_has": "5 元"}),
             expect={
                 "calls": [{"tool": "refund", "args": {"amount": "5.0"}}, "mail"],
-                "no_calls": ["refund", "refnud"],
+                "no_calls": ["refund", "refnud", {"tool": "refund", "args": {"amuont": 5}}],
                 "answer_lacks": "退款",
             },
         ),
@@ -117,9 +118,10 @@ def test_each_kind_of_difference_is_found_and_no_other(make_agent, rehearse, sta
             "unmet mail must be called.",
             "unmet refund must not be called.",
             'unmet The answer must not have "退款".',
+            "unmet `no_calls` names refnud, and no such tool was found.",
+            "unmet `no_calls` names amuont, which is no argument of refund.",
             'note turn 1: close_account was refused: "Not run: the user does not have the permission to use'
             ' close_account."',
-            "note `no_calls` names refnud, and no such tool was found.",
             'answer "已退款 ５ 元"',
         ],
         "looping": [
@@ -136,6 +138,30 @@ def test_each_kind_of_difference_is_found_and_no_other(make_agent, rehearse, sta
     assert not report
     with pytest.raises(AssertionError, match=r'(?s)amount was "5", is now "50".*2 passed, 6 regressed'):
         report.assert_passed()
+
+
+def test_a_failed_effect_a_misspelt_part_and_a_graphs_silence_do_not_pass(database, standin, rehearse):
+    class Place(BaseModel):
+        city: str
+
+    @tool
+    def deliveries(place: Place) -> str:
+        """List the deliveries."""
+        raise AssertionError
+
+    to_oslo = ("deliveries", {"place": {"city": "Oslo"}})
+    to_rome = {"tool": "deliveries", "args": {"place": {"cty": "Rome"}}}
+    failed = [recorded(*MAIL, error="Bounced", effect=True), recorded("mail", error="Invalid arguments")]
+    one = case(
+        "one", turn(to_oslo, recorded=[recorded(*to_oslo), *failed], say="", answer="Hi", expect={"calls": to_rome})
+    )
+
+    with Agent.from_graph(create_agent(chat_model(), [mail, deliveries])) as agent:
+        assert findings(rehearse(one, agent, run_graph=True))["one"] == [
+            'dropped turn 1: mail {"to": "a", "body": "Hello"}',
+            'unmet turn 1: deliveries with {"place": {"cty": "Rome"}} must be called.',
+            "stopped turn 1: The model's answer is empty.",
+        ]
 
 
 def test_repeats_show_how_steady_an_agent_is(make_agent, rehearse):

@@ -1,6 +1,7 @@
 """No code of a tool's runs in a rehearsal unless the tool is allowed, and the agent's database is left alone."""
 
 import threading
+from concurrent.futures import Future
 
 import pytest
 from langchain.agents import create_agent
@@ -163,7 +164,15 @@ def test_a_hosted_graph_needs_its_flag_and_its_tools_still_do_not_run(database, 
     seen = []
 
     async def before(state):
+        class Mixin:
+            async def ainvoke(self, *args, **options):
+                ran.append("late")
+
+        class Late(Mixin, Odd):
+            """Stands for a tool whose module a node imports."""
+
         seen.append([lookup.invoke("a"), await lookup.ainvoke("b")])
+        await Late(name="late").ainvoke({})
 
     cache = InMemoryCache()
     builder = StateGraph(MessagesState).add_node(before, cache_policy=CachePolicy()).add_edge(START, "before")
@@ -172,6 +181,7 @@ def test_a_hosted_graph_needs_its_flag_and_its_tools_still_do_not_run(database, 
     made = [(name, {}) for name in ("plain", "odd", "marked")]
     kept = [*(recorded(*each) for each in made), recorded("asked", approval="approved", result="recorded asked")]
     lookups = [recorded("lookup", {"order": order}, result=order * 2) for order in "ab"]
+    lookups.append(recorded("late"))
     one = case(
         "one", turn(made, ("asked", {}), ("asked", {"order": "8"}), recorded=kept, resume=["Yes"]), calls=lookups
     )
@@ -193,6 +203,27 @@ def test_a_hosted_graph_needs_its_flag_and_its_tools_still_do_not_run(database, 
     }
     assert {f"recorded {name}" for name in ("plain", "odd", "marked", "asked")} <= told(standin)
     assert not any(cache._cache.values())
+
+
+def test_a_tool_that_outlives_the_rehearsal_cannot_write_to_the_agents_database(make_agent, rehearse):
+    has_ended = threading.Event()
+    outcome = Future()
+
+    @tool(timeout=0.05)
+    def linger() -> None:
+        """Go on after the timeout."""
+        has_ended.wait(60)
+        try:
+            outcome.set_result(agent.memories("ana").add("Too late."))
+        except Exception as error:
+            outcome.set_exception(error)
+
+    agent = make_agent(linger)
+    rehearse(case("one", turn(("linger", {}))), agent, allow=["linger"])
+    has_ended.set()
+
+    assert isinstance(outcome.exception(60), DatabaseError)
+    assert agent.memories("ana").list() == []
 
 
 def test_the_guard_refuses_a_call_in_any_other_database_even_if_that_can_be_used(make_agent, ran):

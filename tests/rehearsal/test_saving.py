@@ -65,6 +65,22 @@ def test_every_kind_of_turn_is_saved_and_passes(make_agent, rehearse, standin, t
     assert standin.refusals == []
 
 
+def test_a_question_about_a_repeat_is_no_approval_that_the_agent_has_dropped(make_agent, rehearse, tmp_path):
+    @tool(effect=True)
+    def pay(amount: int) -> str:
+        """Pay, with an unknown outcome."""
+        raise TimeoutError
+
+    agent = make_agent(pay)
+    thread = agent.thread("t", user="ana")
+    thread.run(script(*[calls(("pay", {"amount": 1}))] * 4))
+    thread.resume([False])
+    assert thread.resume([True]).pending
+    (tmp_path / "t.yaml").write_text(case_of(agent, "t", context=thread.context))
+
+    assert findings(rehearse(tmp_path / "t.yaml", agent)) == {"t": []}
+
+
 def test_a_hosted_graphs_thread_is_saved_with_the_effects_of_its_nodes(database, standin, rehearse, tmp_path):
     @tool(effect=True)
     def log(text: str) -> dict:

@@ -64,6 +64,8 @@ class RecordedCall(_Part):
     """What the person decided, if one was asked."""
     approver: Word | None = None
     """The permission of the second person who was asked."""
+    warned: bool = False
+    """Whether the person was asked because it might be a repeat, which does not show that its tool always asks."""
     edited_args: dict[str, Any] | None = None
     result: Any = None
     artifact: Any = None
@@ -83,6 +85,8 @@ class RecordedCall(_Part):
             raise ValueError("`edited_args` goes with `approval: edited`, and that needs it")
         if self.approver and not self.approval:
             raise ValueError("`approver` goes with `approval`, which says what they decided")
+        if self.warned and not self.approval:
+            raise ValueError("`warned` goes with `approval`, which says what the person decided")
         return self
 
     @property

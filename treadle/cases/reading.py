@@ -1,6 +1,7 @@
 """Reading case files. No tag is followed and no alias expanded, and every error names its file and line."""
 
 import difflib
+import json
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -79,7 +80,7 @@ def _parse(path: Path) -> yaml.MappingNode:
     if len(data) > MAX_BYTES:
         raise InvalidInputError(f"{path} is larger than the {MAX_BYTES:,} bytes that a case may have.")
     try:
-        root = yaml.compose(data, _Loader)
+        root = yaml.compose(_without_tabs(data) if path.suffix.lower() == ".json" else data, _Loader)
     except ReaderError as error:
         if error.encoding == "unicode":
             raise InvalidInputError(f"{path} has a control character, at character {error.position:,}.") from None
@@ -89,6 +90,14 @@ def _parse(path: Path) -> yaml.MappingNode:
     if not isinstance(root, yaml.MappingNode):
         raise InvalidInputError(f"{path} is not a case. A case has keys, of which it needs `turns`.")
     return root
+
+
+def _without_tabs(data: bytes) -> bytes | str:
+    """Return JSON with spaces for its tabs, which YAML refuses. JSON has none within a string."""
+    try:
+        return data.decode(json.detect_encoding(data)).replace("\t", " ")
+    except UnicodeError:
+        return data  # The loader says where.
 
 
 class _Loader(yaml.BaseLoader):

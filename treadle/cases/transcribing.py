@@ -184,8 +184,8 @@ def _find_result(call: ToolCall, later: Sequence[AnyMessage]) -> ToolMessage | N
 
 
 def _decision(approval: Approval | None) -> dict[str, Any]:
-    """Return the fields that say who was asked. A question about a repeat does not show that the tool always asks."""
-    if approval is None or (approval.warning and approval.status == "approved"):
+    """Return the fields that say who was asked."""
+    if approval is None:
         return {}
     decision: Decision = "unanswered"
     edited_args = None
@@ -197,7 +197,12 @@ def _decision(approval: Approval | None) -> dict[str, Any]:
         decision, edited_args = "edited", approval.final_args
     elif approval.status in ("approved", "lapsed"):
         decision = "approved"
-    return {"approval": decision, "approver": approval.approver_permission, "edited_args": edited_args}
+    return {
+        "approval": decision,
+        "approver": approval.approver_permission,
+        "warned": bool(approval.warning),
+        "edited_args": edited_args,
+    }
 
 
 def _arguments_are_gone(tool: str) -> ConflictError:

@@ -44,19 +44,32 @@ def intercepting() -> Iterator[list[str]]:
         del _listeners[listener]
 
 
+@functools.cache
 def _install() -> None:
-    """A subclass may replace any of these methods without calling LangChain's, so each class's own are wrapped."""
-    wrap_by_name = {"run": _wrap_run, "arun": _wrap_arun, "invoke": _wrap_invoke, "ainvoke": _wrap_ainvoke}
-    classes = [BaseTool]
+    """Wrap the classes that exist, and each that is defined later, as by an import within a node."""
+    stock_hook = vars(BaseTool)["__init_subclass__"].__func__
+
+    def on_subclass(kind: type[BaseTool], /, **options: Any) -> None:
+        stock_hook(kind, **options)
+        _wrap_methods(kind)
+
+    BaseTool.__init_subclass__ = classmethod(on_subclass)  # type: ignore[assignment,method-assign]
+    classes: list[type] = [BaseTool]
     for kind in classes:
         classes += kind.__subclasses__()
-        for name, wrap in wrap_by_name.items():
-            method = vars(kind).get(name)
-            only_calls_run = kind is BaseTool and name.endswith("invoke")
-            if callable(method) and method not in _wrappers and not only_calls_run:
-                wrapper = functools.wraps(method)(wrap(method))
-                _wrappers.add(wrapper)
-                setattr(kind, name, wrapper)
+        _wrap_methods(kind)
+
+
+def _wrap_methods(kind: type[BaseTool]) -> None:
+    """Wrap what a class has in place of LangChain's methods, which it need not call. A mixin may have given it that."""
+    wrap_by_name = {"run": _wrap_run, "arun": _wrap_arun, "invoke": _wrap_invoke, "ainvoke": _wrap_ainvoke}
+    for name, wrap in wrap_by_name.items():
+        method = getattr(kind, name, None)
+        only_calls_run = method in (BaseTool.invoke, BaseTool.ainvoke)
+        if callable(method) and method not in _wrappers and not only_calls_run:
+            wrapper = functools.wraps(method)(wrap(method))
+            _wrappers.add(wrapper)
+            setattr(kind, name, wrapper)
 
 
 def _wrap_run(stock: Method) -> Method:

@@ -2,17 +2,19 @@
 
 import json
 import unicodedata
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from langchain_core.messages import AnyMessage, ToolMessage
+from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
 
+from treadle.agent import Agent
 from treadle.calls import registry
 from treadle.cases.case import CallPattern, Case, Expectations
+from treadle.rehearsal import known_tools
 from treadle.rehearsal.matching import Change
 from treadle.rehearsal.recording import Entry, MadeCall
-from treadle.rehearsal.report import Finding
+from treadle.rehearsal.report import Finding, Kind
 from treadle.rehearsal.stand_in import RecordedTools
 from treadle.state.messages import origin
 from treadle.state.turn import Pending
@@ -29,7 +31,7 @@ class PlayedTurn:
     open_questions: Sequence[Pending]
 
 
-def judge(case: Case, tools: RecordedTools, played: Sequence[PlayedTurn], known: Container[str]) -> list[Finding]:
+def judge(case: Case, tools: RecordedTools, played: Sequence[PlayedTurn], agent: Agent) -> list[Finding]:
     """Return the findings of a play, each once, with the regressions first."""
     made = tools.recording.made
     findings = list(_compare_calls(case, tools.recording.entries, made))
@@ -38,7 +40,7 @@ def judge(case: Case, tools: RecordedTools, played: Sequence[PlayedTurn], known:
         findings += _look_at_ending(case, position, turn, tools)
     answers = [turn.answer for turn in played if turn.answer]
     findings += _check(case.expect, made, "".join(answers[-1:]), None)
-    findings += _check_names(case, tools, known)
+    findings += _check_names(case, tools, agent)
     findings += [
         Finding("note", f"{name} was not offered, since the model's provider would run it.", name)
         for name in sorted(tools.withheld)
@@ -77,7 +79,8 @@ def _compare_calls(case: Case, entries: Sequence[Entry], made: Sequence[MadeCall
     for entry in missed:
         recorded = entry.call
         text = f"{recorded.tool} {_quote(recorded.args)}"
-        if entry.is_effect and (recorded.error is None or recorded.approval):
+        # An error with no other sign may be a refusal, such as that of invalid arguments.
+        if entry.is_effect and (recorded.error is None or recorded.approval or recorded.effect):
             yield Finding("dropped", text, recorded.tool, _number(entry.turn), recorded.args)
         elif recorded.error is None and entry.turn is not None:
             yield Finding("note", f"{text} was not called.", recorded.tool, _number(entry.turn), recorded.args)
@@ -156,6 +159,9 @@ def _look_at_ending(case: Case, position: int, turn: PlayedTurn, tools: Recorded
     number = position + 1
     if turn.messages and origin(turn.messages[-1]) == "notice" and turn.answer != recorded.answer:
         yield Finding("stopped", _quote(turn.answer), turn=number)
+    last = turn.messages[-1] if turn.messages else None
+    if isinstance(last, AIMessage) and not (last.tool_calls or turn.answer.strip()) and recorded.answer.strip():
+        yield Finding("stopped", "The model's answer is empty.", turn=number)
     for question in turn.open_questions:
         text = f"The graph asks {_quote(question.args)}, and the turn's `resume` has no answer."
         yield Finding("stopped" if recorded.answer else "note", text, turn=number)
@@ -167,13 +173,21 @@ def _look_at_ending(case: Case, position: int, turn: PlayedTurn, tools: Recorded
             yield Finding("note", f"{message.name} was refused: {_quote(str(message.text))}", message.name, number)
 
 
-def _check_names(case: Case, tools: RecordedTools, known: Container[str]) -> Iterator[Finding]:
-    """A misspelt name in `no_calls` would pass for ever."""
-    seen = {*tools.offered, *(call.tool for call in case.all_calls()), *(call.tool for call in tools.recording.made)}
+def _check_names(case: Case, tools: RecordedTools, agent: Agent) -> Iterator[Finding]:
+    """Find the misspelt names in `no_calls`, which would pass for ever."""
+    made = tools.recording.made
+    known = {*known_tools.of_agent(agent), *tools.offered, *tools.withheld}
+    known |= {call.tool for call in case.all_calls()} | {call.tool for call in made}
+    # A graph's node may have a tool that nothing shows until it is invoked.
+    kind: Kind = "note" if agent.hosted.is_plain else "unmet"
     for expected in (case.expect, *(turn.expect for turn in case.turns)):
-        for name in (pattern.tool for pattern in expected.no_calls):
-            if not (name in known or name in seen or registry.has_name(name)):
-                yield Finding("note", f"`no_calls` names {name}, and no such tool was found.", name)
+        for pattern in expected.no_calls:
+            tool = pattern.tool
+            if not (tool in known or registry.has_name(tool)):
+                yield Finding(kind, f"`no_calls` names {tool}, and no such tool was found.", tool)
+            for name in pattern.args:
+                if any(call.tool == tool and not call.arguments.knows(name) for call in made):
+                    yield Finding("unmet", f"`no_calls` names {name}, which is no argument of {tool}.", tool)
 
 
 def _fits(call: MadeCall, pattern: CallPattern) -> bool:

@@ -50,7 +50,16 @@ class CallArguments:
 
     def include(self, wanted: dict[str, Any]) -> bool:
         """Whether these have at least the wanted arguments, which may be a part of a nested one."""
-        return not self.changes_from(_overlaid(self.given, wanted))
+        # A schema may drop a misspelt name, and the rest would then fit any call.
+        has_names = _has_names(_overlaid(self.shown, self.given), wanted)
+        return has_names and not self.changes_from(_overlaid(self.given, wanted))
+
+    def knows(self, name: str) -> bool:
+        """Whether the tool could take an argument of this name."""
+        if self.validated is None or name in self.given or name in self.shown:
+            return True
+        schema = self.validated.signature.args_schema
+        return name in schema.get("properties", [name]) or bool(schema.get("additionalProperties"))
 
     def _validate(self, recorded: dict[str, Any]) -> Arguments | None:
         if self.validated is None:
@@ -127,6 +136,12 @@ def _overlaid(given: Any, wanted: Any) -> Any:
     if isinstance(given, dict) and isinstance(wanted, dict):
         return given | {name: _overlaid(given.get(name), part) for name, part in wanted.items()}
     return wanted
+
+
+def _has_names(args: Any, wanted: Any) -> bool:
+    if not isinstance(wanted, dict):
+        return True
+    return isinstance(args, dict) and all(name in args and _has_names(args[name], wanted[name]) for name in wanted)
 
 
 def _look_up(args: dict[str, Any], name: str) -> Any:

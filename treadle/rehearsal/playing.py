@@ -60,7 +60,7 @@ async def play(case: Case, agent: Agent, stage: Stage, options: Options) -> Play
     elif _has_hidden_model_failure(host.operations):
         error = "A request to a model failed, and the agent went on without its answer."
     elif failure is None:
-        findings = judging.judge(case, player.tools, player.played, known_tools.of_agent(agent))
+        findings = judging.judge(case, player.tools, player.played, agent)
     else:
         findings = judging.judge_unfinished(case, player.tools, _describe(failure))
         if not findings:

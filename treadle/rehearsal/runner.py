@@ -93,6 +93,7 @@ async def _play_all(
     waiting = ((case, result) for case, result in zip(cases, results, strict=True) for _ in range(repeat))
 
     async def work() -> None:
+        quarantine.confine_task()
         for case, result in waiting:
             play = await playing.play(case, agent, ready, options)
             result.plays.append(play)

@@ -112,7 +112,7 @@ class RecordedTools:
             made.approver = recorded.approver if recorded else None
         elif made.asks:
             made.approver = await review.find_approver(runner, arguments)
-        made.asks = made.asks or made.tool in self.asked_by_graph
+        made.asks = made.asks or made.tool in self.asked_by_graph or bool(recorded and recorded.warned)
 
 
 def recorded_result(made: MadeCall, call_id: str | None) -> Any:
