@@ -354,7 +354,7 @@ def _check_name(name: object) -> None:
     if not (isinstance(name, str) and re.fullmatch(NAME_PATTERN, name)):
         raise DefinitionError(
             f"{name!r} cannot name an agent. Use up to 64 letters, digits, spaces, dots, hyphens and underscores, "
-            "and begin with a letter or a digit."
+            "and begin with a letter, a digit or an underscore."
         )
 
 

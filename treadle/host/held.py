@@ -65,7 +65,7 @@ async def _keep(execution: Execution, new_input: dict[str, Any]) -> None:
 
     async def work(connection: Connection) -> int | None:
         async with connection.transaction():
-            await connection.execute("SELECT hold_lease(%s)", [execution.lease.token])
+            await execution.lease.fence(connection)
             for position, message in enumerate(messages):
                 writes: update_messages.Writes = [("messages", [message])]
                 if message is messages[-1]:

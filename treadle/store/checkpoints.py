@@ -266,7 +266,7 @@ async def copy_thread(database: Database, lease: Lease, source_id: str, user_id:
 
     async def work(connection: Connection) -> None:
         async with connection.transaction():
-            await connection.execute("SELECT hold_lease(%s)", [lease.token])
+            await lease.fence(connection)
             await delete_of_threads(connection, [lease.thread_id])  # A first try may have committed.
             params = {"source_id": source_id, "user_id": user_id, "copy_id": lease.thread_id}
             await connection.execute(_COPY_THREAD, params)
@@ -282,7 +282,7 @@ async def replace_command_writes(
 
     async def work(connection: Connection) -> None:
         async with connection.transaction():
-            await connection.execute("SELECT hold_lease(%s)", [lease.token])
+            await lease.fence(connection)
             for channel, (kind, blob) in values.items():
                 params = step | {"channel": channel, "type": kind, "blob": blob}
                 await connection.execute(_REPLACE_COMMAND_WRITE, params)
@@ -296,7 +296,7 @@ async def delete_of_run(database: Database, lease: Lease, run_id: UUID) -> None:
 
     async def work(connection: Connection) -> None:
         async with connection.transaction():
-            await connection.execute("SELECT hold_lease(%s)", [lease.token])
+            await lease.fence(connection)
             await connection.execute(_DELETE_OF_RUN, params)
             await _delete_unused(connection, lease)
 

@@ -130,7 +130,7 @@ async def request(database: Database, lease: Lease, user_id: str, reason: str, r
 
     async def work(connection: Connection) -> None:
         async with connection.transaction():
-            await connection.execute("SELECT hold_lease(%s)", [lease.token])
+            await lease.fence(connection)
             handoff = await _lock(connection, thread_id, user_id)
             if await is_temporary(connection, thread_id):
                 raise InvalidInputError("Staff cannot join a run that has no thread, since no one would get a reply.")

@@ -87,6 +87,10 @@ class Lease:
     """How often the holder has deleted checkpoints. After each time, the saver bases no value on an earlier one."""
     _writes: set[asyncio.Task[Any]] = field(default_factory=set)
 
+    async def fence(self, connection: Connection) -> None:
+        """Keep the lease until the connection's transaction ends, or fail that transaction if the lease is lost."""
+        await connection.execute("SELECT hold_lease(%s)", [self.token])
+
     async def finish(self, write: Coroutine[Any, Any, T]) -> T:
         """Await a write that a cancel must not cut in half. The lease is kept until it has ended."""
         return await asyncio.shield(self.start(write))

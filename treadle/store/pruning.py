@@ -39,7 +39,7 @@ async def keep_latest(database: Database, lease: Lease, graph: Pregel[Any, Any, 
 
     async def work(connection: Connection) -> None:
         async with connection.transaction():
-            await connection.execute("SELECT hold_lease(%s)", [lease.token])
+            await lease.fence(connection)
             # A run that waits to be taken over needs its checkpoints, to know how far it came and to roll back.
             begun = await connection.execute(_SELECT_BEGUN_RUN, [lease.thread_id])
             if begun.rowcount:

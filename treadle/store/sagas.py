@@ -114,7 +114,7 @@ async def note_return(database: Database, lease: Lease, key: str) -> Saga | None
 
     async def work(connection: Connection) -> Saga | None:
         async with connection.transaction():
-            await connection.execute("SELECT hold_lease(%s)", [lease.token])
+            await lease.fence(connection)
             return await follow_ledger(connection, key)
 
     return await database.run(work)

@@ -140,7 +140,7 @@ async def _store(execution: Execution, reminder_id: str, text: str, due_at: date
 
     async def work(connection: Connection) -> Timer:
         async with connection.transaction():
-            await connection.execute("SELECT hold_lease(%s)", [execution.lease.token])
+            await execution.lease.fence(connection)
             if await threads.is_temporary(connection, execution.thread_id):
                 raise InvalidInputError("This conversation is not kept, so the user would never see it.")
             return await timers.add(connection, timer, execution.limits.schedules)

@@ -82,7 +82,7 @@ async def list_threads_behind_figure(
     since: AwareDatetime,
     until: AwareDatetime,
     tool: Annotated[
-        str, Query(max_length=256, description="For `tools`. None stands for those that do not exist.")
+        str, Query(max_length=256, description="For `tools`. Leave it empty for those that do not exist.")
     ] = "",
     limit: Annotated[Limit, Query()] = 50,
     offset: Annotated[Offset, Query()] = 0,
