@@ -56,3 +56,15 @@ def test_an_upgraded_database_is_the_same_as_a_fresh_one(server, database, begin
             agent.threads("ana")
 
         assert catalogue(older) == catalogue(database)
+
+
+def test_a_function_that_steers_the_planner_turns_off_the_jit_compiler(sql):
+    """The cost of a plan that it has ruled out would set off the compiler at every call."""
+    steering = sql(
+        "SELECT proname, 'jit=off' = ANY(proconfig) AS is_off FROM pg_proc"
+        " WHERE pronamespace = 'treadle'::regnamespace AND proconfig::text LIKE %s",
+        "%enable\\_%",
+    )
+
+    assert steering
+    assert [function["proname"] for function in steering if not function["is_off"]] == []
