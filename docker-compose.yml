@@ -25,6 +25,7 @@ services:
       PGPASSWORD: ${POSTGRES_PASSWORD:?set it in .env, as the top of docker-compose.yml shows}
       TREADLE_HOME: /home/treadle/.local/share/treadle
       TREADLE_BUBBLE_FILE: ${TREADLE_BUBBLE_FILE:+/etc/treadle/bubble.toml}
+      TREADLE_PRICES_FILE: ${TREADLE_PRICES_FILE:+/etc/treadle/prices.toml}
       TREADLE_SMTP_CA_FILE: ${TREADLE_SMTP_CA_FILE:+/etc/treadle/smtp-ca.pem}
       # These two may also come from the shell.
       TREADLE_MODEL: ${TREADLE_MODEL:-}
@@ -37,6 +38,10 @@ services:
       - type: bind
         source: ${TREADLE_BUBBLE_FILE:-/dev/null}
         target: /etc/treadle/bubble.toml
+        read_only: true
+      - type: bind
+        source: ${TREADLE_PRICES_FILE:-/dev/null}
+        target: /etc/treadle/prices.toml
         read_only: true
     extra_hosts:
       - host.docker.internal:host-gateway
