@@ -90,7 +90,7 @@ def _cache_routes():
     from fastapi.dependencies import utils
 
     def key_of_function(function):
-        if isinstance(function, FunctionType) and function.__module__.startswith("treadle."):
+        if isinstance(function, FunctionType) and str(function.__module__).startswith("treadle."):
             return function
         return None
 

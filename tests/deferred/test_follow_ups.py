@@ -234,7 +234,7 @@ def test_the_call_its_update_and_the_reply_each_happen_once_across_crashes(
     service = serve(agent)
     thread = agent.thread("t", user="ana")
     thread.call("pay")
-    crash_once_after(work.deferred_call, "make")
+    crash_once_after(work.deferred_call, "execute")
     crash_once_after(work, "_store_report")
     crash_once_after(delivery, "finish")
     crash_once_after(budgets, "check")

@@ -59,9 +59,11 @@ def test_every_route_again_as_a_second_user(http, client, connect, thread, permi
     before = client.threads.get_state(thread)
     names = {"thread_id": thread, "run_id": run_id, "checkpoint_id": before["checkpoint_id"]}
     names["approval_id"] = names["key"] = before["interrupts"][0]["id"]
+    names["message_id"] = before["values"]["messages"][-1]["id"]
     other = connect("refunds", "tools:call", *permissions)
 
     bodies = {"runs": {"input": user("Hi"), "if_not_exists": "create"}, "calls": {"name": "calculate", "args": {}}}
+    bodies["feedback"] = {"message_id": names["message_id"], "score": 1}
     bodies["preview"] = {"args": {"amount": 6}}
     bodies = {"crons": {"input": user("Hi"), "schedule": "0 9 * * *"}} | bodies
     routes = [(method, path) for method, path, _ in operations(http) if path.startswith("/threads/{thread_id}")]
