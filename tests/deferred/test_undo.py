@@ -132,15 +132,10 @@ def test_a_worker_finishes_what_is_unknown_or_was_left(make_agent, serve, sql):
     airline.knows = True
     airline.released.set()
     eventually(cancelled)
+    sql("UPDATE treadle.schedules SET due_at = now()")
     serve(agent)
-
-    def told_without_waiting(thread):
-        # The undo that was released may still put its saga's next check half a minute away.
-        sql("UPDATE treadle.schedules SET due_at = now() WHERE due_at > now()")
-        return told(thread)
-
     for thread in (waiting, dropped, stopped):
-        [(outcome, text)] = eventually(lambda thread=thread: told_without_waiting(thread))
+        [(outcome, text)] = eventually(lambda thread=thread: told(thread))
         assert (outcome, text.endswith("None of its effects stands.")) == ("succeeded", True)
     assert sorted(cancelled()) == sorted(airline.booked)
     assert cancelled().index("lost") < cancelled().index("flight")

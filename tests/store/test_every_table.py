@@ -92,15 +92,15 @@ def waive(fee: str) -> str:
 
 
 @tool(effect=True, undo=lambda effect: None)
-def reserve(room: str):
+def keep_room(room: str):
     """Reserve a room."""
     return Later(mark("waiting")) if "later" in room else room
 
 
 @tool(undo_on_failure=True)
-def reserve_and_fail() -> str:
+def keep_and_fail() -> str:
     """Reserve a room, and give up."""
-    reserve.invoke({"room": mark("nested")})
+    keep_room.invoke({"room": mark("nested")})
     raise ToolException(mark("failure"))
 
 
@@ -125,7 +125,7 @@ def use_everything(agent, http):
     http.put("/store/items", json={"namespace": ["notes"], "key": "a", "value": {"a": mark("item")}}).raise_for_status()
     upload("unsent")
 
-    made = [("waive", {"fee": mark("fee")}), ("reserve", {"room": mark("later")}), ("reserve_and_fail", {})]
+    made = [("waive", {"fee": mark("fee")}), ("keep_room", {"room": mark("later")}), ("keep_and_fail", {})]
     content = [{"type": "text", "text": script(calls(*made), mark("answer"))}, upload("file")]
     answer = say(chat, content, metadata={"why": mark("run")})["messages"][-1]
     post(f"/threads/{chat}/feedback", message_id=answer["id"], score=-1, comment=mark("comment"))
@@ -152,7 +152,7 @@ def test_every_table_is_listed_once_and_every_one_with_a_user_id_is_erased_by_it
 
 
 def test_all_that_a_user_has_stored_is_exported_and_then_erased(make_agent, sql):
-    agent = make_agent(waive, reserve, reserve_and_fail)
+    agent = make_agent(waive, keep_room, keep_and_fail)
     database = agent.host.database
     graph = StateGraph(MessagesState).add_node("listen", lambda _: {}).add_edge(START, "listen").compile()
     loops.call(webhooks.renew_receiver(database, "hooks.invalid"))  # No worker here has a URL, so its events wait.

@@ -60,7 +60,7 @@ def release(effect):
 
 
 @tool(effect=True, undo=release)
-def reserve(room: str, runtime: ToolRuntime):
+def hold_room(room: str, runtime: ToolRuntime):
     """Reserve a room."""
     shop.keys[room] = idempotency_key(runtime)
     if "lost" in room:
@@ -69,9 +69,9 @@ def reserve(room: str, runtime: ToolRuntime):
 
 
 @tool(undo_on_failure=True)
-def reserve_and_fail(room: str) -> str:
+def hold_and_fail(room: str) -> str:
     """Reserve a room, and give up."""
-    raise ToolException(f"Gave up {reserve.invoke({'room': room})}.")
+    raise ToolException(f"Gave up {hold_room.invoke({'room': room})}.")
 
 
 @tool
@@ -82,7 +82,7 @@ def ship_and_ask(to: str) -> str:
 
 @pytest.fixture
 def agent(make_agent):
-    return make_agent(ship, repay, waive, reserve, reserve_and_fail, ship_and_ask)
+    return make_agent(ship, repay, waive, hold_room, hold_and_fail, ship_and_ask)
 
 
 def sweep(agent, **days):
@@ -108,8 +108,8 @@ def test_the_words_of_ended_calls_go_from_every_table_outside_their_threads(agen
     sql("UPDATE treadle.approvals SET expires_at = now() WHERE thread_id = 'abandoned'")
     ask(agent, "reviewed", "waive", fee="SECRET")
     agent.decide(agent.approvals(context=SAM)[0].id, Reject("SECRET reason"), context=SAM)
-    ask(agent, "saga", "reserve_and_fail", room="SECRET")
-    ask(agent, "settled", "reserve", room="SECRET lost")
+    ask(agent, "saga", "hold_and_fail", room="SECRET")
+    ask(agent, "settled", "hold_room", room="SECRET lost")
     agent.settle(shop.keys["SECRET lost"], "failed", result="SECRET result", note="SECRET note")
     outside = {"ledger", "approvals", "call_history", "sagas", "webhook_deliveries"}
 
@@ -137,7 +137,7 @@ def test_a_call_that_may_still_need_its_arguments_keeps_them(agent, sql):
     paused, _ = ask(agent, "paused", "ship_and_ask", to="paused")
     ask(agent, "review", "waive", fee="in review")
     for room in ("lost", "later", "undoable"):
-        ask(agent, room, "reserve", room=room)
+        ask(agent, room, "hold_room", room=room)
     ask(agent, "ended", "ship", to="ended")
     sql("UPDATE treadle.ledger SET started_at = started_at - interval '2 days'")
     sql("UPDATE treadle.ledger SET finished_at = started_at WHERE finished_at IS NOT NULL")
@@ -152,7 +152,7 @@ def test_a_call_that_may_still_need_its_arguments_keeps_them(agent, sql):
     assert results(paused.resume([" No."]).messages)[0].text == "Shipped to paused. No."
     assert shop.ran == ["paused", "ended", "pending", "undo undoable"]
 
-    ask(agent, "final", "reserve", room="final")
+    ask(agent, "final", "hold_room", room="final")
     failed_undo = agent.undo(shop.keys["final"]).undo["key"]
     sweep(agent, audit_argument_days=AT_ONCE, undo_days=AT_ONCE)
     assert kept_arguments(agent) == ["final", "final", "in review", "later", "lost"]
@@ -192,7 +192,9 @@ def test_an_old_thread_runs_no_effect_again_once_the_arguments_are_gone(agent, s
 
 def test_a_reply_to_an_update_asks_before_it_may_repeat_an_old_call(make_agent, serve):  # noqa: F811
     shipping = call("ship", to="Hangzhou")
-    agent = make_agent(ship, reserve, model=ScriptedModel([shipping, call("reserve", room="later"), "Fine", shipping]))
+    agent = make_agent(
+        ship, hold_room, model=ScriptedModel([shipping, call("hold_room", room="later"), "Fine", shipping])
+    )
     thread = agent.thread("t", user="ana")
     thread.run("Go")
     serve(agent, audit_argument_days=AT_ONCE)
