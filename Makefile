@@ -2,9 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 VERSIONS ?= build/versions
 PARITY ?= build/parity
+QUICK := not heavy and not real_model and not parity
 UV := $(VERSIONS)/uv/bin/uv
 
-.PHONY: run serve shop desk travel travel-web test test-long test-model test-parity test-versions test-lowest test-highest lint constraints
+.PHONY: run serve shop desk travel travel-web test test-heavy test-long test-model test-parity test-versions test-lowest test-highest lint constraints
 
 run: .venv/.run
 	@$(BIN)/treadle chat $(ARGS)
@@ -33,7 +34,10 @@ test: .venv/.dev
 	@$(BIN)/python -m tests.web.chromium </dev/null
 	@$(BIN)/python -m tests.store.pgbouncer </dev/null
 	@$(BIN)/python -m tests.meaning.postgres </dev/null
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n auto --dist worksteal $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n auto --dist worksteal -m '$(QUICK)' $(ARGS)
+
+test-heavy: .venv/.dev
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n auto --dist worksteal -m heavy $(ARGS)
 
 test-long: .venv/.dev
 	FULL_LENGTH=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n auto --dist worksteal -m long $(ARGS)

@@ -19,6 +19,7 @@ COUNTS = [
 
 @pytest.mark.slow
 @pytest.mark.timeout(400)  # Its faults wait for servers to start, however busy the machine.
+@pytest.mark.heavy
 def test_every_count_is_zero(tmp_path):
     command = [sys.executable, "-m", "benchmarks.fault_run", "--keep", tmp_path / "run", "--faults", *FAULTS]
     command += ["--turns", "10", "--users", "4", "--spacing", "2"]

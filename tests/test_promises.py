@@ -376,6 +376,7 @@ def _no_repair_or_pairing(patch, sql):
         (_no_repair_or_pairing, "stuck", 0),
     ],
 )
+@pytest.mark.heavy
 def test_each_guard_is_needed(make_agent, standin, monkeypatch, sql, remove, broken, seed):
     """Each case has a seed that comes to its guard within a few steps."""
     world = World(make_agent, standin, seed)

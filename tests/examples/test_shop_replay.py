@@ -79,6 +79,7 @@ def test_a_second_import_leaves_customers_as_they_are(tmp_path, shop, tables):
         assert str(Account(connection, "sample").method("gift").balance) == "0.30"
 
 
+@pytest.mark.heavy
 def test_the_benchmark_survives_kills_and_notices_a_wrong_end_state(tmp_path, server):
     cancel = {"name": "cancel_pending_order", "arguments": {"order_id": "#W1", "reason": "no longer needed"}}
     unknown = cancel | {"action_id": "unknown", "arguments": cancel["arguments"] | {"order_id": "#W2"}}

@@ -315,6 +315,7 @@ async def test_rate_and_open_runs_are_limited_for_each_user(mount):
 
 @pytest.mark.long
 @pytest.mark.slow
+@pytest.mark.heavy
 def test_schemathesis_finds_no_server_error(shared, client, thread, tmp_path):
     run_id = client.runs.create(thread, "agent", input=user("Hi"))["run_id"]
     # Real ids, or every thread's route would stop at its 404.

@@ -9,7 +9,7 @@ from tests.server.test_faults import assert_gapless, begin, whole
 from tests.store.proxy import Proxy
 from treadle.store.local import LocalPostgres
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.heavy, pytest.mark.slow]
 
 FILL_DISK = """
 CREATE FUNCTION no_space() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE disk_full; END $$;

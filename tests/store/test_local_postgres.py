@@ -136,6 +136,7 @@ def test_start_stop_and_start_again(server, home):
 @pytest.mark.parametrize(
     "name", ["数据 it's 100%+&=#?", 'a,b "c" $HOME `d` \\e', "long" * 50], ids=["chinese", "quotes", "long"]
 )
+@pytest.mark.heavy
 def test_awkward_paths(server_in, tmp_path, name):
     server = server_in(tmp_path / name)
     assert ask(server.start(), "SHOW data_directory") == str(tmp_path / name / "postgres" / "data")
@@ -193,6 +194,7 @@ def test_a_variable_that_breaks_every_client_is_named(server, monkeypatch):
         server.start()
 
 
+@pytest.mark.heavy
 def test_processes_that_start_at_once_share_one_server(server, home):
     starters = [starter(home) for _ in range(3)]
     # This reads to the end of each pipe, so it would hang if the server held one.
@@ -212,6 +214,7 @@ def test_ctrl_c_does_not_reach_the_server(existing, home):
 
 
 @pytest.mark.parametrize("state", ["reused", "zombie"])
+@pytest.mark.heavy
 def test_kill_9_and_a_stale_pid(existing, state):
     remember(existing.start())
     data = existing.status().data
@@ -240,6 +243,7 @@ def test_a_busy_backend_that_outlives_its_postmaster_is_ended(existing):
         assert isinstance(query.exception(), psycopg.OperationalError)
 
 
+@pytest.mark.heavy
 def test_kill_9_while_initdb_runs_on(server, home):
     with starter(home) as process:
         wait_until((home / "postgres" / "data.new" / "PG_VERSION").exists)
@@ -300,6 +304,7 @@ def test_a_home_that_cannot_be_made(server, home):
         server.start()
 
 
+@pytest.mark.heavy
 def test_without_postgresql_it_is_downloaded_once(server_in, tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(programs, "_installed", list)
     downloads = tmp_path / "程序, it's here"
@@ -348,6 +353,7 @@ def test_parent_folders_keep_their_modes(server_in, tmp_path):
 
 @as_root
 @pytest.mark.parametrize("user", ["nobody", "daemon"])
+@pytest.mark.heavy
 def test_no_other_user_can_connect(open_folder, server_in, user):
     server = server_in(open_folder)
     url = server.start()
