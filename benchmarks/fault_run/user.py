@@ -189,17 +189,25 @@ class User:
 
     async def _revise(self, thread: Conversation) -> None:
         """Take a turn, and go back past it. The model then makes the same calls again."""
-        before = await self._get_state(thread)
+        before = await self._find_edit_point(thread)
         turn = self._random_turn()
         await self._take_turn(thread, turn)
         if turn.answer is None or not turn.run_id:
             return
-        # A branch from an unfinished turn may replace that turn's message too.
-        can_edit = before["checkpoint_id"] and not before["next"]
-        if can_edit and self.random.random() < 0.6:
-            await self._edit(thread, turn, before["checkpoint_id"])
+        if before and self.random.random() < 0.6:
+            await self._edit(thread, turn, before)
         else:
             await self._regenerate(thread, turn)
+
+    async def _find_edit_point(self, thread: Conversation) -> str | None:
+        """Return the checkpoint from which an edit would replace the next turn, and no other."""
+        state = await self._get_state(thread)
+        if state["next"]:
+            return None  # A branch from an unfinished turn may replace that turn's message too.
+        said = said_in(state["values"].get("messages", []))
+        if any(turn.cancels and turn.text not in said for turn in thread.turns[-1:]):
+            return None  # A cancelled run may have yet to store its message, which the branch would leave behind.
+        return state["checkpoint_id"]
 
     async def _edit(self, thread: Conversation, turn: Turn, checkpoint_id: str) -> None:
         """Replace a turn. Its calls are made again at once, or else in a copy of the edited thread."""

@@ -97,7 +97,7 @@ class Customer(User):
         if afterthought == "cancel":
             await self._ask_and_cancel(thread, turn, payment)
             return
-        before = await self._get_state(thread)
+        before = await self._find_edit_point(thread)
         await self._take_turn(thread, turn)
         asked = await self._list_reviews(thread, payment)
         if self.random.random() < 0.3:
@@ -108,10 +108,10 @@ class Customer(User):
             await self._take_turn(thread, self.plain_turn(*turn.steps))
         elif afterthought == "withdraw":
             await self._withdraw(thread, asked)
-        elif afterthought == "edit" and before["checkpoint_id"] and not before["next"]:
+        elif afterthought == "edit" and before:
             turn.is_replaced = True
             edited = self.plain_turn(*self.random.choice([turn.steps, []]))
-            await self._take_turn(thread, edited, checkpoint_id=before["checkpoint_id"])
+            await self._take_turn(thread, edited, checkpoint_id=before)
             _note_void(asked, after=edited)
         elif afterthought == "regenerate":
             first_run_id = turn.run_id

@@ -48,7 +48,8 @@ def _firings(timer: Timer, thread: Conversation, records: Records) -> list[float
         updates = [each for each in thread.updates if (each["kind"], each["text"]) == ("reminder", timer.ticket)]
         return [moment_of(update["created_at"]) for update in updates]
     ended_at = [moment_of(run["updated_at"]) for run in thread.runs if run["run_id"] == timer.id]
-    moment = records.shown_to_model.get(timer.ticket, max(ended_at, default=math.inf))
+    # If its run fails, the model first sees its message in a later turn.
+    moment = min([records.shown_to_model.get(timer.ticket, math.inf), *ended_at])
     return [moment] * _count_messages(timer, thread)
 
 
