@@ -176,9 +176,7 @@ async def _guard_effect(call: GuardedCall) -> Any:
 
 def _build_call(scope: CallScope, tool: BaseTool, tool_input: ToolInput, invoker: DirectInvoker) -> GuardedCall:
     signature = Signature(tool)
-    if isinstance(tool_input, str):
-        first_name = next(iter(signature.args_schema.get("properties", ())), "__arg1")
-        tool_input = {first_name: tool_input}
+    tool_input = signature.as_arguments(tool_input)
     if signature.policy.is_audited:
         tool_input = {name: _rereadable(value) for name, value in tool_input.items()}
     config = private.merge_with_ambient(invoker.options.get("config"))

@@ -122,6 +122,13 @@ class Signature:
         """The name by which a caller gives each field."""
         return {name: values.spellings(name, field)[0] for name, field in self.model_fields.items()}
 
+    def as_arguments(self, tool_input: str | dict[str, Any]) -> dict[str, Any]:
+        """Return a tool's input by name. Bare text is its first argument, as in LangChain."""
+        if not isinstance(tool_input, str):
+            return tool_input
+        first_name = next(iter(self.args_schema.get("properties", ())), "__arg1")
+        return {first_name: tool_input}
+
     def without_injected(self, args: dict[str, Any]) -> dict[str, Any]:
         return {name: value for name, value in args.items() if name not in self.injected}
 

@@ -138,8 +138,7 @@ def _answer_without_guard(tool: BaseTool, tool_input: Any, options: dict[str, An
             names.append(tool.name)
         raise CallRefusedError(f"Not run: {tool.name} was invoked during a rehearsal, without the context of a case.")
     signature = Signature(tool)
-    if isinstance(tool_input, str):
-        tool_input = {next(iter(signature.args_schema.get("properties", ())), "__arg1"): tool_input}
+    tool_input = signature.as_arguments(tool_input)
     injected = {name: value for name, value in tool_input.items() if name in signature.injected}
     call_id = options.get("tool_call_id")
     try:
